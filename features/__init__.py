@@ -1,0 +1,1 @@
+"""The numerical library of IRMA: arrays in, arrays out, and no Django."""

@@ -1,0 +1,1 @@
+"""Methods that turn distances and labels into posteriors."""

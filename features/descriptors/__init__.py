@@ -1,0 +1,1 @@
+"""Methods that describe one image: icons, gradients, textures and the encoder."""

@@ -1,0 +1,1 @@
+"""Methods that compare a query with its candidate references."""

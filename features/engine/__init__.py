@@ -1,0 +1,1 @@
+"""Feature types, methods, networks and the one executor that runs them."""
