@@ -1,0 +1,58 @@
+"""Runs a distance kernel over a query's candidates."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.engine.values import Candidates, Distances, References
+from features.parallel import cores, spread
+
+#: A share of the work must last this long to pay for waking another thread.
+WORTH_A_THREAD_MICROSECONDS = 150
+
+
+def scan(
+    kernel: Callable[..., None],
+    references: References[Any],
+    candidates: Candidates,
+    *arguments: Any,
+    microseconds: float,
+) -> Distances:
+    """Call ``kernel(data, slots, out, *arguments)``, which sets ``out[i]`` from ``data[slots[i]]``.
+
+    ``microseconds`` is the rough cost of one pair, and decides whether other cores help. Arrays
+    reach the kernel C-ordered and read-only, so that it is compiled once wherever they came from.
+    """
+    slots = np.asarray(references.slots[candidates.rows], np.intp)
+    out = np.empty(len(slots), np.float32)
+    if not len(slots):
+        return Distances(candidates, out)
+    data = frozen(references.data)
+    given = [frozen(value) if isinstance(value, np.ndarray) else value for value in arguments]
+    shares = int(len(slots) * microseconds / WORTH_A_THREAD_MICROSECONDS)
+    if shares < 2:
+        kernel(data, slots, out, *given)
+    else:
+        step = -(-len(slots) // min(shares, cores()))
+        parts = [slice(start, start + step) for start in range(0, len(slots), step)]
+        spread(lambda part: kernel(data, slots[part], out[part], *given), parts)
+    return Distances(candidates, out)
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only, C-ordered view: numba compiles anew for each kind of array that it meets."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def check_alike(query: NDArray[Any], references: References[Any]) -> None:
+    """Kernels check no bounds, so a query must be laid out exactly as its references are."""
+    data = references.data
+    if len(data) and (query.shape != data.shape[1:] or query.dtype != data.dtype):
+        raise ValueError(
+            f"The query is {query.dtype} of shape {query.shape}, "
+            f"but the references are {data.dtype} of shape {data.shape[1:]}."
+        )
