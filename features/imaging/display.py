@@ -1,0 +1,138 @@
+"""DICOM's greyscale pipeline (PS3.3 C.11): Modality LUT, VOI, then one inversion."""
+
+import numpy as np
+from pydicom import Dataset
+
+from features.imaging import grey, header
+from features.imaging.grey import Curve, Stored, Values
+from features.imaging.radiograph import Pixels
+
+_FLAT_LEVELS = 16  # A window that leaves the picture fewer grey levels was not made for it.
+
+
+def display(stored: Stored, dataset: Dataset) -> Pixels:
+    """The picture as a viewer first shows it."""
+    padding = _padding(dataset, stored)
+    modality = _modality_lut(dataset)
+    ends = np.array(grey.range_in_use(stored, padding))
+    # A table need not be monotonic, so its extremes can lie between the ends.
+    outputs = modality(np.linspace(*ends, num=int(min(np.ptp(ends), 65535)) + 2))
+    rows, columns = (max(1, side // 128) for side in stored.shape)
+    sample = modality(grey.picture_values(stored[::rows, ::columns], padding).astype(np.float64))
+
+    full_range = grey.ramp(outputs.min(), outputs.max())
+    voi = _voi(dataset, signed=modality(_type_ends(dataset)).min() < 0)
+    if voi is None or _is_flat(voi, full_range, sample, outputs):
+        voi = full_range
+    if _is_inverted(dataset):
+        voi = grey.inverse(voi)
+    return grey.render(stored, lambda values: voi(modality(values)), padding)
+
+
+def _is_inverted(dataset: Dataset) -> bool:
+    """MONOCHROME1 and INVERSE state the same fact; together they do not cancel."""
+    return (
+        header.text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
+        or header.text(dataset, "PresentationLUTShape") == "INVERSE"
+    )
+
+
+def _is_flat(voi: Curve, full_range: Curve, sample: Values, outputs: Values) -> bool:
+    if not np.ptp(grey.grey_levels(outputs, voi)):
+        return True
+    if not sample.size:
+        return False
+    # Percentiles, so that a lead marker or a dead pixel does not pass for contrast.
+    bulk = np.percentile(sample, [0.5, 99.5])
+    shown, possible = (np.ptp(grey.grey_levels(bulk, curve)) for curve in (voi, full_range))
+    return bool(shown < min(_FLAT_LEVELS, possible))
+
+
+def _type_ends(dataset: Dataset) -> Values:
+    """The lowest and highest value that the stored bits could hold."""
+    levels = 2.0 ** header.number(dataset, "BitsStored", 32)
+    return np.array([0, levels - 1]) - (levels / 2 if _is_signed(dataset) else 0)
+
+
+def _is_signed(dataset: Dataset) -> bool:
+    return header.number(dataset, "PixelRepresentation", 0) == 1
+
+
+def _word(value: float, signed: bool) -> int:
+    """A 16-bit attribute whose VR, US or SS, writers often get wrong."""
+    word = int(value) & 0xFFFF
+    return word - 0x10000 if signed and word >= 0x8000 else word
+
+
+def _padding(dataset: Dataset, stored: Stored) -> tuple[int, int] | None:
+    first = header.numbers(dataset, "PixelPaddingValue")[:1]
+    if not first:
+        return None
+    limits = first + header.numbers(dataset, "PixelPaddingRangeLimit")[:1]
+    ends = [_word(limit, stored.dtype.kind == "i") for limit in limits]
+    return min(ends), max(ends)
+
+
+def _modality_lut(dataset: Dataset) -> Curve:
+    if table := _table(dataset, "ModalityLUTSequence", _is_signed(dataset)):
+        return table[0]
+    rescale = header.group(dataset, "PixelValueTransformationSequence")
+    slope = header.number(rescale, "RescaleSlope", 1) or 1
+    intercept = header.number(rescale, "RescaleIntercept", 0)
+    return lambda values: values * slope + intercept
+
+
+def _voi(dataset: Dataset, signed: bool) -> Curve | None:
+    holder = header.group(dataset, "FrameVOILUTSequence")
+    if table := _table(holder, "VOILUTSequence", signed):
+        look_up, white = table
+        return lambda values: look_up(values) / white
+    centres, widths = header.numbers(holder, "WindowCenter"), header.numbers(holder, "WindowWidth")
+    if centres and widths and widths[0] > 0:
+        return _window(centres[0], widths[0], header.text(holder, "VOILUTFunction"))
+    ends = _type_ends(dataset)
+    if np.ptp(ends) == 255:  # Like any 8-bit file, it keeps its values.
+        return grey.ramp(*np.sort(_modality_lut(dataset)(ends)))
+    return None
+
+
+def _window(centre: float, width: float, function: str) -> Curve:
+    """PS3.3 C.11.2.1.2 and C.11.2.1.3."""
+    if function == "SIGMOID":
+        return lambda values: 1 / (1 + np.exp(-4 * (values - centre) / width))
+    if function == "LINEAR_EXACT" or width < 1:
+        return grey.ramp(centre - width / 2, centre + width / 2)
+    return grey.ramp(centre - width / 2, centre + width / 2 - 1)
+
+
+def _table(dataset: Dataset, keyword: str, signed: bool) -> tuple[Curve, int] | None:
+    """The first sound table of a sequence, and the output that stands for white.
+
+    pydicom's ``apply_voi`` is no substitute: it wraps the index of a long table of 8-bit entries.
+    """
+    for item in header.items(dataset, keyword):
+        descriptor = header.numbers(item, "LUTDescriptor")
+        if len(descriptor) != 3:
+            continue
+        count = _word(descriptor[0], signed=False) or 0x10000
+        entries = _entries(item, count)
+        if len(entries) == count:
+            # Some devices declare 16 bits for 12-bit entries, and some the reverse.
+            white = 2 ** max(8, int(entries.max()).bit_length()) - 1
+            return _look_up(entries, _word(descriptor[1], signed)), white
+    return None
+
+
+def _entries(item: Dataset, count: int) -> Values:
+    data = next(iter(header.values(item, "LUTData")), None)
+    if not isinstance(data, bytes):
+        return np.array(header.numbers(item, "LUTData")[:count])
+    word = ">u2" if item.original_encoding[1] is False else "<u2"
+    if len(data) >= 2 * count:
+        return np.frombuffer(data, word, count).astype(np.float64)
+    packed = len(data) == count + count % 2  # 8-bit entries may come two to a word.
+    return np.frombuffer(data, np.uint8, count if packed else 0).astype(np.float64)
+
+
+def _look_up(entries: Values, first: int) -> Curve:
+    return lambda values: entries.take(np.rint(values - first).astype(np.intp), mode="clip")

@@ -1,0 +1,92 @@
+"""From stored values of any depth to 256 grey levels."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.imaging.radiograph import Pixels
+
+Stored = NDArray[Any]
+Values = NDArray[np.float64]
+Curve = Callable[[Values], Values]
+"""Maps values to brightness: 0 is black, 1 is white, and anything beyond is clipped."""
+
+_BAND_PIXELS = 1 << 16  # NumPy widens indices to 64 bits; a band of them stays in the cache.
+
+
+def ramp(low: float, high: float) -> Curve:
+    """Black at ``low`` and white at ``high``; a threshold if they are equal."""
+    if low == high:
+        return lambda values: (values > low).astype(np.float64)
+    return lambda values: (values - low) / (high - low)
+
+
+def inverse(curve: Curve) -> Curve:
+    return lambda values: 1 - curve(values)
+
+
+def range_in_use(stored: Stored, padding: tuple[int, int] | None = None) -> tuple[float, float]:
+    """The lowest and highest finite value outside the padding; zeros if there is none."""
+    bands = (picture_values(stored[rows], padding) for rows in _bands(stored))
+    ends = [float(end) for band in bands if band.size for end in (band.min(), band.max())]
+    return min(ends, default=0), max(ends, default=0)
+
+
+def picture_values(stored: Stored, padding: tuple[int, int] | None) -> Stored:
+    """The values that belong to the picture, in no particular shape."""
+    if stored.dtype.kind == "f":
+        stored = stored[np.isfinite(stored)]
+    return stored if padding is None else stored[~_within(stored, padding)]
+
+
+def grey_levels(values: Stored, curve: Curve, padding: tuple[int, int] | None = None) -> Pixels:
+    """The curve, evaluated at each value. Padding and NaN are black."""
+    with np.errstate(all="ignore"):
+        brightness = np.nan_to_num(curve(values.astype(np.float64))).clip(0, 1)
+    # The nudge settles exact halves, so that a picture and its inverted twin round alike.
+    levels = (brightness * 255 + (0.5 + 1e-7)).astype(np.uint8)
+    if padding is not None:
+        levels[_within(values, padding)] = 0
+    return levels
+
+
+def render(stored: Stored, curve: Curve, padding: tuple[int, int] | None = None) -> Pixels:
+    """``grey_levels`` of a whole picture: one look-up per pixel, up to 16 bits."""
+    pixels = np.empty(stored.shape, np.uint8)
+    if stored.dtype.kind == "f" or stored.itemsize > 2:
+        for rows in _bands(stored):
+            pixels[rows] = grey_levels(stored[rows], curve, padding)
+        return pixels
+    # Indexing by bit pattern leaves sign and byte order to the table.
+    patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
+    table = grey_levels(patterns.view(stored.dtype), curve, padding)
+    for rows in _bands(stored):
+        table.take(stored[rows].view(patterns.dtype), out=pixels[rows], mode="clip")
+    return pixels
+
+
+def stretch(stored: Stored) -> Pixels:
+    """The picture scaled by its range in use."""
+    return render(stored, ramp(*range_in_use(stored)))
+
+
+def luma(colour: Stored) -> Stored:
+    """Rows x columns x RGB of up to 16 bits to grey, with Pillow's ITU-R 601 weights."""
+    grey = np.empty(colour.shape[:2], f"u{colour.itemsize}")
+    weights = np.array([19595, 38470, 7471], np.uint32)
+    for rows in _bands(grey):
+        weighted = (colour[rows, :, channel] * weights[channel] for channel in range(3))
+        grey[rows] = sum(weighted, 0x8000) >> 16
+    return grey
+
+
+def _within(values: Stored, span: tuple[int, int]) -> NDArray[np.bool_]:
+    return (values >= span[0]) & (values <= span[1])
+
+
+def _bands(stored: Stored) -> Iterator[slice]:
+    rows, columns = stored.shape
+    step = max(1, _BAND_PIXELS // columns)
+    return (slice(top, top + step) for top in range(0, rows, step))

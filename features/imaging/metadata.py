@@ -1,0 +1,99 @@
+"""The safe part of a DICOM header. A value passes only in the shape that it should have."""
+
+import re
+from datetime import date
+
+from pydicom import Dataset
+
+from features.imaging import header
+from features.imaging.identity import real_id
+from features.imaging.modalities import MODALITIES
+
+_VIEWS = {
+    *("AP", "PA", "LL", "RL", "RLD", "LLD", "RLO", "LLO", "LAO", "RAO", "LPO", "RPO"),
+    *("LAT", "LATERAL", "OBL", "OBLIQUE", "AXIAL", "FRONTAL", "TANGENTIAL", "SWIMMERS"),
+    *("CC", "MLO", "ML", "LM", "LMO", "FB", "SIO", "ISO", "XCC", "XCCL", "XCCM"),
+}
+_UNITS_PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
+
+
+def safe_metadata(dataset: Dataset) -> dict[str, str]:
+    anatomy = header.group(dataset, "FrameAnatomySequence")
+    found = {
+        "modality": modality(dataset),
+        "body_part": _body_part(dataset),
+        "view": _term(dataset, "ViewPosition", _VIEWS),
+        "laterality": _term(dataset, "ImageLaterality", set("LRBU"))
+        or _term(anatomy, "FrameLaterality", set("LRBU"))
+        or _term(dataset, "Laterality", set("LR")),
+        "pixel_spacing": f"{max(spacing):.4g}" if (spacing := pixel_spacing(dataset)) else "",
+        "study_date": str(_date(dataset, "StudyDate") or ""),
+        "sex": _term(dataset, "PatientSex", set("MFO")),
+        "age_band": _age_band(dataset),
+    }
+    return {key: value for key, value in found.items() if value}
+
+
+def modality(dataset: Dataset) -> str:
+    """Blank if none is stated, and OT (other) for text that is no known modality."""
+    if not header.text(dataset, "Modality"):
+        return ""
+    return _term(dataset, "Modality", set(MODALITIES)) or "OT"
+
+
+def pixel_spacing(dataset: Dataset) -> list[float]:
+    """Millimetres between rows and between columns, or nothing."""
+    for holder, keyword in (
+        (header.group(dataset, "PixelMeasuresSequence"), "PixelSpacing"),
+        (header.group(dataset, "FramePixelDataPropertiesSequence"), "ImagerPixelSpacing"),
+        (dataset, "NominalScannedPixelSpacing"),
+    ):
+        spacing = header.numbers(holder, keyword)
+        if len(spacing) == 2 and all(0 < step < 100 for step in spacing):
+            return spacing
+    return []
+
+
+def issued_id(dataset: Dataset, keyword: str) -> str:
+    """The text "issuer|id", or "" for a blank or placeholder id."""
+    value = real_id(header.text(dataset, keyword))
+    return value and f"{real_id(header.text(dataset, 'IssuerOfPatientID'))}|{value}"
+
+
+def _term(dataset: Dataset, keyword: str, terms: set[str]) -> str:
+    value = header.text(dataset, keyword).upper()
+    return value if value in terms else ""
+
+
+def _body_part(dataset: Dataset) -> str:
+    """Vendors coin their own terms, so no list can check them; the patient's name can."""
+    value = header.text(dataset, "BodyPartExamined")
+    # Some devices write "Chest" or "L-SPINE". Several words in lower case are free text.
+    if len(value) > 16 or not re.fullmatch(r"[A-Z][A-Z0-9 _-]+|[A-Za-z]+", value):
+        return ""
+    value = value.upper()
+    names = re.findall(r"[A-Z]{2,}", header.text(dataset, "PatientName").upper())
+    words = re.findall(r"[A-Z]+", value)
+    joined = len(names) > 1 and sum(name in value for name in names) > 1
+    return "" if joined or set(names) & set(words) else value
+
+
+def _date(dataset: Dataset, keyword: str) -> date | None:
+    try:
+        # Files from before DICOM 3.0 write 1993.08.22.
+        return date.fromisoformat(header.text(dataset, keyword).replace(".", ""))
+    except ValueError:
+        return None
+
+
+def _age_band(dataset: Dataset) -> str:
+    born, seen = _date(dataset, "PatientBirthDate"), _date(dataset, "StudyDate")
+    if age := re.fullmatch(r"([0-9]{1,3})([DWMY])", header.text(dataset, "PatientAge")):
+        years = int(age[1]) // _UNITS_PER_YEAR[age[2]]
+    elif born and seen and born <= seen:
+        years = seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
+    else:
+        return ""
+    decade = years // 10 * 10
+    # So few people are older that a narrower band could identify them.
+    return "90+" if decade >= 90 else f"{decade}-{decade + 9}"

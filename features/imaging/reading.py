@@ -1,0 +1,58 @@
+"""The one way in for uploads, imports and notebooks."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from features.imaging.errors import UnreadableImage
+from features.imaging.radiograph import Radiograph
+from features.imaging.raster import raster_format, read_raster
+
+MAX_PIXELS = 100_000_000
+
+# A file without a preamble opens with the magic word, or with group 0002 or 0008 of the header.
+_BARE_DICOM = (b"DICM", b"\x02\x00", b"\x08\x00", b"\x00\x08")
+
+
+def read_radiograph(
+    source: bytes | Path,
+    *,
+    max_pixels: int = MAX_PIXELS,
+    modalities: Collection[str] | None = None,
+) -> Radiograph:
+    """Reads a file, whatever its name, or raises ``UnreadableImage`` with the reason.
+
+    A DICOM file that states a modality outside ``modalities`` raises ``OtherModality``.
+    """
+    data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    format = _format(data)
+    try:
+        if format == "DICOM":
+            from features.imaging.dicom import read_dicom  # pydicom is slow to import.
+
+            radiograph = read_dicom(data, max_pixels, modalities)
+        else:
+            radiograph = read_raster(data, format, max_pixels)
+    except (UnreadableImage, MemoryError, ImportError):
+        raise
+    except Exception:
+        # Decoders raise every kind of error at damaged files, some with header text in them.
+        raise UnreadableImage(f"The {format} file is truncated or damaged.") from None
+    if radiograph.pixels.min() == radiograph.pixels.max():
+        raise UnreadableImage("The image is constant: every pixel has the same value.")
+    return radiograph
+
+
+def read_reduced(
+    data: bytes, *, max_pixels: int = MAX_PIXELS, modalities: Collection[str] | None = None
+) -> Radiograph:
+    """Reads and reduces, so that a decoder process sends back a megabyte at most."""
+    return read_radiograph(data, max_pixels=max_pixels, modalities=modalities).reduced()
+
+
+def _format(data: bytes) -> str:
+    if not data:
+        raise UnreadableImage("The file is empty.")
+    # DICOM goes first, because its preamble may hold a TIFF header.
+    if data[128:132] == b"DICM" or data.startswith(_BARE_DICOM):
+        return "DICOM"
+    return raster_format(data)
