@@ -101,17 +101,35 @@ class Method:
     output: Port
     #: Turns the parameters into their part of a context's name, such as ``32x32``.
     caption: Callable[..., str] | None = None
+    #: Identifies what the results depend on besides the code, such as an encoder's weights.
+    #: Raises ``Unavailable`` while that is missing.
+    fingerprint: Callable[[], str] | None = None
 
     @property
     def description(self) -> str:
         return inspect.getdoc(self.function) or ""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Unpickling the function imports its module alone, which registers it.
+        return _method_of, (self.function,)
+
+
+class Unavailable(Exception):
+    """A method lacks something that it needs on this machine. The message says what to do."""
+
 
 _registered: dict[str, Method] = {}
 
 
+def _method_of(function: Callable[..., Any]) -> Method:
+    return _registered[function.__name__]
+
+
 def method(
-    *, version: int = 1, caption: Callable[..., str] | None = None
+    *,
+    version: int = 1,
+    caption: Callable[..., str] | None = None,
+    fingerprint: Callable[[], str] | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function under its name. Raise ``version`` whenever its results change."""
 
@@ -127,7 +145,9 @@ def method(
         if name in _registered and _registered[name].function.__module__ != function.__module__:
             raise ValueError(f"A method named {name} is registered already.")
         output = _port("output", hints["return"])
-        _registered[name] = Method(name, version, function, ports, parameters, output, caption)
+        _registered[name] = Method(
+            name, version, function, ports, parameters, output, caption, fingerprint
+        )
         return function
 
     return register

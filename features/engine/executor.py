@@ -1,0 +1,132 @@
+"""The one executor: it calls a plan's methods for one image or one query."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.engine.contexts import Context
+from features.engine.network import ROOT
+from features.engine.plan import Plan, Scope
+from features.engine.types import Fit, Picture
+from features.engine.values import Distances, Posteriors
+
+#: An intermediate feature of at most this many bytes is kept; a larger one is computed again.
+SMALL = 4096
+#: The most bytes that a kept feature may have.
+LARGE = 1 << 18
+
+Values = dict[str, Any]
+
+
+class StepFailed(Exception):
+    """A method raised. The message names the node."""
+
+
+def compute(plan: Plan, name: str, values: Values) -> Any:
+    """The value of a step. ``values`` holds what is known, and gains what is computed."""
+    if name not in values:
+        step = plan[name]
+        inputs = {port: compute(plan, source, values) for port, source in step.inputs.items()}
+        values[name] = call(plan, name, inputs)
+    return values[name]
+
+
+def call(plan: Plan, name: str, inputs: Values) -> Any:
+    step = plan[name]
+    try:
+        return step.method.function(**inputs, **step.settings)
+    except Exception as error:
+        raise StepFailed(f"{name}: {error}") from error
+
+
+def extract(plan: Plan, targets: Iterable[str], known: Values) -> dict[str, NDArray[Any]]:
+    """One image's new features that are worth keeping: the targets, and small ones on the way."""
+    values, kept = dict(known), {}
+    for name in targets:
+        kept[name] = compute(plan, name, values)
+        if kept[name].nbytes > LARGE:
+            raise StepFailed(f"{name}: A feature may have {LARGE} bytes. Scale the picture first.")
+    small = {name: value for name, value in values.items() if name not in known}
+    return {name: value for name, value in small.items() if value.nbytes <= SMALL} | kept
+
+
+@dataclass(frozen=True)
+class Model:
+    """A plan with the fits that are known so far."""
+
+    plan: Plan
+    fits: Mapping[str, Fit] = field(default_factory=dict)
+    salts: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def contexts(self) -> dict[str, Context]:
+        return self.plan.contexts(self.salts)
+
+    def with_fit(self, name: str, salt: str, fit: Fit) -> "Model":
+        return Model(self.plan, {**self.fits, name: fit}, {**self.salts, name: salt})
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A query's way through a plan. Each output is computed when it is first read."""
+
+    plan: Plan
+    values: Values
+    #: How the query was turned first; see ``turned``.
+    turn: int = 0
+
+    def _output(self, sink: str) -> Any:
+        return compute(self.plan, self.plan.outputs[sink], self.values)
+
+    @property
+    def distances(self) -> Distances:
+        distances: Distances = self._output("distances")
+        return distances
+
+    @property
+    def posteriors(self) -> Posteriors:
+        posteriors: Posteriors = self._output("posteriors")
+        return posteriors
+
+    @property
+    def unfamiliar(self) -> bool:
+        return "strangeness" in self.plan.outputs and bool(self._output("strangeness")[0] > 1)
+
+    def again(self, given: Values) -> "Answer":
+        """The same query with other candidates or labels. Its own features are reused."""
+        per_query = {step.name for step in self.plan.in_scope(Scope.QUERY)}
+        kept = {name: value for name, value in self.values.items() if name not in per_query}
+        return Answer(self.plan, kept | given, self.turn)
+
+
+def answer(plan: Plan, shared: Values, own: Values, picture: Callable[[], Picture]) -> Answer:
+    """Run one query, turned the way that the plan finds best.
+
+    ``shared`` holds the fits, references, candidates and labels; ``own`` holds what is known of the
+    query as it was given, and ``picture`` fetches it if it has to be turned.
+    """
+    upright = Answer(plan, shared | own)
+    if "turns" not in plan.outputs:
+        return upright
+    costs = compute(plan, plan.outputs["turns"], upright.values)
+    turns = [int(turn) for turn in np.argsort(costs, kind="stable") if np.isfinite(costs[turn])]
+    tried = [
+        Answer(plan, shared | {ROOT: turned(picture(), turn)}, turn) if turn else upright
+        for turn in turns or [0]
+    ]
+    return min(tried, key=_misfit) if len(tried) > 1 else tried[0]
+
+
+def turned(picture: Picture, turn: int) -> Picture:
+    """``turn % 4`` quarter turns counter-clockwise, and the negative from 4 on."""
+    rotated = np.ascontiguousarray(np.rot90(picture, turn % 4))
+    return 255 - rotated if turn >= 4 else rotated
+
+
+def _misfit(tried: Answer) -> float:
+    nearest = tried.distances.nearest(1)[1]
+    return float(nearest[0]) if len(nearest) else 0.0

@@ -1,0 +1,96 @@
+"""Networks: methods and their connections, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from features.engine.methods import Method, Setting, catalogue
+
+ROOT, CANDIDATES, LABELS = "ROOT", "CANDIDATES", "LABELS"
+
+#: ``method`` names the method. Any other key is a port with its source, or a parameter.
+Node = dict[str, Setting]
+
+
+class NetworkError(ValueError):
+    """A network that cannot run, and the node at fault if there is one."""
+
+    def __init__(self, reason: str, node: str | None = None) -> None:
+        super().__init__(f"{node}: {reason}" if node else reason)
+        self.reason, self.node = reason, node
+
+
+@dataclass(frozen=True)
+class Network:
+    """Named nodes, and for each sink the node that feeds it.
+
+    A port's source is another node, or ``ROOT``, ``CANDIDATES`` or ``LABELS``. Ports for candidates
+    and labels take those two unless they are connected to something else.
+    """
+
+    nodes: dict[str, Node]
+    outputs: dict[str, str]
+    description: str = field(default="", compare=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"description": self.description, "nodes": self.nodes, "outputs": self.outputs}
+
+    def method(self, name: str) -> Method:
+        wanted = str(self.nodes[name].get("method"))
+        if wanted not in catalogue():
+            raise NetworkError(f"There is no method named {wanted}.", name)
+        return catalogue()[wanted]
+
+    def completed(self) -> "Network":
+        """This network, ending in the kernel-density classifier if it gives no posteriors."""
+        if "posteriors" in self.outputs or "distances" not in self.outputs:
+            return self
+        width, classifier = self._free_name("width"), self._free_name("classifier")
+        distances = self.outputs["distances"]
+        added: dict[str, Node] = {
+            width: {"method": "kernel_width", "distances": distances},
+            classifier: {"method": "kernel_density", "distances": distances, "widths": width},
+        }
+        outputs = self.outputs | {"posteriors": classifier}
+        return Network(self.nodes | added, outputs, self.description)
+
+    def bind(self, settings: Mapping[str, Setting]) -> "Network":
+        """This network with other parameters.
+
+        A key is ``node.parameter``, or ``parameter`` where that is unambiguous. A node's own name
+        as the key replaces its method: ``classifier=knn``.
+        """
+        complete = self.completed()
+        nodes = {name: dict(node) for name, node in complete.nodes.items()}
+        bound = Network(nodes, complete.outputs, self.description)
+        swaps = {key for key, value in settings.items() if key in nodes and value in catalogue()}
+        for name in swaps:
+            new = catalogue()[str(settings[name])]
+            kept = {k: v for k, v in nodes[name].items() if k in new.ports or k in new.parameters}
+            nodes[name] = {"method": new.name, **kept}
+        for key, value in settings.items():
+            if key not in swaps:
+                name, parameter = bound.locate(key)
+                try:
+                    nodes[name][parameter] = bound.method(name).parameters[parameter].clean(value)
+                except ValueError as error:
+                    raise NetworkError(str(error), name) from None
+        return bound
+
+    def parameters(self) -> list[tuple[str, str]]:
+        """Every node and parameter that ``bind`` can set."""
+        return [(name, key) for name in self.nodes for key in self.method(name).parameters]
+
+    def locate(self, key: str) -> tuple[str, str]:
+        """The node and parameter that a key of ``bind`` means."""
+        known = self.parameters()
+        found = [(node, name) for node, name in known if key in (name, f"{node}.{name}")]
+        meant = [(node, name) for node, name in found if name in self.nodes[node]] or found
+        if len(meant) == 1:
+            return meant[0]
+        choices = ", ".join(f"{node}.{name}" for node, name in meant or known)
+        problem = "could mean any of" if meant else "is not a parameter. The parameters are"
+        raise NetworkError(f"{key} {problem}: {choices}.")
+
+    def _free_name(self, name: str) -> str:
+        return self._free_name(f"{name}_") if name in self.nodes else name

@@ -1,0 +1,239 @@
+"""Checks a network and orders it into steps."""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from features.engine.collect import collect
+from features.engine.contexts import ROOT_CONTEXT, Context, digest
+from features.engine.methods import Gather, Method, Port, Setting
+from features.engine.network import CANDIDATES, LABELS, ROOT, Network, NetworkError
+from features.engine.types import FIT, PICTURE, SCALAR, VECTOR, FeatureType
+from features.engine.values import Candidates, Distances, Labels, Posteriors
+
+SOURCES = {ROOT: PICTURE, CANDIDATES: Candidates.feature_type, LABELS: Labels.feature_type}
+SINKS = {
+    "distances": Distances.feature_type,
+    "posteriors": Posteriors.feature_type,
+    "strangeness": SCALAR,
+    "turns": VECTOR,
+}
+
+
+class Scope(StrEnum):
+    """What a step has one value for."""
+
+    IMAGE = "image"
+    REFERENCES = "references"
+    FIT = "fit"
+    QUERY = "query"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A checked node."""
+
+    name: str
+    method: Method
+    inputs: dict[str, str]
+    settings: dict[str, Setting]
+    type: FeatureType
+    scope: Scope
+    #: Whether it is a fit or follows from one.
+    fitted: bool
+    #: Whether it follows from labels.
+    supervised: bool
+
+    @property
+    def plain(self) -> bool:
+        """Whether it needs nothing but one image."""
+        return self.scope is Scope.IMAGE and not self.fitted
+
+    @property
+    def is_shortlist(self) -> bool:
+        return self.type == Candidates.feature_type
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether its value for a pair of images can be kept in a result matrix."""
+        ports = self.method.ports.values()
+        return (
+            self.type == Distances.feature_type
+            and not self.supervised
+            and any(port.gather is Gather.REFERENCES for port in ports)
+            and not any(port.type == Distances.feature_type for port in ports)
+        )
+
+    def sources(self, gather: Gather) -> list[str]:
+        ports = self.method.ports
+        return [source for port, source in self.inputs.items() if ports[port].gather is gather]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The steps that a network's sinks need, each after its inputs."""
+
+    steps: dict[str, Step]
+    outputs: dict[str, str]
+
+    @classmethod
+    def of(cls, network: Network) -> "Plan":
+        network = network.completed()
+        if "distances" not in network.outputs:
+            raise NetworkError("Nothing is connected to the sink for distances.")
+        plan = cls.upto(network, network.outputs.values())
+        for sink, name in network.outputs.items():
+            if sink not in SINKS:
+                raise NetworkError(f"There is no sink named {sink}.")
+            step = plan.steps.get(name)
+            if step is None or step.scope is Scope.REFERENCES or not step.type.is_a(SINKS[sink]):
+                raise NetworkError(f"The sink for {sink} takes {SINKS[sink].name}.", name)
+        return cls(plan.steps, network.outputs)
+
+    @classmethod
+    def upto(cls, network: Network, nodes: Iterable[str]) -> "Plan":
+        """A plan for some nodes of a network, which may be unfinished elsewhere."""
+        steps: dict[str, Step] = {}
+        for name in nodes:
+            _add(network, name, steps, ())
+        return cls(steps, {})
+
+    def __getitem__(self, name: str) -> Step:
+        return self.steps[name]
+
+    def in_scope(self, scope: Scope) -> list[Step]:
+        return [step for step in self.steps.values() if step.scope is scope]
+
+    @cached_property
+    def stored(self) -> tuple[str, ...]:
+        """The steps whose feature is kept for every image of a collection."""
+        kept = set()
+        for step in self.steps.values():
+            for source in filter(None, map(self.steps.get, step.inputs.values())):
+                gathered = step.scope is Scope.REFERENCES or step.scope is Scope.FIT
+                if source.scope is Scope.IMAGE and (gathered or (source.plain and not step.plain)):
+                    kept.add(source.name)
+        return tuple(name for name in self.steps if name in kept)
+
+    @cached_property
+    def key(self) -> str:
+        """Identifies what the plan computes, whatever it is fitted to."""
+        contexts = self.contexts({step.name: "" for step in self.in_scope(Scope.FIT)})
+        return digest({name: context.key for name, context in contexts.items()}, self.outputs)
+
+    def needs(self, targets: Iterable[str], known: Container[str] = ()) -> list[Step]:
+        """The steps on the way to the targets, in order. The way ends at a known step."""
+        wanted = set(targets)
+        for step in reversed(self.steps.values()):
+            if step.name in wanted and step.name not in known:
+                wanted.update(step.inputs.values())
+        return [step for step in self.steps.values() if step.name in wanted]
+
+    def contexts(self, salts: Mapping[str, str]) -> dict[str, Context]:
+        """The context of each step all of whose fits have a salt."""
+        contexts = {ROOT: ROOT_CONTEXT}
+        for step in self.steps.values():
+            # Candidates choose which distances are computed, and never change one.
+            inputs = {
+                port: source
+                for port, source in step.inputs.items()
+                if step.method.ports[port].type not in (SOURCES[CANDIDATES], SOURCES[LABELS])
+            }
+            unfitted = step.scope is Scope.FIT and step.name not in salts
+            if not unfitted and all(source in contexts for source in inputs.values()):
+                known = {port: contexts[source] for port, source in inputs.items()}
+                contexts[step.name] = _context(step, known, salts.get(step.name, ""))
+        return contexts
+
+
+def _context(step: Step, inputs: dict[str, Context], salt: str) -> Context:
+    method = step.method
+    if method.caption:
+        captions = [method.caption(**step.settings)]
+    else:
+        defaults = {name: parameter.default for name, parameter in method.parameters.items()}
+        captions = [f"{k}={v}" for k, v in step.settings.items() if v != defaults[k]]
+    # Spelling out every input would double the name at each distance and fit.
+    first = list(inputs.values())[: None if step.plain or len(inputs) < 2 else 1]
+    rest = [c.method for c in inputs.values() if c not in first and c.method != collect.__name__]
+    name = f"{method.name}({', '.join([c.name for c in first] + rest + captions)})"
+    salt += method.fingerprint() if method.fingerprint else ""
+    return Context(method.name, step.type.name, name, method.version, step.settings, inputs, salt)
+
+
+def _add(network: Network, name: str, steps: dict[str, Step], path: tuple[str, ...]) -> None:
+    if name in steps or name in SOURCES:
+        return
+    if name in path:
+        raise NetworkError("It feeds itself through a cycle.", name)
+    if name not in network.nodes:
+        raise NetworkError(f"There is no node named {name}.", path[-1] if path else None)
+    method = network.method(name)
+    try:
+        settings, inputs = _read(method, network.nodes[name])
+    except ValueError as error:
+        raise NetworkError(str(error), name) from None
+    for source in inputs.values():
+        _add(network, source, steps, (*path, name))
+    before = [steps[source] for source in inputs.values() if source in steps]
+    scope = _scope(method, inputs, before)
+    for port, source in inputs.items():
+        if problem := _mismatch(method.ports[port], scope, source, steps.get(source)):
+            raise NetworkError(f"Its input {port} {problem}.", name)
+    steps[name] = Step(
+        name,
+        method,
+        inputs,
+        settings,
+        type=before[0].type if scope is Scope.REFERENCES else method.output.type,
+        scope=scope,
+        fitted=scope is Scope.FIT or any(step.fitted for step in before),
+        supervised=LABELS in inputs.values() or any(step.supervised for step in before),
+    )
+
+
+def _read(method: Method, node: Mapping[str, Setting]) -> tuple[dict[str, Setting], dict[str, str]]:
+    """A node's parameters, defaults included, and the sources of the ports that it reads."""
+    for key in node.keys() - {"method", *method.ports, *method.parameters}:
+        raise ValueError(f"{method.name} has no input or parameter named {key}.")
+    settings = {k: p.clean(node.get(k, p.default)) for k, p in method.parameters.items()}
+    implied = {SOURCES[CANDIDATES]: CANDIDATES, SOURCES[LABELS]: LABELS}
+    inputs = {}
+    for port in method.ports.values():
+        if port.when and settings[port.when.parameter] != port.when.value:
+            continue
+        if source := node.get(port.name, implied.get(port.type)):
+            inputs[port.name] = str(source)
+        elif port.when or not port.optional:
+            raise ValueError(f"Its input {port.name} is not connected.")
+    return settings, inputs
+
+
+def _scope(method: Method, inputs: Mapping[str, str], before: list[Step]) -> Scope:
+    if method.function is collect:
+        return Scope.REFERENCES
+    if method.output.type.is_a(FIT):
+        return Scope.FIT
+    per_image = all(step.scope in (Scope.IMAGE, Scope.FIT) for step in before)
+    return (
+        Scope.IMAGE if per_image and not {CANDIDATES, LABELS} & {*inputs.values()} else Scope.QUERY
+    )
+
+
+def _mismatch(port: Port, scope: Scope, name: str, source: Step | None) -> str | None:
+    """Why a source cannot feed a port, if it cannot."""
+    given = source.type if source else SOURCES[name]
+    if not given.is_a(port.type):
+        return f"takes {port.type.name}, but {name} gives {given.name}"
+    collected = source is not None and source.scope is Scope.REFERENCES
+    if collected != (port.gather is Gather.REFERENCES):
+        return "cannot take collected features" if collected else "takes the output of collect"
+    if name == ROOT and scope is not Scope.IMAGE:
+        return "cannot take ROOT, whose size differs from image to image: scale it first"
+    if source and scope is Scope.REFERENCES and source.scope is not Scope.IMAGE:
+        return f"takes a feature of one image, which {name} is not"
+    kept = scope is Scope.REFERENCES or port.gather is Gather.SAMPLE
+    if source and kept and source.scope is Scope.IMAGE and source.supervised:
+        return f"is kept for every image, so it cannot depend on labels as {name} does"
+    return None
