@@ -1,0 +1,133 @@
+"""Poses a drawn body in the beam and exposes it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from features.phantoms import abdomen, breast, chest, limbs, skull, spine
+from features.phantoms.body import EXTENT, MARGIN, Body
+
+
+@dataclass(frozen=True, eq=False)
+class Phantom:
+    """``landmarks`` gives structures' (row, column) as fractions of the picture."""
+
+    pixels: NDArray[np.uint8] = field(repr=False)
+    code: str
+    region: str
+    landmarks: dict[str, tuple[float, float]]
+
+
+class View(NamedTuple):
+    code: str
+    draw: Callable[[Body], None]
+    aspect: float  # The usual cassette's width over its height.
+
+
+_VIEWS = {
+    "skull": (
+        View("1121-120-200-700", skull.frontal, 0.8),
+        View("1121-220-230-700", skull.lateral, 1.1),
+    ),
+    "spine": (
+        View("1121-120-330-700", spine.frontal, 0.5),
+        View("1121-210-330-700", spine.lateral, 0.55),
+    ),
+    "limbs": (
+        View("1121-110-414-700", limbs.hand, 0.75),
+        View("1121-120-942-700", limbs.knee, 0.6),
+    ),
+    "chest": (
+        View("1123-110-500-000", chest.frontal, 1.0),
+        View("1123-211-500-000", chest.lateral, 0.82),
+    ),
+    "breast": (
+        View("1124-310-610-625", breast.craniocaudal, 0.72),
+        View("1124-410-610-625", breast.oblique, 0.72),
+    ),
+    "abdomen": (
+        View("1121-115-700-400", abdomen.upright, 0.8),
+        View("1121-120-800-700", abdomen.pelvis, 1.22),
+    ),
+}
+REGIONS = tuple(_VIEWS)
+
+# Drawing costs more than exposing, so seeds share a few anatomies and differ in all the rest.
+_ANATOMIES = 5
+
+
+def phantom(region: str, seed: int, side: int = 384) -> Phantom:
+    """A radiograph whose longer side is ``side``. Even and odd seeds give the region's two views.
+
+    The same seed gives the same body in the same pose at any size.
+    """
+    if region not in _VIEWS:
+        raise ValueError(f"No phantom of {region!r}; the regions are {', '.join(REGIONS)}.")
+    patient, parity = divmod(seed, 2)
+    view = _VIEWS[region][parity]
+    body = _body(view, patient % _ANATOMIES, 160 if side <= 128 else 512)
+    random = np.random.default_rng([REGIONS.index(region), seed])
+
+    aspect = view.aspect * random.uniform(0.92, 1.08)
+    frame = np.array([min(aspect, 1), min(1 / aspect, 1)])
+    pose = _pose(frame, random)
+    columns, rows = np.maximum(1, np.rint(frame * side)).astype(int).tolist()
+    pixels = _expose(_project(body, pose, rows, columns, random), random)
+    landmarks = {name: _locate(point, pose) for name, point in body.landmarks.items()}
+    return Phantom(pixels, view.code, region, landmarks)
+
+
+@lru_cache(maxsize=2 * len(REGIONS) * _ANATOMIES)
+def _body(view: View, anatomy: int, resolution: int) -> Body:
+    body = Body(resolution, np.random.default_rng([anatomy, *view.code.encode()]))
+    view.draw(body)
+    body.finish()
+    return body
+
+
+def _pose(frame: NDArray[np.float64], random: np.random.Generator) -> NDArray[np.float64]:
+    """The homography from fractions of the picture to the drawing's coordinates."""
+    angle = random.uniform(-0.07, 0.07)
+    width, height = 100 * frame * random.uniform(0.94, 1.06) * random.uniform(0.96, 1.04, 2)
+    cos, sin = np.cos(angle), np.sin(angle)
+    centred = np.array([[width, 0, -width / 2], [0, height, -height / 2], [0, 0, 1]])
+    tilted = np.array([[cos, -sin, 0], [sin, cos, 0], [*random.uniform(-6e-4, 6e-4, 2), 1]])
+    x, y = 50 + random.uniform(-3, 3, 2)
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ tilted @ centred
+
+
+def _project(
+    body: Body, pose: NDArray[np.float64], rows: int, columns: int, random: np.random.Generator
+) -> NDArray[np.float32]:
+    """Attenuation along each ray, for a patient of some weight and bone density."""
+    attenuation = body.tissue * random.uniform(0.8, 1.2) + body.bones * random.uniform(0.8, 1.2)
+    scale = len(attenuation) / EXTENT
+    to_drawing = np.array([[scale, 0, MARGIN * scale], [0, scale, MARGIN * scale], [0, 0, 1]])
+    mapping = to_drawing @ pose @ np.diag([1 / columns, 1 / rows, 1])
+    projected = Image.fromarray(attenuation).transform(
+        (columns, rows),
+        Image.Transform.PERSPECTIVE,
+        (mapping / mapping[2, 2]).ravel()[:8].tolist(),
+        Image.Resampling.BILINEAR,
+    )
+    return np.asarray(projected)
+
+
+def _expose(attenuation: NDArray[np.float32], random: np.random.Generator) -> NDArray[np.uint8]:
+    """Beer's law, a film's response, and mottle that grows where few photons arrive."""
+    dose = random.uniform(0.8, 1.25)
+    absorbed = 1 - np.exp(attenuation * (-1.25 / dose))
+    fog, gamma, mottle = random.uniform((2, 1.15, 1.5), (18, 1.5, 4)).tolist()
+    grey = fog + (262 - fog) * absorbed**gamma
+    grey += random.standard_normal(grey.shape, np.float32) * (0.3 + absorbed) * (mottle / dose)
+    return grey.clip(0, 255).astype(np.uint8)
+
+
+def _locate(point: tuple[float, float], pose: NDArray[np.float64]) -> tuple[float, float]:
+    column, row, depth = np.linalg.solve(pose, [*point, 1]).tolist()
+    return row / depth, column / depth
