@@ -20,7 +20,7 @@ def image_score(truth: str, prediction: str | None, table: CodeTable) -> float:
             total += 1
         else:
             total += _axis_score(value, predicted[axis], _weights(axis, value, table))
-    return total / len(AXES)
+    return round(total / len(AXES), 12)
 
 
 def common_code(codes: Iterable[str]) -> str:
