@@ -1,0 +1,158 @@
+"""A label file as rows of image id, labels, patient and split."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from .columns import LIKE_A_CODE, NOTHING, PICTURE_SUFFIX, Choice, Column, Columns, find_header
+from .table import LabelFileError, Row, Table, read_tables
+
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["development", "dev", "val", "valid", "validation"], "development"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+# 3145 as a spreadsheet or a data frame writes it back.
+WHOLE_NUMBER = re.compile(r"(\d+)[.,]00?")
+GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}([ ,.']\d{3})+([.,]00?)?")
+
+
+class LabelRow(NamedTuple):
+    line: int
+    image: str
+    labels: tuple[str, ...]
+    patient: str
+    split: str
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    rows: list[LabelRow]
+    columns: list[Column]
+    id_column: Column
+    label_column: Column | None
+
+    def by_image(self) -> dict[str, list[str]]:
+        """Every image's labels under its ``image_key``, from however many rows."""
+        labels: dict[str, list[str]] = {}
+        for row in self.rows:
+            known = labels.setdefault(image_key(row.image), [])
+            known.extend(label for label in row.labels if label not in known)
+        return labels
+
+
+def image_key(image: str) -> str:
+    """What spellings of an id share: "x/03145.PNG" and "3145.0" both give "3145"."""
+    name = PICTURE_SUFFIX.sub("", re.split(r"[/\\]", image)[-1]).casefold()
+    name = _whole(unicodedata.normalize("NFKC", name))
+    if GROUPED_NUMBER.fullmatch(name):
+        name = re.sub(r"\D|(?<=[.,])00?$", "", name)
+    return name.lstrip("0") or "0" if name.isdecimal() else name
+
+
+def read_labels(
+    source: Path | str | bytes,
+    id_column: Choice = None,
+    label_column: Choice = None,
+    *,
+    is_image: Callable[[str], bool] | None = None,
+) -> LabelFile:
+    """Reads delimited text, or the first sheet of a workbook that holds labels.
+
+    Columns are given by name or by number from 1, or else found; ``is_image``, which says whether
+    an id names an image at hand, helps with that. Labels come back as they are written.
+    Raises LabelFileError, or its subclass AmbiguousColumns.
+    """
+    try:
+        data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    except OSError as error:
+        raise LabelFileError(f"{source} cannot be read: {error.strerror}.") from error
+    tables = [table for table in read_tables(data) if table.rows]
+    if not tables:
+        raise LabelFileError("The label file is empty.")
+    table = max(tables, key=lambda table: _promise(table, is_image))
+    header, body = _header_and_body(table, [id_column, label_column])
+    columns = Columns(header, body)
+    labels = columns.chosen(label_column) if label_column else None
+    ids = columns.chosen(id_column) if id_column else columns.ids(labels, is_image)
+    if labels is None:
+        labels = columns.labels(ids)
+    patient, split = (next(iter(columns.headed(role)), None) for role in ("patient", "split"))
+    if split is not None and not any(value.lower() in SPLITS for value in columns.values[split]):
+        split = None
+    described = columns.described(range(len(columns.names)))
+    rows = [_label_row(row, ids, labels, patient, split) for row in body]
+    return LabelFile(rows, described, described[ids], None if labels is None else described[labels])
+
+
+def _promise(table: Table, is_image: Callable[[str], bool] | None) -> tuple[bool, bool]:
+    """Passes over a workbook's cover sheets and notes."""
+    cells = (cell for row in table.rows[:200] for cell in row.cells)
+    wide = sum(len(row.cells) > 1 for row in table.rows)
+    return bool(is_image and any(map(is_image, cells))), 2 * wide > len(table.rows)
+
+
+def _header_and_body(table: Table, choices: list[Choice]) -> tuple[Row | None, list[Row]]:
+    at = find_header(table.rows, choices)
+    header = None if at is None else table.rows[at]
+    below = table.rows if at is None else table.rows[at + 1 :]
+    body = [row for row in below if not _is_remark(row, header)]
+    if header is None:  # A title fills one cell.
+        body = body[next((i for i, row in enumerate(body) if len(row.cells) > 1), 0) :]
+    if not body:
+        raise LabelFileError("The label file has no rows below its header.")
+    widths = {len(row.cells) for row in body} - {1}
+    width = len(header.cells) if header else min(widths, default=1)
+    if table.blank_separated:  # The last column keeps its blanks: "7 lumbar spine".
+        last = width - 1
+        body = [Row(line, [*cells[:last], " ".join(cells[last:])]) for line, cells in body]
+    elif header and (long := next((row for row in body if len(row.cells) > width), None)):
+        raise LabelFileError(
+            f"Line {long.line} has {len(long.cells)} cells, but the header has {width}. "
+            'Put quotation marks around a label with a comma, and "|" between several labels.'
+        )
+    return header, body
+
+
+def _is_remark(row: Row, header: Row | None) -> bool:
+    """A comment, or the header again where files were joined."""
+    comment = re.match(r"#(?!\w)|```", row.cells[0])
+    return bool(comment) or (header is not None and row.cells == header.cells)
+
+
+def _label_row(
+    row: Row, ids: int, labels: int | None, patient: int | None, split: int | None
+) -> LabelRow:
+    part = _value(row.cell(split)).lower()
+    if part and part not in SPLITS:
+        raise LabelFileError(
+            f'Line {row.line}: the split "{part}" is not train, development or test.'
+        )
+    return LabelRow(
+        row.line,
+        row.cell(ids),
+        _labels(row.cell(labels)),
+        _value(row.cell(patient)),
+        SPLITS.get(part, ""),
+    )
+
+
+def _labels(cell: str) -> tuple[str, ...]:
+    """Bars, semicolons and line breaks part labels. Commas and blanks part only codes."""
+    parts = re.split(r"[|;\n,\s]+", cell)
+    if not all(map(LIKE_A_CODE.fullmatch, parts)):
+        parts = re.split(r"[|;\n]", cell)
+    values = (_value(" ".join(part.split())) for part in parts)
+    return tuple(dict.fromkeys(filter(None, values)))
+
+
+def _value(cell: str) -> str:
+    return "" if cell.lower() in NOTHING else _whole(cell)
+
+
+def _whole(text: str) -> str:
+    number = WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text

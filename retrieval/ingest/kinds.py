@@ -1,0 +1,39 @@
+"""What a file in an archive is taken for, before it is read."""
+
+import re
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    JUNK = auto()
+    TABLE = auto()
+    DOCUMENT = auto()
+    ARCHIVE = auto()
+    IMAGE = auto()
+
+
+PATTERNS = {
+    Kind.JUNK: r"(^|/)(\.(?!\./)|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information)/|~\$)"
+    r"|(^|/)(Thumbs\.db|desktop\.ini|DICOMDIR|LOCKFILE|VERSION|Icon\r)$"
+    r"|(^|/)(README|LICEN[CS]E|COPYING|(MD5|SHA\d*|CHECK)SUMS?)([-_ ]\w+)?(\.(txt|md|rst))?$",
+    Kind.TABLE: r"\.(csv|tsv|txt|xlsx|xlsm|xls|ods)$",
+    Kind.DOCUMENT: r"\.(md|rst|pdf|docx?|rtf|html?|css|js|json|xml|ya?ml|ini|inf|log|exe|dll|py)$",
+    Kind.ARCHIVE: r"\.(zip|tar|tgz|tbz2|txz|gz|bz2|xz|zst|7z|rar)$",
+}
+_COMPILED = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in PATTERNS.items()}
+
+# PNG, JPEG, TIFF, BMP, PGM, WebP and JPEG 2000. Any other image is DICOM.
+PICTURE_SIGNATURE = re.compile(
+    rb"\x89PNG|\xff\xd8|II[*+]\0|MM\0[*+]|BM|P[1-6]\s|RIFF|\0\0\0\x0cjP|\xff\x4f"
+)
+HEAD_BYTES = 132
+
+
+def kind_of(path: str) -> Kind:
+    """Whatever is not known to be something else is tried as an image, and told by content."""
+    return next((kind for kind, pattern in _COMPILED.items() if pattern.search(path)), Kind.IMAGE)
+
+
+def is_plain_picture(head: bytes) -> bool:
+    """A DICOM file's preamble may be a TIFF header, so its mark is looked for too."""
+    return bool(PICTURE_SIGNATURE.match(head)) and head[128:132] != b"DICM"

@@ -1,0 +1,192 @@
+"""The files of a folder, ZIP or tar, one after the other. Nothing is unpacked to disk."""
+
+import lzma
+import os
+import stat
+import tarfile
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from django.template.defaultfilters import filesizeformat
+
+DAMAGE = (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+# Small archives of flat pictures expand a lot, and do no harm.
+FREE_EXPANSION = 64 << 20
+
+
+class SourceError(Exception):
+    """The whole folder or archive is refused."""
+
+
+class UnreadableMember(Exception):
+    """One file fails, and the others go on."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    members: int
+    expansion: float
+    file_bytes: int
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file, with "/" between its folders. In a tar it can be read only until the next is taken."""
+
+    path: str
+    size: int = 0
+    open: Callable[[], IO[bytes]] | None = None
+    problem: str = ""
+
+    def read(self, size: int | None = None) -> bytes:
+        if self.open is None:
+            raise UnreadableMember(self.problem)
+        try:
+            with self.open() as file:
+                return file.read(self.size if size is None else size)
+        except (*DAMAGE, NotImplementedError) as error:
+            raise UnreadableMember(_cause(error)) from error
+
+
+def walk(source: Path, limits: Limits) -> Generator[Member, None, None]:
+    """Every file, in an order that is the same each time. Raises SourceError."""
+    try:
+        for count, member in enumerate(_members(source, limits), 1):
+            _check_members(count, limits)
+            if member.size > limits.file_bytes:
+                limit = filesizeformat(limits.file_bytes)
+                problem = f"The file is larger than {limit} (IRMA_MAX_UPLOAD_BYTES)."
+                yield Member(member.path, problem=problem)
+            else:
+                yield member
+    except DAMAGE as error:
+        raise SourceError(_cause(error)) from error
+
+
+def _members(source: Path, limits: Limits) -> Iterator[Member]:
+    if source.is_dir():
+        return _folder(source.resolve())
+    if not source.is_file():
+        raise SourceError("There is no such folder or file.")
+    # A plain tar that ends with a ZIP passes for one, so tar is asked first.
+    if _is_tar(source):
+        return _tar(source, limits)
+    if zipfile.is_zipfile(source):
+        return _zip(source, limits)
+    raise SourceError("This is not a folder, a ZIP or a tar, or the archive is incomplete.")
+
+
+def _is_tar(source: Path) -> bool:
+    try:
+        with tarfile.open(source) as archive:
+            return archive.next() is not None
+    except DAMAGE:
+        return False
+
+
+def _folder(root: Path) -> Iterator[Member]:
+    folders = [(str(root), "")]
+    while folders:
+        folder, prefix = folders.pop()
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            if not prefix:
+                raise
+            yield Member(prefix.rstrip("/"), problem=_cause(error))
+            continue
+        below = []
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                below.append((entry.path, f"{prefix}{_clean(entry.name)}/"))
+            elif member := _folder_member(entry, prefix + _clean(entry.name), root):
+                yield member
+        folders.extend(reversed(below))
+
+
+def _folder_member(entry: os.DirEntry[str], path: str, root: Path) -> Member | None:
+    if entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(root):
+        return Member(path, problem="A link that leads out of the folder is not followed.")
+    try:
+        status = entry.stat()
+    except OSError as error:
+        return Member(path, problem=_cause(error))
+    if not stat.S_ISREG(status.st_mode):  # A pipe would block; a linked folder comes by itself.
+        return None
+    return Member(path, status.st_size, partial(open, entry.path, "rb"))
+
+
+def _zip(source: Path, limits: Limits) -> Iterator[Member]:
+    with zipfile.ZipFile(source) as archive:
+        files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
+        _check_members(len(files), limits)
+        _check_expansion(sum(info.file_size for info in files), source.stat().st_size, limits)
+        for info in files:
+            path = _clean(_zip_name(info))
+            if info.flag_bits & 1:
+                yield Member(path, problem="The file is encrypted. Pack it without a password.")
+            elif stat.S_ISLNK(info.external_attr >> 16):
+                yield Member(path, problem="A link in an archive is not followed.")
+            else:
+                yield Member(path, info.file_size, partial(archive.open, info))
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """macOS and Info-ZIP write UTF-8 without saying so, which zipfile reads as code page 437."""
+    try:
+        return info.filename if info.flag_bits & 0x800 else info.filename.encode("cp437").decode()
+    except UnicodeError:
+        return info.filename
+
+
+def _tar(source: Path, limits: Limits) -> Iterator[Member]:
+    packed, path = source.stat().st_size, ""
+    with tarfile.open(source) as archive:  # Read forwards only, so each byte is unpacked once.
+        try:
+            while info := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]  # Else it keeps every header.
+                _check_expansion(info.offset_data + info.size, packed, limits)
+                path = _clean(info.name)
+                if info.isfile():
+                    yield Member(path, info.size, partial(tarfile.ExFileObject, archive, info))
+                elif info.issym() or info.islnk():
+                    yield Member(path, problem="A link in an archive is not followed.")
+        except DAMAGE as error:
+            yield Member(f"(the files after {path.rpartition('/')[2]})", problem=_cause(error))
+
+
+def _check_members(count: int, limits: Limits) -> None:
+    if count > limits.members:
+        raise SourceError(
+            f"There are more than {limits.members:,} files (IRMA_MAX_ARCHIVE_MEMBERS)."
+        )
+
+
+def _check_expansion(unpacked: int, packed: int, limits: Limits) -> None:
+    if unpacked > max(packed * limits.expansion, FREE_EXPANSION):
+        raise SourceError(
+            f"The archive expands to more than {limits.expansion:g} times its size "
+            "(IRMA_MAX_EXPANSION)."
+        )
+
+
+def _clean(path: str) -> str:
+    """Text that any database stores, composed as a label file would spell it."""
+    text = path.encode(errors="replace").decode().replace("\\", "/")
+    parts = (part for part in text.split("/") if part not in ("", "."))
+    return unicodedata.normalize("NFC", "/".join(parts))
+
+
+def _cause(error: Exception) -> str:
+    """Without the file's name, which the libraries' messages hold and which may be a patient's."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"It cannot be read: {error.strerror}."
+    if isinstance(error, NotImplementedError):
+        return "Its compression method is not supported. Pack it with Deflate."
+    return "The archive is damaged or cut short here."
