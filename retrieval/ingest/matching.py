@@ -1,6 +1,6 @@
 """Finds the file that an id in a label file means. Where several could be, it says so."""
 
-import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,14 +26,11 @@ class Match(NamedTuple):
 class Matcher:
     def __init__(self, paths: Sequence[str]) -> None:
         self._named: dict[str, list[str]] = defaultdict(list)
+        self._tails: dict[str, dict[str, list[str]]] = {}
         self._wrapper = len(wrapping_folders(paths))
         for path in paths:
-            # An export may hold IM0001 in every folder, so each tail of a path is a key.
             for key in {image_key(path), image_key(_stem(path))}:
                 self._named[key].append(path)
-                for folder in reversed(_folders(path)):
-                    key = f"{folder}/{key}"
-                    self._named[key].append(path)
 
     def is_image(self, image: str) -> bool:
         return image_key(image) in self._named
@@ -43,8 +40,8 @@ class Matcher:
         paths = self._in_the_same_folders(image)
         if len(paths) > 1:
             here = _folders(f"{beside}/{image}")
-            exactly = [path for path in paths if _folders(path) == here] if _folders(image) else []
-            paths = exactly or [path for path in paths if path.startswith(f"{beside}/")] or paths
+            below = self._by_tail(image_key(image)).get("".join(f"{part}/" for part in here), [])
+            paths = below or [path for path in paths if path.startswith(f"{beside}/")] or paths
         name = re.split(r"[/\\]", image)[-1]
         closeness = [_closeness(name, path.rpartition("/")[2]) for path in paths]
         best = max(closeness, default=Closeness.EXACT)
@@ -52,19 +49,34 @@ class Matcher:
 
     def _in_the_same_folders(self, image: str) -> list[str]:
         """An id may start with folders that the archive lacks, but "a/1" never means "b/1"."""
-        key = image_key(image)
+        key, tail = image_key(image), ""
         paths = self._named.get(key, [])
         for shared, folder in enumerate(reversed(_folders(image))):
-            key = f"{folder}/{key}"
-            if key not in self._named:
+            tail = f"{folder}/{tail}"
+            if not (closer := self._by_tail(key).get(tail)):
                 return [path for path in paths if path.count("/") - self._wrapper <= shared]
-            paths = self._named[key]
+            paths = closer
         return paths
+
+    def _by_tail(self, key: str) -> dict[str, list[str]]:
+        """Files of one name by their last folders, as an export may hold IM0001 in every one."""
+        if key in self._tails:
+            return self._tails[key]
+        paths, tails = self._named.get(key, []), defaultdict(list)
+        for path in paths:
+            tail = ""
+            for folder in reversed(_folders(path)):
+                tail = f"{folder}/{tail}"
+                tails[tail].append(path)
+        if len(paths) > 1:
+            self._tails[key] = tails
+        return tails
 
 
 def wrapping_folders(paths: Sequence[str]) -> list[str]:
     """The folders that all the files lie in."""
-    return os.path.commonprefix(paths).split("/")[:-1]
+    shared = posixpath.commonpath({posixpath.dirname(path) for path in paths} or [""])
+    return shared.split("/") if shared else []
 
 
 def _folders(path: str) -> list[str]:

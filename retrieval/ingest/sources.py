@@ -37,7 +37,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Member:
-    """A file, with "/" between its folders. In a tar it can be read only until the next is taken."""
+    """A file, with "/" between its folders. In a tar, read it before taking the next."""
 
     path: str
     size: int = 0

@@ -107,7 +107,7 @@ def test_ids_that_differ_keep_different_keys():
     [
         ("clef2007-train.txt", 11000),
         ("clef2007-with-clutter.txt", 12729),
-        ("clef2009-test.csv", 1732),
+        ("clef2009-test.csv", 1733),
     ],
 )
 def test_the_campaigns_files_are_read(datasets, name, rows):

@@ -52,11 +52,11 @@ def read_tables(data: bytes) -> list[Table]:
 
 
 def _sheets(data: bytes) -> Iterator[Table]:
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     for sheet in workbook.sheets_metadata:
         if sheet.visible == SheetVisibleEnum.Visible:
-            cells = workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-            yield Table(_rows(enumerate(cells, 1)))
+            cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            yield Table(_rows(enumerate(cells.to_python(skip_empty_area=False), 1)))
 
 
 def _text_table(text: str) -> Table:
