@@ -1,0 +1,51 @@
+"""What every page needs to draw its header."""
+
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+
+from retrieval.accounts.roles import Role, has_role
+
+_PAGES = [
+    ("query", "Search", Role.RADIOLOGIST),
+    ("archive", "Archive", Role.RADIOLOGIST),
+    ("imports", "Import", Role.ADMIN),
+    ("runs", "Evaluation", Role.DEVELOPER),
+    ("feature-browser", "Features", Role.DEVELOPER),
+    ("networks", "Networks", Role.DEVELOPER),
+    ("jobs", "Jobs", Role.RADIOLOGIST),
+    ("api-docs", "API", Role.RADIOLOGIST),
+    ("admin:index", "Admin", Role.ADMIN),
+]
+
+
+class Link(NamedTuple):
+    url: str
+    text: str
+    current: bool
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    return {
+        "is_developer": has_role(request, Role.DEVELOPER),
+        "is_admin": has_role(request, Role.ADMIN),
+        "navigation": partial(_links, request),  # Fragments never call it.
+    }
+
+
+def _links(request: HttpRequest) -> list[Link]:
+    return [
+        Link(url, text, request.path == url or (url != "/" and request.path.startswith(url)))
+        for name, text, role in _PAGES
+        if has_role(request, role) and (url := _url(name))
+    ]
+
+
+@cache
+def _url(name: str) -> str:
+    try:
+        return reverse(name)
+    except NoReverseMatch:
+        return ""

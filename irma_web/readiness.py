@@ -1,0 +1,5 @@
+"""Whether this process can answer a query without delay."""
+
+import threading
+
+warm = threading.Event()

@@ -1,0 +1,44 @@
+"""The health check and the error pages."""
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
+from django.views.decorators.cache import never_cache
+
+from irma_web import readiness
+from retrieval.accounts.middleware import is_api, refusal
+
+
+@login_not_required
+@never_cache
+def healthz(request: HttpRequest) -> HttpResponse:
+    if readiness.warm.is_set():
+        return HttpResponse("ok\n", content_type="text/plain")
+    response = HttpResponse("starting\n", content_type="text/plain", status=503)
+    response._has_been_logged = True  # type: ignore[attr-defined]  # It is expected, not an error.
+    return response
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refusal(request, 400, "The request is malformed, or names a host that is not allowed.")
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refusal(request, 403, "Your role does not allow this. An admin can change your role.")
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return refusal(request, 403, "The form has expired. Go back, reload the page and try again.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refusal(request, 404, "There is nothing at this address, or not any more.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Leaves the request out of the page, as its user may be what could not be loaded."""
+    message = "Something went wrong on the server. Its log has the details."
+    if is_api(request):
+        return JsonResponse({"detail": message}, status=500)
+    page = render_to_string("error.html", {"heading": "Server error", "message": message})
+    return HttpResponse(page, status=500)

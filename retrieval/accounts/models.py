@@ -1,0 +1,117 @@
+import hashlib
+import secrets
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import Group
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils import timezone
+
+from retrieval.accounts.roles import Role
+
+TOKEN_DAYS = 90
+MAX_TOKEN_DAYS = 3650
+
+
+class UserManager(BaseUserManager["User"]):
+    def create_user(
+        self, username: str, password: str | None = None, role: Role = Role.RADIOLOGIST
+    ) -> "User":
+        """Without a password, the user can only use tokens."""
+        user = self.model(username=username, role=role)
+        user.set_password(password)
+        user.full_clean()
+        user.save()
+        return user
+
+    def create_superuser(self, username: str, password: str | None = None) -> "User":
+        return self.create_user(username, password, Role.ADMIN)
+
+
+class User(AbstractBaseUser):
+    """The role alone decides what a user may do; groups decide which collections they see."""
+
+    username = models.CharField(
+        max_length=150, unique=True, validators=[UnicodeUsernameValidator()]
+    )
+    role = models.PositiveSmallIntegerField(choices=Role, default=Role.RADIOLOGIST)
+    groups = models.ManyToManyField(
+        Group,
+        blank=True,
+        related_name="user_set",
+        related_query_name="user",
+        help_text="A group opens the collections that are restricted to it.",
+    )
+    is_active = models.BooleanField(
+        "active", default=True, help_text="An inactive user's password and tokens do not work."
+    )
+
+    objects: ClassVar[UserManager] = UserManager()
+
+    USERNAME_FIELD = "username"
+
+    @property
+    def is_staff(self) -> bool:
+        return self.is_active and self.role == Role.ADMIN
+
+    is_superuser = is_staff
+
+    def has_perm(self, perm: str, obj: Any = None) -> bool:
+        return self.is_staff
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.is_staff
+
+
+class TokenManager(models.Manager["Token"]):
+    def issue(
+        self, user: User, role: int = Role.RADIOLOGIST, days: int = TOKEN_DAYS, name: str = ""
+    ) -> str:
+        """Makes a token and returns its secret, of which only a hash is kept."""
+        if role > user.role:
+            raise ValidationError(
+                f"{user} has the role {Role(user.role).label}; a token cannot have a higher one."
+            )
+        if not 1 <= days <= MAX_TOKEN_DAYS:
+            raise ValidationError(f"A token lasts from 1 to {MAX_TOKEN_DAYS} days.")
+        secret = f"irma_{secrets.token_hex(24)}"
+        expires = timezone.now() + timedelta(days=days)
+        self.create(user=user, role=role, name=name, digest=_digest(secret), expires=expires)
+        return secret
+
+    def find(self, secret: str) -> "Token | None":
+        """The valid token with this secret, with its user, in one query."""
+        try:
+            token = self.select_related("user").get(digest=_digest(secret))
+        except Token.DoesNotExist:
+            return None
+        return token if token.user.is_active and not token.expired else None
+
+
+class Token(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100, blank=True)
+    role = models.PositiveSmallIntegerField(choices=Role, default=Role.RADIOLOGIST)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created = models.DateTimeField(auto_now_add=True)
+    expires = models.DateTimeField()
+
+    objects: ClassVar[TokenManager] = TokenManager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.name or f"token {self.pk}"
+
+    @property
+    def expired(self) -> bool:
+        return self.expires <= timezone.now()
+
+
+def _digest(secret: str) -> str:
+    # The secret is random and long, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,58 @@
+from typing import cast
+
+from django.contrib import messages
+from django.contrib.auth import login
+from django.contrib.auth import views as auth_views
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.messages.views import SuccessMessageMixin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse_lazy
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from retrieval.accounts import first_admin
+from retrieval.accounts.forms import FirstAdminForm, TokenForm
+from retrieval.accounts.middleware import refusal
+from retrieval.accounts.models import Token, User
+from retrieval.accounts.roles import Role
+
+
+class Login(auth_views.LoginView):
+    template_name = "accounts/login.html"
+    extra_context = {"needs_admin": first_admin.is_needed}
+
+
+class PasswordChange(SuccessMessageMixin, auth_views.PasswordChangeView):
+    template_name = "accounts/password.html"
+    success_url = reverse_lazy("account")
+    success_message = "Your password has been changed."
+
+
+@login_not_required
+@never_cache
+def setup(request: HttpRequest, key: str) -> HttpResponse:
+    if first_admin.accepts(key):
+        form = FirstAdminForm(request.POST or None, instance=User(role=Role.ADMIN))
+        if not form.is_valid():
+            return render(request, "accounts/setup.html", {"form": form})
+        if first_admin.use_up():
+            login(request, form.save(), "django.contrib.auth.backends.ModelBackend")
+            return redirect("/")
+    return refusal(request, 404, "This set-up link is incomplete or has been used.")
+
+
+@never_cache
+def account(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    form = TokenForm(request.POST or None, user)
+    secret = Token.objects.issue(user, **form.cleaned_data) if form.is_valid() else None
+    context = {"form": form, "secret": secret, "tokens": user.tokens.all()}
+    return render(request, "accounts/account.html", context)
+
+
+@require_POST
+def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
+    get_object_or_404(Token, pk=pk, user=request.user).delete()
+    messages.success(request, "The token has been revoked.")
+    return redirect("account")

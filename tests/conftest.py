@@ -1,0 +1,91 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+from django.test import Client
+from rest_framework.test import APIClient
+
+from retrieval.accounts.api import RequestsPerMinute
+from retrieval.accounts.models import Token, User
+from retrieval.accounts.roles import Role
+from tests.browser import open_page, start_chromium
+from tests.server import PASSWORD, Server
+
+hypothesis.settings.register_profile("irma", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("irma")
+
+
+@pytest.fixture(autouse=True)
+def data_folder(settings, tmp_path_factory):
+    """Each test has an empty data folder, as it has an empty database."""
+    settings.IRMA_DATA_DIR = tmp_path_factory.mktemp("data")
+    settings.MEDIA_ROOT = settings.IRMA_DATA_DIR / "files"
+    RequestsPerMinute.windows.clear()
+    return settings.IRMA_DATA_DIR
+
+
+@pytest.fixture
+def radiologist(db):
+    return User.objects.create_user("radiologist", PASSWORD, Role.RADIOLOGIST)
+
+
+@pytest.fixture
+def developer(db):
+    return User.objects.create_user("developer", PASSWORD, Role.DEVELOPER)
+
+
+@pytest.fixture
+def admin(db):
+    return User.objects.create_user("admin", PASSWORD, Role.ADMIN)
+
+
+@pytest.fixture
+def as_user():
+    """``as_user(user)`` is a client that is logged in."""
+
+    def log_in(user):
+        client = Client()
+        client.force_login(user)
+        return client
+
+    return log_in
+
+
+@pytest.fixture
+def api():
+    """``api(user)`` is a client with a token of the user's own role, or of ``role``."""
+
+    def with_token(user, role=None):
+        client = APIClient()
+        secret = Token.objects.issue(user, role or user.role)
+        client.credentials(HTTP_AUTHORIZATION=f"Token {secret}")
+        return client
+
+    return with_token
+
+
+@pytest.fixture(scope="session")
+def datasets():
+    if not os.environ.get("IRMA_DATASETS"):
+        pytest.skip("IRMA_DATASETS does not name the folder of public data sets")
+    return Path(os.environ["IRMA_DATASETS"]).resolve()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    yield from start_chromium()
+
+
+@pytest.fixture
+def page(chromium):
+    """A Playwright page. The test fails on console errors and on requests to other hosts."""
+    yield from open_page(chromium)
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A real ``irma serve``, ready for queries, with a data folder of its own."""
+    with Server(tmp_path / "served") as running:
+        running.start()
+        yield running

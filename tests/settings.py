@@ -1,0 +1,23 @@
+"""The product's settings, on a data folder that lasts for one test run."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for _name in [name for name in os.environ if name.startswith("IRMA_")]:
+    if _name not in ("IRMA_CACHE_DIR", "IRMA_DATASETS"):
+        del os.environ[_name]
+os.environ.update(
+    IRMA_DATA_DIR=tempfile.mkdtemp(prefix="irma-test-"), DATABASE_URL="", REDIS_URL=""
+)
+atexit.register(shutil.rmtree, os.environ["IRMA_DATA_DIR"], ignore_errors=True)
+
+from irma_web.settings import *  # noqa: E402, F403
+from irma_web.settings import DATABASES, IRMA_DATA_DIR  # noqa: E402
+
+# In a file, because threads cannot share a database in memory as they share the real one.
+DATABASES["default"]["TEST"] = {"NAME": str(IRMA_DATA_DIR / "test.sqlite3")}
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Otherwise each test client would list all static files anew.
+WHITENOISE_AUTOREFRESH = True
