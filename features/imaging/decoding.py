@@ -10,8 +10,7 @@ from features.imaging import header
 from features.imaging.errors import UnreadableImage
 from features.imaging.grey import Stored
 
-# Fastest first, in every syntax that two of them share. The later ones get a turn when an
-# earlier one refuses a file.
+# Fastest first. The later ones get a turn when an earlier one refuses a file.
 _PLUGINS = ("pyjpegls", "pylibjpeg", "pillow", "gdcm", "pydicom")
 _PLUGINS_FOR_JPEG = ("pillow", "gdcm", "pylibjpeg")
 

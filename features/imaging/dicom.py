@@ -70,7 +70,9 @@ def _check_expansion(data: bytes, max_bytes: int) -> None:
 def _check_pixel_data(dataset: Dataset) -> None:
     if any(keyword in dataset for keyword in _PIXEL_DATA):
         return
-    if "Rows" in dataset or "SOPClassUID" not in dataset:
+    kind = uid.UID(header.text(dataset.file_meta, "MediaStorageSOPClassUID")).name
+    # pydicom returns an empty dataset when the file ends within compressed pixel data.
+    if not dataset or "Rows" in dataset or "Image Storage" in kind:
         raise UnreadableImage("The DICOM file has no pixel data: it is truncated or damaged.")
     raise UnreadableImage("The DICOM file has no pixel data: it is a report or the like.")
 

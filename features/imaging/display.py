@@ -14,9 +14,9 @@ def display(stored: Stored, dataset: Dataset) -> Pixels:
     """The picture as a viewer first shows it."""
     padding = _padding(dataset, stored)
     modality = _modality_lut(dataset)
-    ends = np.array(grey.range_in_use(stored, padding))
+    low, high = grey.range_in_use(stored, padding)
     # A table need not be monotonic, so its extremes can lie between the ends.
-    outputs = modality(np.linspace(*ends, num=int(min(np.ptp(ends), 65535)) + 2))
+    outputs = modality(np.linspace(low, high, int(min(high - low, 65535)) + 2))
     rows, columns = (max(1, side // 128) for side in stored.shape)
     sample = modality(grey.picture_values(stored[::rows, ::columns], padding).astype(np.float64))
 
@@ -44,8 +44,8 @@ def _is_flat(voi: Curve, full_range: Curve, sample: Values, outputs: Values) -> 
         return False
     # Percentiles, so that a lead marker or a dead pixel does not pass for contrast.
     bulk = np.percentile(sample, [0.5, 99.5])
-    shown, possible = (np.ptp(grey.grey_levels(bulk, curve)) for curve in (voi, full_range))
-    return bool(shown < min(_FLAT_LEVELS, possible))
+    shown, possible = (int(np.ptp(grey.grey_levels(bulk, curve))) for curve in (voi, full_range))
+    return shown < min(_FLAT_LEVELS, possible)
 
 
 def _type_ends(dataset: Dataset) -> Values:
@@ -117,10 +117,15 @@ def _table(dataset: Dataset, keyword: str, signed: bool) -> tuple[Curve, int] | 
         count = _word(descriptor[0], signed=False) or 0x10000
         entries = _entries(item, count)
         if len(entries) == count:
-            # Some devices declare 16 bits for 12-bit entries, and some the reverse.
-            white = 2 ** max(8, int(entries.max()).bit_length()) - 1
+            white = _white(entries, int(descriptor[2]))
             return _look_up(entries, _word(descriptor[1], signed)), white
     return None
+
+
+def _white(entries: Values, declared_bits: int) -> int:
+    """Some devices declare 16 bits for 12-bit entries, and some the reverse."""
+    used_bits = max(8, int(entries.max()).bit_length())
+    return 2 ** (declared_bits if 0 <= declared_bits - used_bits < 4 else used_bits) - 1
 
 
 def _entries(item: Dataset, count: int) -> Values:

@@ -73,9 +73,9 @@ def stretch(stored: Stored) -> Pixels:
 
 
 def luma(colour: Stored) -> Stored:
-    """Rows x columns x RGB of up to 16 bits to grey, with Pillow's ITU-R 601 weights."""
+    """Rows x columns x RGB to grey, with Pillow's ITU-R 601 weights."""
     grey = np.empty(colour.shape[:2], f"u{colour.itemsize}")
-    weights = np.array([19595, 38470, 7471], np.uint32)
+    weights = np.array([19595, 38470, 7471], np.uint32 if colour.itemsize <= 2 else np.uint64)
     for rows in _bands(grey):
         weighted = (colour[rows, :, channel] * weights[channel] for channel in range(3))
         grey[rows] = sum(weighted, 0x8000) >> 16

@@ -67,6 +67,7 @@ def _open(data: bytes, format: str) -> ImageFile:
         ) from None
     if isinstance(image, TiffImageFile):
         _seek_full_page(image)
+        samples.check_layout(image)
     # The further frames of a phone's JPEG are previews and depth maps.
     elif format != "JPEG" and getattr(image, "is_animated", False):
         raise UnreadableImage("The file has several frames; save each as an image of its own.")

@@ -1,5 +1,6 @@
 """The one way in for uploads, imports and notebooks."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,8 +10,11 @@ from features.imaging.raster import raster_format, read_raster
 
 MAX_PIXELS = 100_000_000
 
-# A file without a preamble opens with the magic word, or with group 0002 or 0008 of the header.
-_BARE_DICOM = (b"DICM", b"\x02\x00", b"\x08\x00", b"\x00\x08")
+# A file without a preamble opens with the magic word, with an early tag of group 0002 or 0008
+# in either byte order, or with the command set that it was received with.
+_DICOM = re.compile(
+    rb"(.{128})?DICM|[\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20]|\0{4}\x04\0{3}", re.DOTALL
+)
 
 
 def read_radiograph(
@@ -53,6 +57,6 @@ def _format(data: bytes) -> str:
     if not data:
         raise UnreadableImage("The file is empty.")
     # DICOM goes first, because its preamble may hold a TIFF header.
-    if data[128:132] == b"DICM" or data.startswith(_BARE_DICOM):
+    if _DICOM.match(data):
         return "DICOM"
     return raster_format(data)

@@ -5,10 +5,23 @@ import sys
 
 import numpy as np
 from PIL.ImageFile import ImageFile
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, TiffImageFile
 
+from features.imaging.errors import UnreadableImage
 from features.imaging.grey import Stored
 
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+
+def check_layout(image: TiffImageFile) -> None:
+    """Pillow takes deep planes for 8-bit ones, and returns noise without complaint."""
+    tags = image.tag_v2
+    if (
+        tags.get(PLANAR_CONFIGURATION) == 2
+        and len(image.getbands()) > 1
+        and tags[BITSPERSAMPLE][0] > 8
+    ):
+        raise UnreadableImage("The TIFF has 16-bit colour in separate planes; save it as grey.")
 
 
 def deep_grey(image: ImageFile) -> Stored:
@@ -16,6 +29,13 @@ def deep_grey(image: ImageFile) -> Stored:
     if tile.codec_name == "ppm":
         # Pillow would rescale a 10- or 12-bit PGM pixel by pixel, in Python.
         image.tile = [tile._replace(codec_name="raw", args="I;16B")]
+    mode = _raw_mode(image)
+    if mode == "I" and image.mode.startswith("I;16"):
+        # Pillow cuts the mode down to one letter when a TIFF calls its only plane separate.
+        return _unpack(image, image.mode)
+    if tile.codec_name == "libtiff" and mode.endswith(("BS", "BF")):
+        # libtiff has put the bytes in this machine's order, and Pillow would swap them again.
+        return _unpack(image, mode.replace("B", "N"))
     stored = np.asarray(image)
     return stored.astype(np.uint16) if image.format == "PPM" else stored
 

@@ -19,6 +19,8 @@ from features.imaging.errors import UnreadableImage
 def serve(descriptor: int, memory: int) -> None:
     """Answers calls until the parent closes the socket."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for fatal in (signal.SIGALRM, signal.SIGIO):
+        signal.signal(fatal, signal.SIG_DFL)  # A parent that ignores one would pass that on.
     _end_with_parent()
     _limit(resource.RLIMIT_CORE, 0)  # A core dump would hold the file's header.
     # Unlike the address space, this leaves out libraries and what allocators merely reserve.
