@@ -1,5 +1,7 @@
 """A drawing of X-ray attenuation. Structures add up, as they do along a ray."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
@@ -8,10 +10,19 @@ from features.phantoms.shapes import Points
 
 MARGIN = 15  # Drawn beyond 0 and 100, so that no pose reaches the edge.
 EXTENT = 100 + 2 * MARGIN
+STEP = 1 / 128  # The attenuation that one unit of a finished drawing stands for.
 
 Layer = NDArray[np.float32]
 Shapes = Points | list[Points]
 Mask = tuple[tuple[slice, slice], Layer, Layer]
+
+
+class Drawing(NamedTuple):
+    """A finished body, in bytes so that many can be kept. Mottle hides the steps."""
+
+    tissue: NDArray[np.uint8]
+    bones: NDArray[np.uint8]
+    landmarks: dict[str, tuple[float, float]]
 
 
 class Body:
@@ -50,11 +61,11 @@ class Body:
         for window, _, soft in self._masks(shapes, blur):
             self.bones[window] += density * soft
 
-    def finish(self) -> None:
+    def finish(self) -> Drawing:
         """Gives bone its grain, and leaves nothing thinner than air."""
         self.bones *= 1 + 0.05 * self._noise(self.bones, 0.6) + 0.04 * self._noise(self.bones, 3)
-        for layer in (self.tissue, self.bones):
-            np.maximum(layer, 0, out=layer)
+        tissue, bones = (np.stack([self.tissue, self.bones]) / STEP).clip(0, 255).astype(np.uint8)
+        return Drawing(tissue, bones, self.landmarks)
 
     def _masks(self, shapes: Shapes, blur: float) -> list[Mask]:
         return [self._mask([shape], blur) for shape in _listed(shapes)]
@@ -72,7 +83,8 @@ class Body:
         mask = fine.reduce(3)
         soft = mask.filter(ImageFilter.GaussianBlur(radius))
         window = slice(top, bottom), slice(left, right)
-        return window, np.asarray(mask, np.float32) / 255, np.asarray(soft, np.float32) / 255
+        full = np.float32(255)
+        return window, np.asarray(mask, np.float32) / full, np.asarray(soft, np.float32) / full
 
     def _noise(self, like: Layer, grain: float) -> Layer:
         """Smooth noise. It has a generator of its own, as its size depends on the resolution."""

@@ -11,9 +11,13 @@ def frontal(body: Body) -> None:
     trunk = "50,-25 40,-20 39,2 28,8 6,12 -8,24 -12,50 -2,52 4,40 6,55 6,85 7,130 50,135"
     body.flesh(symmetric(trunk), 0.85, 5)
     base, heart = 76 + body.vary(4), 72 + body.vary(4)
-    right = f"44,16 38,11 28,16 19,30 14,52 12,{base} 13,{base + 7} 19,{base - 1} 30,{base - 5} 41,{base - 2} 39,62 43,48 45,32"
+    right = (
+        f"44,16 38,11 28,16 19,30 14,52 12,{base} 13,{base + 7} 19,{base - 1} 30,{base - 5} "
+        f"41,{base - 2} 39,62 43,48 45,32"
+    )
     left = (
-        f"56,16 62,11 72,16 81,30 86,52 88,{base + 2} 87,{base + 10} 82,{base + 3} {heart + 1},{base} "
+        f"56,16 62,11 72,16 81,30 86,52 88,{base + 2} 87,{base + 10} 82,{base + 3} "
+        f"{heart + 1},{base} "
         f"{heart},{base - 9} {heart - 7},55 59,45 58,39 60,34 56,28"
     )
     body.shadow([loop(right), loop(left)], -0.6, 0.8, mottle=0.025)
@@ -47,7 +51,10 @@ def lateral(body: Body) -> None:
     trunk = "40,-25 36,2 24,12 16,35 13,60 15,90 17,130 80,130 84,85 88,50 83,20 69,2 64,-25"
     body.flesh(loop(trunk), 0.98, 6)
     base = 74 + body.vary(4)
-    lungs = f"52,12 36,19 25,34 20,55 21,{base} 38,{base - 4} 58,{base} 72,{base + 10} 77,{base + 12} 80,55 77,30 67,16"
+    lungs = (
+        f"52,12 36,19 25,34 20,55 21,{base} 38,{base - 4} 58,{base} 72,{base + 10} "
+        f"77,{base + 12} 80,55 77,30 67,16"
+    )
     body.shadow(loop(lungs), -0.68, 1, mottle=0.025)
     body.flesh(ellipse(36, base - 13, 16 + body.vary(2), 13, -40), 0.34, 3)
     body.shadow(tube("36,52,4 38,37,3.6 48,30,3.5 59,37,3.3 63,60,3"), 0.11, 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from features.phantoms import abdomen, breast, chest, limbs, skull, spine
-from features.phantoms.body import EXTENT, MARGIN, Body
+from features.phantoms.body import EXTENT, MARGIN, STEP, Body, Drawing
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +83,10 @@ def phantom(region: str, seed: int, side: int = 384) -> Phantom:
 
 
 @lru_cache(maxsize=2 * len(REGIONS) * _ANATOMIES)
-def _body(view: View, anatomy: int, resolution: int) -> Body:
+def _body(view: View, anatomy: int, resolution: int) -> Drawing:
     body = Body(resolution, np.random.default_rng([anatomy, *view.code.encode()]))
     view.draw(body)
-    body.finish()
-    return body
+    return body.finish()
 
 
 def _pose(frame: NDArray[np.float64], random: np.random.Generator) -> NDArray[np.float64]:
@@ -102,10 +101,11 @@ def _pose(frame: NDArray[np.float64], random: np.random.Generator) -> NDArray[np
 
 
 def _project(
-    body: Body, pose: NDArray[np.float64], rows: int, columns: int, random: np.random.Generator
+    body: Drawing, pose: NDArray[np.float64], rows: int, columns: int, random: np.random.Generator
 ) -> NDArray[np.float32]:
     """Attenuation along each ray, for a patient of some weight and bone density."""
-    attenuation = body.tissue * random.uniform(0.8, 1.2) + body.bones * random.uniform(0.8, 1.2)
+    weight, density = random.uniform(0.8 * STEP, 1.2 * STEP, 2).astype(np.float32)
+    attenuation = body.tissue * weight + body.bones * density
     scale = len(attenuation) / EXTENT
     to_drawing = np.array([[scale, 0, MARGIN * scale], [0, scale, MARGIN * scale], [0, 0, 1]])
     mapping = to_drawing @ pose @ np.diag([1 / columns, 1 / rows, 1])
@@ -120,10 +120,10 @@ def _project(
 
 def _expose(attenuation: NDArray[np.float32], random: np.random.Generator) -> NDArray[np.uint8]:
     """Beer's law, a film's response, and mottle that grows where few photons arrive."""
-    dose = random.uniform(0.8, 1.25)
+    dose = random.uniform(0.88, 1.3)
     absorbed = 1 - np.exp(attenuation * (-1.25 / dose))
     fog, gamma, mottle = random.uniform((2, 1.15, 1.5), (18, 1.5, 4)).tolist()
-    grey = fog + (262 - fog) * absorbed**gamma
+    grey = fog + (255 - fog) * absorbed**gamma
     grey += random.standard_normal(grey.shape, np.float32) * (0.3 + absorbed) * (mottle / dose)
     return grey.clip(0, 255).astype(np.uint8)
 

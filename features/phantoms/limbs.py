@@ -7,7 +7,8 @@ from features.phantoms.shapes import Points, ellipse, loop, place, points, tube
 
 # A finger bone of unit length and width, pointing up from its base.
 _PHALANX = loop(
-    "0,-.02 .46,0 .5,-.1 .29,-.35 .25,-.68 .42,-.88 .3,-.99 0,-1 -.3,-.99 -.42,-.88 -.25,-.68 -.29,-.35 -.5,-.1 -.46,0"
+    "0,-.02 .46,0 .5,-.1 .29,-.35 .25,-.68 .42,-.88 .3,-.99 0,-1 -.3,-.99 -.42,-.88 "
+    "-.25,-.68 -.29,-.35 -.5,-.1 -.46,0"
 )
 
 # Where each digit starts, its heading, and its bones' lengths from the metacarpal on.
@@ -18,7 +19,10 @@ _DIGITS = {
     "index finger": (53, 70.5, 9, (26, 15.5, 9, 6)),
     "thumb": (58.5, 75, 38, (17, 12, 8)),
 }
-_CARPALS = "40.5,75.5,3,3.2 46.8,75,2.7,4.2 51.8,73.5,2.2,2.4 56,76.5,2.6,2.6 52.5,80.5,3.8,2.3 46,82,3,2.4 40.5,81,2.6,2.2 39,81.5,1.7,1.7"
+_CARPALS = (
+    "40.5,75.5,3,3.2 46.8,75,2.7,4.2 51.8,73.5,2.2,2.4 56,76.5,2.6,2.6 52.5,80.5,3.8,2.3 "
+    "46,82,3,2.4 40.5,81,2.6,2.2 39,81.5,1.7,1.7"
+)
 
 
 def hand(body: Body) -> None:
@@ -29,7 +33,7 @@ def hand(body: Body) -> None:
         joints = _digit(body, x, y, heading * spread, lengths)
         flesh.append(tube(np.column_stack([joints, np.linspace(5, 2.4, len(joints))])))
         body.landmarks[name] = tuple(joints[-2])
-    body.flesh(flesh, 0.3, 3)
+    body.flesh(flesh, 0.4, 2)
     body.bone([ellipse(*carpal) for carpal in points(_CARPALS)], 0.33, 0.5, 1.6)
     body.bone(loop("57,83 57,90 54,100 54,125 48,125 48,100 44,90 44.5,86 51,85"), 0.36, 0.9)
     body.bone(loop("37,85 39,86.5 43,87 43,92 42,100 42.5,125 38,125 38,98 36.8,90"), 0.33, 0.9)
@@ -50,11 +54,20 @@ def _digit(body: Body, x: float, y: float, heading: float, lengths: tuple[float,
 
 def knee(body: Body) -> None:
     girth = body.vary(2)
-    leg = f"{24 - girth},-30 {26 - girth},15 28,50 30,72 {29 - girth},130 {72 + girth},130 73,75 72,50 {73 + girth},15 {76 + girth},-30"
+    leg = (
+        f"{24 - girth},-30 {26 - girth},15 28,50 30,72 {29 - girth},130 {72 + girth},130 73,75 "
+        f"72,50 {73 + girth},15 {76 + girth},-30"
+    )
     body.flesh(loop(leg), 0.42, 7)
-    femur = "44,-30 43.5,5 41,24 34,35 32.5,44 36,50 43,50.3 49,46.5 55,49.5 63,49.5 66.5,43 65,34 59,24 56.5,5 56,-30"
+    femur = (
+        "44,-30 43.5,5 41,24 34,35 32.5,44 36,50 43,50.3 49,46.5 55,49.5 63,49.5 66.5,43 65,34 "
+        "59,24 56.5,5 56,-30"
+    )
     body.bone(loop(femur), 0.42, 1.2, 1.2)
-    tibia = "33,54.5 41,54.3 46,52.5 48,50.3 49.5,51.8 51.5,50.2 54,52.5 60,53.2 67,53.5 66,61 59,70 55.5,86 54.5,130 44,130 43.5,88 40,71 33.5,62"
+    tibia = (
+        "33,54.5 41,54.3 46,52.5 48,50.3 49.5,51.8 51.5,50.2 54,52.5 60,53.2 67,53.5 66,61 "
+        "59,70 55.5,86 54.5,130 44,130 43.5,88 40,71 33.5,62"
+    )
     gap = (0, 0.5 + body.vary(0.8))
     body.bone(loop(tibia) + gap, 0.42, 1.2, 1.2)
     body.dense(tube("35,55.5,.6 43,55.3,.8 50,53.5,.7 57,54.3,.8 65,54.6,.6") + gap, 0.2, 0.5)

@@ -7,7 +7,7 @@ from features.phantoms.shapes import ellipse, loop, pair, place, symmetric, tube
 
 # The body of a vertebra of unit width and height: flat end plates and a waist.
 _BLOCK = loop(
-    "-.48,-.5 0,-.46 .48,-.5 .5,-.38 .43,0 .5,.38 .48,.5 0,.46 -.48,.5 -.5,.38 -.43,0 -.5,-.38"
+    "-.48,-.5 0,-.48 .48,-.5 .5,-.38 .46,0 .5,.38 .48,.5 0,.48 -.48,.5 -.5,.38 -.46,0 -.5,-.38"
 )
 
 
