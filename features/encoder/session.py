@@ -1,0 +1,90 @@
+"""Runs the encoder's ONNX model on one picture."""
+
+import math
+import os
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from features.encoder.colours import IMAGENET_DEVIATION, IMAGENET_MEAN
+from features.encoder.model import fingerprint, model_file
+from features.encoder.weights import EncoderUnavailable
+from features.engine.types import Picture
+from features.parallel import cores
+
+#: The input's channels, rows and columns, where the model leaves them open.
+USUAL_INPUT = 3, 224, 224
+
+_loading = threading.Lock()
+
+
+class Encoder:
+    """A loaded model. It sees one picture at a time, so no picture's tokens depend on another."""
+
+    def __init__(self, model: Path | bytes, threads: int) -> None:
+        # Otherwise onnxruntime reports to its makers. It reads this when it is imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        # Waiting threads sleep, and leave their cores to other queries.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        given = self.session.get_inputs()
+        if len(given) != 1 or len(given[0].shape) != 4:
+            raise ValueError("It must have one input, of 1 x channels x rows x columns.")
+        self.input, self.output = given[0].name, self.session.get_outputs()[0].name
+        self.channels, self.rows, self.columns = (
+            size if isinstance(size, int) else usual
+            for size, usual in zip(given[0].shape[1:], USUAL_INPUT, strict=True)
+        )
+
+    def __call__(self, picture: Picture) -> NDArray[np.float32]:
+        """The tokens of the whole picture, uncropped: rows x columns x channels."""
+        resized = Image.fromarray(picture).resize(
+            (self.columns, self.rows), Image.Resampling.BICUBIC
+        )
+        grey = np.asarray(resized, np.float32)[None, None] / 255
+        if self.channels == 3:
+            grey = (grey - IMAGENET_MEAN[:, None, None]) / IMAGENET_DEVIATION[:, None, None]
+        tokens = _as_grid(self.session.run([self.output], {self.input: grey})[0][0])
+        if not np.isfinite(tokens).all():
+            raise ValueError("The encoder's output holds values that are not finite.")
+        return tokens.astype(np.float32, copy=False)
+
+
+def encoder() -> Encoder:
+    """This process's encoder. Raises ``EncoderUnavailable``."""
+    threads = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else cores()
+    with _loading:
+        return _load(model_file(), fingerprint(), threads, os.getpid())
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path, weights: str, threads: int, process: int) -> Encoder:
+    """Loads again for other weights, and in a forked process, where the threads are gone."""
+    try:
+        loaded = Encoder(path, threads)
+        loaded(np.zeros((1, 1), np.uint8))
+    except Exception as error:  # onnxruntime's errors share no base class.
+        raise EncoderUnavailable(
+            f"{path} cannot be used as the encoder. Replace or delete it. {error}"
+        ) from error
+    return loaded
+
+
+def _as_grid(output: NDArray[Any]) -> NDArray[Any]:
+    """A feature map, a square of tokens after any class tokens, or one vector, as a grid."""
+    if output.ndim == 3:
+        return output.transpose(1, 2, 0)
+    if output.ndim not in (1, 2):
+        raise ValueError("Its first output must have two, three or four axes.")
+    tokens = np.atleast_2d(output)
+    side = math.isqrt(len(tokens))
+    return tokens[-side * side :].reshape(side, side, -1)
