@@ -1,0 +1,105 @@
+import errno
+import ipaddress
+import signal
+import socket
+import sys
+import threading
+from typing import Any
+
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.management import CommandError, CommandParser, call_command
+from django.urls import get_resolver
+
+from irma_web import readiness
+from irma_web.uploads import FORM_BYTES
+from retrieval.accounts import first_admin
+from retrieval.jobs.commands import QuickCommand
+from retrieval.jobs.supervisor import supervised
+
+THREADS = 8
+# -P keeps a `features` or `retrieval` folder in the working directory from shadowing ours.
+WORKER = [sys.executable, "-P", "-m", "irma_web", "worker", "--supervised"]
+
+
+class Command(QuickCommand):
+    help = "Start the web server and its worker."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--host",
+            default="127.0.0.1",
+            help="default: %(default)s, this computer only; 0.0.0.0 lets others connect",
+        )
+        parser.add_argument(
+            "--port", type=int, default=8000, help="default: %(default)s; 0 takes a free one"
+        )
+        parser.add_argument("--demo", action="store_true", help="add synthetic images to try")
+
+    def handle(self, *, host: str, port: int, demo: bool, **options: Any) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        listener = _listen(host, port)
+        url = _admit(listener)
+        if demo:
+            call_command("demo")
+        server = threading.Thread(target=_web_server(listener).run, name="http", daemon=True)
+        server.start()
+        self._say(f"Data folder: {settings.IRMA_DATA_DIR}")
+        self._say("Warming up. The first start compiles the kernels, which takes a while.")
+        with supervised(WORKER):
+            get_resolver().reverse_dict  # noqa: B018  (Imports every view.)
+            link = first_admin.link()
+            readiness.warm_up()
+            invitation = f"\nCreate the admin with this one-time link:\n  {url}{link}"
+            self._say(f"IRMA is ready at {url}/{invitation if link else ''}")
+            server.join()
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port <= 65535:
+        raise CommandError("--port must be from 0 to 65535.")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host.strip("[]"), port), family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise CommandError(
+                f"Port {port} is in use, perhaps by another IRMA. Choose another with --port."
+            ) from error
+        raise CommandError(f"Cannot listen on {host}, port {port}: {error.strerror}") from error
+
+
+def _admit(listener: socket.socket) -> str:
+    """Allows the host names under which others reach ``listener``, and returns its URL."""
+    host, port = listener.getsockname()[:2]
+    address = ipaddress.ip_address(host)
+    if address.is_unspecified:
+        host = "localhost"
+    elif address.version == 6:
+        host = f"[{host}]"
+    # Which names lead here is unknown unless the operator has listed them.
+    unlisted = settings.ALLOWED_HOSTS == settings.IRMA_LOOPBACK_HOSTS
+    settings.ALLOWED_HOSTS.append("*" if unlisted and not address.is_loopback else host)
+    return f"http://{host}:{port}"
+
+
+def _web_server(listener: socket.socket) -> Any:
+    from waitress import create_server
+
+    largest = max(settings.IRMA_MAX_UPLOAD_BYTES, settings.IRMA_MAX_ARCHIVE_BYTES)
+    return create_server(
+        WSGIHandler(),
+        sockets=[listener],
+        threads=THREADS,
+        ident="IRMA",
+        url_scheme="https" if settings.IRMA_HTTPS else "http",
+        max_request_body_size=largest + FORM_BYTES,
+        # A radiograph then arrives in a few reads and stays in memory.
+        recv_bytes=2**20,
+        inbuf_overflow=2**23,
+        asyncore_use_poll=True,
+    )

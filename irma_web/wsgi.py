@@ -1,0 +1,20 @@
+"""For a WSGI server such as gunicorn, without ``--preload``. Run ``irma worker`` beside it."""
+
+import os
+import sys
+import threading
+
+from django.core.wsgi import get_wsgi_application
+
+from irma_web import database, readiness
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "irma_web.settings"
+application = get_wsgi_application()
+database.prepare()
+
+from retrieval.accounts import first_admin  # noqa: E402  (It needs the apps loaded.)
+
+if link := first_admin.link():
+    print(f"Create the admin at this server's {link}", file=sys.stderr, flush=True)
+# In a thread, because a server kills a process that takes minutes to load.
+threading.Thread(target=readiness.warm_up, name="warm-up", daemon=True).start()

@@ -1,0 +1,115 @@
+from typing import ClassVar
+
+from django.conf import settings
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.http import HttpRequest
+from django.urls import reverse
+
+from retrieval.accounts.roles import Role, has_role
+
+
+class State(models.TextChoices):
+    QUEUED = "queued", "waiting"
+    RUNNING = "running", "running"
+    DONE = "done", "done"
+    FAILED = "failed", "failed"
+    CANCELLED = "cancelled", "cancelled"
+
+
+UNFINISHED = [State.QUEUED, State.RUNNING]
+RESUMABLE = [State.FAILED, State.CANCELLED]
+
+
+class JobManager(models.Manager["Job"]):
+    def listed_for(self, request: HttpRequest) -> models.QuerySet["Job"]:
+        jobs = self.select_related("owner").defer("arguments", "checkpoint")
+        return jobs if has_role(request, Role.ADMIN) else jobs.filter(owner=request.user.pk)
+
+    def watchable_by(self, request: HttpRequest) -> models.QuerySet["Job"]:
+        """Anyone may be waiting for a job without an owner."""
+        return self.listed_for(request) | self.filter(owner=None)
+
+
+class Job(models.Model):
+    """Long work. This row is the truth; a message in a broker only says that it is worth a look.
+
+    ``title`` and ``stage`` are shown to anyone who may watch, so they never hold a file's name.
+    """
+
+    State = State
+
+    handler = models.CharField(max_length=200)
+    arguments = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    title = models.TextField()
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="jobs"
+    )
+    key = models.TextField(blank=True)
+    link = models.TextField(blank=True, help_text="The page that shows the outcome.")
+
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
+    cancelling = models.BooleanField(default=False)
+    holder = models.CharField(max_length=32, blank=True)
+    lease_expires = models.DateTimeField(null=True, blank=True)
+    attempts = models.PositiveIntegerField(default=0, help_text="Since the last checkpoint.")
+
+    stage = models.TextField(blank=True)
+    done = models.BigIntegerField(default=0)
+    total = models.BigIntegerField(default=0, help_text="0 while unknown.")
+    seconds_left = models.FloatField(null=True, blank=True)
+    checkpoint = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    result = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    error = models.TextField(blank=True)
+
+    created = models.DateTimeField(auto_now_add=True)
+    ended = models.DateTimeField(null=True, blank=True)
+
+    objects: ClassVar[JobManager] = JobManager()
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["key"],
+                condition=models.Q(state__in=UNFINISHED) & ~models.Q(key=""),
+                name="one_unfinished_job_per_key",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.pk])
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def resumable(self) -> bool:
+        return self.state in RESUMABLE
+
+    @property
+    def progress(self) -> str:
+        """Such as "Reading images, 120 of 4,000, about 2 min left"."""
+        count = f"{self.done:,} of {self.total:,}" if self.total else f"{self.done or ''}"
+        return ", ".join(filter(None, [self.stage, count, _time_left(self.seconds_left)]))
+
+    def is_controlled_by(self, request: HttpRequest) -> bool:
+        """Who may cancel, resume and read the error. The owner's weaker tokens may not."""
+        if has_role(request, Role.ADMIN):
+            return True
+        owner = self.owner
+        return owner is not None and owner == request.user and has_role(request, Role(owner.role))
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 90:
+        return f"about {max(seconds, 1):.0f} s left"
+    if seconds < 90 * 60:
+        return f"about {seconds / 60:.0f} min left"
+    return f"about {seconds / 3600:.1f} h left"

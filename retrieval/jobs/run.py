@@ -1,0 +1,94 @@
+"""One attempt at a job, as its handler sees it."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils.module_loading import import_string
+
+from retrieval.jobs import leases
+from retrieval.jobs.models import Job, State
+
+REPORT_SECONDS = 0.25
+
+log = logging.getLogger(__name__)
+Watcher = Callable[[Job], None]
+
+
+class JobFailed(Exception):
+    """An expected failure. Its message tells the job's owner the cause and what to do next."""
+
+
+class Cancelled(Exception):
+    """The job was cancelled, or another process has taken it over."""
+
+
+class Run:
+    """``checkpoint`` is the last one reported, by this attempt or an earlier one."""
+
+    def __init__(self, row: QuerySet[Job], watcher: Watcher | None = None) -> None:
+        self.job = row.get()
+        self.checkpoint: dict[str, Any] = self.job.checkpoint
+        self._row = row
+        self._watcher = watcher
+        self._written = float("-inf")
+        self._stage_start: tuple[float, int] | None = None
+
+    def report(
+        self, done: int, total: int, stage: str = "", checkpoint: dict[str, Any] | None = None
+    ) -> None:
+        """Records progress, and raises ``Cancelled`` when the handler should stop.
+
+        A checkpoint is always written; mere progress only a few times a second.
+        """
+        job, now = self.job, time.monotonic()
+        if self._stage_start is None or stage != job.stage or done < job.done:
+            self._stage_start = now, done
+            self._written = float("-inf")
+        job.done, job.total, job.stage = done, total, stage
+        if checkpoint is None and now - self._written < REPORT_SECONDS:
+            return
+        self._written = now
+        seconds, advance = now - self._stage_start[0], done - self._stage_start[1]
+        known = seconds >= 1 and advance > 0 and total > done
+        job.seconds_left = (total - done) * seconds / advance if known else None
+        self._write(checkpoint)
+        if self._watcher:
+            self._watcher(job)
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        return {"done": self.job.done, "total": self.job.total, "stage": self.job.stage}
+
+    def _write(self, checkpoint: dict[str, Any] | None) -> None:
+        fields = {**self.progress, "seconds_left": self.job.seconds_left}
+        if checkpoint is not None:
+            self.checkpoint = checkpoint
+            fields.update(checkpoint=checkpoint, attempts=1)
+        if not self._row.filter(cancelling=False).update(**fields):
+            self._row.update(**fields)
+            raise Cancelled
+
+
+def attempt(job_id: int, watcher: Watcher | None = None) -> None:
+    """Runs a job if it is queued. So a message that arrives twice is harmless."""
+    with leases.claim(job_id) as row:
+        if row is None:
+            return
+        try:
+            run = Run(row, watcher)
+            result = import_string(run.job.handler)(run, **run.job.arguments)
+            leases.release(row, State.DONE, result=result or {}, **run.progress)
+        except Cancelled:
+            leases.release(row, State.CANCELLED)
+        except KeyboardInterrupt:
+            leases.release(row, State.CANCELLED)
+            raise
+        except JobFailed as error:
+            leases.release(row, State.FAILED, error=str(error))
+        except Exception:
+            log.exception("Job %d failed.", job_id)
+            message = f"An unexpected error stopped it. See the log under job {job_id}."
+            leases.release(row, State.FAILED, error=message)

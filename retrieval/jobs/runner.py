@@ -1,0 +1,92 @@
+"""Starts, follows and stops jobs. A handler is ``def handler(run: Run, **arguments) -> dict``.
+
+It must be safe to run twice, because after a crash it starts again from ``run.checkpoint``.
+"""
+
+import time
+from typing import Any
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+
+from retrieval.accounts.models import User
+from retrieval.jobs import leases
+from retrieval.jobs.models import RESUMABLE, UNFINISHED, Job, State
+from retrieval.jobs.run import REPORT_SECONDS, Cancelled, JobFailed, Run, attempt
+from retrieval.jobs.terminal import progress_on_stderr
+
+__all__ = ["Cancelled", "JobFailed", "Run", "cancel", "resume", "run_now", "submit"]
+
+
+def submit(
+    handler: str,
+    arguments: dict[str, Any],
+    *,
+    title: str,
+    owner: User | None = None,
+    key: str = "",
+    link: str = "",
+) -> Job:
+    """Queues a job, unless an unfinished one has the same ``key``: then that one is returned."""
+    if twin := _unfinished(key):
+        return twin
+    job = Job(handler=handler, arguments=arguments, title=title, owner=owner, key=key, link=link)
+    try:
+        with transaction.atomic():
+            job.save()
+    except IntegrityError:
+        if twin := _unfinished(key):
+            return twin
+        raise
+    _announce(job)
+    return job
+
+
+def run_now(job: Job) -> Job:
+    """Sees a job to its end: runs it here, or follows it for as long as a live process holds it."""
+    with progress_on_stderr(job.title) as show:
+        while True:
+            leases.sweep()
+            job.refresh_from_db()
+            if job.finished:
+                return job
+            if job.state == State.QUEUED:
+                attempt(job.pk, show)
+            else:
+                show(job)
+                time.sleep(REPORT_SECONDS)
+
+
+def cancel(job: Job) -> Job:
+    """A queued job stops at once, and a running one at its next report. Its work is kept."""
+    row = Job.objects.filter(pk=job.pk)
+    if not leases.release(row.filter(state=State.QUEUED), State.CANCELLED):
+        row.filter(state=State.RUNNING).update(cancelling=True)
+        leases.sweep()
+    job.refresh_from_db()
+    return job
+
+
+def resume(job: Job) -> Job:
+    """Queues a cancelled or failed job again, or returns the one that has taken its key."""
+    row = Job.objects.filter(pk=job.pk, state__in=RESUMABLE)
+    try:
+        with transaction.atomic():
+            if leases.release(row, State.QUEUED, attempts=0, error=""):
+                _announce(job)
+    except IntegrityError:
+        return _unfinished(job.key) or resume(job)
+    job.refresh_from_db()
+    return job
+
+
+def _unfinished(key: str) -> Job | None:
+    return Job.objects.filter(key=key, state__in=UNFINISHED).first() if key else None
+
+
+def _announce(job: Job) -> None:
+    """Spares Redis workers the wait for their next look at the table."""
+    if settings.REDIS_URL:
+        from retrieval.jobs.tasks import send
+
+        transaction.on_commit(lambda: send(job.pk))

@@ -1,0 +1,71 @@
+"""The Celery app and its one task. Messages carry a job's id and may be lost or repeated."""
+
+import logging
+import threading
+from collections import Counter
+
+from celery import Celery
+from django.conf import settings
+from django.db import connection
+from kombu.exceptions import OperationalError
+
+from retrieval.jobs.models import Job
+from retrieval.jobs.run import attempt
+
+THREADS = 8
+# Fewer than the threads, so that a row of imports never keeps another kind of job waiting.
+THREADS_PER_HANDLER = 3
+
+log = logging.getLogger(__name__)
+_running: Counter[str] = Counter()
+_lock = threading.Lock()
+
+# Celery's Django fix-up would run all system checks; the task closes its own connection.
+app = Celery("irma", broker=settings.REDIS_URL or "memory://", fixups=[])
+app.conf.update(
+    accept_content=["json"],
+    task_default_queue="irma",
+    task_ignore_result=True,
+    task_publish_retry=False,
+    broker_connection_max_retries=None,
+    broker_transport_options={"socket_connect_timeout": 2}
+    if settings.REDIS_URL
+    else {"polling_interval": 0.1},
+    worker_enable_remote_control=False,
+    # With a limit, the in-memory transport stalls for seconds between messages.
+    worker_prefetch_multiplier=1 if settings.REDIS_URL else 0,
+)
+
+
+def send(job_id: int) -> None:
+    try:
+        run_job.delay(job_id)
+    except OperationalError:
+        log.warning("The broker cannot be reached. Job %d waits until it can.", job_id)
+
+
+def has_room(handler: str) -> bool:
+    with _lock:
+        return _has_room(handler)
+
+
+def _has_room(handler: str) -> bool:
+    return _running[handler] < THREADS_PER_HANDLER and _running.total() < THREADS
+
+
+@app.task(name="irma.run_job")
+def run_job(job_id: int) -> None:
+    """Without room the job stays queued, and a worker that has room sends it again."""
+    try:
+        handler = Job.objects.filter(pk=job_id).values_list("handler", flat=True).first()
+        with _lock:
+            if handler is None or not _has_room(handler):
+                return
+            _running[handler] += 1
+        try:
+            attempt(job_id)
+        finally:
+            with _lock:
+                _running[handler] -= 1
+    finally:
+        connection.close()
