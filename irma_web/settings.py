@@ -121,7 +121,9 @@ if env.str("DATABASE_URL", ""):
     _database = env.db("DATABASE_URL")
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": IRMA_DATA_DIR / "irma.sqlite3"}
-if _database.get("ENGINE") == "django.db.backends.sqlite3":
+if not _database.get("ENGINE"):
+    raise ImproperlyConfigured("Write DATABASE_URL as postgres://USER:PASSWORD@HOST/NAME.")
+if _database["ENGINE"] == "django.db.backends.sqlite3":
     _database["OPTIONS"] = {
         # A deferred transaction that starts to write fails at once instead of waiting its turn.
         "transaction_mode": "IMMEDIATE",

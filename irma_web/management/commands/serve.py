@@ -39,7 +39,7 @@ class Command(QuickCommand):
     def handle(self, *, host: str, port: int, demo: bool, **options: Any) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         listener = _listen(host, port)
-        url = _admit(listener)
+        url = admit(*listener.getsockname()[:2])
         if demo:
             call_command("demo")
         server = threading.Thread(target=_web_server(listener).run, name="http", daemon=True)
@@ -73,9 +73,8 @@ def _listen(host: str, port: int) -> socket.socket:
         raise CommandError(f"Cannot listen on {host}, port {port}: {error.strerror}") from error
 
 
-def _admit(listener: socket.socket) -> str:
-    """Allows the host names under which others reach ``listener``, and returns its URL."""
-    host, port = listener.getsockname()[:2]
+def admit(host: str, port: int) -> str:
+    """Allows the host names under which others reach this address, and returns its URL."""
     address = ipaddress.ip_address(host)
     if address.is_unspecified:
         host = "localhost"

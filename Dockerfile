@@ -1,0 +1,20 @@
+FROM python:3.11-slim
+
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1
+COPY requirements.txt /src/
+RUN pip install --no-deps --requirement /src/requirements.txt
+COPY . /src
+RUN pip install "/src[gunicorn,postgres,redis]" --constraint /src/requirements.txt \
+    && useradd --uid 1000 --create-home irma \
+    && install --directory --owner irma --group irma --mode 700 /data /cache
+
+USER irma
+WORKDIR /home/irma
+ENV IRMA_DATA_DIR=/data IRMA_CACHE_DIR=/cache
+VOLUME ["/data", "/cache"]
+EXPOSE 8000
+
+# The first start compiles the kernels.
+HEALTHCHECK --start-period=10m \
+    CMD ["python", "-c", "from urllib.request import urlopen; urlopen('http://127.0.0.1:8000/healthz')"]
+CMD ["irma", "serve", "--host", "0.0.0.0"]

@@ -1,0 +1,38 @@
+"""The least role for each URL, by name. A URL that is missing here fails the tests.
+
+A dict gives it per HTTP method, with "*" for the others. Django's admin needs no lines.
+"""
+
+from retrieval.accounts.roles import Role
+
+ANYONE = 0
+RADIOLOGIST, DEVELOPER, ADMIN = Role
+
+LEAST_ROLE = {
+    # irma_web
+    "healthz": ANYONE,
+    "api-docs": RADIOLOGIST,
+    "api-schema": RADIOLOGIST,
+    # accounts
+    "login": ANYONE,
+    "setup": ANYONE,
+    "logout": RADIOLOGIST,
+    "account": RADIOLOGIST,
+    "password-change": RADIOLOGIST,
+    "token-revoke": RADIOLOGIST,
+    # jobs
+    "jobs": RADIOLOGIST,
+    "job": RADIOLOGIST,
+    "job-progress": RADIOLOGIST,
+    "job-cancel": RADIOLOGIST,
+    "job-resume": RADIOLOGIST,
+    "api-job-list": RADIOLOGIST,
+    "api-job-detail": RADIOLOGIST,
+    "api-job-cancel": RADIOLOGIST,
+    "api-job-resume": RADIOLOGIST,
+    # archive
+    # pipeline
+    # search
+    # evaluation
+    # ingest
+}
