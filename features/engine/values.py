@@ -114,15 +114,28 @@ class Labels:
     @classmethod
     def of(cls, labels: Sequence[str | Iterable[str]]) -> "Labels":
         """Labels from a name, or any number of names, per row."""
-        sets = [[entry] if isinstance(entry, str) else sorted(set(entry)) for entry in labels]
-        names = tuple(sorted({name for entry in sets for name in entry}))
+        sets = [[entry] if isinstance(entry, str) else list(entry) for entry in labels]
+        rows = np.repeat(np.arange(len(sets)), [len(entry) for entry in sets])
+        names = [name for entry in sets for name in entry]
+        return cls.linked(len(sets), names, rows, np.arange(len(rows)), np.ones(len(rows)))
+
+    @classmethod
+    def linked(
+        cls, count: int, classes: Sequence[str | None], rows: Rows, links: Rows, weights: ArrayLike
+    ) -> "Labels":
+        """Labels for ``count`` rows, where ``rows[i]`` has ``classes[links[i]]`` unless it is None."""
+        names = tuple(sorted({name for name in classes if name is not None}))
         position = {name: number for number, name in enumerate(names)}
-        classes = np.full((len(sets), max([1, *map(len, sets)])), -1, np.int32)
-        for row, entry in enumerate(sets):
-            classes[row, : len(entry)] = [position[name] for name in entry]
-        given = classes >= 0
-        weights = given / np.maximum(given.sum(axis=1, keepdims=True), 1)
-        return cls(names, classes, weights.astype(np.float32))
+        numbers = np.array([position.get(name, -1) for name in classes], np.intp)[links]  # type: ignore[arg-type]
+        named = (numbers >= 0) & (np.asarray(weights) > 0)
+        pairs, pair = np.unique_inverse(rows[named] * len(names) + numbers[named])
+        rows, numbers = np.divmod(pairs, max(len(names), 1))
+        columns = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        table = np.full((count, columns.max(initial=0) + 1), -1, np.int32)
+        shares = np.zeros(table.shape, np.float32)
+        table[rows, columns] = numbers
+        shares[rows, columns] = np.bincount(pair, np.asarray(weights)[named])
+        return cls(names, table, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
 
     def __len__(self) -> int:
         return len(self.classes)

@@ -1,0 +1,86 @@
+"""The category tree, from IRMA codes and free text, and the names that it shows."""
+
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from uuid import UUID
+
+from features.codes import CodeTable, Level, class_at, describe, parse_code
+from features.codes.regions import region_of_words
+from retrieval.archive.models import Category, CodeTableFile, Collection
+
+#: Marks the nodes that group codes by the start of their anatomy axis. No label can hold a tab.
+ANATOMY = "anatomy\t"
+
+
+def tidy(label: str) -> str:
+    """A label as it is shown: a code in canonical form, or text with single blanks."""
+    words = " ".join(unicodedata.normalize("NFC", label).split())
+    return parse_code(words) or words
+
+
+def key_of(label: str) -> str:
+    """What all spellings of a label share."""
+    text = tidy(label)
+    return parse_code(text) or "/".join(_parts(text)).casefold()
+
+
+def categories_for(collection: Collection, labels: Iterable[str]) -> dict[str, Category]:
+    """The category of each label, made with its ancestors if it is new. Call inside ``changing``."""
+    keys = {label: key_of(label) for label in labels}
+    known = {c.key: c for c in collection.categories.filter(key__in=set(keys.values()))}
+    for label, key in keys.items():
+        if key not in known:
+            parent = None
+            for node, text in _path(tidy(label)):
+                if node not in known:
+                    defaults = {"text": text, "parent": parent}
+                    known[node] = collection.categories.get_or_create(defaults, key=node)[0]
+                parent = known[node]
+    return {label: known[key] for label, key in keys.items()}
+
+
+def class_of(text: str, level: Level) -> str | None:
+    """The class that a category's text stands for at a level, if any."""
+    if level is Level.REGION and not parse_code(text):
+        return region_of_words(text) or _parts(text)[0].casefold()
+    return class_at(text, level)
+
+
+def readable(category: Category, table: CodeTable | None) -> str:
+    """A category in plain words."""
+    level = Level.ANATOMY if category.key.startswith(ANATOMY) else Level.LABEL
+    return describe(category.text, level, table)
+
+
+def code_table() -> CodeTable | None:
+    """The imported code table, if there is one."""
+    newest = CodeTableFile.objects.order_by("pk").values_list("uuid", flat=True).last()
+    return _parsed(newest) if newest else None
+
+
+def import_code_table(text: str) -> None:
+    """Raises ValueError if the text is no code table."""
+    if CodeTable.parse(text) != code_table():
+        CodeTableFile.objects.create(text=text)
+
+
+@lru_cache(maxsize=1)
+def _parsed(uuid: UUID) -> CodeTable:
+    return CodeTable.parse(CodeTableFile.objects.get(uuid=uuid).text)
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in text.split("/") if part.strip()] or [text]
+
+
+def _path(text: str) -> list[tuple[str, str]]:
+    """Keys and texts from the top of the tree down: region, body part, code; or a/b/c by parts."""
+    if not parse_code(text):
+        parts = _parts(text)
+        above = ["/".join(parts[:depth]) for depth in range(1, len(parts))]
+        return [(key_of(node), node) for node in [*above, text]]
+    path = [(region, region)] if (region := class_at(text, Level.REGION)) else []
+    if (anatomy := class_at(text, Level.ANATOMY)) and "0" not in anatomy[:2]:
+        path.append((ANATOMY + anatomy[:2], anatomy[:2]))
+    return [*path, (text, text)]

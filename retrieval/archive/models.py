@@ -1,0 +1,168 @@
+"""Collections, their images, and the images' categories."""
+
+import uuid
+
+from django.contrib.auth.models import Group
+from django.db import models
+from django.http import HttpRequest
+from django.urls import reverse
+
+from retrieval.accounts.roles import Role, has_role
+
+DEFAULT_COLLECTION = "default"
+
+
+class CollectionQuerySet(models.QuerySet["Collection"]):
+    def visible_to(self, request: HttpRequest) -> "CollectionQuerySet":
+        if has_role(request, Role.ADMIN):
+            return self.all()
+        granted = Collection.groups.through.objects.filter(group__user=request.user.pk)
+        return self.filter(models.Q(open=True) | models.Q(pk__in=granted.values("collection")))
+
+
+class Collection(models.Model):
+    name = models.SlugField(unique=True, allow_unicode=True)
+    description = models.CharField(max_length=200, blank=True)
+    open = models.BooleanField(
+        default=True, help_text="Everyone who logs in sees it. Otherwise only the groups below do."
+    )
+    groups = models.ManyToManyField(Group, blank=True, related_name="collections")
+    modalities = models.JSONField(
+        default=list,
+        blank=True,
+        help_text='DICOM modalities to import, such as ["CR", "DX"]. '
+        "Empty means projection radiographs.",
+    )
+    default_experiment = models.CharField(
+        max_length=50, blank=True, help_text="Empty means the best one that is available."
+    )
+    synthetic = models.BooleanField(default=False, help_text="Its images were drawn, not taken.")
+    #: Tells this collection from one with the same id in another database, for caches.
+    uuid = models.UUIDField(default=uuid.uuid4, editable=False)
+    #: The number of the last change: it grows by the number of images that each one touches.
+    revision = models.BigIntegerField(default=0, editable=False)
+
+    objects = CollectionQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Change(models.Model):
+    """An entry in a collection's log: these images were added, relabelled or deleted."""
+
+    collection = models.ForeignKey(Collection, models.CASCADE, db_index=False)
+    number = models.BigIntegerField()
+    images = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("collection", "number", name="one_change_a_number")]
+
+    def __str__(self) -> str:
+        return f"change {self.number}"
+
+
+class ImageQuerySet(models.QuerySet["Image"]):
+    def visible_to(self, request: HttpRequest) -> "ImageQuerySet":
+        if has_role(request, Role.ADMIN):
+            return self.all()
+        return self.filter(held=False, collection__in=Collection.objects.visible_to(request))
+
+
+class Image(models.Model):
+    collection = models.ForeignKey(Collection, models.CASCADE, related_name="images")
+    #: The file's path inside its archive. It may hold a patient's name: for admins only.
+    path = models.TextField()
+    #: SHA-256 of the file, which names the stored original.
+    checksum = models.CharField(max_length=64, db_index=True)
+    #: SHA-256 of the decoded picture, which copies in other encodings share.
+    digest = models.CharField(max_length=64)
+    width = models.PositiveIntegerField()
+    height = models.PositiveIntegerField()
+    format = models.CharField(max_length=20)
+    metadata = models.JSONField(default=dict)
+    #: Keyed hashes of issuer and id, or empty.
+    patient = models.CharField(max_length=32, blank=True)
+    study = models.CharField(max_length=32, blank=True)
+    split = models.CharField(max_length=50, blank=True)
+    #: Its pixels may show a patient's name, so only admins see it and no search finds it.
+    held = models.BooleanField(default=False)
+    created = models.DateTimeField(auto_now_add=True)
+
+    objects = ImageQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("digest", "collection", name="each_picture_once")]
+        indexes = [models.Index("patient", name="images_by_patient")]
+
+    def __str__(self) -> str:
+        return f"image {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("image", args=[self.pk])
+
+    @property
+    def name(self) -> str:
+        """The file's name without its folders."""
+        return self.path.rpartition("/")[2]
+
+
+class Category(models.Model):
+    """A node of a collection's tree. Labels may point at any node."""
+
+    collection = models.ForeignKey(Collection, models.CASCADE, "categories", db_index=False)
+    parent = models.ForeignKey("self", models.CASCADE, "children", null=True, blank=True)
+    #: What all spellings of the category have in common.
+    key = models.TextField(editable=False)
+    #: The IRMA code, or the text as it was first imported.
+    text = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "categories"
+        constraints = [models.UniqueConstraint("collection", "key", name="each_category_once")]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Source(models.TextChoices):
+    IMPORTED = "imported"
+    DICOM = "dicom", "DICOM header"
+    CONFIRMED = "confirmed"
+    PREDICTED = "predicted"
+
+
+#: Predicted labels never vote.
+VOTING = (Source.IMPORTED, Source.DICOM, Source.CONFIRMED)
+
+
+class Label(models.Model):
+    """An image's membership of a category."""
+
+    image = models.ForeignKey(Image, models.CASCADE, "labels", db_index=False)
+    category = models.ForeignKey(Category, models.CASCADE, "labels", db_index=False)
+    likelihood = models.FloatField(default=1)
+    source = models.CharField(max_length=10, choices=Source, default=Source.IMPORTED)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("image", "category", name="each_label_once")]
+        indexes = [
+            models.Index("category", "image", "source", "likelihood", name="labels_by_category")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.category} ({self.source})"
+
+
+class CodeTableFile(models.Model):
+    """An imported table of IRMA codes. The newest one counts."""
+
+    text = models.TextField()
+    uuid = models.UUIDField(default=uuid.uuid4, editable=False)
+    created = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"code table of {self.created:%Y-%m-%d}"

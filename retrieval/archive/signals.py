@@ -1,0 +1,8 @@
+"""Deletion hooks, through which later apps remove what they derived from an image."""
+
+from django.dispatch import Signal
+
+#: Sent inside the deleting transaction, with ``collection`` and ``images`` (ids).
+deleting_images = Signal()
+#: Sent with ``digests``, once no image has those pictures any more.
+pictures_gone = Signal()

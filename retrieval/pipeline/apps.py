@@ -1,0 +1,13 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+from retrieval.jobs import chores
+
+
+class PipelineConfig(AppConfig):
+    name = "retrieval.pipeline"
+
+    def ready(self) -> None:
+        import_module("retrieval.pipeline.hooks")
+        chores.register("retrieval.pipeline.preparation.prepare_defaults", 60)

@@ -1,0 +1,118 @@
+"""Finds experiments by name: the built-in ones and the users' own."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+
+from features.engine.methods import Setting, Unavailable
+from features.engine.network import Network
+from features.engine.plan import Plan
+from features.experiments import experiments
+from retrieval.accounts.roles import Role, has_role
+from retrieval.archive.models import Collection
+from retrieval.pipeline import models
+
+#: The default is the first of these that can run here.
+PREFERRED = ("best", "icons")
+
+
+class UnknownExperiment(ValueError):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """A network with its parameters bound. ``Experiment.of(**experiment.as_dict())`` restores it."""
+
+    name: str
+    network: Network
+
+    @staticmethod
+    def of(name: str, network: Mapping[str, Any]) -> "Experiment":
+        return _restored(name, json.dumps(network), "{}")
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "network": self.network.as_dict()}
+
+    def bind(self, settings: Mapping[str, Setting]) -> "Experiment":
+        """Raises NetworkError."""
+        return Experiment(self.name, self.network.bind(settings)) if settings else self
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.of(self.network)
+
+    @property
+    def obstacle(self) -> str:
+        """Why it cannot run on this machine, or ""."""
+        try:
+            self.plan.key  # noqa: B018
+        except Unavailable as error:
+            return str(error)
+        return ""
+
+
+def find(name: str, request: HttpRequest | None = None) -> Experiment:
+    """The experiment of that name. With a request, only one that its user may run."""
+    if name in experiments():
+        return _built_in(name)
+    if saved := _saved(request).filter(name=name).first():
+        return _of_row(saved)
+    known = ", ".join(experiment.name for experiment in visible(request))
+    raise UnknownExperiment(f"There is no experiment named {name}. Choose one of: {known}.")
+
+
+def visible(request: HttpRequest | None = None) -> list[Experiment]:
+    return [*map(_built_in, experiments()), *map(_of_row, _saved(request))]
+
+
+def wanted_default(collection: Collection) -> Experiment:
+    """The experiment that a collection is kept prepared for."""
+    for name in filter(None, (collection.default_experiment, *PREFERRED)):
+        try:
+            if not (experiment := find(name)).obstacle:
+                return experiment
+        except UnknownExperiment:
+            continue
+    raise AssertionError("icons needs nothing but the code.")
+
+
+def current_default(collection: Collection) -> Experiment:
+    """The default that answers now: until a new one is prepared, the one before it."""
+    wanted = wanted_default(collection)
+    prepared = set(collection.preparations.values_list("plan", flat=True))
+    if wanted.plan.key in prepared:
+        return wanted
+    usable = (e for e in map(_built_in, filter(experiments().get, PREFERRED)) if not e.obstacle)
+    return next((e for e in usable if e.plan.key in prepared), wanted)
+
+
+@cache
+def _built_in(name: str) -> Experiment:
+    return Experiment(name, experiments()[name])
+
+
+def _saved(request: HttpRequest | None) -> QuerySet[models.Experiment]:
+    rows = models.Experiment.objects.select_related("network")
+    if request is None or has_role(request, Role.ADMIN):
+        return rows
+    own = Q(author=request.user.pk) if has_role(request, Role.DEVELOPER) else Q(published=True)
+    return rows.filter(own | Q(published=True))
+
+
+def _of_row(row: models.Experiment) -> Experiment:
+    definition = row.network.definition | (
+        {"description": row.description} if row.description else {}
+    )
+    return _restored(row.name, json.dumps(definition), json.dumps(row.settings))
+
+
+@lru_cache(maxsize=256)
+def _restored(name: str, network: str, settings: str) -> Experiment:
+    """Cached by content, so that a query does not check its network again."""
+    return Experiment(name, Network(**json.loads(network))).bind(json.loads(settings))

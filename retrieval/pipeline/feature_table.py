@@ -1,0 +1,58 @@
+"""Contexts and per-image features in the database."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from django.db import connection, transaction
+from numpy.typing import NDArray
+
+from features.engine import contexts
+from features.engine.store import Numbers
+from retrieval.archive.models import Image
+from retrieval.pipeline.encoding import pack
+from retrieval.pipeline.models import Context, Feature, Input
+
+
+def context_id(context: contexts.Context) -> int:
+    """The id of a context's row, which is made with its inputs' if it is new."""
+    if known := Context.objects.filter(key=context.key).values_list("pk", flat=True).first():
+        return known
+    sources = {port: context_id(source) for port, source in context.inputs.items()}
+    fields = {k: getattr(context, k) for k in ("name", "method", "version", "type", "salt")}
+    with transaction.atomic():
+        row, new = Context.objects.get_or_create(
+            fields | {"settings": dict(context.settings)}, key=context.key
+        )
+        if new:
+            Input.objects.bulk_create(
+                Input(context=row, port=port, source_id=source) for port, source in sources.items()
+            )
+    return row.pk
+
+
+def save(features: Iterable[tuple[int, int, NDArray[Any]]]) -> None:
+    """Store (context id, image id, value)s. Those that exist, or whose image is gone, are skipped."""
+    # Building model instances would take five times as long as the inserts.
+    statement = (
+        f"INSERT INTO {Feature._meta.db_table} (context_id, image_id, value) "
+        f"SELECT %s, id, %s FROM {Image._meta.db_table} WHERE id = %s ON CONFLICT DO NOTHING"
+    )
+    rows = [(context, pack(value), image) for context, image, value in features]
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.executemany(statement, rows)
+
+
+def load(context: int, images: Sequence[int]) -> Mapping[int, bytes]:
+    """The packed values that exist, by image id."""
+    rows = Feature.objects.filter(context=context, image__in=images)
+    return dict(rows.values_list("image", "value"))  # type: ignore[arg-type]
+
+
+def present(context: int, images: Numbers) -> NDArray[np.bool_]:
+    """Which of the images have a feature in this context."""
+    if not len(images):
+        return np.zeros(0, bool)
+    span = int(images.min()), int(images.max())
+    rows = Feature.objects.filter(context=context, image__id__range=span)
+    return np.isin(images, np.fromiter(rows.values_list("image", flat=True), np.int64))

@@ -1,0 +1,53 @@
+"""What an import computes, so that its images can be found at once."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.conf import settings
+from numpy.typing import NDArray
+
+from features.engine.executor import Model
+from features.imaging import PROJECTION_MODALITIES
+from features.intake import Described, describe_file
+from retrieval.archive.decoding import decoders
+from retrieval.archive.models import Collection
+from retrieval.pipeline.experiments import wanted_default
+from retrieval.pipeline.feature_table import context_id, save
+from retrieval.pipeline.preparation import prepare
+from retrieval.pipeline.runner import Progress
+
+
+class Intake:
+    """For each file: ``describe`` and ``archive.images.stage``, in any thread. For each batch, in
+    one transaction: ``archive.images.add_images`` and ``save``. At the end: ``finish``.
+    """
+
+    def __init__(self, collection: Collection) -> None:
+        self.collection = collection
+        self.plan = wanted_default(collection).plan
+        contexts = Model(self.plan).contexts
+        plain = [step.name for step in self.plan.steps.values() if step.plain]
+        self._contexts = {name: context_id(contexts[name]) for name in plain}
+
+    def describe(self, data: bytes) -> Described:
+        """Raises UnreadableImage, OtherModality or StepFailed."""
+        return decoders().call(
+            describe_file,
+            data,
+            self.plan,
+            max_pixels=settings.IRMA_MAX_PIXELS,
+            modalities=self.collection.modalities or PROJECTION_MODALITIES,
+        )
+
+    def save(self, features: Iterable[tuple[int, Mapping[str, NDArray[Any]]]]) -> None:
+        """Store ``Described.features`` under the id of each new image."""
+        save(
+            (self._contexts[name], image, value)
+            for image, values in features
+            for name, value in values.items()
+        )
+
+    def finish(self, progress: Progress) -> None:
+        """Bring the fits and the index up to date. The default may have changed meanwhile."""
+        self.collection.refresh_from_db()
+        prepare(self.collection, wanted_default(self.collection).plan, progress)

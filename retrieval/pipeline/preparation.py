@@ -1,0 +1,108 @@
+"""Makes a collection searchable with an experiment: features, fits and index."""
+
+from typing import Any
+
+from features.codes import Level
+from features.engine.executor import Model, StepFailed
+from features.engine.fitting import Fitter
+from features.engine.methods import Unavailable
+from features.engine.plan import Plan, Scope
+from retrieval.archive.models import Collection
+from retrieval.jobs.models import Job
+from retrieval.jobs.runner import JobFailed, Run, submit
+from retrieval.pipeline import runner
+from retrieval.pipeline.experiments import Experiment, wanted_default
+from retrieval.pipeline.models import Preparation
+from retrieval.pipeline.roster import Roster, roster_of
+from retrieval.pipeline.runner import Progress, no_progress
+from retrieval.pipeline.store import DatabaseStore, stored_fit
+
+
+def prepare(
+    collection: Collection, plan: Plan, progress: Progress = no_progress, retry: bool = False
+) -> dict[str, int]:
+    """Compute what is missing, and refit if the fits are stale. Returns the counts of calls.
+
+    With ``retry``, images that failed before are tried again.
+    """
+    collection.refresh_from_db(fields=["revision"])
+    store = DatabaseStore([collection], progress, keep_matrices=False)
+    everything = roster_of(collection)
+    current = collection.preparations.filter(plan=plan.key).first()
+    model = current and restore(collection, plan, current.salts[Level.LABEL])
+    if retry:
+        runner.failures(model or Model(plan)).filter(image__collection=collection).delete()
+    roster = computable(store, Model(plan), everything)
+    salts = None
+    if len(roster) and (not current or not model or current.is_stale(roster.revision)):
+        models = _fit_levels(store, plan, roster)
+        model, salts = models[Level.LABEL], {level: m.salts for level, m in models.items()}
+    if model:
+        roster = computable(store, model, roster)
+        for step in plan.in_scope(Scope.REFERENCES):
+            store.features(model, step.inputs["feature"], roster.images)
+    if salts:
+        state = {"salts": salts, "revision": roster.revision, "size": len(roster)}
+        collection.preparations.update_or_create(state, plan=plan.key)
+    counts = store.runner
+    return {
+        "computed": counts.computed,
+        "reused": counts.reused,
+        "failed": len(everything) - len(roster),
+    }
+
+
+def computable(store: DatabaseStore, model: Model, roster: Roster) -> Roster:
+    """Compute the stored features that the model's fits allow. Returns the images that have them."""
+    steps = [name for name in model.plan.stored if name in model.contexts]
+    store.runner.complete(model, steps, roster.images.ids)
+    usable = roster.only(~runner.failed(model, roster.images.ids))
+    if len(roster) and not len(usable):
+        raise StepFailed(f"It fails on every image. {runner.failures(model).first()}")
+    return usable
+
+
+def restore(collection: Collection, plan: Plan, salts: dict[str, str]) -> Model | None:
+    """A model from its stored fits, or None if one is gone."""
+    contexts = plan.contexts(salts)
+    fits = {name: stored_fit(collection, contexts[name]) for name in salts}
+    whole = {name: fit for name, fit in fits.items() if fit is not None}
+    return Model(plan, whole, salts) if len(whole) == len(fits) else None
+
+
+def _fit_levels(store: DatabaseStore, plan: Plan, roster: Roster) -> dict[Level, Model]:
+    fitter, models = Fitter(store, roster.images, roster.labels(Level.LABEL)), {}
+    for done, level in enumerate(Level):
+        store.progress(done, len(Level), "Fitting")
+        models[level] = fitter.fit(plan, roster.labels(level))
+    return models
+
+
+def submit_preparation(collection: Collection, experiment: Experiment, retry: bool = False) -> Job:
+    return submit(
+        f"{__name__}.preparation_job",
+        {"collection": collection.pk, "experiment": experiment.as_dict(), "retry": retry},
+        title=f"Preparing {experiment.name}",
+        key=f"prepare {collection.uuid} {experiment.plan.key}",
+    )
+
+
+def preparation_job(
+    run: Run, collection: int, experiment: dict[str, Any], retry: bool
+) -> dict[str, int]:
+    try:
+        plan = Experiment.of(**experiment).plan
+        return prepare(Collection.objects.get(pk=collection), plan, run.report, retry)
+    except (StepFailed, Unavailable, Collection.DoesNotExist) as error:
+        raise JobFailed(str(error)) from None
+
+
+def prepare_defaults() -> None:
+    """A chore: keeps every collection prepared for its default experiment."""
+    prepared = {(p.collection_id, p.plan): p for p in Preparation.objects.defer("salts")}
+    for collection in Collection.objects.filter(revision__gt=0):
+        experiment = wanted_default(collection)
+        current = prepared.get((collection.pk, experiment.plan.key))
+        due = current is None or current.is_stale(collection.revision)
+        if due and collection.images.filter(held=False).exists():
+            submit_preparation(collection, experiment)

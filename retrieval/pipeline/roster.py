@@ -1,0 +1,128 @@
+"""A collection's searchable images and their labels, as arrays that follow the change log."""
+
+import threading
+from collections.abc import Collection as Several
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from django.db import connection
+from django.db.models import QuerySet
+from django.db.models.functions import Left
+from numpy.typing import NDArray
+
+from features.codes import Level
+from features.engine.store import Images, Numbers
+from features.engine.values import Labels
+from retrieval.archive.categories import class_of
+from retrieval.archive.changes import changed_since
+from retrieval.archive.models import VOTING, Category, Collection, Image, Label
+
+#: With more changed images than this, reading everything again is quicker.
+MANY = 10_000
+LINK = np.dtype([("image", np.int64), ("category", np.int64), ("likelihood", np.float32)])
+
+
+def numbers(hashes: Sequence[str]) -> Numbers:
+    """The first 64 bits of hexadecimal hashes, which is how the engine tells them apart."""
+    text = "".join([digest[:16] for digest in hashes])
+    return np.frombuffer(bytes.fromhex(text), ">i8").astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """The images in order of id, and their voting labels as ``LINK`` records."""
+
+    revision: int
+    images: Images
+    links: NDArray[Any]
+    categories: dict[int, Category]
+    _labels: dict[Level, Labels] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls, collection: Collection, ids: list[int] | None = None, sources: Several[str] = VOTING
+    ) -> "Roster":
+        """All searchable images of a collection, or those of them with the given ids."""
+        labels = Label.objects.filter(source__in=sources)
+        if ids is None:
+            images = Image.objects.filter(collection=collection)
+            labels = labels.filter(category__collection=collection)
+        else:
+            images, labels = Image.objects.filter(pk__in=ids), labels.filter(image__in=ids)
+        images = images.filter(held=False).order_by("pk")
+        found = _fetch(images.values_list("pk", Left("digest", 16), Left("patient", 16)))
+        listed = Images(
+            np.array([row[0] for row in found], np.int64),
+            numbers([row[1] for row in found]),
+            numbers([row[2] or row[1] for row in found]),
+        )
+        links = np.array(_fetch(labels.values_list("image", "category", "likelihood")), LINK)
+        categories = Category.objects.filter(collection=collection).in_bulk()
+        known = np.isin(links["image"], listed.ids) & np.isin(links["category"], [*categories])
+        return cls(collection.revision, listed, links[known], categories)
+
+    def updated(self, collection: Collection) -> "Roster":
+        if collection.revision - self.revision > MANY:
+            return Roster.read(collection)
+        changed = changed_since(collection, self.revision)
+        fresh, rest = (
+            Roster.read(collection, changed),
+            self.only(~np.isin(self.images.ids, changed)),
+        )
+        both = [(vars(rest.images)[k], vars(fresh.images)[k]) for k in ("ids", "digests", "groups")]
+        images = Images(*map(np.concatenate, both))
+        links = np.concatenate([rest.links, fresh.links])
+        links = links[np.isin(links["category"], [*fresh.categories])]
+        ordered = images.take(np.argsort(images.ids, kind="stable"))
+        return Roster(fresh.revision, ordered, links, fresh.categories)
+
+    def only(self, wanted: NDArray[np.bool_]) -> "Roster":
+        if wanted.all():
+            return self
+        links = self.links[~np.isin(self.links["image"], self.images.ids[~wanted])]
+        return Roster(self.revision, self.images.take(wanted.nonzero()[0]), links, self.categories)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def labels(self, level: Level) -> Labels:
+        """The classes at a level. An image's one vote is shared among its labels."""
+        if level not in self._labels:
+            used, position = np.unique_inverse(self.links["category"])
+            classes = [class_of(self.categories[pk].text, level) for pk in used.tolist()]
+            rows = np.searchsorted(self.images.ids, self.links["image"])
+            self._labels[level] = Labels.linked(
+                len(self), classes, rows, position, self.links["likelihood"]
+            )
+        return self._labels[level]
+
+    def within(self, categories: Several[int]) -> NDArray[np.bool_]:
+        """Which images have a label among these categories."""
+        members = self.links["image"][np.isin(self.links["category"], [*categories])]
+        return np.isin(self.images.ids, members)
+
+
+_rosters: dict[UUID, Roster] = {}
+_reading = threading.Lock()
+
+
+def roster_of(collection: Collection) -> Roster:
+    """This process's roster, at least as new as the collection's row."""
+    roster = _rosters.get(collection.uuid)
+    if roster is None or roster.revision < collection.revision:
+        with _reading:
+            roster = _rosters.get(collection.uuid) or Roster.read(collection)
+            if roster.revision < collection.revision:
+                roster = roster.updated(collection)
+            _rosters[collection.uuid] = roster
+    return roster
+
+
+def _fetch(rows: QuerySet[Any, Any]) -> list[tuple[Any, ...]]:
+    """Straight from the cursor, which is a third quicker for a million rows."""
+    with connection.cursor() as cursor:
+        cursor.execute(*rows.query.sql_with_params())
+        return list(cursor.fetchall())

@@ -1,0 +1,157 @@
+"""All that a query needs, held in the process and kept in step with the collection."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from features.codes import Level
+from features.engine.executor import Model, Values
+from features.engine.network import LABELS
+from features.engine.plan import Plan, Scope
+from features.engine.store import Images, Numbers
+from features.engine.values import Rows
+from retrieval.archive.models import Collection
+from retrieval.jobs.models import Job
+from retrieval.pipeline import runner
+from retrieval.pipeline.experiments import Experiment
+from retrieval.pipeline.feature_table import context_id, present
+from retrieval.pipeline.index import Index, Mapped
+from retrieval.pipeline.models import Preparation
+from retrieval.pipeline.preparation import restore, submit_preparation
+from retrieval.pipeline.roster import Roster, roster_of
+from retrieval.pipeline.store import indexed
+
+#: A query itself applies the fits to at most this many new images; more are a job's work.
+CATCH_UP = 2000
+
+
+class Preparing(Exception):
+    """The experiment is not ready for this collection. ``job`` makes it so."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(f"{job.title}.")
+        self.job = job
+
+
+class EmptyCollection(ValueError):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Searcher:
+    salts: dict[str, dict[str, str]]
+    models: dict[Level, Model]
+    #: The images that it searches.
+    roster: Roster
+    #: For each collector: its index, that index's mapping, and the roster's slots in it.
+    collected: dict[str, tuple[Index, Mapped, Rows]]
+    #: Whether it lacks images that a job has yet to apply the fits to.
+    behind: bool
+
+    def known(self, collector: str) -> tuple[Images, Mapped, Rows]:
+        return self.roster.images, *self.collected[collector][1:]
+
+    def shared(self, level: Level) -> Values:
+        """The fits, references and labels that every query at this level starts with."""
+        references = {name: m.references(slots) for name, (_, m, slots) in self.collected.items()}
+        return {**self.models[level].fits, **references, LABELS: self.roster.labels(level)}
+
+    def is_current(self, revision: int, salts: Any) -> bool:
+        intact = all(index.holds(mapped) for index, mapped, _ in self.collected.values())
+        return self.roster.revision >= revision and self.salts == salts and intact
+
+
+_searchers: dict[tuple[UUID, str], Searcher] = {}
+_building = threading.Lock()
+
+
+def searcher_for(collection: Collection, experiment: Experiment) -> Searcher:
+    """Raises Preparing, EmptyCollection or Unavailable."""
+    key = collection.uuid, experiment.plan.key
+    preparation = collection.preparations.filter(plan=experiment.plan.key).first()
+    searcher = _searchers.get(key)
+    if preparation and searcher and searcher.is_current(collection.revision, preparation.salts):
+        return searcher
+    if not len(roster_of(collection)):
+        raise EmptyCollection(f"The collection {collection.name} has no images yet.")
+    with _building:
+        searcher = _build(collection, experiment.plan, preparation, _searchers.get(key))
+        if searcher:
+            _searchers[key] = searcher
+    if not searcher:
+        raise Preparing(submit_preparation(collection, experiment))
+    if searcher.behind or (preparation and preparation.is_stale(collection.revision)):
+        submit_preparation(collection, experiment)
+    return searcher
+
+
+def _build(
+    collection: Collection, plan: Plan, preparation: Preparation | None, old: Searcher | None
+) -> Searcher | None:
+    """None if a job has to come first."""
+    if preparation is None:
+        return None
+    if old and old.is_current(collection.revision, preparation.salts):
+        return old
+    if old and old.salts == preparation.salts:
+        models = old.models
+    else:
+        old, restored = None, _restore_levels(collection, plan, preparation.salts)
+        if not restored:
+            return None
+        models = restored
+    model, roster = models[Level.LABEL], roster_of(collection)
+    roster = roster.only(~runner.failed(model, roster.images.ids))
+    collected, whole = {}, np.ones(len(roster), bool)
+    for step in plan.in_scope(Scope.REFERENCES):
+        feature = step.inputs["feature"]
+        mapped, slots = _slots(model, feature, roster.images, old and old.known(step.name))
+        if (slots < 0).any() and not _derivable(model, feature, roster.images.ids[slots < 0]):
+            return None
+        collected[step.name] = Index(model.contexts[feature].key), mapped, slots
+        whole &= slots >= 0
+    if not whole.any():
+        return None
+    collected = {name: (i, mapped, slots[whole]) for name, (i, mapped, slots) in collected.items()}
+    return Searcher(preparation.salts, models, roster.only(whole), collected, not whole.all())
+
+
+def _restore_levels(
+    collection: Collection, plan: Plan, salts: dict[str, dict[str, str]]
+) -> dict[Level, Model] | None:
+    models = {level: restore(collection, plan, salts[level]) for level in Level}
+    return (
+        {level: model for level, model in models.items() if model} if all(models.values()) else None
+    )
+
+
+def _slots(
+    model: Model, step: str, images: Images, known: tuple[Images, Mapped, Rows] | None
+) -> tuple[Mapped, Rows]:
+    """Each image's slot, or -1. Only those that the searcher before did not know are looked up."""
+    slots = np.full(len(images), -1)
+    if known:
+        before, old, old_slots = known
+        at = np.searchsorted(before.ids, images.ids) % len(before)
+        slots = np.where(before.digests[at] == images.digests, old_slots[at], -1)
+    new = np.flatnonzero(slots < 0)
+    mapped, found = indexed(model, step, images.take(new))
+    absent = images.ids[new[found < 0]]
+    if 0 < len(absent) <= CATCH_UP and _derivable(model, step, absent):
+        runner.Runner().complete(model, [step], absent)
+        mapped, found = indexed(model, step, images.take(new))
+    if known and mapped.header != old.header:
+        return _slots(model, step, images, None)
+    slots[new] = found
+    return mapped, slots
+
+
+def _derivable(model: Model, step: str, images: Numbers) -> bool:
+    """Whether these images lack only what a fit makes of their stored features."""
+    plain = {name for name in model.plan.stored if model.plan[name].plain}
+    needed = model.plan.needs([step], {*plain, *model.fits})
+    contexts = [context_id(model.contexts[s.name]) for s in needed if s.name in plain]
+    return step not in plain and all(present(context, images).all() for context in contexts)
