@@ -59,7 +59,8 @@ def _nameless(value: str) -> str:
 def _name(axis: Level, value: str, table: CodeTable | None) -> str:
     """The deepest built-in name on the path, then what the table calls the nodes below it."""
     path = re.split(r"[0*]", value)[0]
-    name, details = "", []
+    name = ""
+    details: list[str] = []
     for prefix in (path[: depth + 1] for depth in range(len(path))):
         if prefix in NAMES[axis]:
             name, details = NAMES[axis][prefix], []

@@ -25,9 +25,9 @@ def castelli(picture: Picture) -> Vector:
     """
     check_picture(picture)
     greys = _histogram(picture.flatten())
-    mean = greys @ GREYS
-    variance = greys @ (GREYS - mean) ** 2
-    overall = [_fractal_dimension(picture), 1 - 1 / (1 + variance), _entropy(greys)]
+    mean = float(greys @ GREYS)
+    variance = float(greys @ (GREYS - mean) ** 2)
+    overall = np.array([_fractal_dimension(picture), 1 - 1 / (1 + variance), _entropy(greys)])
     parts = [overall, _moran(picture, mean, variance), _difference_statistics(picture)]
     return np.concatenate(parts, dtype=np.float32)
 
@@ -38,7 +38,7 @@ def _fractal_dimension(picture: Picture) -> float:
     if side < 4:
         return 2.0
     low = high = picture
-    boxes_per_block = []
+    boxes_per_block: list[float] = []
     while min(low.shape) >= 2:
         low, high = _halve(low, np.minimum), _halve(high, np.maximum)
         height = np.float32(256 * 2 ** (len(boxes_per_block) + 1) / side)
@@ -80,7 +80,7 @@ def _square_sums(padded: Picture) -> NDArray[np.int64]:
                 shifted = strips[start:]
                 for column in range(columns):
                     squares[column] += shifted[column]
-            products = plain = 0
+            products = plain = np.int64(0)
             for column in range(columns):
                 products += np.int64(pixels[column]) * np.int64(squares[column])
                 plain += np.int64(squares[column])

@@ -34,7 +34,7 @@ def _jensen_shannon(data: NDArray[Any], slots: Rows, out: Floats, query: Floats)
             q, r = query[j], np.float32(data[slot, j])
             excess = (q - r) / max(q + r, TINY)
             total += q * _log(_ONE + excess) + r * _log(_ONE - excess)
-        out[i] = max(total / 2, 0)
+        out[i] = max(float(total) / 2, 0.0)
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
