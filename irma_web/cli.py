@@ -5,8 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-# These need no tables, or are about the tables themselves.
+# These need no tables, or repair what `prepare` would stop at.
 _WITHOUT_DATABASE = {
+    "adopt_patient_key",
     "check",
     "help",
     "makemigrations",
@@ -63,7 +64,7 @@ def _overview() -> str:
             "",
             "Find radiographs by example.",
             "",
-            *(f"  {file.stem:<16}{_summary(file)}" for file in files),
+            *(f"  {file.stem:<19}{_summary(file)}" for file in files),
             "",
             "`irma COMMAND --help` shows a command's options.",
             "`irma help` also lists Django's own commands, such as changepassword and check.",

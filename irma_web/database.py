@@ -8,15 +8,20 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, call_command
 from django.db import DatabaseError, connection
+from filelock import FileLock
 
 
 def prepare() -> None:
-    """Checks the configuration and applies missing migrations. With none, it costs one query."""
+    """Checks the configuration and applies missing migrations. With none, it costs two queries."""
     BaseCommand().check(tags=["irma"])
-    if _shipped_migrations() <= _applied_migrations():
-        return
-    from filelock import FileLock
+    if not _shipped_migrations() <= _applied_migrations():
+        _migrate()
+    from retrieval.accounts import patient_key  # Models need the apps to be loaded.
 
+    patient_key.verify()
+
+
+def _migrate() -> None:
     try:
         with FileLock(settings.IRMA_DATA_DIR / "migrate.lock", mode=0o600):
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)

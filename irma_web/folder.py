@@ -6,6 +6,8 @@ from django.core.exceptions import ImproperlyConfigured
 
 from retrieval.accounts.keys import read_or_create_key
 
+DATABASE = "irma.sqlite3"
+
 
 def open_data_folder(folder: Path) -> tuple[str, bytes]:
     """Sets up a new or empty folder for its owner alone. Returns the secret and patient keys."""
@@ -14,6 +16,8 @@ def open_data_folder(folder: Path) -> tuple[str, bytes]:
         # A folder that holds other things, such as /tmp, is not ours to close.
         if not any(folder.iterdir()):
             folder.chmod(0o700)
+        if not (folder / DATABASE).exists():
+            (folder / DATABASE).touch(0o600)  # SQLite gives its journals the same mode.
         secret = read_or_create_key(folder / "secret.key")
         return secret, read_or_create_key(folder / "patient.key").encode()
     except OSError as error:

@@ -11,7 +11,7 @@ import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
-from irma_web.folder import open_data_folder
+from irma_web.folder import DATABASE, open_data_folder
 
 env = environ.Env()
 
@@ -120,7 +120,7 @@ TEMPLATES = [
 if env.str("DATABASE_URL", ""):
     _database = env.db("DATABASE_URL")
 else:
-    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": IRMA_DATA_DIR / "irma.sqlite3"}
+    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": IRMA_DATA_DIR / DATABASE}
 if not _database.get("ENGINE"):
     raise ImproperlyConfigured("Write DATABASE_URL as postgres://USER:PASSWORD@HOST/NAME.")
 if _database["ENGINE"] == "django.db.backends.sqlite3":

@@ -12,7 +12,9 @@ admin.site.unregister(Group)
 class GroupAdmin(admin.ModelAdmin):
     """Groups carry no permissions here: roles do."""
 
-    fields = search_fields = ordering = ["name"]
+    fields = ["name"]
+    ordering = ["name"]
+    search_fields = ["name"]
 
 
 @admin.register(User)

@@ -11,6 +11,7 @@ class FirstAdminForm(BaseUserCreationForm):
     class Meta:
         model = User
         fields = ["username"]
+        widgets = {"username": forms.TextInput({"autocomplete": "username"})}
 
 
 class TokenForm(forms.Form):

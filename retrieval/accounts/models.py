@@ -112,6 +112,15 @@ class Token(models.Model):
         return self.expires <= timezone.now()
 
 
+class PatientKeyFingerprint(models.Model):
+    """One row: the hash of the key under which this database's patient ids were hashed."""
+
+    digest = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return self.digest
+
+
 def _digest(secret: str) -> str:
     # The secret is random and long, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()

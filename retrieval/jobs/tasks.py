@@ -21,7 +21,7 @@ _running: Counter[str] = Counter()
 _lock = threading.Lock()
 
 # Celery's Django fix-up would run all system checks; the task closes its own connection.
-app = Celery("irma", broker=settings.REDIS_URL or "memory://", fixups=[])
+app = Celery("irma", broker=settings.REDIS_URL or "memory://localhost/", fixups=[])
 app.conf.update(
     accept_content=["json"],
     task_default_queue="irma",

@@ -9,7 +9,6 @@ from typing import Any
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.management import CommandError, CommandParser, call_command
-from django.urls import get_resolver
 
 from irma_web import readiness
 from irma_web.uploads import FORM_BYTES
@@ -42,16 +41,15 @@ class Command(QuickCommand):
         url = admit(*listener.getsockname()[:2])
         if demo:
             call_command("demo")
+        self._say(f"Data folder: {settings.IRMA_DATA_DIR}")
+        if link := first_admin.link():
+            self._say(f"\nCreate the admin with this one-time link:\n  {url}{link}\n\n")
+        self._say("Warming up. The first start compiles the kernels, which takes a while.")
         server = threading.Thread(target=_web_server(listener).run, name="http", daemon=True)
         server.start()
-        self._say(f"Data folder: {settings.IRMA_DATA_DIR}")
-        self._say("Warming up. The first start compiles the kernels, which takes a while.")
         with supervised(WORKER):
-            get_resolver().reverse_dict  # noqa: B018  (Imports every view.)
-            link = first_admin.link()
             readiness.warm_up()
-            invitation = f"\nCreate the admin with this one-time link:\n  {url}{link}"
-            self._say(f"IRMA is ready at {url}/{invitation if link else ''}")
+            self._say(f"IRMA is ready at {url}/")
             server.join()
 
     def _say(self, text: str) -> None:

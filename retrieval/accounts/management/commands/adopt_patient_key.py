@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+from django.db import DatabaseError
+
+from retrieval.accounts import patient_key
+
+
+class Command(BaseCommand):
+    help = "Go on with a new patient key after the old one was lost."
+    requires_system_checks = []
+
+    def handle(self, **options: Any) -> str:
+        try:
+            patient_key.adopt()
+        except DatabaseError as error:
+            raise CommandError(f"There is no database to adopt a key for: {error}") from error
+        return "Done. New images will not be matched to the patients of earlier ones."
