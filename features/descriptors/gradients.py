@@ -14,27 +14,28 @@ from features.engine.types import Gradients, Picture
 ABSENT = -128
 
 
-@method()
+@method(version=2)
 def sobel(picture: Picture) -> Gradients:
-    """Sobel / 8 as int8, 2 x rows x columns: the horizontal derivative, then the vertical one.
+    """Sobel / 8 as int8, columns x rows x 2: the horizontal derivative, then the vertical one.
 
-    The picture continues past its border with its edge pixels.
+    Columns come first because ``idm`` compares a column at a time. The picture continues past its
+    border with its edge pixels.
     """
     check_picture(picture)
-    return np.clip(np.rint(derivatives(picture.copy())), -127, 127).astype(np.int8)
+    return np.rint(derivatives(picture.copy())).clip(-127, 127).T.astype(np.int8, order="C")
 
 
-@method()
+@method(version=2)
 def pad(gradients: Gradients, *, ratio: Annotated[float, Range(1, 4)] = WIDEST) -> Gradients:
     """Gradients of any width in an array ``ratio`` times as wide as high, so that they stack.
 
     The added columns hold -128, from which ``idm`` sees the true width. Gradients that are wider
     still lose evenly spaced columns.
     """
-    channels, rows, columns = gradients.shape
-    padded = np.full((channels, rows, round(rows * ratio)), ABSENT, np.int8)
-    width = min(columns, padded.shape[2])
-    padded[:, :, :width] = gradients[:, :, np.arange(width) * columns // width]
+    columns, rows, channels = gradients.shape
+    padded = np.full((round(rows * ratio), rows, channels), ABSENT, np.int8)
+    width = min(columns, len(padded))
+    padded[:width] = gradients[np.arange(width) * columns // width]
     return padded
 
 

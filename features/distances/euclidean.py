@@ -1,15 +1,28 @@
-"""The squared Euclidean distance (Dahmen et al. 2000, equation 2)."""
+"""The squared Euclidean distance (Dahmen et al. 2000, equation 2, with the threshold of section 7).
+
+D(x, m) = sum over values i of  min((x[i] - m[i])^2, S)
+"""
 
 from typing import Annotated, Any
 
 import numpy as np
+from numba import njit
 
-from features.distances.scan import check_alike, scan
+from features.distances import simd
+from features.distances.scan import check_alike, frozen, scan
 from features.engine.methods import Range, method
 from features.engine.types import Array
 from features.engine.values import Candidates, Distances, References
 
-Threshold = Annotated[int, Range(0, 65025)]
+LARGEST_SQUARE = 255**2
+Threshold = Annotated[int, Range(0, LARGEST_SQUARE)]
+
+LANES = 128
+HALF = LANES // 2
+#: The most bytes for which no 32-bit lane can overflow.
+MOST_BYTES = 2**31 // LARGEST_SQUARE * HALF
+#: Values of a dtype that numba lacks, or seldom meets, become float32 this many at a time.
+CONVERTED = 2**16
 
 
 @method()
@@ -18,9 +31,47 @@ def euclidean(
 ) -> Distances:
     """The sum of squared differences. No value adds more than ``threshold``, unless that is 0."""
     check_alike(query, references)
+    cost = query.nbytes / 80_000
+    if query.dtype in (np.uint8, np.int8) and query.size <= MOST_BYTES:
+        values = simd.in_blocks(query.ravel(), LANES, np.int16)
+        return scan(_bytes, references, candidates, values, threshold, microseconds=cost)
+    kernel = _floats if query.dtype == np.float32 else _converted
+    values, limit = query.astype(np.float32).ravel(), np.float32(threshold or np.inf)
+    return scan(kernel, references, candidates, values, limit, microseconds=cost)
 
-    def kernel(data: Any, slots: Any, out: Any) -> None:
-        squares = (data[slots].astype(np.float32) - query).reshape(len(slots), -1) ** 2
-        out[:] = np.minimum(squares, threshold or np.inf).sum(axis=1)
 
-    return scan(kernel, references, candidates, microseconds=1)
+@njit(nogil=True, cache=True, error_model="numpy")
+def _bytes(data: Any, slots: Any, out: Any, query: Any, threshold: int) -> None:
+    size = data.size // len(data)
+    whole, limit = size // LANES * LANES, threshold or LARGEST_SQUARE
+    for n in range(len(slots)):
+        reference = simd.address(data, slots[n] * size)
+        sums = simd.full(HALF, np.int32(0))
+        for i in range(0, whole, LANES):
+            d = simd.widen(simd.load(reference, i, LANES), np.int16) - simd.load(query, i, LANES)
+            if threshold:
+                sums += simd.pair_sums(np.minimum(simd.reinterpret(d * d, np.uint16), threshold))
+            else:
+                sums += simd.pair_products(d, d)
+        rest = 0
+        for i in range(whole, size):
+            rest += min((np.int32(reference[i]) - query[i]) ** 2, limit)
+        out[n] = simd.total(simd.widen(sums, np.int64)) + rest
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _floats(data: Any, slots: Any, out: Any, query: Any, limit: np.float32) -> None:
+    for n in range(len(slots)):
+        reference = simd.address(data, slots[n] * len(query))
+        distance = np.float32(0)
+        for i in range(len(query)):
+            square = (reference[i] - query[i]) ** 2
+            distance += limit if square > limit else square
+        out[n] = distance
+
+
+def _converted(data: Any, slots: Any, out: Any, query: Any, limit: np.float32) -> None:
+    step = CONVERTED // max(len(query), 1) + 1
+    for start in range(0, len(slots), step):
+        block = frozen(data[slots[start : start + step]].astype(np.float32))
+        _floats(block, np.arange(len(block)), out[start : start + step], query, limit)
