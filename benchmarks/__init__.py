@@ -1,0 +1,1 @@
+"""Measures speed and error rates against peers: ``scripts/bench [--quick] [SECTION...]``."""
