@@ -27,7 +27,7 @@ def _migrate() -> None:
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     except DatabaseError as error:
         raise ImproperlyConfigured(
-            f"The database cannot be set up: {error}. Check IRMA_DATA_DIR and DATABASE_URL."
+            f"The database cannot be set up. Check IRMA_DATA_DIR and DATABASE_URL.\n{error}"
         ) from error
 
 

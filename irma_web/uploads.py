@@ -1,7 +1,6 @@
 """How large a request may be, and where its files wait."""
 
 import tempfile
-from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
@@ -10,10 +9,8 @@ from django.core.files.uploadhandler import FileUploadHandler
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import filesizeformat
 
-from retrieval.accounts.middleware import refusal
+from retrieval.accounts.middleware import Handler, refusal
 from retrieval.accounts.roles import Role, has_role
-
-Handler = Callable[[HttpRequest], HttpResponse]
 
 # Room for the other fields of a form and the multipart framing.
 FORM_BYTES = 2**16

@@ -28,7 +28,7 @@ app.conf.update(
     task_ignore_result=True,
     task_publish_retry=False,
     broker_connection_max_retries=None,
-    broker_transport_options={"socket_connect_timeout": 2}
+    broker_transport_options={"socket_connect_timeout": 2, "max_retries": 0}
     if settings.REDIS_URL
     else {"polling_interval": 0.1},
     worker_enable_remote_control=False,

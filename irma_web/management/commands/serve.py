@@ -39,14 +39,14 @@ class Command(QuickCommand):
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         listener = _listen(host, port)
         url = admit(*listener.getsockname()[:2])
+        server = threading.Thread(target=_web_server(listener).run, name="http", daemon=True)
+        server.start()
         if demo:
             call_command("demo")
         self._say(f"Data folder: {settings.IRMA_DATA_DIR}")
         if link := first_admin.link():
             self._say(f"\nCreate the admin with this one-time link:\n  {url}{link}\n\n")
         self._say("Warming up. The first start compiles the kernels, which takes a while.")
-        server = threading.Thread(target=_web_server(listener).run, name="http", daemon=True)
-        server.start()
         with supervised(WORKER):
             readiness.warm_up()
             self._say(f"IRMA is ready at {url}/")
