@@ -43,7 +43,7 @@ def prepare(
             store.features(model, step.inputs["feature"], roster.images)
     if salts:
         state = {"salts": salts, "revision": roster.revision, "size": len(roster)}
-        collection.preparations.update_or_create(state, plan=plan.key)
+        collection.preparations.update_or_create(defaults=state, plan=plan.key)
     counts = store.runner
     return {
         "computed": counts.computed,
