@@ -63,7 +63,7 @@ def _names(parts: list[str]) -> list[str]:
 
 
 def _classes(sizes: Counter[str]) -> set[str]:
-    known = {name for name in sizes if _is_known(name)}
+    known = {name for name in sizes if is_class_name(name)}
     plain = {name for name in sizes.keys() - known if _is_one_plain_word(name)}
     large = sizes.total() >= FILES_PER_UNKNOWN_CLASS * len(sizes)
     if 2 * len(known) > len(sizes) or (large and len(known | plain) == len(sizes)):
@@ -71,7 +71,7 @@ def _classes(sizes: Counter[str]) -> set[str]:
     return known if 2 * len(known) == len(sizes) else set()
 
 
-def _is_known(name: str) -> bool:
+def is_class_name(name: str) -> bool:
     if parse_code(name):
         return True
     words = re.findall(r"[^\W\d_]+", name.casefold())

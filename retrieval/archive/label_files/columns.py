@@ -39,6 +39,11 @@ class Column:
     name: str
     example: str
 
+    @property
+    def headed_as_labels(self) -> bool:
+        heading = _squeezed(self.name)
+        return _role(heading) == "label" or bool(LIKE_A_LABEL.search(heading))
+
     def __str__(self) -> str:
         return (
             f"{self.number} ({self.name})" if self.name else f"{self.number} ({self.example}, ...)"
@@ -138,9 +143,7 @@ class Columns:
         if not free:
             free = [index for index in self.filled if index != ids and self._may_label(index)]
             free = _best(free, lambda index: self._mostly(LIKE_A_CODE.fullmatch, index))
-            free = _best(
-                free, lambda index: bool(LIKE_A_LABEL.search(_squeezed(self.names[index])))
-            )
+            free = _best(free, lambda index: self.described([index])[0].headed_as_labels)
         if len(free) > 1:
             raise AmbiguousColumns("label", self.described(free))
         if not (free or self.headed("patient") or self.headed("split")):

@@ -1,0 +1,98 @@
+"""An image's labels, patient and split, and what happens when a second copy brings others."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from retrieval.archive.categories import key_of
+from retrieval.archive.changes import changing
+from retrieval.archive.labels import Given, labels_of, set_labels
+from retrieval.archive.models import VOTING, Collection, Image, Source
+
+
+class Note(StrEnum):
+    """The sentences of an entry's note. Each is counted under its name."""
+
+    UNLABELLED = "It has no label."
+    HELD = "Its header says that text is burned in, so only admins see it."
+    RELABELLED = "Its image got these labels:"
+    LABEL_CONFLICTS = "Its labels disagree with those in the archive, which were kept:"
+    PATIENT_CONFLICTS = "Its patient disagrees with the one in the archive, which was kept."
+    SPLIT_CONFLICTS = "Its split disagrees with the one in the archive, which was kept."
+
+
+class Facts(NamedTuple):
+    labels: tuple[Given, ...] = ()
+    #: The pseudonym.
+    patient: str = ""
+    split: str = ""
+
+    @classmethod
+    def restored(cls, stored: Any) -> "Facts":
+        labels, patient, split = stored or cls()
+        return cls(tuple(Given(*label) for label in labels), patient, split)
+
+    @property
+    def classes(self) -> set[str]:
+        return {key_of(label.text) for label in self.labels if label.source in VOTING}
+
+    def same_as(self, other: "Facts") -> bool:
+        """Apart from spelling and predictions."""
+        return self._essence() == other._essence()
+
+    def _essence(self) -> tuple[object, ...]:
+        sources = {label.source for label in self.labels if label.source in VOTING}
+        return self.classes, sources, self.patient, self.split
+
+    def merged(self, brought: "Facts", update: bool) -> tuple["Facts", list[str]]:
+        """Gaps are filled. What disagrees is noted, and with ``update`` labels and split give way."""
+        facts, notes = self, []
+        if brought.labels and brought.classes != self.classes and not self._outranks(brought):
+            if update or not self.classes:
+                facts = facts._replace(labels=brought.labels)
+                notes.append(f"{Note.RELABELLED} {brought._listed()}, for {self._listed()}.")
+            else:
+                notes.append(f"{Note.LABEL_CONFLICTS} {brought._listed()}, not {self._listed()}.")
+        if brought.patient and self.patient not in ("", brought.patient):
+            notes.append(Note.PATIENT_CONFLICTS)
+        if brought.split and self.split not in ("", brought.split) and not update:
+            notes.append(Note.SPLIT_CONFLICTS)
+        split = (brought.split or self.split) if update else (self.split or brought.split)
+        return facts._replace(patient=self.patient or brought.patient, split=split), notes
+
+    def _outranks(self, brought: "Facts") -> bool:
+        """A header does not dispute a label that a person gave."""
+        by_person = any(
+            label.source in (Source.IMPORTED, Source.CONFIRMED) for label in self.labels
+        )
+        return by_person and brought.labels[0].source == Source.DICOM
+
+    def _listed(self) -> str:
+        return " | ".join(label.text for label in self.labels) or "none"
+
+
+def header_labels(metadata: Mapping[str, str]) -> tuple[Given, ...]:
+    """Such as "chest/PA", from BodyPartExamined and ViewPosition."""
+    if "body_part" not in metadata:
+        return ()
+    parts = filter(None, [metadata["body_part"].lower(), metadata.get("view")])
+    return (Given("/".join(parts), Source.DICOM),)
+
+
+def facts_of(images: Iterable[Image]) -> dict[int, Facts]:
+    by_id = {image.pk: image for image in images}
+    labels = labels_of(by_id)
+    return {pk: Facts(tuple(labels[pk]), image.patient, image.split) for pk, image in by_id.items()}
+
+
+def change_facts(
+    collection: Collection, old: Mapping[int, Facts], new: Mapping[int, Facts]
+) -> None:
+    """Stores what differs, by image id."""
+    if labels := {pk: facts.labels for pk, facts in new.items() if facts.labels != old[pk].labels}:
+        set_labels(collection, labels)
+    if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
+        with changing(collection) as touched:
+            for pk, facts in others.items():
+                Image.objects.filter(pk=pk).update(patient=facts.patient, split=facts.split)
+            touched.update(others)

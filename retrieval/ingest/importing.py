@@ -1,0 +1,125 @@
+"""The import job: the one function behind the page, the API and the command."""
+
+import time
+from contextlib import closing
+from dataclasses import asdict
+
+from django.db import transaction
+
+from features.engine.executor import StepFailed
+from features.engine.methods import Unavailable
+from retrieval.archive.categories import import_code_table
+from retrieval.archive.images import PAUSE
+from retrieval.ingest.destination import check_destination, destination
+from retrieval.ingest.models import Entry, Import, Stage
+from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.planning import ImportPlan, make_plan, read_code_table
+from retrieval.ingest.preview import refusal, summary
+from retrieval.ingest.reading import read_batches
+from retrieval.ingest.report import count
+from retrieval.ingest.sources import SourceError
+from retrieval.ingest.uploads import remove_uploads
+from retrieval.ingest.writing import add_entries, write_batch
+from retrieval.jobs import leases, runner
+from retrieval.jobs.models import Job
+from retrieval.jobs.runner import JobFailed, Run
+from retrieval.pipeline.intake import Intake
+
+FINDINGS_PER_BATCH = 200
+
+
+@transaction.atomic
+def start(record: Import) -> Job:
+    """Queues the import. Asked twice, it gives the same job."""
+    record.refresh_from_db(from_queryset=Import.objects.select_for_update())
+    if record.job is None:
+        job = runner.submit(
+            f"{__name__}.import_job",
+            {"record": record.pk},
+            title=f"Importing into {record.options.collection}",
+            owner=record.owner,
+            link=record.get_absolute_url(),
+        )
+        record.store(job=job, stage=Stage.STARTED)
+    assert record.job
+    return record.job
+
+
+def import_now(name: str, options: Options) -> Import:
+    """Imports in the foreground, or finishes the same import if it was stopped. Raises Refused."""
+    leases.sweep()
+    stopped = Import.objects.filter(stage=Stage.STARTED).exclude(job__state=Job.State.RUNNING)
+    record = next((record for record in stopped if record.options == options), None)
+    record = record or Import.objects.create(name=name, chosen=asdict(options))
+    job = runner.run_now(runner.resume(start(record)))
+    record.refresh_from_db()
+    if job.state == Job.State.DONE:
+        return record
+    problem = record.preview.get("problem") or job.error or "The import was cancelled."
+    if record.collection is None:
+        record.delete()
+        job.delete()
+    raise Refused(problem)
+
+
+def import_job(run: Run, record: int) -> dict[str, int]:
+    found = Import.objects.filter(pk=record, stage__in=[Stage.STARTED, Stage.DONE]).first()
+    if found is None:
+        raise JobFailed("The import has been undone or removed.")
+    try:
+        if found.stage == Stage.STARTED:
+            _import(run, found)
+    except (SourceError, StepFailed, Unavailable) as error:
+        raise JobFailed(str(error)) from None
+    finally:
+        found.store(counts=count(found))
+    found.store(stage=Stage.DONE)
+    remove_uploads(found)
+    return found.counts
+
+
+def _import(run: Run, record: Import) -> None:
+    plan = _begin(run, record)
+    total = len(plan.files)
+    for path in record.entries.filter(found_early=False).values_list("path", flat=True).iterator():
+        plan.files.pop(path, None)
+    done = total - len(plan.files)
+    run.report(done, total, "Reading images")
+    assert record.collection
+    intake = Intake(record.collection)
+    with closing(read_batches(record.options, plan.files, intake)) as batches:
+        for batch in batches:
+            done += len(batch)
+            with transaction.atomic():
+                # First, so that a process that has lost the job to another writes nothing.
+                run.report(done, total, "Reading images", {"done": done})
+                write_batch(record, intake, batch)
+            time.sleep(PAUSE)
+    intake.finish(run.report)
+    run.report(total, total)
+
+
+def _begin(run: Run, record: Import) -> ImportPlan:
+    """Plans anew at each attempt, since a folder may have changed, and stores what that found."""
+    options = record.options
+    try:
+        check_destination(options)
+        code_table = read_code_table(options)
+        plan = make_plan(options, lambda files: run.report(files, 0, "Listing files"))
+        record.store(collection=destination(options), preview=summary(plan))
+    except Refused as error:
+        record.store(preview=refusal(error))
+        # The reason may quote a file's name, which a job never holds.
+        raise JobFailed("It could not begin. The import's page says why.") from None
+    plan.label_files.clear()
+    if code_table:
+        import_code_table(code_table)
+    record.entries.filter(found_early=True).delete()
+    for at in range(0, len(plan.findings), FINDINGS_PER_BATCH):
+        entries = [
+            Entry(path=path, outcome=outcome, note=note, found_early=True)
+            for path, outcome, note in plan.findings[at : at + FINDINGS_PER_BATCH]
+        ]
+        add_entries(record, entries)
+        time.sleep(PAUSE)
+    return plan

@@ -1,0 +1,79 @@
+"""The first pass over a source: which files it has, without reading its images."""
+
+import re
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from django.conf import settings
+
+from retrieval.ingest.kinds import HEAD_BYTES, Kind, is_plain_picture, kind_of
+from retrieval.ingest.models import Outcome
+from retrieval.ingest.options import Options
+from retrieval.ingest.sources import Limits, Member, UnreadableMember, walk
+
+NAMED_LIKE_LABELS = re.compile(r"(label|truth|annotation)[^/]*$", re.IGNORECASE)
+#: Some archives hold a text file per image, none of which is a label file.
+MOST_TABLES = 50
+
+
+class Finding(NamedTuple):
+    path: str
+    outcome: Outcome
+    note: str
+
+
+@dataclass
+class Listing:
+    #: Whether each image is a plain picture, and so not DICOM.
+    images: dict[str, bool] = field(default_factory=dict)
+    #: The content of the files that may hold labels.
+    tables: dict[str, bytes] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def members(options: Options) -> Generator[Member, None, None]:
+    limits = Limits(
+        settings.IRMA_MAX_ARCHIVE_MEMBERS,
+        settings.IRMA_MAX_EXPANSION,
+        settings.IRMA_MAX_UPLOAD_BYTES,
+    )
+    return walk(Path(options.source), limits)
+
+
+def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
+    """Raises SourceError."""
+    listing, room = Listing(), settings.IRMA_MAX_UPLOAD_BYTES
+    for count, member in enumerate(members(options)):
+        progress(count)
+        kind = Kind.TABLE if member.path == options.labels else kind_of(member.path)
+        wanted = member.path == options.labels or NAMED_LIKE_LABELS.search(member.path)
+        try:
+            if kind is Kind.IMAGE:
+                _add_image(listing, member)
+            elif kind is Kind.ARCHIVE:
+                raise UnreadableMember(
+                    "It is an archive itself. Import it separately, or unpack it."
+                )
+            elif kind is Kind.TABLE and (wanted or len(listing.tables) < MOST_TABLES):
+                if member.size > room:
+                    raise UnreadableMember("The tables are too large (IRMA_MAX_UPLOAD_BYTES).")
+                listing.tables[member.path] = member.read()
+                room -= member.size
+            elif kind is not Kind.JUNK:
+                listing.findings.append(Finding(member.path, Outcome.IGNORED, "It is no image."))
+        except UnreadableMember as error:
+            listing.findings.append(Finding(member.path, Outcome.FAILED, str(error)))
+    return listing
+
+
+def _add_image(listing: Listing, member: Member) -> None:
+    if member.problem:
+        raise UnreadableMember(member.problem)
+    if member.path in listing.images:
+        raise UnreadableMember("An earlier file in the archive has the same path.")
+    listing.images[member.path] = False
+    with suppress(UnreadableMember):  # It fails when its turn comes.
+        listing.images[member.path] = is_plain_picture(member.read(HEAD_BYTES))

@@ -1,0 +1,120 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from retrieval.archive.label_files import SPLITS
+from retrieval.archive.models import DEFAULT_COLLECTION
+from retrieval.ingest import report
+from retrieval.ingest.importing import import_now
+from retrieval.ingest.models import Import
+from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.preview import preview
+from retrieval.ingest.undoing import undo
+from retrieval.jobs import commands, runner
+
+LISTED = 20
+
+
+class Command(commands.Command):
+    help = "Import a folder, ZIP or tar of radiographs. Run it again to finish one that stopped."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        what = parser.add_mutually_exclusive_group(required=True)
+        what.add_argument("path", nargs="?", metavar="PATH", help="a folder, ZIP or tar")
+        what.add_argument("--undo", type=int, metavar="ID", help="take back an earlier import")
+        add = parser.add_argument
+        add("--labels", metavar="FILE", default="", help="default: the label file among the images")
+        add("--code-table", metavar="FILE", default="", help="the names of the IRMA codes")
+        add("--collection", metavar="C", default=DEFAULT_COLLECTION, help="made if it is new")
+        add("--id-column", metavar="N", default="", help="a heading, or a number from 1")
+        add("--label-column", metavar="N", default="", help="a heading, or a number from 1")
+        add("--folder-labels", action="store_true", help="take every folder for a class")
+        add("--update-labels", action="store_true", help="replace stored labels that disagree")
+        add("--split", choices=dict.fromkeys(SPLITS.values()), help="where the labels give none")
+        add("--group", action="append", default=[], help="only these see the new collection")
+        add("--dry-run", action="store_true", help="show how the labels match, and store nothing")
+
+    def handle(self, *, path: str | None, **flags: Any) -> None:
+        try:
+            if path is None:
+                self._undo(flags["undo"], flags["dry_run"])
+            elif flags["dry_run"]:
+                self._preview(_options(path, flags))
+            else:
+                self._import(_options(path, flags))
+        except Refused as error:
+            raise CommandError(str(error)) from None
+
+    def _import(self, options: Options) -> None:
+        record = import_now(Path(options.source).name, options)
+        failed, noted = report.failed(record), report.noted(record)
+        counts = ", ".join(
+            f"{number:,} {words}" for number, words in report.in_words(record.counts)
+        )
+        lines = [f"Import {record.pk} into {record.collection}: {counts}."]
+        lines += [f"  {entry.path}: {entry.note}" for entry in noted[:LISTED]]
+        if (more := noted.count() - LISTED) > 0:
+            lines.append(
+                f"  The page {record.get_absolute_url()} has the report with {more:,} more."
+            )
+        source = record.preview["label_source"]
+        if source == "none":
+            lines.append("No labels were found. Give them with --labels or --folder-labels.")
+        result = {"id": record.pk, "collection": options.collection, "label_source": source}
+        self.emit(result | record.counts | {"failed": failed}, _printable(lines))
+        if failed:
+            raise SystemExit(1)
+
+    def _preview(self, options: Options) -> None:
+        found = preview(options)
+        if "problem" in found:
+            raise Refused(found["problem"])
+        source = ", ".join(found["label_files"]) or found["label_source"]
+        lines = [
+            "{images:,} files would be read: {labelled:,} labelled, {from_header:,} left to their "
+            "headers, {unlabelled:,} without a label.".format(**found),
+            f"Labels: {source}. {found['unmatched_labels']:,} have no image.",
+        ]
+        if found["id_column"]:
+            lines.append("Ids: column {id_column}. Labels: column {label_column}.".format(**found))
+        lines += ["{images:>8,}  {category}".format(**row) for row in found["categories"][:LISTED]]
+        for kind, examples in found["examples"].items():
+            lines += [f"{kind.replace('_', ' ')}: {e['name']}  {e['reason']}" for e in examples]
+        unreadable = [(e["name"], e["reason"]) for e in found["examples"]["unreadable"]]
+        nothing = {"dry_run": True, "imported": 0, "duplicates": 0}
+        self.emit(nothing | found | {"failed": report.as_failures(unreadable)}, _printable(lines))
+
+    def _undo(self, pk: int, dry_run: bool) -> None:
+        if dry_run:
+            raise Refused("--undo has no dry run.")
+        if not (record := Import.objects.filter(pk=pk).first()):
+            raise Refused(f"There is no import {pk}.")
+        job = runner.run_now(undo(record))
+        if job.state != job.State.DONE:
+            raise Refused(job.error or "It was cancelled.")
+        self.emit(job.result, f"Import {pk} is undone: {job.result['removed']:,} images removed.")
+
+
+def _options(path: str, flags: dict[str, Any]) -> Options:
+    if not Path(path).exists():
+        raise Refused(f"There is no folder or file {path}.")
+    labels, code_table = flags["labels"], flags["code_table"]
+    return Options(
+        source=str(Path(path).resolve()),
+        collection=flags["collection"],
+        groups=flags["group"],
+        # If there is no such file here, it may be one inside the archive.
+        labels=str(Path(labels).resolve()) if labels and Path(labels).exists() else labels,
+        id_column=flags["id_column"],
+        label_column=flags["label_column"],
+        folder_labels=flags["folder_labels"],
+        update_labels=flags["update_labels"],
+        split=flags["split"] or "",
+        code_table=code_table and str(Path(code_table).resolve()),
+    )
+
+
+def _printable(lines: list[str]) -> str:
+    """A file's name must not steer the terminal."""
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)

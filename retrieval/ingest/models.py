@@ -1,0 +1,111 @@
+"""Imports, and what became of each file in them."""
+
+import uuid
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+
+from retrieval.archive.models import Collection, Image
+from retrieval.ingest.options import Options
+from retrieval.jobs.models import Job
+
+
+class Stage(models.TextChoices):
+    PREVIEW = "preview"
+    STARTED = "started"
+    DONE = "done"
+    UNDOING = "undoing"
+    UNDONE = "undone"
+
+
+class Import(models.Model):
+    """Its name, options, preview and entries hold names of files: for admins only."""
+
+    Stage = Stage
+
+    name = models.TextField()
+    chosen = models.JSONField()
+    #: Names the folder of its uploads.
+    uuid = models.UUIDField(default=uuid.uuid4, editable=False)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    #: Set when the import begins, so that a preview makes no collection.
+    collection = models.ForeignKey(Collection, models.CASCADE, "imports", null=True, blank=True)
+    stage = models.CharField(max_length=10, choices=Stage, default=Stage.PREVIEW)
+    #: The job that imports, or later the one that undoes.
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, blank=True)
+    preview = models.JSONField(default=dict)
+    counts = models.JSONField(default=dict)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"import {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        """Spelled out, because reversing would make a command load every view."""
+        return f"/imports/{self.pk}/"
+
+    @property
+    def options(self) -> Options:
+        return Options(**self.chosen)
+
+    @options.setter
+    def options(self, options: Options) -> None:
+        self.chosen = asdict(options)
+
+    @property
+    def uploads(self) -> Path:
+        return uploads_folder() / str(self.uuid)
+
+    @property
+    def running(self) -> bool:
+        return self.job is not None and not self.job.finished
+
+    def store(self, **fields: Any) -> None:
+        """Saves these fields alone, as a job and a page may hold the same row."""
+        for name, value in fields.items():
+            setattr(self, name, value)
+        Import.objects.filter(pk=self.pk).update(**fields)
+
+
+def uploads_folder() -> Path:
+    return settings.IRMA_DATA_DIR / "imports"
+
+
+class Outcome(models.TextChoices):
+    IMPORTED = "imported"
+    DUPLICATE = "duplicate"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    IGNORED = "ignored"
+    UNMATCHED = "unmatched", "unmatched label"
+
+
+class Entry(models.Model):
+    """One file, or one id of the label file. It is stored with its image, so it is the checkpoint."""
+
+    record = models.ForeignKey(Import, models.CASCADE, "entries", db_index=False)
+    path = models.TextField()
+    outcome = models.CharField(max_length=10, choices=Outcome)
+    #: Why it failed, or the values of ``facts.Note`` with their particulars.
+    note = models.TextField(blank=True)
+    #: Known from the listing, before any image was read. Each attempt finds these anew.
+    found_early = models.BooleanField(default=False)
+    image = models.ForeignKey(Image, models.CASCADE, "+", null=True, blank=True)
+    #: The image goes when the import is undone, unless another import has brought it too.
+    owns = models.BooleanField(default=False)
+    #: As ``facts.Facts``: what the file came with, and what its image had until then.
+    brought = models.JSONField(null=True, blank=True)
+    before = models.JSONField(null=True, blank=True)
+
+    class Meta:
+        verbose_name_plural = "entries"
+        indexes = [models.Index("record", "outcome", name="entries_by_outcome")]
+
+    def __str__(self) -> str:
+        return f"entry {self.pk}"

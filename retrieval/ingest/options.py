@@ -1,0 +1,37 @@
+"""What the admin chose for an import."""
+
+from dataclasses import dataclass, field
+
+from retrieval.archive.models import DEFAULT_COLLECTION
+
+
+@dataclass(frozen=True)
+class Options:
+    #: The absolute path of a folder, ZIP or tar.
+    source: str
+    collection: str = DEFAULT_COLLECTION
+    #: The names of the groups that see a new collection. Without any, it is open to all.
+    groups: list[str] = field(default_factory=list)
+    synthetic: bool = False
+    #: A label file: an absolute path, or a path inside the source.
+    labels: str = ""
+    id_column: str = ""
+    label_column: str = ""
+    folder_labels: bool = False
+    update_labels: bool = False
+    #: For images that the label file gives no split.
+    split: str = ""
+    code_table: str = ""
+
+
+class Refused(Exception):
+    """The import cannot start. The message may quote a file, so it is for admins only.
+
+    ``choices`` are the (value, text) pairs that would settle the option named by ``option``.
+    """
+
+    def __init__(
+        self, message: str, option: str = "", choices: list[tuple[str, str]] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.option, self.choices = option, choices or []

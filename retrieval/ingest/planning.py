@@ -1,0 +1,124 @@
+"""Decides, before any image is read, what each file will be labelled with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from features.codes import CodeTable
+from features.imaging import real_id
+from retrieval.archive.label_files import LabelFile, LabelRow
+from retrieval.archive.label_files.table import decode_text
+from retrieval.ingest.class_folders import folder_labels
+from retrieval.ingest.label_search import label_files
+from retrieval.ingest.listing import Finding, Listing, list_source
+from retrieval.ingest.matching import Closeness, Matcher
+from retrieval.ingest.models import Outcome
+from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.sources import SourceError
+
+
+class Planned(NamedTuple):
+    labels: tuple[str, ...] = ()
+    patient: str = ""
+    split: str = ""
+    #: Its labels are those of its DICOM header.
+    from_header: bool = False
+    note: str = ""
+
+
+@dataclass
+class ImportPlan:
+    files: dict[str, Planned]
+    findings: list[Finding]
+    label_files: dict[str, LabelFile] = field(default_factory=dict)
+    #: The tables in the source, any of which could be named as the label file.
+    tables: list[str] = field(default_factory=list)
+
+
+def make_plan(options: Options, progress: Callable[[int], None] = lambda _: None) -> ImportPlan:
+    """Raises Refused."""
+    try:
+        listing = list_source(options, progress)
+    except SourceError as error:
+        raise Refused(str(error)) from error
+    if not listing.images and Outcome.FAILED not in {found.outcome for found in listing.findings}:
+        raise Refused("There are no images in it.")
+    matcher = Matcher(list(listing.images))
+    found = label_files(options, listing.tables, matcher)
+    plan = ImportPlan({}, listing.findings, found, list(listing.tables))
+    if found:
+        plan.files = dict.fromkeys(listing.images, Planned())
+        _label_from_files(plan, matcher)
+    else:
+        plan.files = _from_folders(listing, options.folder_labels)
+    note = "It was not taken for the label file. Name it with --labels if it is."
+    plan.findings += [
+        Finding(path, Outcome.IGNORED, note)
+        for path in listing.tables
+        if path not in found and Path(options.source, path) != Path(options.labels)
+    ]
+    return plan
+
+
+def read_code_table(options: Options) -> str:
+    """Its text, or "" if none was given. Raises Refused."""
+    if not options.code_table:
+        return ""
+    try:
+        text = decode_text(Path(options.code_table).read_bytes())
+        CodeTable.parse(text)
+    except OSError as error:
+        raise Refused(f"The code table cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise Refused(str(error)) from error
+    return text
+
+
+def _from_folders(listing: Listing, trusted: bool) -> dict[str, Planned]:
+    eligible = [path for path, plain in listing.images.items() if plain or trusted]
+    classes = {
+        folder: Planned((text,)) for folder, text in folder_labels(eligible, trusted).items()
+    }
+    files = dict.fromkeys(listing.images, Planned(from_header=True))
+    for path in eligible:
+        unlabelled = Planned() if listing.images[path] else files[path]
+        files[path] = classes.get(path.rpartition("/")[0], unlabelled)
+    return files
+
+
+def _label_from_files(plan: ImportPlan, matcher: Matcher) -> None:
+    claims: dict[str, list[tuple[Closeness, LabelRow]]] = {}
+    unmatched: dict[str, str] = {}
+    for name, file in plan.label_files.items():
+        for row in file.rows:
+            paths, closeness = matcher.match(row.image, name.rpartition("/")[0])
+            if len(paths) == 1:
+                claims.setdefault(paths[0], []).append((closeness, row))
+            elif row.labels:
+                unmatched.setdefault(row.image or f"(line {row.line})", _why_not(row, paths))
+    for path, claimed in claims.items():
+        # Beside the id "007", an id "7" means another image than 007.png.
+        best = min(max(closeness for closeness, _ in claimed), Closeness.OTHER_CASE)
+        plan.files[path] = _joined([row for closeness, row in claimed if closeness >= best])
+        for closeness, row in claimed:
+            if closeness < best and row.labels:
+                unmatched.setdefault(row.image, _why_not(row, []))
+    plan.findings += [Finding(image, Outcome.UNMATCHED, why) for image, why in unmatched.items()]
+
+
+def _why_not(row: LabelRow, paths: list[str]) -> str:
+    if not paths:
+        return f"Line {row.line}: no file has this id."
+    return f"Line {row.line}: it fits {len(paths)} files, such as {paths[0]} and {paths[1]}."
+
+
+def _joined(rows: list[LabelRow]) -> Planned:
+    """Labels add up. Of patients or splits that differ, none is guessed."""
+    labels = tuple(dict.fromkeys(label for row in rows for label in row.labels))
+    patients = {real_id(row.patient) for row in rows} - {""}
+    splits = {row.split for row in rows} - {""}
+    differ = len(patients) > 1 or len(splits) > 1
+    note = "Its rows give different patients or splits, which were left out." if differ else ""
+    patient, split = (values.pop() if len(values) == 1 else "" for values in (patients, splits))
+    return Planned(labels, patient, split, note=note)

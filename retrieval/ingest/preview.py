@@ -1,0 +1,83 @@
+"""What an import would do, as far as names and labels tell. No image is decoded."""
+
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+from retrieval.archive.categories import key_of, tidy
+from retrieval.ingest.destination import check_destination
+from retrieval.ingest.models import Outcome
+from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.planning import ImportPlan, make_plan, read_code_table
+
+EXAMPLES = 8
+MOST_CATEGORIES = 200
+
+
+def preview(options: Options) -> dict[str, Any]:
+    """The plan's summary, or else the ``problem`` with the ``choices`` that would settle it."""
+    try:
+        check_destination(options)
+        read_code_table(options)
+        return summary(make_plan(options))
+    except Refused as error:
+        return refusal(error)
+
+
+def refusal(error: Refused) -> dict[str, Any]:
+    return {"problem": str(error), "choices": {error.option: error.choices} if error.option else {}}
+
+
+def summary(plan: ImportPlan) -> dict[str, Any]:
+    files = plan.files
+    from_header = sum(planned.from_header for planned in files.values())
+    unlabelled = [path for path, file in files.items() if not (file.labels or file.from_header)]
+    labelled = len(files) - from_header - len(unlabelled)
+    source = "folders" if labelled else "DICOM headers" if from_header else "none"
+    outcomes = Counter(finding.outcome for finding in plan.findings)
+    categories = _categories(plan)
+    return {
+        "label_source": "label file" if plan.label_files else source,
+        "label_files": [name for name in plan.label_files if name],
+        **_columns(plan),
+        "images": len(files),
+        "labelled": labelled,
+        "from_header": from_header,
+        "unlabelled": len(unlabelled),
+        "unmatched_labels": outcomes[Outcome.UNMATCHED],
+        "unreadable": outcomes[Outcome.FAILED],
+        "patients": len({file.patient for file in files.values()} - {""}),
+        "category_count": len(categories),
+        "categories": [{"category": text, "images": n} for text, n in categories[:MOST_CATEGORIES]],
+        "examples": {
+            "unlabelled": [{"name": path, "reason": ""} for path in unlabelled[:EXAMPLES]],
+            "unmatched_labels": _examples(plan, Outcome.UNMATCHED),
+            "unreadable": _examples(plan, Outcome.FAILED),
+        },
+    }
+
+
+def _columns(plan: ImportPlan) -> dict[str, Any]:
+    choices = {"labels": [(path, path) for path in plan.tables]} if plan.tables else {}
+    if not (file := next(iter(plan.label_files.values()), None)):
+        return {"id_column": "", "label_column": "", "choices": choices}
+    columns = [(str(column.number), str(column)) for column in file.columns]
+    return {
+        "id_column": str(file.id_column),
+        "label_column": str(file.label_column or ""),
+        "choices": choices | {"id_column": columns, "label_column": columns},
+    }
+
+
+def _categories(plan: ImportPlan) -> list[tuple[str, int]]:
+    spellings = Counter(label for file in plan.files.values() for label in file.labels)
+    texts: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for label, count in spellings.items():
+        counts[texts.setdefault(key_of(label), tidy(label))] += count
+    return counts.most_common()
+
+
+def _examples(plan: ImportPlan, outcome: Outcome) -> list[dict[str, str]]:
+    found = (finding for finding in plan.findings if finding.outcome == outcome)
+    return [{"name": path, "reason": note} for path, _, note in islice(found, EXAMPLES)]

@@ -1,0 +1,120 @@
+"""The second pass over a source: decodes its images on all cores, a bounded window at a time."""
+
+import hashlib
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+
+from features.engine.executor import StepFailed
+from features.imaging import OtherModality, UnreadableImage
+from features.intake import Described
+from features.parallel import cores
+from retrieval.archive.images import release, stage
+from retrieval.archive.models import Image
+from retrieval.ingest.listing import members
+from retrieval.ingest.models import Outcome
+from retrieval.ingest.options import Options
+from retrieval.ingest.planning import Planned
+from retrieval.ingest.sources import UnreadableMember
+from retrieval.pipeline.intake import Intake
+
+#: A batch is one transaction, and so must be quick to write.
+BATCH_FILES = 32
+BATCH_BYTES = 16 << 20
+
+
+@dataclass
+class Item:
+    """A file on its way. Once read it has failed, or is ``described``, or is known by checksum."""
+
+    path: str
+    planned: Planned
+    data: bytes = b""
+    checksum: str = ""
+    described: Described | None = None
+    image: Image | None = None
+    failure: tuple[Outcome, str] | None = None
+
+    def describe(self, intake: Intake) -> None:
+        try:
+            self.described = intake.describe(self.data)
+        except (UnreadableImage, StepFailed) as error:
+            outcome = Outcome.SKIPPED if isinstance(error, OtherModality) else Outcome.FAILED
+            self.failure = outcome, str(error)
+        else:
+            radiograph, thumbnail, _ = self.described
+            self.image = stage(radiograph, self.path, self.data, self.checksum, thumbnail)
+
+
+def read_batches(
+    options: Options, files: dict[str, Planned], intake: Intake
+) -> Generator[list[Item], None, None]:
+    """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
+    window: deque[tuple[list[Item], list[Future[None]]]] = deque()
+    # Twice the decoders, so that none waits while a thread stores a file.
+    threads = ThreadPoolExecutor(2 * cores(), "import")
+    try:
+        with closing(_items(options, files)) as items:
+            for batch in _batches(items):
+                unknown = _unknown(batch, intake)
+                window.append((batch, [threads.submit(item.describe, intake) for item in unknown]))
+                while sum(len(waiting) for waiting, _ in window) - len(window[0][0]) >= 2 * cores():
+                    yield _awaited(*window[0])
+                    window.popleft()
+        while window:
+            yield _awaited(*window[0])
+            window.popleft()
+    finally:
+        threads.shutdown(cancel_futures=True)
+        if staged := [item.image for batch, _ in window for item in batch if item.image]:
+            release(staged)
+
+
+def _awaited(batch: list[Item], futures: list[Future[None]]) -> list[Item]:
+    for future in reversed(futures):
+        future.result()
+    return batch
+
+
+def _items(options: Options, files: dict[str, Planned]) -> Generator[Item, None, None]:
+    """Empties ``files``."""
+    with closing(members(options)) as source:
+        for member in source:
+            if (planned := files.pop(member.path, None)) is None:
+                continue
+            try:
+                data = member.read()
+            except UnreadableMember as error:
+                yield Item(member.path, planned, failure=(Outcome.FAILED, str(error)))
+            else:
+                yield Item(member.path, planned, data, hashlib.sha256(data).hexdigest())
+    while files:
+        yield Item(*files.popitem(), failure=(Outcome.FAILED, "The file is no longer there."))
+
+
+def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += len(item.data)
+        if len(batch) == BATCH_FILES or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def stored_copies(batch: list[Item], intake: Intake) -> dict[str, Image]:
+    """The collection's images that have these files' checksums."""
+    # Filtered here, because the database would rather scan the collection than look up checksums.
+    images = Image.objects.filter(checksum__in=[item.checksum for item in batch])
+    return {
+        image.checksum: image for image in images if image.collection_id == intake.collection.pk
+    }
+
+
+def _unknown(batch: list[Item], intake: Intake) -> list[Item]:
+    known = stored_copies(batch, intake)
+    return [item for item in batch if not item.failure and item.checksum not in known]

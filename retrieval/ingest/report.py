@@ -1,0 +1,68 @@
+"""What an import did: its counts, and the list of what failed or was noted."""
+
+from collections.abc import Iterable
+
+from django.db.models import Count, Q, QuerySet
+from django.http import StreamingHttpResponse
+
+from retrieval.archive.spreadsheets import csv_response
+from retrieval.ingest.facts import Note
+from retrieval.ingest.models import Entry, Import, Outcome
+
+#: Each count's name, and its words for people.
+WORDS = {
+    "imported": "imported",
+    "duplicates": "already there",
+    "unlabelled": "without a label",
+    "unmatched_labels": "labels without an image",
+    "failures": "failed",
+    "skipped": "of another modality",
+    "ignored": "other files ignored",
+    "held": "held for burned-in text",
+    "relabelled": "relabelled",
+    "label_conflicts": "with labels that disagree",
+    "patient_conflicts": "with a patient that disagrees",
+    "split_conflicts": "with a split that disagrees",
+}
+_OUTCOMES = {
+    "imported": Outcome.IMPORTED,
+    "duplicates": Outcome.DUPLICATE,
+    "unmatched_labels": Outcome.UNMATCHED,
+    "failures": Outcome.FAILED,
+    "skipped": Outcome.SKIPPED,
+    "ignored": Outcome.IGNORED,
+}
+
+
+def count(record: Import) -> dict[str, int]:
+    outcomes = {name: Count("pk", filter=Q(outcome=kind)) for name, kind in _OUTCOMES.items()}
+    notes = {
+        note.name.lower(): Count("image", filter=Q(note__contains=note.value), distinct=True)
+        for note in Note
+    }
+    return record.entries.aggregate(**outcomes, **notes)
+
+
+def in_words(counts: dict[str, int]) -> list[tuple[int, str]]:
+    """Without the counts that are zero, except that of the imported images."""
+    shown = (name for name in WORDS if name in counts and (counts[name] or name == "imported"))
+    return [(counts[name], WORDS[name]) for name in shown]
+
+
+def noted(record: Import) -> QuerySet[Entry]:
+    """Failures first."""
+    entries = record.entries.exclude(note="").only("path", "outcome", "note", "image", "record")
+    return entries.alias(minor=~Q(outcome=Outcome.FAILED)).order_by("minor", "pk")
+
+
+def failed(record: Import) -> list[dict[str, str]]:
+    return as_failures(noted(record).filter(outcome=Outcome.FAILED).values_list("path", "note"))
+
+
+def as_failures(reasons: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
+    return [{"name": path.rpartition("/")[2], "path": path, "reason": why} for path, why in reasons]
+
+
+def report_response(record: Import) -> StreamingHttpResponse:
+    rows = noted(record).values_list("path", "outcome", "note", "image").iterator()
+    return csv_response(f"import-{record.pk}.csv", ["file", "outcome", "reason", "image"], rows)

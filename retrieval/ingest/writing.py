@@ -1,0 +1,95 @@
+"""Stores a batch of files with their entries in one transaction, so each counts exactly once."""
+
+from retrieval.archive.changes import changing
+from retrieval.archive.images import NewImage, add_images, pseudonym, release, stage
+from retrieval.archive.labels import Given
+from retrieval.archive.models import Image
+from retrieval.ingest.facts import Facts, Note, change_facts, facts_of, header_labels
+from retrieval.ingest.models import Entry, Import, Outcome
+from retrieval.ingest.options import Options
+from retrieval.ingest.reading import Item, stored_copies
+from retrieval.pipeline.intake import Intake
+
+
+def write_batch(record: Import, intake: Intake, batch: list[Item]) -> None:
+    options = record.options
+    with changing(intake.collection) as touched:
+        copies = _settle(batch, intake)
+        readable = [item for item in batch if not item.failure]
+        files = [item.image or copies[item.checksum] for item in readable]
+        brought = [_brought(*pair, options) for pair in zip(readable, files, strict=True)]
+        stored = _add(intake, readable, files, brought)
+        old = facts_of(image for image, new in stored if not new)
+        facts, entries = dict(old), [_failure(item) for item in batch if item.failure]
+        for item, file, given, (image, new) in zip(readable, files, brought, stored, strict=True):
+            entry = Entry(path=item.path, image=image, owns=new, brought=given)
+            notes = [item.planned.note]
+            if new:
+                entry.outcome, facts[image.pk] = Outcome.IMPORTED, given
+            else:
+                entry.outcome, entry.before = Outcome.DUPLICATE, facts[image.pk]
+                facts[image.pk], disputes = facts[image.pk].merged(given, options.update_labels)
+                notes += disputes
+            if file.held and not (new or image.held):  # The pixels are the same, text and all.
+                Image.objects.filter(pk=image.pk).update(held=True)
+                touched.add(image.pk)
+            notes += [Note.HELD * file.held, Note.UNLABELLED * (not facts[image.pk].labels)]
+            entry.note = " ".join(filter(None, notes))
+            entries.append(entry)
+        change_facts(intake.collection, old, {pk: facts[pk] for pk in old})
+        add_entries(record, entries)
+    if unused := [file for file in files if file.pk is None]:
+        release(unused)
+
+
+def add_entries(record: Import, entries: list[Entry]) -> None:
+    for entry in entries:
+        entry.record = record
+    Entry.objects.bulk_create(entries)
+
+
+def _settle(batch: list[Item], intake: Intake) -> dict[str, Image]:
+    """Under the lock, makes up for what a deletion has removed since the files were read."""
+    known = [item for item in batch if not (item.described or item.failure)]
+    copies = stored_copies(known, intake) if known else {}
+    for item in batch:
+        if item.described:
+            radiograph, thumbnail, _ = item.described
+            item.image = stage(radiograph, item.path, item.data, item.checksum, thumbnail)
+        elif not item.failure and item.checksum not in copies:
+            item.describe(intake)
+    return copies
+
+
+def _brought(item: Item, file: Image, options: Options) -> Facts:
+    planned = item.planned
+    labels = tuple(map(Given, planned.labels))
+    if planned.from_header:
+        labels = header_labels(file.metadata)
+    # The label file's id counts as one without an issuer.
+    patient = pseudonym(f"|{planned.patient}") if planned.patient else file.patient
+    return Facts(labels, patient, planned.split or options.split)
+
+
+def _add(
+    intake: Intake, items: list[Item], files: list[Image], brought: list[Facts]
+) -> list[tuple[Image, bool]]:
+    """Each file's image in the collection, and whether it is new."""
+    staged = {}
+    for index, (file, facts) in enumerate(zip(files, brought, strict=True)):
+        if file.pk is None:
+            file.patient, file.split = facts.patient, facts.split
+            staged[index] = NewImage(file, facts.labels)
+    added = dict(zip(staged, add_images(intake.collection, list(staged.values())), strict=True))
+    intake.save(
+        (image.pk, described.features)
+        for index, (image, new) in added.items()
+        if new and (described := items[index].described)
+    )
+    return [added.get(index, (file, False)) for index, file in enumerate(files)]
+
+
+def _failure(item: Item) -> Entry:
+    assert item.failure
+    outcome, reason = item.failure
+    return Entry(path=item.path, outcome=outcome, note=reason)
