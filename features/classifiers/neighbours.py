@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 
 from features.engine.methods import Range, method
 from features.engine.values import Distances, Labels, Posteriors
@@ -16,9 +17,16 @@ def knn(
     voters = distances.among(labels.labelled)
     count = len(labels.names)
     votes = labels.votes(voters.nearest(k)[0]).sum(axis=0, dtype=np.float64)
-    nearest = np.full(count + 1, np.inf, np.float32)
-    ranked = len(voters.candidates)
-    for column in labels.classes[voters.candidates.rows[:ranked]].T:
-        np.minimum.at(nearest, column, voters.values[:ranked])
     shares = votes / votes.sum() if votes.any() else np.full(count, 1 / max(count, 1))
-    return Posteriors(labels.names, shares, np.lexsort((nearest[:-1], -votes.round(5))))
+    return Posteriors(
+        labels.names, shares, np.lexsort((class_distances(distances, labels), -votes.round(5)))
+    )
+
+
+def class_distances(distances: Distances, labels: Labels) -> NDArray[np.float32]:
+    """The distance to each class's nearest candidate, or infinity if it has none."""
+    nearest = np.full(len(labels.names) + 1, np.inf, np.float32)
+    ranked = len(distances.candidates)
+    for column in labels.classes[distances.candidates.rows[:ranked]].T:
+        np.minimum.at(nearest, column, distances.values[:ranked])
+    return nearest[:-1]

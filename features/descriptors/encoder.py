@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.descriptors.icons import check_picture
+from features.descriptors.pooling import gaussian_cells
 from features.encoder import fingerprint
 from features.encoder.session import encoder
 from features.engine.methods import Range, method
@@ -16,8 +17,6 @@ Tokens = Annotated[
     FeatureType("tokens", "An encoder's tokens, rows x columns x channels.", ARRAY),
 ]
 
-#: The Gaussian's deviation, in cells. Overlapping cells forgive a shifted body part.
-BLUR = 0.45
 #: What the tokens' root mean square becomes in int8. Few values are beyond eight times that.
 UNIT = 16
 
@@ -28,17 +27,10 @@ def encode(picture: Picture, *, cells: Annotated[int, Range(1, 16)] = 3) -> Toke
     check_picture(picture)
     tokens = encoder()(picture)
     # einsum adds in one order, whereas BLAS would split the sum by its number of threads.
-    rows = np.einsum("ai,ijc->ajc", _pooling(cells, tokens.shape[0]), tokens)
-    pooled = np.einsum("bj,ajc->abc", _pooling(cells, tokens.shape[1]), rows)
+    rows = np.einsum("ai,ijc->ajc", gaussian_cells(cells, tokens.shape[0]), tokens)
+    pooled = np.einsum("bj,ajc->abc", gaussian_cells(cells, tokens.shape[1]), rows)
     return to_int8(pooled * (UNIT / (np.sqrt(np.square(pooled).mean()) or 1)))
 
 
 def to_int8(values: NDArray[Any]) -> NDArray[np.int8]:
     return np.clip(np.rint(values), -127, 127).astype(np.int8)
-
-
-def _pooling(cells: int, tokens: int) -> NDArray[np.float32]:
-    """Each cell's weights for a row of tokens."""
-    offsets = (np.arange(tokens) + 0.5) * cells / tokens - (np.arange(cells)[:, None] + 0.5)
-    weights = np.exp(-0.5 * (offsets / BLUR) ** 2)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)

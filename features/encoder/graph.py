@@ -49,7 +49,7 @@ class _Graph:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
     def embed(self, picture: str) -> str:
-        """Patches to tokens. The three equal colours and their normalisation fold into one matrix."""
+        """Patches to tokens. Three equal colours and their normalisation fold into one matrix."""
         kernel, bias = self.affine("embeddings.patch_embeddings.projection")
         kernel = kernel.reshape(self.width, 3, -1) / IMAGENET_DEVIATION[:, None]
         bias = bias - kernel.sum(axis=2) @ IMAGENET_MEAN

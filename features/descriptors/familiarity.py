@@ -1,0 +1,61 @@
+"""Whether an image is of a kind that the collection holds at all."""
+
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.descriptors.encoder import Tokens
+from features.engine.methods import Range, method
+from features.engine.types import FIT, FeatureType, Fit, Scalar
+from features.engine.values import Sample
+
+Familiar = Annotated[
+    Fit, FeatureType("familiar", "The ellipsoid that holds a collection's own kind.", FIT)
+]
+
+#: The share of the mean variance that is added in every direction.
+SHRINKAGE = 0.1
+#: Fewer images say nothing about what is unusual.
+FEWEST = 10
+#: The limit grows by this over the number of images, as a small sample misses the rare kinds.
+CAUTION = 8
+
+
+@method()
+def familiar_kind(
+    tokens: Sample[Tokens], *, false_alarms: Annotated[float, Range(0, 0.5)] = 0.01
+) -> Familiar:
+    """Fit a Gaussian to the mean tokens, and the Mahalanobis distance that few images exceed.
+
+    The limit comes from each image's distance to the Gaussian of the others.
+    """
+    count = len(tokens)
+    if count < FEWEST:
+        return {}
+    gists = np.array([_gist(member) for member in tokens])
+    mean = gists.mean(axis=0)
+    centred = gists - mean
+    scatter, axes = np.linalg.eigh(centred.T @ centred)
+    axes /= np.sqrt(scatter + (SHRINKAGE * scatter.mean() or 1e-9))
+    # Sherman and Morrison's formula takes an image out of the mean and the scatter.
+    factor = count / (count - 1)
+    leverages = factor * np.square(centred @ axes).sum(axis=1)
+    left_out = factor * leverages / (1 - leverages)
+    limit = np.quantile(left_out, 1 - false_alarms) * (1 + CAUTION / count)
+    return {"mean": mean, "axes": (axes / np.sqrt(limit or 1)).astype(np.float32)}
+
+
+@method()
+def strangeness(tokens: Tokens, familiar: Familiar) -> Scalar:
+    """The squared Mahalanobis distance from the collection's kind: above 1 is unfamiliar."""
+    if not familiar:
+        return np.zeros(1, np.float32)
+    offset = (_gist(tokens) - familiar["mean"]).astype(np.float32)
+    return np.square(np.einsum("c,ck->k", offset, familiar["axes"])).sum(keepdims=True)
+
+
+def _gist(tokens: Tokens) -> NDArray[np.float64]:
+    """The direction of the mean token: what the picture is made of, wherever in it."""
+    mean = tokens.mean(axis=(0, 1))
+    return np.asarray(mean / (np.sqrt(np.square(mean).sum()) or 1))

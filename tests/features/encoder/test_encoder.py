@@ -1,0 +1,189 @@
+import hashlib
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import onnx
+import pytest
+from huggingface_hub import constants
+from safetensors.numpy import load, save
+
+from features import encoder
+from features.descriptors.encoder import encode
+from features.encoder import EncoderUnavailable, graph, weights
+from features.encoder.model import model_file
+from features.encoder.session import Encoder
+from features.phantoms import REGIONS, phantom
+
+PICTURE = np.random.default_rng(0).integers(0, 256, (90, 70), np.uint8)
+
+
+def made_up_weights(width=64):
+    """A safetensors file with DINOv2's names, one head and random values."""
+    shapes = {"embeddings.patch_embeddings.projection": (width, 3, 14, 14)}
+    plain = {
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.position_embeddings": (1, 26, width),
+    }
+    for layer in (f"encoder.layer.{number}" for number in range(8)):
+        shapes |= {f"{layer}.norm{number}": (width,) for number in (1, 2)}
+        plain |= {f"{layer}.layer_scale{number}.lambda1": (width,) for number in (1, 2)}
+        attention = "attention.query", "attention.key", "attention.value", "output.dense"
+        for name in ("mlp.fc1", "mlp.fc2", *(f"attention.{part}" for part in attention)):
+            shapes[f"{layer}.{name}"] = width, width
+    for name, shape in shapes.items():
+        plain |= {f"{name}.weight": shape, f"{name}.bias": (width,)}
+    random = np.random.default_rng(0)
+    return save({k: random.normal(0, 0.3, shape).astype(np.float32) for k, shape in plain.items()})
+
+
+WEIGHTS = made_up_weights()
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """A local stand-in for the model hub, which serves the made-up weights."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(server.status)
+            self.send_header("X-Repo-Commit", weights.REVISION)
+            self.send_header("ETag", hashlib.sha256(server.body).hexdigest())
+            self.send_header("Content-Length", str(len(server.body)))
+            self.end_headers()
+
+        def do_GET(self):
+            server.downloads += 1
+            self.do_HEAD()
+            self.wfile.write(server.body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.body, server.downloads = 200, WEIGHTS, 0
+        address = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/{{revision}}/{{filename}}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(weights.cache_folder() / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(weights, "SHA256", hashlib.sha256(WEIGHTS).hexdigest())
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_weights_are_downloaded_once_with_progress(hub):
+    assert not encoder.available()
+    reports = []
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(encoder.fetch, [lambda *report: reports.append(report)] * 3))
+    assert (hub.downloads, reports[-1]) == (1, (len(WEIGHTS), len(WEIGHTS)))
+    assert encoder.available()
+    assert encode(PICTURE).shape == (3, 3, 64)
+
+
+def test_encoding_never_downloads(hub):
+    with pytest.raises(EncoderUnavailable, match="IRMA_ENCODER_DIR"):
+        encode(PICTURE)
+    assert hub.downloads == 0
+
+
+def test_a_hub_out_of_order_gives_advice(hub):
+    hub.status = 503
+    with pytest.raises(EncoderUnavailable, match=r"could not be downloaded.*IRMA_ENCODER_DIR"):
+        encoder.fetch()
+
+
+def test_a_damaged_download_is_refused_and_replaced(hub):
+    hub.body = WEIGHTS[:-1] + b"?"
+    with pytest.raises(EncoderUnavailable, match="damaged"):
+        encoder.fetch()
+    assert not encoder.available()
+    hub.body = WEIGHTS
+    encoder.fetch()
+    assert encoder.available()
+
+
+def test_the_caller_can_cancel_a_download(hub):
+    with pytest.raises(ZeroDivisionError):
+        encoder.fetch(lambda done, total: done / 0)
+    assert not encoder.available()
+
+
+def test_a_named_folder_replaces_the_download(hub, monkeypatch, tmp_path):
+    monkeypatch.setenv("IRMA_ENCODER_DIR", str(tmp_path))
+    with pytest.raises(EncoderUnavailable, match=f"not in {tmp_path}"):
+        encoder.fetch()
+    (tmp_path / "model.safetensors").write_bytes(WEIGHTS)
+    assert encoder.available()
+    assert encode(PICTURE).any()
+    assert hub.downloads == 0
+
+
+def test_the_encoder_can_be_switched_off(own_encoder, monkeypatch):
+    own_encoder()
+    monkeypatch.setenv("IRMA_ENCODER", "off")
+    assert not encoder.available()
+    with pytest.raises(EncoderUnavailable, match="unset IRMA_ENCODER"):
+        encoder.fetch()
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_an_own_model_may_give_a_map_tokens_or_a_vector(own_encoder, channels):
+    found = {}
+    for output in ("map", "tokens", "vector"):
+        own_encoder(f"{output}.onnx", channels=channels, output=output)
+        found[output] = encode(PICTURE)
+    assert np.abs(found["map"] - found["tokens"]).max() <= 1
+    assert found["vector"].shape == found["map"].shape == (3, 3, 32)
+    assert (found["vector"] == found["vector"][0, 0]).all()
+
+
+def test_other_weights_have_another_fingerprint_and_other_tokens(own_encoder):
+    own_encoder("first.onnx")
+    before = encoder.fingerprint(), encode(PICTURE).tolist()
+    own_encoder("moved.onnx")
+    assert encoder.fingerprint() == before[0]
+    own_encoder("second.onnx", seed=1)
+    assert encoder.fingerprint() != before[0]
+    assert encode(PICTURE).tolist() != before[1]
+
+
+def test_a_file_that_is_no_model_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(tmp_path / "notes.onnx"))
+    assert not encoder.available()
+    (tmp_path / "notes.onnx").write_text("no model")
+    with pytest.raises(EncoderUnavailable, match=r"notes\.onnx cannot be used"):
+        encoder.fetch()
+
+
+def test_int8_follows_float32_and_cannot_saturate_16_bits():
+    model = graph.dinov2(load(WEIGHTS))
+    arrays = map(onnx.numpy_helper.to_array, onnx.load_from_string(model).graph.initializer)
+    largest = max(np.abs(array).max() for array in arrays if array.dtype == np.int8)
+    assert 2 * 255 * int(largest) < 2**15
+    exact = Encoder(graph.dinov2(load(WEIGHTS), int8=False), 1)(PICTURE)
+    np.testing.assert_allclose(Encoder(model, 1)(PICTURE), exact, atol=0.05)
+
+
+def test_asking_for_the_encoder_imports_no_runtime():
+    code = "import sys, features.encoder as e; e.available(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"onnx", "onnxruntime", "huggingface_hub"} & set(modules)
+
+
+def test_the_real_weights_tell_regions_apart_on_any_number_of_threads(no_encoder, monkeypatch):
+    if not (no_encoder / weights.FILE).exists():
+        pytest.skip("the encoder's weights have not been downloaded")
+    monkeypatch.setenv("IRMA_ENCODER_DIR", str(no_encoder))
+    pictures = [phantom(region, seed).pixels for region in REGIONS for seed in range(4)]
+    tokens = np.array([encode(picture).ravel() for picture in pictures], float)
+    second_nearest = np.square(tokens[:, None] - tokens).sum(axis=2).argsort(axis=1)[:, 1]
+    assert (second_nearest // 4 == np.arange(24) // 4).mean() > 0.9
+    one, three = (Encoder(model_file(), threads)(pictures[0]) for threads in (1, 3))
+    assert (one == three).all()
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
