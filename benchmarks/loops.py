@@ -11,6 +11,16 @@ compiled = njit(cache=True, fastmath=True)
 
 
 @compiled
+def _padded(picture: Any, margin: int, outside: float) -> Any:
+    rows, columns = picture.shape
+    padded = np.full((rows + 2 * margin, columns + 2 * margin), outside, np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            padded[row + margin, column + margin] = picture[row, column]
+    return padded
+
+
+@compiled
 def distortion(x: Any, m: Any, radius: int, weight: int, threshold: int) -> float:
     rows, columns = x.shape
     distance = 0
@@ -21,6 +31,22 @@ def distortion(x: Any, m: Any, radius: int, weight: int, threshold: int) -> floa
                 for c in range(max(column - radius, 0), min(column + radius + 1, columns)):
                     d = np.int32(x[row, column]) - np.int32(m[r, c])
                     best = min(best, d * d + weight * ((r - row) ** 2 + (c - column) ** 2))
+            distance += best
+    return distance
+
+
+@compiled
+def unrolled_distortion(x: Any, m: Any, weight: int, threshold: int) -> float:
+    """For a radius of 1 only, in a form that the compiler vectorises by itself."""
+    padded = _padded(m, 1, 1000)
+    distance = 0.0
+    for row in range(x.shape[0]):
+        for column in range(x.shape[1]):
+            best = np.float32(threshold)
+            for r in range(3):
+                for c in range(3):
+                    d = np.float32(x[row, column]) - padded[row + r, column + c]
+                    best = min(best, d * d + np.float32(weight * ((r - 1) ** 2 + (c - 1) ** 2)))
             distance += best
     return distance
 
@@ -53,23 +79,25 @@ def distorted_tangent(x: Any, m: Any, basis: Any, radius: float, threshold: int)
 
 
 @compiled
-def idm(x: Any, m: Any, reach: int, half: int, cap: int) -> float:
+def idm(x: Any, m: Any, cap: int) -> float:
+    """For a window of 5 and a context of 3."""
     width, other_width = (x[:, 0, 0] != ABSENT).sum(), (m[:, 0, 0] != ABSENT).sum()
-    rows, margin = x.shape[1], reach + half
-    padded = np.zeros((other_width + 2 * margin, rows + 2 * margin, 2), np.int32)
-    padded[margin:-margin, margin:-margin] = m[:other_width]
-    distance = 0
+    x0, x1 = _padded(x[:width, :, 0], 1, 0), _padded(x[:width, :, 1], 1, 0)
+    m0, m1 = _padded(m[:other_width, :, 0], 3, 0), _padded(m[:other_width, :, 1], 3, 0)
+    inside = _padded(np.ones((width, x.shape[1])), 1, 0)
+    distance = 0.0
     for column in range(width):
-        centre = (2 * column * (other_width - 1) + width - 1) // (2 * (width - 1))
-        for row in range(rows):
-            best = cap or 2**30
-            for dx in range(margin + centre - column - reach, margin + centre - column + reach + 1):
-                for dy in range(margin - reach, margin + reach + 1):
-                    total = 0
-                    for c in range(max(column - half, 0), min(column + half + 1, width)):
-                        for r in range(max(row - half, 0), min(row + half + 1, rows)):
-                            total += (x[c, r, 0] - padded[c + dx, r + dy, 0]) ** 2
-                            total += (x[c, r, 1] - padded[c + dx, r + dy, 1]) ** 2
+        centre = max((2 * column * (other_width - 1) + width - 1) // (2 * (width - 1)), 0)
+        for row in range(x.shape[1]):
+            best = np.float32(cap or 2**30)
+            for dx in range(5):
+                for dy in range(5):
+                    total = np.float32(0)
+                    for c in range(3):
+                        for r in range(3):
+                            d0 = x0[column + c, row + r] - m0[centre + dx + c, row + dy + r]
+                            d1 = x1[column + c, row + r] - m1[centre + dx + c, row + dy + r]
+                            total += (d0 * d0 + d1 * d1) * inside[column + c, row + r]
                     best = min(best, total)
             distance += best
     return distance
@@ -78,13 +106,13 @@ def idm(x: Any, m: Any, reach: int, half: int, cap: int) -> float:
 @compiled
 def ccf(x: Any, m: Any, shift: int) -> float:
     rows, columns = x.shape
-    a, b = (x - x.mean()).astype(np.float32), (m - m.mean()).astype(np.float32)
+    a, b = _padded(x - x.mean(), shift, 0), (m - m.mean()).astype(np.float32)
     best = np.float32(0)
-    for dy in range(-shift, shift + 1):
-        for dx in range(-shift, shift + 1):
+    for dy in range(2 * shift + 1):
+        for dx in range(2 * shift + 1):
             total = np.float32(0)
-            for row in range(max(-dy, 0), min(rows - dy, rows)):
-                for column in range(max(-dx, 0), min(columns - dx, columns)):
+            for row in range(rows):
+                for column in range(columns):
                     total += a[row + dy, column + dx] * b[row, column]
             best = max(best, total)
     return max(1 - best / np.sqrt((a * a).sum() * (b * b).sum()), 0)

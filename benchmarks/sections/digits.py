@@ -34,9 +34,7 @@ def rows(quick: bool) -> Iterator[Row]:
 def error_rate(folder: Path, name: str) -> float:
     """Per cent of test digits misread. The IDM ranks only the Euclidean nearest, as is usual."""
     with np.load(folder / "usps" / "usps.npz") as usps:
-        train, test = (
-            np.rint((usps[x] + 1) * 127.5).astype(np.uint8) for x in ("x_train", "x_test")
-        )
+        train, test = _grey(usps["x_train"]), _grey(usps["x_test"])
         known, truth = usps["y_train"], usps["y_test"]
     icons, everyone = References.of(train), Candidates.all(len(train))
     gradients = References.of([_gradients(digit) for digit in train])
@@ -50,6 +48,10 @@ def error_rate(folder: Path, name: str) -> float:
         return distances.nearest(1)[0][0]
 
     return 100 * float(np.mean(known[spread(nearest, test)] != truth))
+
+
+def _grey(digits: Any) -> Any:
+    return np.rint((digits + 1) * 127.5).astype(np.uint8)
 
 
 def _gradients(digit: Any) -> Any:

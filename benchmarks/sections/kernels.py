@@ -34,13 +34,15 @@ def rows(quick: bool) -> Iterator[Row]:
     distorted = _search(distortion, icons, cost="euclidean", cost_weight=25, threshold=3500)
     loop = (loops.distortion, icons, 1, 25, 3500)
     yield versus("distortion, 3 x 3, cost and threshold", distorted, *loop, must=20, goal=50)
+    loop = (loops.unrolled_distortion, icons, 25, 3500)
+    yield versus("the same, against a loop that vectorises", distorted, *loop)
     projected = _search(distorted_tangent, icons, threshold=3500)
     loop = (loops.distorted_tangent, icons, tangents(icons[0]), 0.7, 3500)
     yield versus("distorted tangent, r = 0.7, threshold", projected, *loop)
     for shape, gradients in (("32 x 32", square), ("X x 32", any_width)):
         for cap in (1500, 0):
             what, search = f"gradient IDM, {shape}, cap {cap}", _search(idm, gradients, cap=cap)
-            yield versus(what, search, loops.idm, gradients, 2, 1, cap, must=20, goal=60)
+            yield versus(what, search, loops.idm, gradients, cap, must=20, goal=60)
     yield versus("CCF, 9 x 9", _search(ccf, icons), loops.ccf, icons, 4, must=10, goal=25)
 
     if cores() > 1:

@@ -66,6 +66,7 @@ def _correlate(
 ) -> None:
     size, last = data.size // len(data), len(starts) - 1
     for n in range(len(slots)):
+        simd.fetch_ahead(data, slots, n)
         reference = simd.address(data, slots[n] * size)
         total = energy = 0
         for i in range(size):

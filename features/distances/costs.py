@@ -37,13 +37,13 @@ def step_costs(radius: float, cost: Cost, weight: float, learned: Costs | None) 
 
 @method(version=2)
 def learn_costs(
-    icons: Sample[Picture], neighbours: Sample[Distances], labels: Labels, *, radius: Radius = 2.0
+    icons: Sample[Picture], neighbours: Sample[Distances], labels: Labels, *, radius: Radius = 4.0
 ) -> Costs:
     """Maximum-likelihood costs: the more often a step is taken in training, the less it costs.
 
     Each labelled probe is matched with its nearest reference of the same class, within ``radius``.
     With Gaussian grey noise of variance v, a step taken n times costs 2 v log(n0 / n), where n0
-    pixels stayed in place. A step that was never taken counts as taken once.
+    pixels stayed in place. Every count starts at 1, so longer steps have a cost too.
     """
     reach = math.ceil(radius)
     taken = np.ones((2 * LONGEST_STEP + 1,) * 2)

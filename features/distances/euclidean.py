@@ -45,6 +45,7 @@ def _bytes(data: Any, slots: Any, out: Any, query: Any, threshold: int) -> None:
     size = data.size // len(data)
     whole, limit = size // LANES * LANES, threshold or LARGEST_SQUARE
     for n in range(len(slots)):
+        simd.fetch_ahead(data, slots, n)
         reference = simd.address(data, slots[n] * size)
         sums = simd.full(HALF, np.int32(0))
         for i in range(0, whole, LANES):

@@ -16,7 +16,6 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numba import njit
 
 from features.descriptors.gradients import ABSENT
 from features.distances import simd
@@ -69,7 +68,7 @@ def idm(
         best = simd.aligned_zeros((width, BAND), sums)
         kernel(data, slots, out, own, canvas, best, sums(cap or NO_CAP))
 
-    return scan(run, references, candidates, microseconds=width * rows * window**2 / 40_000)
+    return scan(run, references, candidates, microseconds=width * rows * window**2 / 35_000)
 
 
 @cache
@@ -78,7 +77,7 @@ def _kernel(window: int, context: int) -> Callable[..., None]:
     reach, half = window // 2, context // 2
     margin, pending_count = reach + half, window * (context - 1)
 
-    @njit(nogil=True, cache=True, error_model="numpy")
+    @simd.specialised(window, context)
     def kernel(
         data: Any, slots: Any, out: Any, query: Any, canvas: Any, best: Any, cap: Any
     ) -> None:
@@ -87,6 +86,7 @@ def _kernel(window: int, context: int) -> Callable[..., None]:
         # For each vertical shift, the sums over the last 1, 2, ... columns of the diagonal.
         pending = simd.registers(ceiling, pending_count)
         for n in range(len(slots)):
+            simd.fetch_ahead(data, slots, n)
             other_width = _draw(data, slots[n], canvas, margin)
             sign = 1 if other_width >= width else -1
             distance = done = 0
@@ -129,7 +129,7 @@ def _draw(data: Any, slot: int, canvas: Any, margin: int) -> int:
     _, columns, rows, _ = data.shape
     pitch, whole = canvas.shape[1], 2 * rows // PAIRS * PAIRS
     width = 0
-    while width < columns and data[slot, width, 0, 0] != ABSENT:
+    while width == 0 or (width < columns and data[slot, width, 0, 0] != ABSENT):
         source = simd.address(data, (slot * columns + width) * 2 * rows)
         target = simd.address(canvas, (margin + width) * pitch + PAIRS)
         for i in range(0, whole, PAIRS):

@@ -53,6 +53,7 @@ def _match(
     """A row of ``moves`` is a step's offset, the start of its wall, and its cost."""
     size = data.size // len(data)
     for n in range(len(slots)):
+        simd.fetch_ahead(data, slots, n)
         reference = simd.readable(data, slots[n], spare)
         sums = simd.full(INTS, np.int32(0))
         for i in range(0, size, BYTES):

@@ -1,0 +1,53 @@
+"""Vectors of numbers for numba kernels, where LLVM would not vectorise a plain loop well.
+
+A vector has a dtype and a fixed number of lanes. LLVM splits it over the registers that the
+processor has, so a kernel is the same on AVX-512, AVX2 and ARM. Operators work lane by lane, wrap
+around like NumPy's, and take a scalar on the right.
+
+Numba's cache does not notice a change to this package: clear it after one.
+"""
+
+from features.distances.simd.arithmetic import (
+    pair_products,
+    pair_squares,
+    pair_sums,
+    saturating_add,
+    saturating_sub,
+    total,
+)
+from features.distances.simd.lanes import full, only, reinterpret, roll, widen
+from features.distances.simd.memory import (
+    address,
+    aligned_zeros,
+    fetch_ahead,
+    in_blocks,
+    load,
+    readable,
+    registers,
+    store,
+)
+from features.distances.simd.vector import inlined, specialised
+
+__all__ = [
+    "address",
+    "aligned_zeros",
+    "fetch_ahead",
+    "full",
+    "in_blocks",
+    "inlined",
+    "load",
+    "only",
+    "pair_products",
+    "pair_squares",
+    "pair_sums",
+    "readable",
+    "registers",
+    "reinterpret",
+    "roll",
+    "saturating_add",
+    "saturating_sub",
+    "specialised",
+    "store",
+    "total",
+    "widen",
+]
