@@ -35,4 +35,16 @@ LEAST_ROLE = {
     # search
     # evaluation
     # ingest
+    "imports": ADMIN,
+    "import": ADMIN,
+    "import-options": ADMIN,
+    "import-start": ADMIN,
+    "import-discard": ADMIN,
+    "import-undo": ADMIN,
+    "import-report": ADMIN,
+    "api-import-list": ADMIN,
+    "api-import-detail": ADMIN,
+    "api-import-start": ADMIN,
+    "api-import-undo": ADMIN,
+    "api-import-report": ADMIN,
 }

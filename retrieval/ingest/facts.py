@@ -45,7 +45,7 @@ class Facts(NamedTuple):
         return self.classes, sources, self.patient, self.split
 
     def merged(self, brought: "Facts", update: bool) -> tuple["Facts", list[str]]:
-        """Gaps are filled. What disagrees is noted, and with ``update`` labels and split give way."""
+        """Fills gaps and notes what disagrees. With ``update``, labels and split give way."""
         facts, notes = self, []
         if brought.labels and brought.classes != self.classes and not self._outranks(brought):
             if update or not self.classes:

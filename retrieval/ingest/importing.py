@@ -30,9 +30,11 @@ FINDINGS_PER_BATCH = 200
 
 @transaction.atomic
 def start(record: Import) -> Job:
-    """Queues the import. Asked twice, it gives the same job."""
+    """Queues the import. Asked twice, it gives the same job. Raises Refused."""
     record.refresh_from_db(from_queryset=Import.objects.select_for_update())
     if record.job is None:
+        if problem := record.preview.get("problem"):
+            raise Refused(problem, **record.preview["choices"])
         job = runner.submit(
             f"{__name__}.import_job",
             {"record": record.pk},
@@ -48,7 +50,9 @@ def start(record: Import) -> Job:
 def import_now(name: str, options: Options) -> Import:
     """Imports in the foreground, or finishes the same import if it was stopped. Raises Refused."""
     leases.sweep()
+    # One that runs, or is about to for the first time, belongs to another process.
     stopped = Import.objects.filter(stage=Stage.STARTED).exclude(job__state=Job.State.RUNNING)
+    stopped = stopped.exclude(collection=None, job__attempts=0)
     record = next((record for record in stopped if record.options == options), None)
     record = record or Import.objects.create(name=name, chosen=asdict(options))
     job = runner.run_now(runner.resume(start(record)))

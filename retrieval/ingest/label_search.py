@@ -38,7 +38,7 @@ def _read(name: str, source: Path | bytes, options: Options, matcher: Matcher) -
         )
     except AmbiguousColumns as error:
         choices = [(str(column.number), str(column)) for column in error.columns]
-        raise Refused(f"{name}: {error}", f"{error.role}_column", choices) from error
+        raise Refused(f"{name}: {error}", **{f"{error.role}_column": choices}) from error
     except LabelFileError as error:
         raise Refused(f"{name}: {error}") from error
 
@@ -79,6 +79,5 @@ def _check_disjoint(files: dict[str, LabelFile], matcher: Matcher) -> None:
             if len(paths) == 1 and (other := labelled_by.setdefault(paths[0], name)) != name:
                 raise Refused(
                     f"Both {other} and {name} label the same images. Choose one with --labels.",
-                    "labels",
-                    [(path, path) for path in files],
+                    label_file=[(path, path) for path in files],
                 )

@@ -87,7 +87,7 @@ class Outcome(models.TextChoices):
 
 
 class Entry(models.Model):
-    """One file, or one id of the label file. It is stored with its image, so it is the checkpoint."""
+    """A file, or an id of the label file. Stored with its image, it is the checkpoint."""
 
     record = models.ForeignKey(Import, models.CASCADE, "entries", db_index=False)
     path = models.TextField()

@@ -27,11 +27,9 @@ class Options:
 class Refused(Exception):
     """The import cannot start. The message may quote a file, so it is for admins only.
 
-    ``choices`` are the (value, text) pairs that would settle the option named by ``option``.
+    ``choices`` gives, by option, the (value, text) pairs that would settle it.
     """
 
-    def __init__(
-        self, message: str, option: str = "", choices: list[tuple[str, str]] | None = None
-    ) -> None:
+    def __init__(self, message: str, **choices: list[tuple[str, str]]) -> None:
         super().__init__(message)
-        self.option, self.choices = option, choices or []
+        self.choices = choices

@@ -25,7 +25,7 @@ def preview(options: Options) -> dict[str, Any]:
 
 
 def refusal(error: Refused) -> dict[str, Any]:
-    return {"problem": str(error), "choices": {error.option: error.choices} if error.option else {}}
+    return {"problem": str(error), "choices": error.choices}
 
 
 def summary(plan: ImportPlan) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def summary(plan: ImportPlan) -> dict[str, Any]:
 
 
 def _columns(plan: ImportPlan) -> dict[str, Any]:
-    choices = {"labels": [(path, path) for path in plan.tables]} if plan.tables else {}
+    choices = {"label_file": [(path, path) for path in plan.tables]} if plan.tables else {}
     if not (file := next(iter(plan.label_files.values()), None)):
         return {"id_column": "", "label_column": "", "choices": choices}
     columns = [(str(column.number), str(column)) for column in file.columns]

@@ -2,23 +2,24 @@
 
 import shutil
 from datetime import timedelta
-from typing import IO
 
+from django.core.files import File
 from django.db.models import Q
 from django.utils import timezone
 
 from retrieval.ingest.models import Import, Stage, uploads_folder
+from retrieval.ingest.options import Refused
 from retrieval.jobs.models import UNFINISHED
 
 ABANDONED_AFTER = timedelta(days=1)
 
 
-def keep_upload(record: Import, name: str, upload: IO[bytes]) -> str:
+def keep_upload(record: Import, name: str, upload: "File[bytes]") -> str:
     """Stores it under our own name for it, and returns the path."""
     uploads_folder().mkdir(mode=0o700, exist_ok=True)
     record.uploads.mkdir(exist_ok=True)
     with (record.uploads / name).open("wb") as file:
-        shutil.copyfileobj(upload, file, 1 << 20)
+        file.writelines(upload.chunks(1 << 20))
     return str(record.uploads / name)
 
 
@@ -27,7 +28,9 @@ def remove_uploads(record: Import) -> None:
 
 
 def discard(record: Import) -> None:
-    """Drops an import that never began."""
+    """Drops an import that never began. Raises Refused."""
+    if record.running or record.collection_id:
+        raise Refused("The import has begun. Cancel or undo it instead.")
     remove_uploads(record)
     record.delete()
 

@@ -1,13 +1,12 @@
-import io
 import os
 import random
-import tarfile
 import zipfile
 
 import pytest
 
 from retrieval.ingest.kinds import Kind, kind_of
 from retrieval.ingest.sources import Limits, SourceError, UnreadableMember, walk
+from tests.ingest.archives import tarred, zipped
 
 LIMITS = Limits(members=10, expansion=20, file_bytes=1 << 20)
 FILES = {"a.png": b"first", "deep/er/Schädel.png": b"second"}
@@ -21,22 +20,6 @@ def contents(source, limits=LIMITS):
         except UnreadableMember as error:
             found[member.path] = str(error)
     return found
-
-
-def zipped(path, files, method=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(path, "w", method) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return path
-
-
-def tarred(path, files, mode="w"):
-    with tarfile.open(path, mode) as archive:
-        for name, data in files.items():
-            info = tarfile.TarInfo(f"./{name}")
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return path
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz", "w:bz2", "w:xz"])

@@ -1,0 +1,83 @@
+"""The whole of ``irma import_archive`` against merely decoding and scaling the same files."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.measure import Row, datasets, pictures, race
+from features.parallel import cores, spread
+
+FLOOR = """
+import multiprocessing, pathlib, sys
+from PIL import Image
+from features.imaging import read_radiograph
+
+def scale(path):
+    Image.fromarray(read_radiograph(path).pixels).resize((32, 32), Image.Resampling.BOX)
+
+with multiprocessing.get_context("fork").Pool(int(sys.argv[2])) as pool:
+    pool.map(scale, list(pathlib.Path(sys.argv[1]).glob("*.png")))
+"""
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    few, many = (250, 1000) if quick else (1500, 12000)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write(folder / "few", few)
+        _write(folder / "many", many)
+        _import(folder / "few", folder / "warm")  # Compiles the kernels.
+        _, small = _import(folder / "few", folder / "small")
+        floor, _ = _run(["-c", FLOOR, str(folder / "many"), str(cores())], folder)
+        seconds, large = _import(folder / "many", folder / "large")
+        again, _ = _import(folder / "many", folder / "large")
+    # Starting, migrating and fitting take the same time for any archive, and swamp a small one.
+    bar = {} if quick else {"must": 0.4, "goal": 0.7}
+    yield race(f"import {many:,} PNG files", seconds, floor, "decoding alone", **bar)
+    yield race("the same import again", again, floor, "decoding alone")
+    yield Row(f"peak memory, {many:,} files", f"{large:.0f} MB", f"{few:,} files {small:.0f} MB")
+
+
+def _write(folder: Path, count: int) -> None:
+    """Distinct files of 512 pixels, like those of the IRMA archive, and their label file."""
+    folder.mkdir()
+    originals = pictures(min(count, 1000 if datasets() else 120))
+
+    def write(number: int) -> None:
+        pixels = originals[number % len(originals)]
+        if not datasets():
+            size = 4 * pixels.shape[1], 4 * pixels.shape[0]
+            grain = np.random.default_rng(number).integers(0, 4, size[::-1], np.uint8)
+            pixels = np.asarray(Image.fromarray(pixels).resize(size)) ^ grain
+        shifted = np.roll(pixels, number // len(originals), axis=1)
+        Image.fromarray(shifted).save(folder / f"{number}.png", compress_level=3)
+
+    spread(write, range(count))
+    labels = (f"{number},class {number % 6}\n" for number in range(count))
+    (folder / "labels.csv").write_text("image,label\n" + "".join(labels))
+
+
+def _import(source: Path, data: Path) -> tuple[float, float]:
+    return _run(["-m", "irma_web", "import_archive", str(source)], data)
+
+
+def _run(arguments: list[str], data: Path) -> tuple[float, float]:
+    """A Python program's seconds, and the megabytes of its largest process."""
+    environment = os.environ | {"IRMA_DATA_DIR": str(data), "DATABASE_URL": ""}
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments[:3]} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss / (
+        2**20 if sys.platform == "darwin" else 2**10
+    )

@@ -1,0 +1,59 @@
+import { tar } from "./tar.js";
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+const form = document.getElementById("new-import");
+if (form) {
+  const picked = document.getElementById("picked-folder");
+  const sources = [form.elements.archive, picked, form.elements.folder].filter(Boolean);
+  for (const source of sources) {
+    source.addEventListener("input", () => {
+      for (const other of sources) if (other !== source) other.value = "";
+    });
+  }
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const data = new FormData(form);
+    if (picked.files.length) data.set("archive", tar(picked.files));
+    send(data);
+  });
+}
+
+function send(data) {
+  const [state, progress, errors] = ["upload-state", "upload-progress", "import-errors"].map((id) =>
+    document.getElementById(id),
+  );
+  const busy = (text) => {
+    form.querySelector("[type=submit]").disabled = Boolean(text);
+    progress.hidden = !text;
+    state.textContent = text;
+  };
+  const request = new XMLHttpRequest();
+  request.upload.onprogress = ({ loaded, total }) => {
+    Object.assign(progress, { max: total, value: loaded });
+    busy(`Uploading, ${Math.floor((100 * loaded) / total)} %`);
+  };
+  request.upload.onload = () => {
+    progress.removeAttribute("value");
+    busy("Matching labels to files");
+  };
+  request.onloadend = () => {
+    busy("");
+    if (request.status === 200) return location.assign(request.responseURL);
+    const refusals = request.response?.querySelectorAll(".notice.error:not([hidden])") ?? [];
+    errors.replaceChildren(...refusals);
+    if (!refusals.length) {
+      const reason = request.response?.getElementById("reason")?.textContent;
+      const text = reason ?? "The upload broke off. It may be larger than the server allows.";
+      errors.append(Object.assign(document.createElement("p"), { className: "notice error", textContent: text }));
+    }
+  };
+  request.open("POST", form.action);
+  request.setRequestHeader("X-Requested-With", "XMLHttpRequest");
+  request.responseType = "document";
+  busy("Uploading");
+  request.send(data);
+}

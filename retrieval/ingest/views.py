@@ -1,0 +1,102 @@
+from collections.abc import Callable
+from typing import cast
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from features.codes import describe
+from retrieval.accounts.models import User
+from retrieval.accounts.roles import Role, requires
+from retrieval.archive.categories import code_table
+from retrieval.ingest import report
+from retrieval.ingest.drafts import adjust, draft
+from retrieval.ingest.forms import ChoicesForm, ImportForm
+from retrieval.ingest.models import Import
+from retrieval.ingest.options import Refused
+
+PAGE_SIZE = 25
+LISTED = 50
+PICTURES = 12
+
+
+@requires(Role.ADMIN)
+@require_http_methods(["GET", "HEAD", "POST"])
+def imports(request: HttpRequest) -> HttpResponse:
+    form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
+    if form.is_valid():
+        try:
+            return redirect(draft(cast(User, request.user), **form.cleaned_data))
+        except Refused as error:
+            form.add_error(None, str(error))
+    if form.is_bound and request.headers.get("X-Requested-With"):
+        # The page's script keeps the form, because a new one would have lost the chosen files.
+        return render(request, "ingest/_errors.html", {"form": form}, status=400)
+    records = Import.objects.select_related("job", "owner").defer("preview")
+    page = Paginator(records, PAGE_SIZE).get_page(request.GET.get("page"))
+    return render(request, "ingest/imports.html", {"form": form, "page": page})
+
+
+@requires(Role.ADMIN)
+@require_safe
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    record = _record(pk)
+    if record.stage == Import.Stage.PREVIEW:
+        table = code_table()
+        categories = [
+            row | {"name": describe(row["category"], table=table)}
+            for row in record.preview.get("categories", [])
+        ]
+        context = {"preview": record.preview, "categories": categories, "form": ChoicesForm(record)}
+        return render(request, "ingest/preview.html", context | {"record": record})
+    ended = {} if record.running else _outcome(record)
+    return render(request, "ingest/import.html", ended | {"record": record, "job": record.job})
+
+
+def _outcome(record: Import) -> dict[str, object]:
+    noted = report.noted(record)
+    added = record.entries.filter(owns=True).values_list("image", flat=True)
+    return {
+        "counts": report.in_words(record.counts),
+        "noted": noted[:LISTED],
+        "noted_count": noted.count(),
+        "images": added[:PICTURES],
+    }
+
+
+@requires(Role.ADMIN)
+@require_POST
+def change(request: HttpRequest, pk: int) -> HttpResponse:
+    def apply(record: Import) -> None:
+        form = ChoicesForm(record, request.POST)
+        if not form.is_valid():
+            raise Refused("That choice is not on offer.")
+        adjust(record, **form.cleaned_data)
+
+    return _act(request, _record(pk), apply)
+
+
+@requires(Role.ADMIN)
+@require_POST
+def control(request: HttpRequest, pk: int, action: Callable[[Import], object]) -> HttpResponse:
+    return _act(request, _record(pk), action)
+
+
+@requires(Role.ADMIN)
+@require_safe
+def download(request: HttpRequest, pk: int) -> StreamingHttpResponse:
+    return report.report_response(_record(pk))
+
+
+def _act(request: HttpRequest, record: Import, action: Callable[[Import], object]) -> HttpResponse:
+    try:
+        action(record)
+    except Refused as error:
+        messages.error(request, str(error))
+    return redirect(record if record.pk else "imports")
+
+
+def _record(pk: int) -> Import:
+    return get_object_or_404(Import.objects.select_related("job", "collection"), pk=pk)
