@@ -35,6 +35,8 @@ IRMA_DATA_DIR = _folder("IRMA_DATA_DIR", platformdirs.user_data_path("irma"))
 IRMA_CACHE_DIR = _folder("IRMA_CACHE_DIR", platformdirs.user_cache_path("irma"))
 SECRET_KEY, IRMA_PATIENT_KEY = open_data_folder(IRMA_DATA_DIR)
 os.environ.setdefault("NUMBA_CACHE_DIR", str(IRMA_CACHE_DIR / "numba"))
+# OpenBLAS's idle threads spin, and take the cores from the encoder and the kernels.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # Limits
 
