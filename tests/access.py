@@ -31,8 +31,26 @@ LEAST_ROLE = {
     "api-job-cancel": RADIOLOGIST,
     "api-job-resume": RADIOLOGIST,
     # archive
+    "archive": RADIOLOGIST,
+    "image": RADIOLOGIST,
+    "image-hold": ADMIN,
+    "image-delete": ADMIN,
+    "thumbnail": RADIOLOGIST,
+    "picture": RADIOLOGIST,
+    "original": ADMIN,
+    "api-collections": RADIOLOGIST,
+    "api-categories": RADIOLOGIST,
+    "api-image-list": RADIOLOGIST,
+    "api-image-detail": {"DELETE": ADMIN, "*": RADIOLOGIST},
     # pipeline
     # search
+    "query": RADIOLOGIST,
+    "query-result": RADIOLOGIST,
+    "query-picture": RADIOLOGIST,
+    "query-sample": RADIOLOGIST,
+    "api-queries": RADIOLOGIST,
+    "api-query": RADIOLOGIST,
+    "api-experiments": RADIOLOGIST,
     # evaluation
     # ingest
     "imports": ADMIN,

@@ -12,6 +12,8 @@ from retrieval.accounts.roles import Role
 from tests.browser import open_page, start_chromium
 from tests.server import PASSWORD, Server
 
+pytest_plugins = ["tests.archive_fixtures"]
+
 hypothesis.settings.register_profile("irma", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("irma")
 

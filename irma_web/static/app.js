@@ -16,3 +16,12 @@
     if (detail.successful) notice.hidden = true;
   });
 })();
+
+document.addEventListener("change", ({ target }) => {
+  if (target.form?.hasAttribute("data-submit-on-change")) target.form.requestSubmit();
+});
+
+document.addEventListener("click", (event) => {
+  const question = event.target.closest?.("[data-confirm]")?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});

@@ -35,7 +35,9 @@ def categories_for(collection: Collection, labels: Iterable[str]) -> dict[str, C
             for node, text in _path(tidy(label)):
                 if node not in known:
                     defaults = {"text": text, "parent": parent}
-                    known[node] = collection.categories.get_or_create(defaults=defaults, key=node)[0]
+                    known[node] = collection.categories.get_or_create(defaults=defaults, key=node)[
+                        0
+                    ]
                 parent = known[node]
     return {label: known[key] for label, key in keys.items()}
 

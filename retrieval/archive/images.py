@@ -74,6 +74,13 @@ def add_images(collection: Collection, batch: Sequence[NewImage]) -> list[tuple[
     return [(image := stored[entry.image.digest], image is entry.image) for entry in batch]
 
 
+def set_held(image: Image, held: bool) -> None:
+    """Hide an image from searches and from all but admins, or show it again."""
+    with changing(image.collection) as touched:
+        Image.objects.filter(pk=image.pk).update(held=held)
+        touched.add(image.pk)
+
+
 def delete_images(collection: Collection, ids: Iterable[int]) -> int:
     """Delete images with all that was derived from them. Returns how many there were."""
     ids, count = list(ids), 0

@@ -96,7 +96,10 @@ class Image(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint("digest", "collection", name="each_picture_once")]
-        indexes = [models.Index("patient", name="images_by_patient")]
+        indexes = [
+            models.Index("patient", name="images_by_patient"),
+            models.Index("collection", condition=models.Q(held=True), name="held_images"),
+        ]
 
     def __str__(self) -> str:
         return f"image {self.pk}"

@@ -1,24 +1,30 @@
-"""Finds experiments by name: the built-in ones and the users' own."""
+"""Finds and saves experiments by name: the built-in ones and the users' own."""
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
+from features.engine import checks
 from features.engine.methods import Setting, Unavailable
-from features.engine.network import Network
+from features.engine.network import Network, NetworkError
 from features.engine.plan import Plan
 from features.experiments import experiments
+from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
 from retrieval.pipeline import models
+from retrieval.pipeline.networks import save_network
 
 #: The default is the first of these that can run here.
 PREFERRED = ("best", "icons")
+LONGEST_DESCRIPTION = 300
 
 
 class UnknownExperiment(ValueError):
@@ -52,7 +58,7 @@ class Experiment:
         """Why it cannot run on this machine, or ""."""
         try:
             self.plan.key  # noqa: B018
-        except Unavailable as error:
+        except (Unavailable, NetworkError) as error:
             return str(error)
         return ""
 
@@ -61,14 +67,59 @@ def find(name: str, request: HttpRequest | None = None) -> Experiment:
     """The experiment of that name. With a request, only one that its user may run."""
     if name in experiments():
         return _built_in(name)
-    if saved := _saved(request).filter(name=name).first():
+    if saved := saved_experiments(request).filter(name=name).first():
         return _of_row(saved)
     known = ", ".join(experiment.name for experiment in visible(request))
     raise UnknownExperiment(f"There is no experiment named {name}. Choose one of: {known}.")
 
 
 def visible(request: HttpRequest | None = None) -> list[Experiment]:
-    return [*map(_built_in, experiments()), *map(_of_row, _saved(request))]
+    found = list(map(_built_in, experiments()))
+    for row in saved_experiments(request):
+        with suppress(NetworkError):  # The package with one of its methods was removed.
+            found.append(_of_row(row))
+    return found
+
+
+def save_experiment(
+    name: str,
+    network: Network | models.Network,
+    settings: Mapping[str, Setting],
+    author: User | None,
+    description: str = "",
+    *,
+    as_admin: bool = False,
+) -> models.Experiment:
+    """Save a network with ``settings`` bound, or replace the author's experiment of that name.
+
+    A network that is not a stored version becomes one, under the experiment's name.
+    Raises NetworkError, whose message is for the user.
+    """
+    checks.check_name(name, "an experiment")
+    if name.lower() in experiments():
+        raise NetworkError(f"{name} is a built-in experiment. Choose another name.")
+    if len(checks.read_text(description, "The description")) > LONGEST_DESCRIPTION:
+        raise NetworkError(f"The description may have {LONGEST_DESCRIPTION} characters.")
+    bound = checks.read_settings(dict(settings), "The settings")
+    with transaction.atomic():
+        row = models.Experiment.objects.select_for_update().filter(name=name).first()
+        if row and not as_admin and (reason := why_locked(row, author)):
+            raise NetworkError(f"{reason} Choose another name.")
+        stored = save_network(name, network, author) if isinstance(network, Network) else network
+        checks.check(Network(**stored.definition).bind(bound))
+        row = row or models.Experiment(name=name, author=author)
+        row.network, row.settings, row.description = stored, bound, description
+        row.save()
+    return row
+
+
+def why_locked(row: models.Experiment, user: User | None) -> str:
+    """Why a developer may not change or delete an experiment, or ""."""
+    if row.author_id != (user and user.pk):
+        return f"The experiment {row.name} is someone else's."
+    if row.published or Collection.objects.filter(default_experiment=row.name).exists():
+        return f"Others rely on the experiment {row.name}, so only an admin can change it."
+    return ""
 
 
 def wanted_default(collection: Collection) -> Experiment:
@@ -77,7 +128,7 @@ def wanted_default(collection: Collection) -> Experiment:
         try:
             if not (experiment := find(name)).obstacle:
                 return experiment
-        except UnknownExperiment:
+        except (UnknownExperiment, NetworkError):
             continue
     raise AssertionError("icons needs nothing but the code.")
 
@@ -97,7 +148,7 @@ def _built_in(name: str) -> Experiment:
     return Experiment(name, experiments()[name])
 
 
-def _saved(request: HttpRequest | None) -> QuerySet[models.Experiment]:
+def saved_experiments(request: HttpRequest | None) -> QuerySet[models.Experiment]:
     rows = models.Experiment.objects.select_related("network")
     if request is None or has_role(request, Role.ADMIN):
         return rows

@@ -116,7 +116,9 @@ class Network(models.Model):
     created = models.DateTimeField(auto_now_add=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint("name", "version", name="each_version_once")]
+        constraints = [
+            models.UniqueConstraint("name", "author", "version", name="each_version_once")
+        ]
 
     def __str__(self) -> str:
         return f"{self.name}, version {self.version}"

@@ -68,8 +68,10 @@ _searchers: dict[tuple[UUID, str], Searcher] = {}
 _building = threading.Lock()
 
 
-def searcher_for(collection: Collection, experiment: Experiment) -> Searcher:
-    """Raises Preparing, EmptyCollection or Unavailable."""
+def searcher_for(
+    collection: Collection, experiment: Experiment, allow_stale: bool = True
+) -> Searcher:
+    """Raises Preparing, EmptyCollection or Unavailable. Stale fits serve until a job swaps them."""
     key = collection.uuid, experiment.plan.key
     preparation = collection.preparations.filter(plan=experiment.plan.key).first()
     searcher = _searchers.get(key)
@@ -84,7 +86,9 @@ def searcher_for(collection: Collection, experiment: Experiment) -> Searcher:
     if not searcher:
         raise Preparing(submit_preparation(collection, experiment))
     if searcher.behind or (preparation and preparation.is_stale(collection.revision)):
-        submit_preparation(collection, experiment)
+        job = submit_preparation(collection, experiment)
+        if not allow_stale:
+            raise Preparing(job)
     return searcher
 
 

@@ -1,0 +1,108 @@
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from retrieval.archive.categories import key_of, tidy
+from retrieval.archive.changes import changing
+from retrieval.archive.images import delete_collection
+from retrieval.archive.models import Category, Collection, Image, Label
+
+
+class CollectionForm(forms.ModelForm[Collection]):
+    def clean_modalities(self) -> list[str]:
+        given = self.cleaned_data["modalities"] or []
+        if not isinstance(given, list) or not all(isinstance(entry, str) for entry in given):
+            raise forms.ValidationError('Give a list, such as ["CR", "DX"].')
+        return [entry.strip().upper() for entry in given]
+
+
+@admin.register(Collection)
+class CollectionAdmin(admin.ModelAdmin):
+    form = CollectionForm
+    list_display = ["name", "description", "open", "synthetic"]
+    filter_horizontal = ["groups"]
+
+    def save_model(self, request: HttpRequest, obj: Collection, form: Any, change: bool) -> None:
+        # Saving every field would put back the revision from before a running import's last batch.
+        edited = [name for name in form.changed_data if name != "groups"]
+        obj.save(update_fields=edited if change else None)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Counts, where Django would list every feature of every image."""
+        images = Image.objects.filter(collection__in=list(objs)).count()
+        return list(map(str, objs)), {"collections": len(objs), "images": images}, set(), []
+
+    def delete_model(self, request: HttpRequest, obj: Collection) -> None:
+        delete_collection(obj)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Collection]) -> None:
+        for collection in queryset:
+            delete_collection(collection)
+
+
+class CategoryForm(forms.ModelForm[Category]):
+    def clean_text(self) -> str:
+        text = tidy(self.cleaned_data["text"])
+        siblings = self.instance.collection.categories.exclude(pk=self.instance.pk)
+        if text != self.instance.text and siblings.filter(key=key_of(text)).exists():
+            raise forms.ValidationError("This collection has such a category already.")
+        return text
+
+    def clean_parent(self) -> Category | None:
+        parent: Category | None = self.cleaned_data["parent"]
+        if parent and parent.collection_id != self.instance.collection_id:
+            raise forms.ValidationError("The parent must be in the same collection.")
+        if parent and parent.pk in _subtree([self.instance]):
+            raise forms.ValidationError("A category cannot be below itself.")
+        return parent
+
+
+@admin.register(Category)
+class CategoryAdmin(admin.ModelAdmin):
+    """Categories come with labels. Here they are renamed, moved and deleted."""
+
+    form = CategoryForm
+    fields = ["collection", "text", "parent"]
+    readonly_fields = ["collection"]
+    list_display = ["text", "parent", "collection"]
+    list_select_related = ["parent", "collection"]
+    list_filter = ["collection"]
+    ordering = ["collection", "key"]
+    search_fields = ["text"]
+    autocomplete_fields = ["parent"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Category, form: Any, change: bool) -> None:
+        with changing(obj.collection) as touched:
+            touched.update(_members(obj))
+            if "text" in form.changed_data:
+                obj.key = key_of(obj.text)
+            obj.save()
+
+    def delete_model(self, request: HttpRequest, obj: Category) -> None:
+        with changing(obj.collection) as touched:
+            touched.update(_members(obj))
+            obj.delete()
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Category]) -> None:
+        for category in queryset:
+            self.delete_model(request, category)
+
+
+def _subtree(categories: Iterable[Category]) -> set[int]:
+    level = list(categories)
+    return (
+        {c.pk for c in level} | _subtree(Category.objects.filter(parent__in=level))
+        if level
+        else set()
+    )
+
+
+def _members(category: Category) -> Iterable[int]:
+    return Label.objects.filter(category__in=_subtree([category])).values_list("image", flat=True)

@@ -1,0 +1,124 @@
+"""Collections, images and categories in the API."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, mixins, serializers, viewsets
+from rest_framework.permissions import BasePermission
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from retrieval.accounts.roles import IsAdmin, IsRadiologist
+from retrieval.archive.cards import cards
+from retrieval.archive.categories import code_table
+from retrieval.archive.choosing import chosen_collection
+from retrieval.archive.images import delete_images
+from retrieval.archive.models import Collection, Image
+from retrieval.archive.tree import Tree, tree_of
+
+COLLECTION = OpenApiParameter("collection", str, description="A collection's name.")
+CATEGORY = OpenApiParameter("category", str, description="Its text, its code, or `id:` and its id.")
+
+
+class CollectionSerializer(serializers.ModelSerializer[Collection]):
+    class Meta:
+        model = Collection
+        fields = ["name", "description", "synthetic", "default_experiment"]
+
+
+class LabelSerializer(serializers.Serializer[Any]):
+    category = serializers.CharField(source="text")
+    name = serializers.CharField(help_text="The category in plain words.")
+    source = serializers.CharField()  # type: ignore[assignment]
+    likelihood = serializers.FloatField()
+
+
+class ImageSerializer(serializers.ModelSerializer[Image]):
+    collection = serializers.CharField(source="collection.name")
+    name = serializers.CharField(
+        source="card.name", help_text="The file's name for admins, and the id for others."
+    )
+    labels = LabelSerializer(source="card.labels", many=True)
+    thumbnail = serializers.HyperlinkedIdentityField("thumbnail")
+
+    class Meta:
+        model = Image
+        fields = [
+            *("id", "name", "collection", "labels", "width", "height", "format"),
+            *("metadata", "split", "held", "created", "thumbnail"),
+        ]
+
+
+class CategorySerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="node.category.pk")
+    parent = serializers.IntegerField(source="node.category.parent_id", allow_null=True)  # type: ignore[assignment]
+    category = serializers.CharField(source="node.category.text")
+    name = serializers.CharField(help_text="The category in plain words.")
+    images = serializers.IntegerField(source="node.images.size")
+
+
+def _tree(request: Request) -> Tree:
+    collection = chosen_collection(request, request.query_params.get("collection", ""))[0]
+    if collection is None:
+        raise Http404("There is no collection yet.")
+    return tree_of(collection)
+
+
+class CollectionList(generics.ListAPIView[Collection]):
+    """The collections that you may see."""
+
+    queryset = Collection.objects.none()
+    serializer_class = CollectionSerializer
+
+    def get_queryset(self) -> QuerySet[Collection]:
+        return Collection.objects.visible_to(self.request)
+
+
+class CategoryList(generics.GenericAPIView[Any]):
+    serializer_class = CategorySerializer
+
+    @extend_schema(parameters=[COLLECTION], responses=CategorySerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """A collection's category tree, each node followed by its children."""
+        page = self.paginate_queryset(_tree(request).lines(code_table()))  # type: ignore[arg-type]
+        return self.get_paginated_response(CategorySerializer(page, many=True).data)
+
+
+class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
+    """The archive's images. Only admins delete them."""
+
+    queryset = Image.objects.none()
+    serializer_class = ImageSerializer
+    lookup_value_regex = r"\d+"
+
+    def get_permissions(self) -> list[BasePermission]:
+        return [IsAdmin() if self.request.method == "DELETE" else IsRadiologist()]
+
+    def get_queryset(self) -> QuerySet[Image]:
+        return Image.objects.visible_to(self.request).select_related("collection")
+
+    @extend_schema(parameters=[COLLECTION, CATEGORY])
+    def list(self, request: Request) -> Response:
+        tree = _tree(request)
+        ids = tree.images
+        if wanted := request.query_params.get("category"):
+            if not (node := tree.find(wanted)):
+                raise Http404("This collection has no images of that category.")
+            ids = node.images
+        page = [int(pk) for pk in self.paginate_queryset(ids) or []]  # type: ignore[arg-type]
+        images = self.get_queryset().filter(pk__in=page).order_by("pk")
+        return self.get_paginated_response(self._serialised(*images))
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return Response(self._serialised(self.get_object())[0])
+
+    def perform_destroy(self, instance: Image) -> None:
+        delete_images(instance.collection, [instance.pk])
+
+    def _serialised(self, *images: Image) -> Any:
+        shown = cards([image.pk for image in images], self.request)
+        for image in images:
+            vars(image)["card"] = shown[image.pk]
+        return self.get_serializer(images, many=True).data

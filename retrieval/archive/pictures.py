@@ -1,0 +1,56 @@
+"""Sends an image's thumbnail, picture or original."""
+
+from django.core.files.storage import default_storage
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.views.decorators.cache import cache_control, never_cache
+from django.views.decorators.http import require_safe
+
+from features.imaging import UnreadableImage
+from features.imaging.pictures import jpeg
+from retrieval.accounts.roles import Role, requires
+from retrieval.archive import files
+from retrieval.archive.decoding import decode_original
+from retrieval.archive.models import Image
+
+#: Long enough for Back and paging, and short enough for a withdrawn image to vanish soon.
+briefly_cached = cache_control(private=True, max_age=600)
+
+
+def _field(request: HttpRequest, pk: int, name: str) -> str:
+    return str(
+        get_object_or_404(Image.objects.visible_to(request).values_list(name, flat=True), pk=pk)
+    )
+
+
+@require_safe
+@briefly_cached
+def thumbnail(request: HttpRequest, pk: int) -> HttpResponse:
+    try:
+        data = files.read(files.thumbnail_name(_field(request, pk, "digest")))
+    except FileNotFoundError:
+        raise Http404("The thumbnail is missing from the storage.") from None
+    return HttpResponse(data, content_type="image/jpeg")
+
+
+@require_safe
+@briefly_cached
+def picture(request: HttpRequest, pk: int) -> HttpResponse:
+    try:
+        pixels = decode_original(_field(request, pk, "checksum")).pixels
+    except (FileNotFoundError, UnreadableImage):
+        raise Http404("The original cannot be read.") from None
+    return HttpResponse(jpeg(pixels, max(pixels.shape)), content_type="image/jpeg")
+
+
+@requires(Role.ADMIN)
+@require_safe
+@never_cache
+def original(request: HttpRequest, pk: int) -> FileResponse:
+    image = get_object_or_404(Image, pk=pk)
+    return FileResponse(
+        default_storage.open(files.original_name(image.checksum)),
+        as_attachment=True,
+        filename=" ".join(image.name.split()),
+        content_type="application/octet-stream",
+    )

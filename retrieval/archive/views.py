@@ -1,0 +1,80 @@
+"""The archive browser, and the page of one image."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils.http import urlencode
+from django.views.decorators.http import require_POST, require_safe
+
+from retrieval.accounts.roles import Role, has_role, requires
+from retrieval.archive.cards import cards
+from retrieval.archive.categories import code_table
+from retrieval.archive.choosing import chosen_collection
+from retrieval.archive.images import delete_images, set_held
+from retrieval.archive.models import Image
+from retrieval.archive.tree import tree_of
+
+PAGE = 60
+
+
+@require_safe
+def browse(request: HttpRequest) -> HttpResponse:
+    collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+    if collection is None:
+        return render(request, "archive/browse.html")
+    tree, show = tree_of(collection), request.GET.get("show", "")
+    held = collection.images.filter(held=True).order_by("pk").values_list("pk", flat=True)
+    held = held if has_role(request, Role.ADMIN) else held.none()
+    images: Any = {"unlabelled": tree.unlabelled, "held": held}.get(show, tree.images)
+    lines, current = tree.lines(code_table()), None
+    if wanted := request.GET.get("category"):
+        node = tree.find(wanted)
+        if not (current := next((line for line in lines if line.node is node), None)):
+            raise Http404("This collection has no images of that category.")
+        images = current.node.images
+    opened = {*current.ancestors, current.node} if current else set()
+    page = Paginator(images, PAGE).get_page(request.GET.get("page"))
+    context = {
+        "collection": collection,
+        "collections": collections,
+        "tree": tree,
+        "lines": [line for line in lines if opened.issuperset(line.ancestors)],
+        "current": current,
+        "show": show,
+        "held": held.count(),
+        "page": page,
+        "cards": cards([int(pk) for pk in page.object_list], request).values(),
+    }
+    return render(request, "archive/browse.html", context)
+
+
+@require_safe
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image.objects.visible_to(request).select_related("collection"), pk=pk)
+    context = {
+        "image": image,
+        "card": cards([pk], request)[pk],
+        "metadata": {key.replace("_", " "): value for key, value in image.metadata.items()},
+    }
+    return render(request, "archive/image.html", context)
+
+
+@requires(Role.ADMIN)
+@require_POST
+def hold(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image, pk=pk)
+    set_held(image, request.POST.get("held") == "true")
+    return redirect(image)
+
+
+@requires(Role.ADMIN)
+@require_POST
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    collection = get_object_or_404(Image, pk=pk).collection
+    delete_images(collection, [pk])
+    messages.success(request, f"Image {pk} is deleted.")
+    return redirect(f"{reverse('archive')}?{urlencode({'collection': collection.name})}")

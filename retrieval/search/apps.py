@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+
+from retrieval.jobs import chores
+
+
+class SearchConfig(AppConfig):
+    name = "retrieval.search"
+
+    def ready(self) -> None:
+        chores.register("retrieval.search.examples.delete_expired", 600)

@@ -1,0 +1,55 @@
+"""Queries from the command line, which prepares in the foreground what a page would wait for."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+from rest_framework.exceptions import ValidationError
+
+from features.engine.executor import StepFailed
+from features.imaging import UnreadableImage
+from retrieval.archive.models import Collection
+from retrieval.jobs.models import State
+from retrieval.jobs.runner import run_now
+from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
+from retrieval.search.examples import Example, delete_expired, read_upload
+from retrieval.search.finding import find_neighbours
+from retrieval.search.options import Options, reasons
+from retrieval.search.serializers import as_json
+
+
+def query_files(
+    paths: Iterable[Path], collection: Collection, given: Mapping[str, Any]
+) -> Iterator[tuple[Path, dict[str, Any] | str]]:
+    """Each file's result as JSON, or the reason why it has none."""
+    try:
+        options = Options.read(collection, given, None)
+    except ValidationError as error:
+        raise CommandError(reasons(error)) from None
+    _prepare(options)
+    delete_expired()
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                query = read_upload(file, None)
+            result = find_neighbours(Example(query), options, None)
+        except OSError as error:
+            yield path, f"{error.strerror}."
+        except (UnreadableImage, StepFailed) as error:
+            yield path, str(error)
+        else:
+            query.save()
+            yield path, as_json(result, query.pk, path.name)
+
+
+def _prepare(options: Options) -> None:
+    try:
+        searcher_for(options.collection, options.experiment, allow_stale=False)
+        return
+    except Preparing as preparing:
+        job = preparing.job
+    except EmptyCollection as error:
+        raise CommandError(str(error)) from None
+    if run_now(job).state != State.DONE:
+        raise CommandError(job.error or "The preparation was cancelled.")
