@@ -26,7 +26,7 @@ def distortion(x: Any, m: Any, radius: int, weight: int, threshold: int) -> floa
     distance = 0
     for row in range(rows):
         for column in range(columns):
-            best = threshold
+            best: Any = threshold
             for r in range(max(row - radius, 0), min(row + radius + 1, rows)):
                 for c in range(max(column - radius, 0), min(column + radius + 1, columns)):
                     d = np.int32(x[row, column]) - np.int32(m[r, c])
@@ -39,7 +39,7 @@ def distortion(x: Any, m: Any, radius: int, weight: int, threshold: int) -> floa
 def unrolled_distortion(x: Any, m: Any, weight: int, threshold: int) -> float:
     """For a radius of 1 only, in a form that the compiler vectorises by itself."""
     padded = _padded(m, 1, 1000)
-    distance = 0.0
+    distance: Any = 0.0
     for row in range(x.shape[0]):
         for column in range(x.shape[1]):
             best = np.float32(threshold)
@@ -85,7 +85,7 @@ def idm(x: Any, m: Any, cap: int) -> float:
     x0, x1 = _padded(x[:width, :, 0], 1, 0), _padded(x[:width, :, 1], 1, 0)
     m0, m1 = _padded(m[:other_width, :, 0], 3, 0), _padded(m[:other_width, :, 1], 3, 0)
     inside = _padded(np.ones((width, x.shape[1])), 1, 0)
-    distance = 0.0
+    distance: Any = 0.0
     for column in range(width):
         centre = max((2 * column * (other_width - 1) + width - 1) // (2 * (width - 1)), 0)
         for row in range(x.shape[1]):

@@ -32,7 +32,7 @@ def rows(quick: bool) -> Iterator[Row]:
 
     yield from _against_faiss(icons, repeats)
     distorted = _search(distortion, icons, cost="euclidean", cost_weight=25, threshold=3500)
-    loop = (loops.distortion, icons, 1, 25, 3500)
+    loop: tuple[Any, ...] = (loops.distortion, icons, 1, 25, 3500)
     yield versus("distortion, 3 x 3, cost and threshold", distorted, *loop, must=20, goal=50)
     loop = (loops.unrolled_distortion, icons, 25, 3500)
     yield versus("the same, against a loop that vectorises", distorted, *loop)

@@ -48,7 +48,7 @@ def write_tangents(picture: Picture, thickness: bool, out: Tangents) -> None:
             out[3, pixel] = u * gx + v * gy
             out[4, pixel] = u * gx - v * gy
             out[5, pixel] = v * gx + u * gy
-            out[6, pixel] = np.sqrt(gx * gx + gy * gy) if thickness else np.float32(1)
+            out[6, pixel] = gx * gx + gy * gy if thickness else np.float32(1)
 
 
 @njit(nogil=True, cache=True)

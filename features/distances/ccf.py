@@ -72,7 +72,7 @@ def _correlate(
         for i in range(size):
             words[i] = reference[i]
             total += reference[i]
-            energy += np.int32(reference[i]) ** 2
+            energy += reference[i] * reference[i]
         mean, best = total / size, 0.0
         # Three shifts at a time share each load of the reference.
         for s in range(0, len(starts), 3):

@@ -54,7 +54,7 @@ def idm(
             f"Gradients are int8, columns x rows x 2, not {query.dtype} {query.shape}."
         )
     columns, rows, _ = query.shape
-    width = np.count_nonzero(query[:, 0, 0] != ABSENT)
+    width = int(np.count_nonzero(query[:, 0, 0] != ABSENT))
     narrow = 0 < cap <= NARROW_CAP
     values, sums = (np.int8, np.uint16) if narrow else (np.int16, np.int32)
     kernel = _kernel(window, context)

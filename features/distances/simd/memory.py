@@ -112,7 +112,8 @@ def _prefetch(_: Any, memory: Any, index: Any) -> Any:
 @inlined
 def fetch_ahead(data: Any, slots: Any, n: int) -> None:
     """Start loading the bytes of a later item, if the processor cannot guess which it is."""
-    if n + 2 < len(slots) and slots[n + 2] != slots[n] + 2:
-        size = data.size // len(data)
+    size = data.size // len(data)
+    # A long item may be mostly padding, which leaves gaps even between neighbours.
+    if n + 2 < len(slots) and (slots[n + 2] != slots[n] + 2 or size > FETCHED_AHEAD):
         for i in range(0, min(size, FETCHED_AHEAD), CACHE_LINE):
             _prefetch(data, slots[n + 2] * size + i)

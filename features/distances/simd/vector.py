@@ -9,9 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 #: Compiles a part of a kernel. It is cached with the kernels that call it.
-inlined = njit(
-    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+inlined = njit(forceinline=True, error_model="numpy")
 #: Defines an operation by a function from argument types to a signature and a code generator.
 operation: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
 
