@@ -48,6 +48,7 @@ IRMA_MAX_EXPANSION = _limit("IRMA_MAX_EXPANSION", 200)
 IRMA_DECODE_SECONDS = _limit("IRMA_DECODE_SECONDS", 30)
 IRMA_DECODE_MEMORY = _limit("IRMA_DECODE_MEMORY", 4 * 2**30)
 IRMA_REQUESTS_PER_MINUTE = _limit("IRMA_REQUESTS_PER_MINUTE", 6000)
+IRMA_MAX_NODES = _limit("IRMA_MAX_NODES", 100)
 IRMA_IMPORT_ROOTS = [
     Path(root).expanduser().resolve()
     for root in env.str("IRMA_IMPORT_ROOTS", "").split(os.pathsep)
@@ -68,6 +69,7 @@ INSTALLED_APPS = [
     "retrieval.jobs",
     "retrieval.archive",
     "retrieval.pipeline",
+    "retrieval.builder",
     "retrieval.search",
     "retrieval.evaluation",
     "retrieval.ingest",
