@@ -58,7 +58,8 @@ class Network:
         """This network with other parameters.
 
         A key is ``node.parameter``, or ``parameter`` where that is unambiguous. A node's own name
-        as the key replaces its method: ``classifier=knn``.
+        as the key replaces its method: ``classifier=knn``. A port that only the new method has
+        takes the node of its own name.
         """
         complete = self.completed()
         nodes = {name: dict(node) for name, node in complete.nodes.items()}
@@ -67,7 +68,9 @@ class Network:
         for name in swaps:
             new = catalogue()[str(settings[name])]
             kept = {k: v for k, v in nodes[name].items() if k in new.ports or k in new.parameters}
-            nodes[name] = {"method": new.name, **kept}
+            added = new.ports.keys() - complete.method(name).ports.keys()
+            namesakes = {port: port for port in new.ports if port in added and port in nodes}
+            nodes[name] = {"method": new.name, **namesakes, **kept}
         for key, value in settings.items():
             if key not in swaps:
                 name, parameter = bound.locate(key)
