@@ -1,0 +1,1 @@
+"""Measures how well a plan classifies and ranks labelled images."""

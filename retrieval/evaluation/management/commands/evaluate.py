@@ -1,0 +1,46 @@
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from retrieval.evaluation import wording
+from retrieval.evaluation.choices import start_run
+from retrieval.evaluation.flags import add_trial_flags
+from retrieval.evaluation.models import Run
+from retrieval.evaluation.trial import Refused
+from retrieval.jobs import commands
+from retrieval.jobs.runner import run_now
+
+
+class Command(commands.Command):
+    help = "Measure how well an experiment classifies a collection's labelled images."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_trial_flags(parser)
+        add = parser.add_argument
+        add("--experiment", metavar="E", help="default: the collection's")
+        add("--set", metavar="NAME=VALUE", action="append", help="change a parameter")
+        add("--matrix", metavar="ID[:WEIGHT]", action="append", help="score result matrices")
+
+    def handle(self, **flags: Any) -> None:
+        try:
+            run = _finished(start_run(flags))
+        except Refused as error:
+            raise CommandError(str(error)) from None
+        result = {"id": run.pk, "experiment": run.name, "level": run.options["level"]}
+        self.emit(result | run.figures | {"caveats": wording.caveats(run)}, _in_words(run))
+
+
+def _finished(run: Run) -> Run:
+    assert run.job
+    job = run_now(run.job)
+    if job.state != job.State.DONE:
+        raise Refused(job.error or "The run was cancelled.")
+    run.refresh_from_db()
+    return run
+
+
+def _in_words(run: Run) -> str:
+    figures = [f"  {f.title:<25}{f.value:>7}  {f.detail}" for f in wording.figures(run)]
+    return "\n".join(
+        [f"Run {run.pk}: {run}", wording.setting(run), *figures, *wording.caveats(run)]
+    )

@@ -1,0 +1,94 @@
+"""Runs that score stored result matrices instead of an experiment."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from features.engine.methods import Setting, catalogue
+from features.engine.store import Numbers
+from features.engine.values import Rows
+from features.evaluation.matrices import WEIGHTS, Part, run_matrices
+from features.evaluation.outcomes import Outcomes
+from retrieval.archive.models import Collection
+from retrieval.evaluation.trial import Refused, Trial
+from retrieval.pipeline.encoding import unpack
+from retrieval.pipeline.matrices import open_matrix
+from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.roster import Roster
+from retrieval.pipeline.runner import Progress
+from retrieval.pipeline.store import DatabaseStore
+
+
+def visible(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
+    """With a request, the matrices all of whose collections its user may see."""
+    matrices = ResultMatrix.objects.select_related("context", "upload").order_by("-pk")
+    if request is None:
+        return matrices
+    hidden = Collection.objects.exclude(pk__in=Collection.objects.visible_to(request))
+    return matrices.exclude(collections__in=hidden).exclude(collections=None)
+
+
+def name_of(matrix: ResultMatrix) -> str:
+    return str(matrix.context or getattr(matrix, "upload", matrix))
+
+
+def ids_of(matrix: ResultMatrix) -> tuple[Numbers, Numbers]:
+    """The images of its rows and of its columns."""
+    return unpack(bytes(matrix.samples)), unpack(bytes(matrix.references))
+
+
+def check(
+    weighted: Sequence[tuple[ResultMatrix, float]], parameters: Mapping[str, Setting]
+) -> None:
+    """Raises Refused unless these can be evaluated."""
+    weights = [weight for _, weight in weighted]
+    if len(weights) > len(WEIGHTS):
+        raise Refused(f"At most {len(WEIGHTS)} matrices can be combined.")
+    if not all(weight >= 0 for weight in weights) or not 0 < sum(weights) < math.inf:
+        raise Refused("Weights must be numbers from 0 up, and at least one above 0.")
+    _voters(parameters)
+
+
+def evaluate(
+    trial: Trial,
+    weighted: Sequence[tuple[int, float]],
+    parameters: Mapping[str, Setting],
+    progress: Progress,
+) -> Outcomes:
+    """Over the trial's samples and references that every one of the matrices has."""
+    found = ResultMatrix.objects.in_bulk([pk for pk, _ in weighted])
+    if gone := [pk for pk, _ in weighted if pk not in found]:
+        raise Refused(f"Result matrix {gone[0]} was deleted.")
+
+    def covered(store: DatabaseStore, roster: Roster, is_samples: bool) -> Roster:
+        for matrix in found.values():
+            roster = roster.only(np.isin(roster.images.ids, ids_of(matrix)[not is_samples]))
+            if not len(roster):
+                side = "samples" if is_samples else "references"
+                raise Refused(f"Result matrix {matrix.pk} has none of the run's {side}.")
+        return roster
+
+    evaluator, parts = trial.narrowed(covered, progress), []
+    for pk, weight in weighted:
+        samples, references = ids_of(found[pk])
+        rows = _positions(samples, evaluator.batch.samples.ids)
+        columns = _positions(references, evaluator.batch.references.ids)
+        parts.append(Part(open_matrix(found[pk]), rows, columns, found[pk].is_score, weight))
+    return run_matrices(evaluator, parts, _voters(parameters))
+
+
+def _positions(ids: Numbers, wanted: Numbers) -> Rows:
+    order = np.argsort(ids)
+    return order[np.searchsorted(ids, wanted, sorter=order)]
+
+
+def _voters(parameters: Mapping[str, Setting]) -> int:
+    if unknown := sorted(parameters.keys() - {"k"}):
+        raise Refused(f"{unknown[0]} is not a parameter. A result matrix has only k.")
+    try:
+        return int(catalogue()["knn"].parameters["k"].clean(parameters.get("k", 1)))
+    except ValueError as error:
+        raise Refused(str(error)) from None

@@ -1,0 +1,95 @@
+"""Evaluation runs, outside systems' matrices, and labels corrected from a report."""
+
+from django.conf import settings
+from django.db import models
+from django.http import HttpRequest
+from django.urls import reverse
+
+from retrieval.archive.models import Collection, Image
+from retrieval.jobs.models import Job
+from retrieval.pipeline.models import ResultMatrix
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, request: HttpRequest) -> "RunQuerySet":
+        seen = Collection.objects.visible_to(request)
+        runs = self.filter(collection__in=seen, test_collection__in=seen)
+        related = runs.select_related("collection", "test_collection", "owner", "job")
+        return related.defer("outcomes", "job__arguments")
+
+
+class Run(models.Model):
+    """One evaluation. It keeps the images, labels and parameters that it had."""
+
+    #: The experiment's name, or the matrices'.
+    name = models.TextField()
+    collection = models.ForeignKey(Collection, models.CASCADE, "runs")
+    #: The samples' collection, which may be the references'.
+    test_collection = models.ForeignKey(Collection, models.CASCADE, "test_runs")
+    #: The other fields of ``trial.Trial``.
+    options = models.JSONField()
+    #: The experiment's bound network; or else None, and the ids and weights of result matrices.
+    network = models.JSONField(null=True)
+    matrices = models.JSONField(default=list)
+    #: The parameters that differ from the experiment's own.
+    parameters = models.JSONField(default=dict)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True)
+    job = models.ForeignKey(Job, models.SET_NULL, "+", null=True)
+    created = models.DateTimeField(auto_now_add=True)
+
+    #: ``features.evaluation.metrics.summary``, empty until the run has ended.
+    figures = models.JSONField(default=dict)
+    #: Counts of the images that it passed over, and where the score's tree came from.
+    notes = models.JSONField(default=dict)
+    #: ``features.evaluation.outcomes.Outcomes`` as an .npz file's bytes.
+    outcomes = models.BinaryField(null=True)
+    #: Whether images were deleted that ``outcomes`` may still hold.
+    stale = models.BooleanField(default=False)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        changed = ", ".join(f"{key}={value}" for key, value in self.parameters.items())
+        return f"{self.name} ({changed})" if changed else self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.pk])
+
+    @property
+    def samples_from(self) -> str:
+        return _part(self.test_collection, self.options["split"])
+
+    @property
+    def references_from(self) -> str:
+        return _part(self.collection, self.options["reference_split"])
+
+
+def _part(collection: Collection, splits: list[str]) -> str:
+    return f"{collection} ({' + '.join(splits)})" if splits else str(collection)
+
+
+class Upload(models.Model):
+    """Names a result matrix that came from an outside system."""
+
+    matrix = models.OneToOneField(ResultMatrix, models.CASCADE, related_name="upload")
+    name = models.CharField(max_length=100)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Correction(models.Model):
+    """An image's labels from before an admin corrected them, so that this can be undone."""
+
+    image = models.OneToOneField(Image, models.CASCADE, related_name="correction")
+    before = models.JSONField()
+    label = models.TextField()
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True)
+    created = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return f"correction {self.pk}"

@@ -1,0 +1,142 @@
+"""Starts runs, carries them out and reads them back."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from django.db import transaction
+
+from features.engine.executor import StepFailed
+from features.engine.methods import Setting, Unavailable
+from features.engine.network import NetworkError
+from features.evaluation.metrics import summary
+from features.evaluation.outcomes import Outcomes
+from retrieval.accounts.models import User
+from retrieval.archive.categories import code_table
+from retrieval.archive.models import Image
+from retrieval.evaluation import matrices
+from retrieval.evaluation.models import Run
+from retrieval.evaluation.trial import Refused, Trial
+from retrieval.jobs import runner
+from retrieval.pipeline.encoding import pack_fit, unpack_fit
+from retrieval.pipeline.experiments import Experiment
+from retrieval.pipeline.models import ResultMatrix
+
+
+def start(
+    trial: Trial,
+    experiment: Experiment,
+    parameters: Mapping[str, Setting],
+    owner: User | None = None,
+) -> Run:
+    """Queue a run of an experiment. Raises Refused."""
+    try:
+        bound = experiment.bind(parameters)
+        if bound.obstacle:
+            raise Refused(bound.obstacle)
+    except NetworkError as error:
+        raise Refused(str(error)) from None
+    return _queue(trial, owner, experiment.name, parameters, network=bound.network.as_dict())
+
+
+def start_matrices(
+    trial: Trial,
+    weighted: Sequence[tuple[ResultMatrix, float]],
+    parameters: Mapping[str, Setting],
+    owner: User | None = None,
+) -> Run:
+    """Queue a run of one result matrix, or of a weighted combination. Raises Refused."""
+    matrices.check(weighted, parameters)
+    name = " + ".join(
+        f"{weight:g} {matrices.name_of(matrix)}" if len(weighted) > 1 else matrices.name_of(matrix)
+        for matrix, weight in weighted
+    )
+    return _queue(trial, owner, name, parameters, matrices=[(m.pk, w) for m, w in weighted])
+
+
+def _queue(
+    trial: Trial, owner: User | None, name: str, parameters: Mapping[str, Setting], **what: Any
+) -> Run:
+    trial.rosters()
+    with transaction.atomic():
+        run = Run.objects.create(
+            name=name,
+            collection=trial.collection,
+            test_collection=trial.test_collection,
+            options=trial.options(),
+            parameters=parameters,
+            owner=owner,
+            **what,
+        )
+        run.job = runner.submit(
+            f"{__name__}.evaluation_job",
+            {"pk": run.pk},
+            title=f"Evaluation {run.pk}",
+            owner=owner,
+            # Reversing a URL imports every view, which a command need not wait for.
+            link=run.get_absolute_url() if owner else "",
+        )
+        run.save(update_fields=["job"])
+    return run
+
+
+def trial_of(run: Run) -> Trial:
+    return Trial(run.collection, run.test_collection, **run.options)
+
+
+def evaluation_job(job: runner.Run, pk: int) -> dict[str, Any]:
+    try:
+        run = Run.objects.get(pk=pk)
+        trial = trial_of(run)
+        wanted = len(trial.rosters()[0])
+        if run.network:
+            plan = Experiment.of(run.name, run.network).plan
+            outcomes = trial.evaluator([plan], job.report).run(plan)
+        else:
+            outcomes = matrices.evaluate(trial, run.matrices, run.parameters, job.report)
+    except Run.DoesNotExist:
+        raise runner.JobFailed("The run was deleted.") from None
+    except (Refused, StepFailed, Unavailable, NetworkError) as error:
+        raise runner.JobFailed(str(error)) from None
+    notes = {
+        "unscored": trial.unscored(),
+        "skipped": max(wanted - len(outcomes), 0),
+        "code_table": code_table() is not None,
+        "deleted": 0,
+    }
+    Run.objects.filter(pk=pk).update(**_stored(outcomes, notes))
+    return {"run": pk}
+
+
+def outcomes_of(run: Run) -> Outcomes:
+    """A finished run's outcomes, without the images that were deleted since."""
+    if run.stale:
+        _prune(run.pk)
+        run.refresh_from_db(fields=["figures", "notes", "outcomes", "stale"])
+    return _unpacked(run)
+
+
+def prune_runs() -> None:
+    """A chore: takes deleted images out of the runs that nobody has opened since."""
+    for pk in Run.objects.filter(stale=True).exclude(outcomes=None).values_list("pk", flat=True):
+        _prune(pk)
+
+
+def _prune(pk: int) -> None:
+    with transaction.atomic():
+        for run in Run.objects.select_for_update().filter(pk=pk, stale=True):
+            images = Image.objects.filter(
+                collection__in=[run.collection_id, run.test_collection_id]
+            )
+            before = _unpacked(run)
+            after = before.only(np.array(list(images.values_list("pk", flat=True)), np.int64))
+            notes = run.notes | {"deleted": run.notes["deleted"] + len(before) - len(after)}
+            Run.objects.filter(pk=pk).update(stale=False, **_stored(after, notes))
+
+
+def _stored(outcomes: Outcomes, notes: dict[str, Any]) -> dict[str, Any]:
+    return {"figures": summary(outcomes), "notes": notes, "outcomes": pack_fit(outcomes.arrays())}
+
+
+def _unpacked(run: Run) -> Outcomes:
+    return Outcomes(**unpack_fit(bytes(run.outcomes or b"")))
