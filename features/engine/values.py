@@ -123,7 +123,7 @@ class Labels:
     def linked(
         cls, count: int, classes: Sequence[str | None], rows: Rows, links: Rows, weights: ArrayLike
     ) -> "Labels":
-        """Labels for ``count`` rows, where ``rows[i]`` has ``classes[links[i]]`` unless it is None."""
+        """``count`` rows, of which ``rows[i]`` has ``classes[links[i]]`` unless that is None."""
         names = tuple(sorted({name for name in classes if name is not None}))
         position = {name: number for number, name in enumerate(names)}
         numbers = np.array([position.get(name, -1) for name in classes], np.intp)[links]  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ from retrieval.archive.images import delete_collection
 from retrieval.archive.models import Category, Collection, Image, Label
 
 
-class CollectionForm(forms.ModelForm[Collection]):
+class CollectionForm(forms.ModelForm):
     def clean_modalities(self) -> list[str]:
         given = self.cleaned_data["modalities"] or []
         if not isinstance(given, list) or not all(isinstance(entry, str) for entry in given):
@@ -44,7 +44,7 @@ class CollectionAdmin(admin.ModelAdmin):
             delete_collection(collection)
 
 
-class CategoryForm(forms.ModelForm[Category]):
+class CategoryForm(forms.ModelForm):
     def clean_text(self) -> str:
         text = tidy(self.cleaned_data["text"])
         siblings = self.instance.collection.categories.exclude(pk=self.instance.pk)

@@ -26,7 +26,7 @@ def key_of(label: str) -> str:
 
 
 def categories_for(collection: Collection, labels: Iterable[str]) -> dict[str, Category]:
-    """The category of each label, made with its ancestors if it is new. Call inside ``changing``."""
+    """The category of each label, made with its ancestors if it is new. Call in ``changing``."""
     keys = {label: key_of(label) for label in labels}
     known = {c.key: c for c in collection.categories.filter(key__in=set(keys.values()))}
     for label, key in keys.items():

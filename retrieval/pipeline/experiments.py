@@ -33,7 +33,7 @@ class UnknownExperiment(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """A network with its parameters bound. ``Experiment.of(**experiment.as_dict())`` restores it."""
+    """A network with its parameters bound. ``of`` restores it from ``as_dict``."""
 
     name: str
     network: Network

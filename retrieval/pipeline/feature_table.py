@@ -32,7 +32,7 @@ def context_id(context: contexts.Context) -> int:
 
 
 def save(features: Iterable[tuple[int, int, NDArray[Any]]]) -> None:
-    """Store (context id, image id, value)s. Those that exist, or whose image is gone, are skipped."""
+    """Store (context id, image id, value)s. One that exists, or has no image, is skipped."""
     # Building model instances would take five times as long as the inserts.
     statement = (
         f"INSERT INTO {Feature._meta.db_table} (context_id, image_id, value) "

@@ -84,7 +84,7 @@ class Index:
         return Mapped(header, keys, np.asarray(data))
 
     def holds(self, mapped: Mapped) -> bool:
-        """Whether a mapping can still be read: touching a page that was cut off kills the process."""
+        """Whether a mapping can still be read: touching a page that was cut off is fatal."""
         try:
             return self._rows.stat().st_size >= HEADER + mapped.data.nbytes
         except FileNotFoundError:

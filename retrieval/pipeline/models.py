@@ -3,6 +3,7 @@
 from django.conf import settings
 from django.db import models
 from django.db.models.functions import Now
+from django.urls import reverse
 
 from retrieval.archive.models import Collection, Image
 
@@ -123,6 +124,9 @@ class Network(models.Model):
     def __str__(self) -> str:
         return f"{self.name}, version {self.version}"
 
+    def get_absolute_url(self) -> str:
+        return reverse("network", args=[self.pk])
+
 
 class Experiment(models.Model):
     """A user's network with its parameters bound. Until it is published, it is its author's."""
@@ -140,6 +144,9 @@ class Experiment(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("experiment", args=[self.name])
 
 
 class ResultMatrix(models.Model):

@@ -53,7 +53,7 @@ def prepare(
 
 
 def computable(store: DatabaseStore, model: Model, roster: Roster) -> Roster:
-    """Compute the stored features that the model's fits allow. Returns the images that have them."""
+    """Compute the stored features that the fits allow. Returns the images that have them."""
     steps = [name for name in model.plan.stored if name in model.contexts]
     store.runner.complete(model, steps, roster.images.ids)
     usable = roster.only(~runner.failed(model, roster.images.ids))

@@ -29,7 +29,7 @@ class Example:
         return unpack(bytes(self.source.picture))
 
     def known(self, model: Model) -> Values:
-        """What the executor starts from. An archive image's stored features spare it the decoding."""
+        """What the executor starts from. Stored features spare an archive image its decoding."""
         if isinstance(self.source, Query):
             return {ROOT: self.picture}
         keys = {name: model.contexts[name].key for name in model.plan.stored}
