@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from features.engine.executor import Values, extract
+from features.engine.executor import StepFailed, Values, extract
 from features.engine.network import ROOT
 from features.engine.plan import Plan
-from features.imaging import Radiograph, read_reduced
+from features.imaging import Radiograph, UnreadableImage, read_reduced
 from features.imaging.pictures import jpeg
 
 THUMBNAIL = 256
@@ -31,6 +31,19 @@ def describe_file(
     pixels = radiograph.pixels
     features = extract(plan, [name for name in plan.stored if plan[name].plain], {ROOT: pixels})
     return Described(replace(radiograph, pixels=pixels[:0]), jpeg(pixels, THUMBNAIL), features)
+
+
+def describe_files(
+    files: Iterable[bytes], plan: Plan, *, max_pixels: int, modalities: Collection[str]
+) -> list[Described | UnreadableImage | StepFailed]:
+    """``describe_file`` for each, or why it fails. Small files share the cost of one call."""
+    found: list[Described | UnreadableImage | StepFailed] = []
+    for data in files:
+        try:
+            found.append(describe_file(data, plan, max_pixels=max_pixels, modalities=modalities))
+        except (UnreadableImage, StepFailed) as error:
+            found.append(error)
+    return found
 
 
 def extract_file(

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +23,14 @@ def scale(path):
 
 with multiprocessing.get_context("fork").Pool(int(sys.argv[2])) as pool:
     pool.map(scale, list(pathlib.Path(sys.argv[1]).glob("*.png")))
+"""
+
+# In a small process of its own, because a child's peak memory starts at its parent's.
+MEASURED = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
@@ -71,13 +78,6 @@ def _import(source: Path, data: Path) -> tuple[float, float]:
 def _run(arguments: list[str], data: Path) -> tuple[float, float]:
     """A Python program's seconds, and the megabytes of its largest process."""
     environment = os.environ | {"IRMA_DATA_DIR": str(data), "DATABASE_URL": ""}
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments[:3]} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
+    command = [sys.executable, "-c", MEASURED, sys.executable, *arguments]
+    seconds, peak = map(float, subprocess.check_output(command, env=environment).split())
+    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)

@@ -68,7 +68,8 @@ class ChoicesForm(forms.Form):
     update_labels = forms.BooleanField(label="Replace stored labels that disagree", required=False)
 
     def __init__(self, record: Import, *args: Any) -> None:
-        super().__init__(*args, initial=record.chosen | {"label_file": record.options.labels})
+        super().__init__(*args)
+        self.initial = record.chosen | {"label_file": record.options.labels}
         offered = record.preview["choices"]
         for name in ("label_file", "id_column", "label_column"):
             if name in offered:

@@ -7,8 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
-from features.engine.executor import StepFailed
-from features.imaging import OtherModality, UnreadableImage
+from features.imaging import OtherModality
 from features.intake import Described
 from features.parallel import cores
 from retrieval.archive.images import release, stage
@@ -21,8 +20,9 @@ from retrieval.ingest.sources import UnreadableMember
 from retrieval.pipeline.intake import Intake
 
 #: A batch is one transaction, and so must be quick to write.
-BATCH_FILES = 32
-BATCH_BYTES = 16 << 20
+BATCH = {"files": 24, "size": 8 << 20}
+#: A chunk is one call to a decoder, which stands idle between calls.
+CHUNK = {"files": 12, "size": 2 << 20}
 
 
 @dataclass
@@ -37,15 +37,21 @@ class Item:
     image: Image | None = None
     failure: tuple[Outcome, str] | None = None
 
-    def describe(self, intake: Intake) -> None:
-        try:
-            self.described = intake.describe(self.data)
-        except (UnreadableImage, StepFailed) as error:
-            outcome = Outcome.SKIPPED if isinstance(error, OtherModality) else Outcome.FAILED
-            self.failure = outcome, str(error)
-        else:
+    def stage(self) -> None:
+        """Stores the files of a described item, unless they are there."""
+        if self.described:
             radiograph, thumbnail, _ = self.described
             self.image = stage(radiograph, self.path, self.data, self.checksum, thumbnail)
+
+
+def describe(items: list[Item], intake: Intake) -> None:
+    for item, found in zip(items, intake.describe([item.data for item in items]), strict=True):
+        if isinstance(found, Described):
+            item.described = found
+            item.stage()
+        else:
+            outcome = Outcome.SKIPPED if isinstance(found, OtherModality) else Outcome.FAILED
+            item.failure = outcome, str(found)
 
 
 def read_batches(
@@ -57,10 +63,10 @@ def read_batches(
     threads = ThreadPoolExecutor(2 * cores(), "import")
     try:
         with closing(_items(options, files)) as items:
-            for batch in _batches(items):
-                unknown = _unknown(batch, intake)
-                window.append((batch, [threads.submit(item.describe, intake) for item in unknown]))
-                while sum(len(waiting) for waiting, _ in window) - len(window[0][0]) >= 2 * cores():
+            for batch in _groups(items, **BATCH):
+                chunks = _groups(_unknown(batch, intake), **CHUNK)
+                window.append((batch, [threads.submit(describe, some, intake) for some in chunks]))
+                while sum(max(len(calls), 1) for _, calls in list(window)[1:]) >= 2 * cores():
                     yield _awaited(*window[0])
                     window.popleft()
         while window:
@@ -94,16 +100,17 @@ def _items(options: Options, files: dict[str, Planned]) -> Generator[Item, None,
         yield Item(*files.popitem(), failure=(Outcome.FAILED, "The file is no longer there."))
 
 
-def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    batch, size = [], 0
+def _groups(items: Iterable[Item], files: int, size: int) -> Iterator[list[Item]]:
+    """Each ends when it has that many files or bytes."""
+    group, held = [], 0
     for item in items:
-        batch.append(item)
-        size += len(item.data)
-        if len(batch) == BATCH_FILES or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+        group.append(item)
+        held += len(item.data)
+        if len(group) == files or held >= size:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
 
 
 def stored_copies(batch: list[Item], intake: Intake) -> dict[str, Image]:

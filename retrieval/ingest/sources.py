@@ -119,7 +119,7 @@ def _folder_member(entry: os.DirEntry[str], path: str, root: Path) -> Member | N
         return Member(path, problem=_cause(error))
     if not stat.S_ISREG(status.st_mode):  # A pipe would block; a linked folder comes by itself.
         return None
-    return Member(path, status.st_size, partial(open, entry.path, "rb"))
+    return Member(path, status.st_size, lambda: Path(entry).open("rb"))
 
 
 def _zip(source: Path, limits: Limits) -> Iterator[Member]:

@@ -1,13 +1,13 @@
 """Stores a batch of files with their entries in one transaction, so each counts exactly once."""
 
 from retrieval.archive.changes import changing
-from retrieval.archive.images import NewImage, add_images, pseudonym, release, stage
+from retrieval.archive.images import NewImage, add_images, pseudonym, release
 from retrieval.archive.labels import Given
 from retrieval.archive.models import Image
 from retrieval.ingest.facts import Facts, Note, change_facts, facts_of, header_labels
 from retrieval.ingest.models import Entry, Import, Outcome
 from retrieval.ingest.options import Options
-from retrieval.ingest.reading import Item, stored_copies
+from retrieval.ingest.reading import Item, describe, stored_copies
 from retrieval.pipeline.intake import Intake
 
 
@@ -54,10 +54,9 @@ def _settle(batch: list[Item], intake: Intake) -> dict[str, Image]:
     copies = stored_copies(known, intake) if known else {}
     for item in batch:
         if item.described:
-            radiograph, thumbnail, _ = item.described
-            item.image = stage(radiograph, item.path, item.data, item.checksum, thumbnail)
+            item.stage()
         elif not item.failure and item.checksum not in copies:
-            item.describe(intake)
+            describe([item], intake)
     return copies
 
 
@@ -75,7 +74,7 @@ def _add(
     intake: Intake, items: list[Item], files: list[Image], brought: list[Facts]
 ) -> list[tuple[Image, bool]]:
     """Each file's image in the collection, and whether it is new."""
-    staged = {}
+    staged: dict[int, NewImage] = {}
     for index, (file, facts) in enumerate(zip(files, brought, strict=True)):
         if file.pk is None:
             file.patient, file.split = facts.patient, facts.split

@@ -1,14 +1,14 @@
 """What an import computes, so that its images can be found at once."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.conf import settings
 from numpy.typing import NDArray
 
-from features.engine.executor import Model
-from features.imaging import PROJECTION_MODALITIES
-from features.intake import Described, describe_file
+from features.engine.executor import Model, StepFailed
+from features.imaging import PROJECTION_MODALITIES, UnreadableImage
+from features.intake import Described, describe_files
 from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
 from retrieval.pipeline.experiments import wanted_default
@@ -29,15 +29,18 @@ class Intake:
         plain = [step.name for step in self.plan.steps.values() if step.plain]
         self._contexts = {name: context_id(contexts[name]) for name in plain}
 
-    def describe(self, data: bytes) -> Described:
-        """Raises UnreadableImage, OtherModality or StepFailed."""
-        return decoders().call(
-            describe_file,
-            data,
-            self.plan,
-            max_pixels=settings.IRMA_MAX_PIXELS,
-            modalities=self.collection.modalities or PROJECTION_MODALITIES,
-        )
+    def describe(self, files: Sequence[bytes]) -> list[Described | UnreadableImage | StepFailed]:
+        """Each file's description, or why it has none. A crashed call is retried file by file."""
+        try:
+            return decoders().call(
+                describe_files,
+                files,
+                self.plan,
+                max_pixels=settings.IRMA_MAX_PIXELS,
+                modalities=self.collection.modalities or PROJECTION_MODALITIES,
+            )
+        except UnreadableImage as crash:
+            return [crash] if len(files) == 1 else [self.describe([data])[0] for data in files]
 
     def save(self, features: Iterable[tuple[int, Mapping[str, NDArray[Any]]]]) -> None:
         """Store ``Described.features`` under the id of each new image."""

@@ -1,7 +1,10 @@
+import os
+
 import pytest
 from django.contrib.auth.models import Group
 from django.core.management import CommandError, call_command
 
+from features.imaging.pool import DecoderPool
 from retrieval.archive import files
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Category, Collection, Image, Label
@@ -162,3 +165,18 @@ def test_a_code_table_comes_along(run_import, tmp_path):
     )
     run_import({"a.png": png(1)}, "--code-table", str(tmp_path / "table"))
     assert code_table().names["anatomy", "1"] == "Schädel"
+
+
+def test_a_file_that_crashes_the_decoder_fails_without_the_others_of_its_chunk(
+    run_import, monkeypatch
+):
+    call = DecoderPool.call
+
+    def crashing(pool, function, files, *arguments, **options):
+        if png(2) in files:
+            return call(pool, os.abort)
+        return call(pool, function, files, *arguments, **options)
+
+    monkeypatch.setattr(DecoderPool, "call", crashing)
+    result = run_import({f"{n}.png": png(n) for n in range(4)})
+    assert (result["imported"], [failure["name"] for failure in result["failed"]]) == (3, ["2.png"])

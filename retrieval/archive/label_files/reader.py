@@ -69,7 +69,7 @@ def read_labels(
     try:
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
     except OSError as error:
-        raise LabelFileError(f"{source} cannot be read: {error.strerror}.") from error
+        raise LabelFileError(f"{error.filename} cannot be read: {error.strerror}.") from error
     tables = [table for table in read_tables(data) if table.rows]
     if not tables:
         raise LabelFileError("The label file is empty.")
