@@ -88,6 +88,8 @@ class Image(models.Model):
     patient = models.CharField(max_length=32, blank=True)
     study = models.CharField(max_length=32, blank=True)
     split = models.CharField(max_length=50, blank=True)
+    #: Free text from the columns of a label file that an admin chose to keep.
+    notes = models.TextField(blank=True)
     #: Its pixels may show a patient's name, so only admins see it and no search finds it.
     held = models.BooleanField(default=False)
     created = models.DateTimeField(auto_now_add=True)
@@ -158,6 +160,20 @@ class Label(models.Model):
 
     def __str__(self) -> str:
         return f"{self.category} ({self.source})"
+
+
+class Finding(models.Model):
+    """A tag on an image, such as "fracture". It can be searched for and never votes."""
+
+    image = models.ForeignKey(Image, models.CASCADE, "findings", db_index=False)
+    text = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("image", "text", name="each_finding_once")]
+        indexes = [models.Index("text", "image", name="images_by_finding")]
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class CodeTableFile(models.Model):

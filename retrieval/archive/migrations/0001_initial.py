@@ -6,113 +6,245 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('auth', '0012_alter_user_first_name_max_length'),
+        ("auth", "0012_alter_user_first_name_max_length"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='CodeTableFile',
+            name="CodeTableFile",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('text', models.TextField()),
-                ('uuid', models.UUIDField(default=uuid.uuid4, editable=False)),
-                ('created', models.DateTimeField(auto_now_add=True)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("text", models.TextField()),
+                ("uuid", models.UUIDField(default=uuid.uuid4, editable=False)),
+                ("created", models.DateTimeField(auto_now_add=True)),
             ],
         ),
         migrations.CreateModel(
-            name='Collection',
+            name="Collection",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.SlugField(allow_unicode=True, unique=True)),
-                ('description', models.CharField(blank=True, max_length=200)),
-                ('open', models.BooleanField(default=True, help_text='Everyone who logs in sees it. Otherwise only the groups below do.')),
-                ('modalities', models.JSONField(blank=True, default=list, help_text='DICOM modalities to import, such as ["CR", "DX"]. Empty means projection radiographs.')),
-                ('default_experiment', models.CharField(blank=True, help_text='Empty means the best one that is available.', max_length=50)),
-                ('synthetic', models.BooleanField(default=False, help_text='Its images were drawn, not taken.')),
-                ('uuid', models.UUIDField(default=uuid.uuid4, editable=False)),
-                ('revision', models.BigIntegerField(default=0, editable=False)),
-                ('groups', models.ManyToManyField(blank=True, related_name='collections', to='auth.group')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.SlugField(allow_unicode=True, unique=True)),
+                ("description", models.CharField(blank=True, max_length=200)),
+                (
+                    "open",
+                    models.BooleanField(
+                        default=True,
+                        help_text="Everyone who logs in sees it. Otherwise only the groups below do.",
+                    ),
+                ),
+                (
+                    "modalities",
+                    models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text='DICOM modalities to import, such as ["CR", "DX"]. Empty means projection radiographs.',
+                    ),
+                ),
+                (
+                    "default_experiment",
+                    models.CharField(
+                        blank=True,
+                        help_text="Empty means the best one that is available.",
+                        max_length=50,
+                    ),
+                ),
+                (
+                    "synthetic",
+                    models.BooleanField(
+                        default=False, help_text="Its images were drawn, not taken."
+                    ),
+                ),
+                ("uuid", models.UUIDField(default=uuid.uuid4, editable=False)),
+                ("revision", models.BigIntegerField(default=0, editable=False)),
+                (
+                    "groups",
+                    models.ManyToManyField(blank=True, related_name="collections", to="auth.group"),
+                ),
             ],
             options={
-                'ordering': ['name'],
+                "ordering": ["name"],
             },
         ),
         migrations.CreateModel(
-            name='Category',
+            name="Category",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.TextField(editable=False)),
-                ('text', models.TextField()),
-                ('parent', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='children', to='archive.category')),
-                ('collection', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='categories', to='archive.collection')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.TextField(editable=False)),
+                ("text", models.TextField()),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="children",
+                        to="archive.category",
+                    ),
+                ),
+                (
+                    "collection",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="categories",
+                        to="archive.collection",
+                    ),
+                ),
             ],
             options={
-                'verbose_name_plural': 'categories',
+                "verbose_name_plural": "categories",
             },
         ),
         migrations.CreateModel(
-            name='Image',
+            name="Image",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('path', models.TextField()),
-                ('checksum', models.CharField(db_index=True, max_length=64)),
-                ('digest', models.CharField(max_length=64)),
-                ('width', models.PositiveIntegerField()),
-                ('height', models.PositiveIntegerField()),
-                ('format', models.CharField(max_length=20)),
-                ('metadata', models.JSONField(default=dict)),
-                ('patient', models.CharField(blank=True, max_length=32)),
-                ('study', models.CharField(blank=True, max_length=32)),
-                ('split', models.CharField(blank=True, max_length=50)),
-                ('held', models.BooleanField(default=False)),
-                ('created', models.DateTimeField(auto_now_add=True)),
-                ('collection', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='images', to='archive.collection')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("path", models.TextField()),
+                ("checksum", models.CharField(db_index=True, max_length=64)),
+                ("digest", models.CharField(max_length=64)),
+                ("width", models.PositiveIntegerField()),
+                ("height", models.PositiveIntegerField()),
+                ("format", models.CharField(max_length=20)),
+                ("metadata", models.JSONField(default=dict)),
+                ("patient", models.CharField(blank=True, max_length=32)),
+                ("study", models.CharField(blank=True, max_length=32)),
+                ("split", models.CharField(blank=True, max_length=50)),
+                ("held", models.BooleanField(default=False)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "collection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="images",
+                        to="archive.collection",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Label',
+            name="Label",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('likelihood', models.FloatField(default=1)),
-                ('source', models.CharField(choices=[('imported', 'Imported'), ('dicom', 'DICOM header'), ('confirmed', 'Confirmed'), ('predicted', 'Predicted')], default='imported', max_length=10)),
-                ('category', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='labels', to='archive.category')),
-                ('image', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='labels', to='archive.image')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("likelihood", models.FloatField(default=1)),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[
+                            ("imported", "Imported"),
+                            ("dicom", "DICOM header"),
+                            ("confirmed", "Confirmed"),
+                            ("predicted", "Predicted"),
+                        ],
+                        default="imported",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "category",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="labels",
+                        to="archive.category",
+                    ),
+                ),
+                (
+                    "image",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="labels",
+                        to="archive.image",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Change',
+            name="Change",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('number', models.BigIntegerField()),
-                ('images', models.JSONField()),
-                ('collection', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to='archive.collection')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.BigIntegerField()),
+                ("images", models.JSONField()),
+                (
+                    "collection",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="archive.collection",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(models.F('collection'), models.F('number'), name='one_change_a_number')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("collection"), models.F("number"), name="one_change_a_number"
+                    )
+                ],
             },
         ),
         migrations.AddConstraint(
-            model_name='category',
-            constraint=models.UniqueConstraint(models.F('collection'), models.F('key'), name='each_category_once'),
+            model_name="category",
+            constraint=models.UniqueConstraint(
+                models.F("collection"), models.F("key"), name="each_category_once"
+            ),
         ),
         migrations.AddIndex(
-            model_name='image',
-            index=models.Index(models.F('patient'), name='images_by_patient'),
+            model_name="image",
+            index=models.Index(models.F("patient"), name="images_by_patient"),
         ),
         migrations.AddConstraint(
-            model_name='image',
-            constraint=models.UniqueConstraint(models.F('digest'), models.F('collection'), name='each_picture_once'),
+            model_name="image",
+            constraint=models.UniqueConstraint(
+                models.F("digest"), models.F("collection"), name="each_picture_once"
+            ),
         ),
         migrations.AddIndex(
-            model_name='label',
-            index=models.Index(models.F('category'), models.F('image'), models.F('source'), models.F('likelihood'), name='labels_by_category'),
+            model_name="label",
+            index=models.Index(
+                models.F("category"),
+                models.F("image"),
+                models.F("source"),
+                models.F("likelihood"),
+                name="labels_by_category",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='label',
-            constraint=models.UniqueConstraint(models.F('image'), models.F('category'), name='each_label_once'),
+            model_name="label",
+            constraint=models.UniqueConstraint(
+                models.F("image"), models.F("category"), name="each_label_once"
+            ),
         ),
     ]

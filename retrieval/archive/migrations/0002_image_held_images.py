@@ -4,14 +4,15 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('archive', '0001_initial'),
+        ("archive", "0001_initial"),
     ]
 
     operations = [
         migrations.AddIndex(
-            model_name='image',
-            index=models.Index(models.F('collection'), condition=models.Q(('held', True)), name='held_images'),
+            model_name="image",
+            index=models.Index(
+                models.F("collection"), condition=models.Q(("held", True)), name="held_images"
+            ),
         ),
     ]
