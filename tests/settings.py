@@ -11,6 +11,8 @@ for _name in [name for name in os.environ if name.startswith("IRMA_")]:
 os.environ.update(
     IRMA_DATA_DIR=tempfile.mkdtemp(prefix="irma-test-"), DATABASE_URL="", REDIS_URL=""
 )
+# Tests need no download. Those of `best` bring a tiny encoder of their own.
+os.environ["IRMA_ENCODER"] = "off"
 atexit.register(shutil.rmtree, os.environ["IRMA_DATA_DIR"], ignore_errors=True)
 
 from irma_web.settings import *  # noqa: E402, F403
