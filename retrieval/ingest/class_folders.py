@@ -66,7 +66,9 @@ def _classes(sizes: Counter[str]) -> set[str]:
     known = {name for name in sizes if is_class_name(name)}
     plain = {name for name in sizes.keys() - known if _is_one_plain_word(name)}
     large = sizes.total() >= FILES_PER_UNKNOWN_CLASS * len(sizes)
-    if 2 * len(known) > len(sizes) or (large and len(known | plain) == len(sizes)):
+    if 2 * len(known) > len(sizes):
+        return known | plain | set(filter(_mentions_a_class, sizes))
+    if large and len(known | plain) == len(sizes):
         return known | plain
     return known if 2 * len(known) == len(sizes) else set()
 
@@ -74,12 +76,21 @@ def _classes(sizes: Counter[str]) -> set[str]:
 def is_class_name(name: str) -> bool:
     if parse_code(name):
         return True
-    words = re.findall(r"[^\W\d_]+", name.casefold())
+    words = _words(name)
     known = [word for word in words if CLASS_WORDS.fullmatch(word)]
     # An initial does not make "J. R. Smith" a class.
     enough = len(known) == len(words) or 2 * sum(len(word) > 1 for word in known) > len(words)
     numbered = re.fullmatch(r"[^\W\d_][-_ ]?\d+", name)  # P01
     return bool(words) and enough and not numbered and not IDENTIFYING.search(name)
+
+
+def _mentions_a_class(name: str) -> bool:
+    known = (len(word) > 1 and CLASS_WORDS.fullmatch(word) for word in _words(name))
+    return any(known) and not IDENTIFYING.search(name)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.casefold())
 
 
 def _is_one_plain_word(name: str) -> bool:

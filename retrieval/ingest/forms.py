@@ -73,7 +73,7 @@ class ChoicesForm(forms.Form):
         offered = record.preview["choices"]
         for name in ("label_file", "id_column", "label_column"):
             if name in offered:
-                self.fields[name].choices = [("", "find it"), *offered[name]]  # type: ignore[attr-defined]
+                self.fields[name].choices = [("", "automatic"), *offered[name]]  # type: ignore[attr-defined]
             else:
                 del self.fields[name]
         if record.options.labels.startswith("/"):

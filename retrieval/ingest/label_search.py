@@ -23,10 +23,14 @@ def label_files(
         return {options.labels: _read(options.labels, tables[options.labels], options, matcher)}
     if options.folder_labels:
         return {}
+    named = {path: data for path, data in tables.items() if NAMED_LIKE_LABELS.search(path)}
     about_images = {path: data for path, data in tables.items() if _names_images(data, matcher)}
-    named = {path: data for path, data in about_images.items() if NAMED_LIKE_LABELS.search(path)}
-    files = {path: _read(path, data, options, matcher) for path, data in named.items()}
-    files = files or dict(_unnamed(about_images, options, matcher))
+    files = (
+        {path: _read(path, named[path], options, matcher) for path in named if path in about_images}
+        or dict(_plausible(about_images, options, matcher))
+        # If none of its ids fits, that is for the report.
+        or dict(_plausible(named, options, matcher))
+    )
     _check_disjoint(files, matcher)
     return files
 
@@ -48,13 +52,13 @@ def _names_images(data: bytes, matcher: Matcher) -> bool:
         rows = (row for table in read_tables(data) for row in table.rows if len(row.cells) > 1)
         return any(matcher.is_image(cell) for row in rows for cell in row.cells)
     except LabelFileError:
-        return False
+        return True  # Reading it will say what is wrong.
 
 
-def _unnamed(
+def _plausible(
     tables: dict[str, bytes], options: Options, matcher: Matcher
 ) -> Iterator[tuple[str, LabelFile]]:
-    """A table that nobody called a label file may list the patients, so it has to look like one."""
+    """Any other table may list the patients, so it has to look like a label file."""
     for path, data in tables.items():
         try:
             file = _read(path, data, options, matcher)

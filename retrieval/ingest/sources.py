@@ -11,11 +11,20 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from django.template.defaultfilters import filesizeformat
 
-DAMAGE = (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+)
 # Small archives of flat pictures expand a lot, and do no harm.
 FREE_EXPANSION = 64 << 20
 
@@ -50,7 +59,7 @@ class Member:
         try:
             with self.open() as file:
                 return file.read(self.size if size is None else size)
-        except (*DAMAGE, NotImplementedError) as error:
+        except DAMAGE as error:
             raise UnreadableMember(_cause(error)) from error
 
 
@@ -145,9 +154,23 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
         return info.filename
 
 
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the end, and would lose the rest silently."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise
+        except tarfile.HeaderError as error:
+            raise tarfile.ReadError from error
+
+
 def _tar(source: Path, limits: Limits) -> Iterator[Member]:
     packed, path = source.stat().st_size, ""
-    with tarfile.open(source) as archive:  # Read forwards only, so each byte is unpacked once.
+    # Read forwards only, so each byte is unpacked once.
+    with tarfile.open(source, tarinfo=_StrictHeader) as archive:
         try:
             while info := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]  # Else it keeps every header.
@@ -178,7 +201,7 @@ def _check_expansion(unpacked: int, packed: int, limits: Limits) -> None:
 
 def _clean(path: str) -> str:
     """Text that any database stores, composed as a label file would spell it."""
-    text = path.encode(errors="replace").decode().replace("\\", "/")
+    text = path.encode(errors="xmlcharrefreplace").decode().replace("\\", "/")
     parts = (part for part in text.split("/") if part not in ("", "."))
     return unicodedata.normalize("NFC", "/".join(parts))
 

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from typing import cast
 
@@ -44,15 +45,24 @@ def imports(request: HttpRequest) -> HttpResponse:
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     record = _record(pk)
     if record.stage == Import.Stage.PREVIEW:
-        table = code_table()
-        categories = [
-            row | {"name": describe(row["category"], table=table)}
-            for row in record.preview.get("categories", [])
-        ]
-        context = {"preview": record.preview, "categories": categories, "form": ChoicesForm(record)}
-        return render(request, "ingest/preview.html", context | {"record": record})
+        return render(request, "ingest/preview.html", _preview(record))
     ended = {} if record.running else _outcome(record)
     return render(request, "ingest/import.html", ended | {"record": record, "job": record.job})
+
+
+def _preview(record: Import) -> dict[str, object]:
+    table, found = code_table(), record.preview
+    return {
+        "record": record,
+        "preview": found,
+        "form": ChoicesForm(record),
+        # The command line's advice names a flag; here there is a picker.
+        "problem": re.sub(r"with --[a-z-]+\.$", "below.", found.get("problem", "")),
+        "categories": [
+            row | {"name": describe(row["category"], table=table)}
+            for row in found.get("categories", [])
+        ],
+    }
 
 
 def _outcome(record: Import) -> dict[str, object]:

@@ -75,3 +75,8 @@ def test_unknown_words_are_classes_if_large_or_on_request():
 
 def test_a_code_folder_gives_its_code():
     assert labels("chest/1123127500000", "hand/x") == ["1123-127-500-000", "hand/x"]
+
+
+def test_among_classes_a_folder_with_an_unknown_word_counts_but_a_name_does_not():
+    found = labels("chest", "hand", "knee", "chest_portable", "Jane Doe")
+    assert found == ["chest", "chest_portable", "hand", "knee"]

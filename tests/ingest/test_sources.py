@@ -96,3 +96,11 @@ def test_another_kind_of_file_is_refused(tmp_path):
 )
 def test_junk_is_known(path):
     assert kind_of(path) is Kind.JUNK
+
+
+def test_a_damaged_tar_header_is_not_taken_for_the_end(tmp_path):
+    path = tarred(tmp_path / "a", {"a": b"first", "second": b"2"})
+    path.write_bytes(path.read_bytes().replace(b"second", b"broken"))
+    found = contents(path)
+    assert found["a"] == b"first"
+    assert "damaged" in found["(the files after a)"]

@@ -12,6 +12,7 @@ from retrieval.ingest.options import Options, Refused
 from retrieval.ingest.preview import preview
 from retrieval.ingest.undoing import undo
 from retrieval.jobs import commands, runner
+from retrieval.pipeline.encoder import download_for_command
 
 LISTED = 20
 
@@ -47,6 +48,7 @@ class Command(commands.Command):
             raise CommandError(str(error)) from None
 
     def _import(self, options: Options) -> None:
+        download_for_command()
         record = import_now(Path(options.source).name, options)
         failed, noted = report.failed(record), report.noted(record)
         counts = ", ".join(
