@@ -185,3 +185,14 @@ class CodeTableFile(models.Model):
 
     def __str__(self) -> str:
         return f"code table of {self.created:%Y-%m-%d}"
+
+
+class Tombstone(models.Model):
+    """A picture or a patient that was deleted for good, and that no PACS may bring back."""
+
+    #: The keyed hash of a picture's digest, or a patient's pseudonym.
+    mark = models.CharField(max_length=32, unique=True)
+    created = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"tombstone {self.pk}"
