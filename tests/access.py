@@ -43,6 +43,30 @@ LEAST_ROLE = {
     "api-image-list": RADIOLOGIST,
     "api-image-detail": {"DELETE": ADMIN, "*": RADIOLOGIST},
     # pipeline
+    # builder
+    "networks": DEVELOPER,
+    "methods": DEVELOPER,
+    "network-new": DEVELOPER,
+    "network-import": DEVELOPER,
+    "network-preview": DEVELOPER,
+    "network": DEVELOPER,
+    "experiment": DEVELOPER,
+    "experiment-delete": DEVELOPER,
+    "experiment-publish": ADMIN,
+    "experiment-default": ADMIN,
+    "api-method-list": DEVELOPER,
+    "api-method-xml": DEVELOPER,
+    "api-feature-type-list": DEVELOPER,
+    "api-feature-type-xml": DEVELOPER,
+    "api-network-list": DEVELOPER,
+    "api-network-detail": DEVELOPER,
+    "api-network-check": DEVELOPER,
+    "api-network-import": DEVELOPER,
+    "api-network-xml": DEVELOPER,
+    "api-experiment-detail": DEVELOPER,
+    "api-experiment-xml": DEVELOPER,
+    "api-experiment-publish": ADMIN,
+    "api-experiment-default": ADMIN,
     # search
     "query": RADIOLOGIST,
     "query-result": RADIOLOGIST,
@@ -52,6 +76,7 @@ LEAST_ROLE = {
     "api-query": RADIOLOGIST,
     "api-experiments": RADIOLOGIST,
     # evaluation
+    "run": DEVELOPER,
     # ingest
     "imports": ADMIN,
     "import": ADMIN,

@@ -86,6 +86,12 @@ def check(network: Network) -> None:
         attempt()
 
 
+def unused(network: Network) -> list[str]:
+    """The nodes of a sound network that no sink needs."""
+    steps = Plan.of(network).steps
+    return [name for name in network.nodes if name not in steps]
+
+
 def _attempts(network: Network) -> Iterator[Callable[[], object]]:
     for name in network.nodes:
         yield partial(Plan.upto, network, [name])

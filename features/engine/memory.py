@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from features.engine.contexts import Context
-from features.engine.executor import Answer, Model, answer, extract
+from features.engine.executor import Answer, Model, Values, answer, compute, extract
 from features.engine.fitting import Fitter
 from features.engine.network import CANDIDATES, LABELS, ROOT, Network
 from features.engine.plan import Plan, Scope
@@ -82,17 +82,26 @@ class Collection:
 
     def searcher(self, network: Network) -> Callable[[Picture], Answer]:
         """Fit the network to this collection. The result answers a query picture."""
-        plan = Plan.of(network)
+        plan = Plan.of(network).for_size(len(self.images))
+        given = self._given(plan)
+        return lambda picture: answer(plan, given(picture), {ROOT: picture}, lambda: picture)
+
+    def value(self, network: Network, node: str, picture: Picture) -> Any:
+        """What one node gives for a query picture. The network may be unfinished elsewhere."""
+        plan = Plan.upto(network, [node])
+        return compute(plan, node, self._given(plan)(picture) | {ROOT: picture})
+
+    def _given(self, plan: Plan) -> Callable[[Picture], Values]:
         model = Fitter(self.store, self.images, self.labels).fit(plan, self.labels)
         shared: dict[str, Any] = {**model.fits, LABELS: self.labels}
         for step in plan.in_scope(Scope.REFERENCES):
             shared[step.name] = self.store.features(model, step.inputs["feature"], self.images)
 
-        def search(picture: Picture) -> Answer:
+        def given(picture: Picture) -> Values:
             others = Candidates(np.flatnonzero(self.images.digests != _number(picture.tobytes())))
-            return answer(plan, shared | {CANDIDATES: others}, {ROOT: picture}, lambda: picture)
+            return shared | {CANDIDATES: others}
 
-        return search
+        return given
 
 
 def _number(data: bytes) -> int:

@@ -1,7 +1,7 @@
 """Checks a network and orders it into steps."""
 
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -13,6 +13,8 @@ from features.engine.types import FIT, PICTURE, SCALAR, VECTOR, FeatureType
 from features.engine.values import Candidates, Distances, Labels, Posteriors
 
 SOURCES = {ROOT: PICTURE, CANDIDATES: Candidates.feature_type, LABELS: Labels.feature_type}
+#: The source of a port that is not connected, by its type.
+IMPLIED = {SOURCES[CANDIDATES]: CANDIDATES, SOURCES[LABELS]: LABELS}
 SINKS = {
     "distances": Distances.feature_type,
     "posteriors": Posteriors.feature_type,
@@ -117,6 +119,26 @@ class Plan:
         return tuple(name for name in self.steps if name in kept)
 
     @cached_property
+    def screens(self) -> set[str]:
+        """The fits that only judge the query itself: how it is turned, and how strange it is."""
+        searching = self.needs([self.outputs["distances"], self.outputs["posteriors"]])
+        return {step.name for step in self.in_scope(Scope.FIT) if step not in searching}
+
+    def for_size(self, images: int) -> "Plan":
+        """Without the shortlists that so few images never reach, nor what only those need."""
+        steps: dict[str, Step] = {}
+        bypass: dict[str, str] = {}
+        for step in self.steps.values():
+            inputs = {port: bypass.get(source, source) for port, source in step.inputs.items()}
+            steps[step.name] = replace(step, inputs=inputs)
+            if step.is_shortlist and images <= int(step.settings.get("above", -1)):
+                bypass[step.name] = inputs["candidates"]
+        if not bypass:
+            return self
+        needed = Plan(steps, self.outputs).needs(self.outputs.values())
+        return Plan({step.name: step for step in needed}, self.outputs)
+
+    @cached_property
     def key(self) -> str:
         """Identifies what the plan computes, whatever it is fitted to."""
         contexts = self.contexts({step.name: "" for step in self.in_scope(Scope.FIT)})
@@ -198,12 +220,11 @@ def _read(method: Method, node: Mapping[str, Setting]) -> tuple[dict[str, Settin
     for key in node.keys() - {"method", *method.ports, *method.parameters}:
         raise ValueError(f"{method.name} has no input or parameter named {key}.")
     settings = {k: p.clean(node.get(k, p.default)) for k, p in method.parameters.items()}
-    implied = {SOURCES[CANDIDATES]: CANDIDATES, SOURCES[LABELS]: LABELS}
     inputs = {}
     for port in method.ports.values():
         if port.when and settings[port.when.parameter] != port.when.value:
             continue
-        if source := node.get(port.name, implied.get(port.type)):
+        if source := node.get(port.name, IMPLIED.get(port.type)):
             inputs[port.name] = str(source)
         elif port.when or not port.optional:
             raise ValueError(f"Its input {port.name} is not connected.")

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -56,8 +57,12 @@ class Searcher:
 
     def shared(self, level: Level) -> Values:
         """The fits, references and labels that every query at this level starts with."""
-        references = {name: m.references(slots) for name, (_, m, slots) in self.collected.items()}
-        return {**self.models[level].fits, **references, LABELS: self.roster.labels(level)}
+        return {**self.models[level].fits, **self._references, LABELS: self.roster.labels(level)}
+
+    @cached_property
+    def _references(self) -> Values:
+        """The same objects for every query, so that a method can remember what it made of them."""
+        return {name: m.references(slots) for name, (_, m, slots) in self.collected.items()}
 
     def is_current(self, revision: int, salts: Any) -> bool:
         intact = all(index.holds(mapped) for index, mapped, _ in self.collected.values())
@@ -100,6 +105,7 @@ def _build(
         return None
     if old and old.is_current(collection.revision, preparation.salts):
         return old
+    plan = plan.for_size(preparation.size)
     if old and old.salts == preparation.salts:
         models = old.models
     else:
@@ -110,7 +116,7 @@ def _build(
     model, roster = models[Level.LABEL], roster_of(collection)
     roster = roster.only(~runner.failed(model, roster.images.ids))
     collected, whole = {}, np.ones(len(roster), bool)
-    for step in plan.in_scope(Scope.REFERENCES):
+    for step in model.plan.in_scope(Scope.REFERENCES):
         feature = step.inputs["feature"]
         mapped, slots = _slots(model, feature, roster.images, old and old.known(step.name))
         if (slots < 0).any() and not _derivable(model, feature, roster.images.ids[slots < 0]):

@@ -1,0 +1,80 @@
+"""Methods and feature types as plain data, for the catalogue, the builder and XML."""
+
+from typing import Any
+
+from features.engine.methods import Gather, Method, Parameter, Port, catalogue
+from features.engine.plan import IMPLIED
+from features.engine.types import FIT, TYPES
+from features.engine.values import Distances, Posteriors
+
+#: In the order in which data passes through them.
+GROUPS = FEATURES, COLLECTOR, FITS, DISTANCES, CLASSIFIERS = (
+    "Features",
+    "Collector",
+    "Fits",
+    "Distances",
+    "Classifiers",
+)
+
+
+def describe_methods() -> list[dict[str, Any]]:
+    described = map(_method, catalogue().values())
+    return sorted(described, key=lambda method: (GROUPS.index(method["group"]), method["name"]))
+
+
+def describe_types() -> list[dict[str, Any]]:
+    catalogue()  # Methods bring types of their own.
+    return [
+        {"name": name, "parent": kind.parent and kind.parent.name, "description": kind.description}
+        for name, kind in sorted(TYPES.items())
+    ]
+
+
+def _method(method: Method) -> dict[str, Any]:
+    paragraphs = method.description.replace("``", "").split("\n\n")
+    return {
+        "name": method.name,
+        "version": method.version,
+        "group": _group(method),
+        "description": "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
+        "inputs": [_port(port) for port in method.ports.values()],
+        "output": _port(method.output),
+        "parameters": [_parameter(parameter) for parameter in method.parameters.values()],
+    }
+
+
+def _group(method: Method) -> str:
+    given = method.output.type
+    if method.output.gather is Gather.REFERENCES:
+        return COLLECTOR
+    if given.is_a(FIT):
+        return FITS
+    if given == Posteriors.feature_type:
+        return CLASSIFIERS
+    if given == Distances.feature_type or given in IMPLIED:
+        return DISTANCES
+    on_distances = any(port.type == Distances.feature_type for port in method.ports.values())
+    return CLASSIFIERS if on_distances else FEATURES
+
+
+def _port(port: Port) -> dict[str, Any]:
+    return {
+        "name": port.name,
+        "type": port.type.name,
+        "parent": port.type.parent and port.type.parent.name,
+        "gather": port.gather.value,
+        "optional": port.optional,
+        "implied": IMPLIED.get(port.type),
+        "when": port.when and f"{port.when.parameter}={port.when.value}",
+    }
+
+
+def _parameter(parameter: Parameter) -> dict[str, Any]:
+    return {
+        "name": parameter.name,
+        "type": parameter.type.__name__,
+        "default": parameter.default,
+        "choices": list(parameter.choices),
+        "low": parameter.range and parameter.range.low,
+        "high": parameter.range and parameter.range.high,
+    }
