@@ -1,9 +1,11 @@
+from typing import Any
+
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group
 from django.http import HttpRequest
 
-from retrieval.accounts.models import Token, User
+from retrieval.accounts.models import AuditEntry, Token, User
 
 admin.site.unregister(Group)
 
@@ -38,3 +40,19 @@ class TokenAdmin(admin.ModelAdmin):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
+
+
+@admin.register(AuditEntry)
+class AuditAdmin(admin.ModelAdmin):
+    """Nobody changes the log."""
+
+    list_display = ["time", "username", "action", "details", "address"]
+    list_display_links = None
+    list_filter = ["action", "time"]
+    search_fields = ["username", "details"]
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_change_permission = has_delete_permission = has_add_permission

@@ -31,6 +31,17 @@ class UserManager(BaseUserManager["User"]):
         return self.create_user(username, password, Role.ADMIN)
 
 
+class Theme(models.TextChoices):
+    DARK = "dark", "dark"
+    LIGHT = "light", "light"
+
+
+class ThumbnailSize(models.TextChoices):
+    SMALL = "small", "small"
+    MEDIUM = "medium", "medium"
+    LARGE = "large", "large"
+
+
 class User(AbstractBaseUser):
     """The role alone decides what a user may do; groups decide which collections they see."""
 
@@ -48,6 +59,14 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField(
         "active", default=True, help_text="An inactive user's password and tokens do not work."
     )
+
+    # Preferences, which apply to pages only.
+    experiment = models.CharField(max_length=50, blank=True)
+    result_count = models.PositiveSmallIntegerField("number of results", default=24)
+    thumbnail_size = models.CharField(
+        max_length=10, choices=ThumbnailSize, default=ThumbnailSize.MEDIUM
+    )
+    theme = models.CharField(max_length=10, choices=Theme, default=Theme.DARK)
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -124,3 +143,19 @@ class PatientKeyFingerprint(models.Model):
 def _digest(secret: str) -> str:
     # The secret is random and long, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class AuditEntry(models.Model):
+    """Written by ``audit.record``. It names its user in text, and so outlives the account."""
+
+    time = models.DateTimeField(auto_now_add=True, db_index=True)
+    username = models.CharField("user", max_length=150, blank=True)
+    address = models.TextField(blank=True)
+    action = models.CharField(max_length=50)
+    details = models.JSONField(default=dict)
+
+    class Meta:
+        verbose_name_plural = "audit log"
+
+    def __str__(self) -> str:
+        return f"{self.username or 'command line'}: {self.action}"
