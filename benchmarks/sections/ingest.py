@@ -47,7 +47,7 @@ def rows(quick: bool) -> Iterator[Row]:
         again, _ = _import(folder / "many", folder / "large")
     # Starting, migrating and fitting take the same time for any archive, and swamp a small one.
     bar = {} if quick else {"must": 0.4, "goal": 0.7}
-    yield race(f"import {many:,} PNG files", seconds, floor, "decoding alone", **bar)
+    yield race(f"import {many:,} PNG files, no encoder", seconds, floor, "decoding alone", **bar)
     yield race("the same import again", again, floor, "decoding alone")
     yield Row(f"peak memory, {many:,} files", f"{large:.0f} MB", f"{few:,} files {small:.0f} MB")
 
@@ -77,7 +77,9 @@ def _import(source: Path, data: Path) -> tuple[float, float]:
 
 def _run(arguments: list[str], data: Path) -> tuple[float, float]:
     """A Python program's seconds, and the megabytes of its largest process."""
-    environment = os.environ | {"IRMA_DATA_DIR": str(data), "DATABASE_URL": ""}
+    # The encoder costs many times the decoding, and would hide what the import itself costs.
+    settings = {"IRMA_DATA_DIR": str(data), "DATABASE_URL": "", "IRMA_ENCODER": "off"}
+    environment = os.environ | settings
     command = [sys.executable, "-c", MEASURED, sys.executable, *arguments]
     seconds, peak = map(float, subprocess.check_output(command, env=environment).split())
     return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
