@@ -15,15 +15,15 @@ SketchAxes = Annotated[Fit, FeatureType("sketch axes", "Principal axes, scaled f
 
 @method()
 def sketch_axes(
-    features: Sample[Array], *, size: Components = 64, ignore_brightness: bool = False
+    features: Sample[Array], *, components: Components = 64, ignore_brightness: bool = False
 ) -> SketchAxes:
-    """The first ``size`` principal axes, at one scale that just fits the sample into int8.
+    """The first principal axes, at one scale that just fits the sample into int8.
 
     With ``ignore_brightness`` they are blind to a constant added to a feature, as tangents are.
     """
     if ignore_brightness:
         features = Sample(feature - np.float32(feature.mean()) for feature in features)
-    axes = pca(features, components=size)
+    axes = pca(features, components=components)
     sketches = np.array([project(feature, axes) for feature in features])
     scale = 127 / (np.abs(sketches).max(initial=0) or np.float32(127))
     spread = 2 * np.square(sketches * scale).sum() / max(len(sketches), 1)

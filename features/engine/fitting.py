@@ -1,7 +1,11 @@
 """Estimates a plan's fits from a bounded sample of a collection."""
 
 from functools import partial
+from itertools import compress
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from features.engine.batch import Batch
 from features.engine.contexts import digest
@@ -35,33 +39,38 @@ class Fitter:
         self.probes = Batch(store, images.take(self.rows[:PROBES]), self.members)
         self._samples: dict[str, tuple[str, Sample[Any]]] = {}
 
-    def fit(self, plan: Plan, labels: Labels | None) -> Model:
-        """The plan with its fits. Without labels, those that need them are left out."""
-        labels = None if labels is None else labels.take(self.rows)
+    def fit(self, plan: Plan, labels: Labels, hidden: NDArray[np.bool_] | None = None) -> Model:
+        """The plan with its fits.
+
+        The ``hidden`` rows, which are about to be scored, lose their labels and stay out of the
+        plan's screens. They remain in the label-free fits that the index depends on.
+        """
+        shown = np.ones(len(self.rows), bool) if hidden is None else ~hidden[self.rows]
+        labels = labels.take(self.rows).without(~shown)
         members = digest(self.members.digests.tobytes(), self.members.groups.tobytes())
+        labelling = digest(labels.names, labels.classes.tobytes(), labels.weights.tobytes())
         model = Model(plan)
         for step in plan.in_scope(Scope.FIT):
-            salt = members
-            if step.supervised:
-                if labels is None:
-                    continue
-                salt = digest(
-                    salt, labels.names, labels.classes.tobytes(), labels.weights.tobytes()
-                )
+            salt, rows = digest(members, labelling) if step.supervised else members, None
+            if not step.supervised and not shown.all() and step.name in plan.screens:
+                salt, rows = digest(members, shown.tobytes()), shown
             context = model.with_fit(step.name, salt, {}).contexts[step.name]
-            fit = self.store.fit(context, partial(self._estimate, model, step, labels))
+            fit = self.store.fit(context, partial(self._estimate, model, step, labels, rows))
             model = model.with_fit(step.name, salt, fit)
         return model
 
-    def _estimate(self, model: Model, step: Step, labels: Labels | None) -> Fit:
+    def _estimate(
+        self, model: Model, step: Step, labels: Labels, rows: NDArray[np.bool_] | None
+    ) -> Fit:
         known = {**model.fits, LABELS: labels}
         for source in step.sources(Gather.SAMPLE):
-            known[source] = self._sample(model, model.plan[source], labels)
+            sample = self._sample(model, model.plan[source], labels)
+            known[source] = sample if rows is None else Sample(compress(sample, rows))
         inputs = {port: known[source] for port, source in step.inputs.items()}
         fit: Fit = call(model.plan, step.name, inputs)
         return fit
 
-    def _sample(self, model: Model, step: Step, labels: Labels | None) -> Any:
+    def _sample(self, model: Model, step: Step, labels: Labels) -> Any:
         if step.supervised:
             return Sample(self.probes.values(model, step.name, labels))
         key = model.contexts[step.name].key

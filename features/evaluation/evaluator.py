@@ -76,13 +76,14 @@ class Evaluator:
 
     def _models(self, plan: Plan) -> Iterator[tuple[Model, Rows]]:
         labels, everyone = self.judge.labels, np.arange(len(self.batch.samples))
-        learns = any(step.supervised for step in plan.in_scope(Scope.FIT))
+        plan = plan.for_size(0 if self.batch.exhaustive else len(self.batch.references))
+        learns = plan.screens or any(step.supervised for step in plan.in_scope(Scope.FIT))
         if not learns or not self._related(everyone).any():
             yield self.fitter.fit(plan, labels), everyone
             return
         for fold in np.unique(self._folds):
             rows = np.flatnonzero(self._folds == fold)
-            yield self.fitter.fit(plan, labels.without(self._related(rows))), rows
+            yield self.fitter.fit(plan, labels, hidden=self._related(rows)), rows
 
     def _related(self, rows: Rows) -> NDArray[np.bool_]:
         """The references that are left out for any of these samples."""

@@ -59,7 +59,8 @@ class Trial:
 
         def usable(store: DatabaseStore, roster: Roster, is_samples: bool) -> Roster:
             for plan in plans:
-                roster = computable(store, Model(plan), roster)
+                # The evaluator has a shortlist's features computed if it comes to use it.
+                roster = computable(store, Model(plan.for_size(0)), roster)
             return roster
 
         return self.narrowed(usable, progress)

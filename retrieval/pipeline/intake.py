@@ -24,7 +24,7 @@ class Intake:
 
     def __init__(self, collection: Collection) -> None:
         self.collection = collection
-        self.plan = wanted_default(collection).plan
+        self.plan = wanted_default(collection).plan.for_size(collection.images.count())
         contexts = Model(self.plan).contexts
         plain = [step.name for step in self.plan.steps.values() if step.plain]
         self._contexts = {name: context_id(contexts[name]) for name in plain}

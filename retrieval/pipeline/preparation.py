@@ -28,13 +28,17 @@ def prepare(
     collection.refresh_from_db(fields=["revision"])
     store = DatabaseStore([collection], progress, keep_matrices=False)
     everything = roster_of(collection)
-    current = collection.preparations.filter(plan=plan.key).first()
-    model = current and restore(collection, plan, current.salts[Level.LABEL])
+    key, model = plan.key, None
+    current = collection.preparations.filter(plan=key).first()
+    if current and not current.is_stale(everything.revision):
+        model = restore(collection, plan.for_size(current.size), current.salts[Level.LABEL])
+    size = current.size if current and model else len(everything)
+    plan = plan.for_size(size)
     if retry:
         runner.failures(model or Model(plan)).filter(image__collection=collection).delete()
     roster = computable(store, Model(plan), everything)
     salts = None
-    if len(roster) and (not current or not model or current.is_stale(roster.revision)):
+    if len(roster) and not model:
         models = _fit_levels(store, plan, roster)
         model, salts = models[Level.LABEL], {level: m.salts for level, m in models.items()}
     if model:
@@ -42,8 +46,8 @@ def prepare(
         for step in plan.in_scope(Scope.REFERENCES):
             store.features(model, step.inputs["feature"], roster.images)
     if salts:
-        state = {"salts": salts, "revision": roster.revision, "size": len(roster)}
-        collection.preparations.update_or_create(defaults=state, plan=plan.key)
+        state = {"salts": salts, "revision": roster.revision, "size": size}
+        collection.preparations.update_or_create(defaults=state, plan=key)
     counts = store.runner
     return {
         "computed": counts.computed,

@@ -14,7 +14,7 @@ def apart(arrays):
 
 
 def test_sketches_fill_int8_and_keep_the_distances():
-    axes = sketch_axes(ICONS, size=3)
+    axes = sketch_axes(ICONS, components=3)
     sketches = np.array([sketch(icon, axes) for icon in ICONS])
     assert (sketches.dtype, np.abs(sketches).max()) == (np.int8, 127)
     found, wanted = apart(sketches), apart(ICONS)
@@ -22,12 +22,12 @@ def test_sketches_fill_int8_and_keep_the_distances():
 
 
 def test_a_sketch_can_ignore_brightness():
-    axes = sketch_axes(ICONS, size=3, ignore_brightness=True)
+    axes = sketch_axes(ICONS, components=3, ignore_brightness=True)
     assert (sketch(ICONS[0] + 30, axes) == sketch(ICONS[0], axes)).all()
 
 
 def test_the_aspect_penalty_is_a_share_of_the_mean_distance():
-    axes = sketch_axes(ICONS, size=4)
+    axes = sketch_axes(ICONS, components=4)
     pair = [sketch(ICONS[0], axes, np.array([aspect]), aspect_weight=0.5) for aspect in (0, 1)]
     mean = apart([sketch(icon, axes) for icon in ICONS]).mean()
     assert apart(pair)[0, 1] == pytest.approx(0.5 * mean, rel=0.03)
