@@ -28,6 +28,12 @@ def available() -> bool:
     return True
 
 
+def downloadable() -> bool:
+    """Whether the weights are missing, and the admin has not said where to find them."""
+    chosen = _switched_off() or any(map(weights.named, ("IRMA_ENCODER_ONNX", "IRMA_ENCODER_DIR")))
+    return not chosen and not available()
+
+
 def fetch(progress: Progress | None = None) -> None:
     """Download and assemble what is missing, and load it. Raises ``EncoderUnavailable``.
 
@@ -50,8 +56,12 @@ def model_file() -> Path:
     return _assembled()
 
 
+def _switched_off() -> bool:
+    return os.environ.get("IRMA_ENCODER", "").lower() == "off"
+
+
 def _own_model() -> Path | None:
-    if os.environ.get("IRMA_ENCODER", "").lower() == "off":
+    if _switched_off():
         raise EncoderUnavailable("The encoder is switched off. To use it, unset IRMA_ENCODER.")
     return weights.named("IRMA_ENCODER_ONNX")
 

@@ -10,4 +10,5 @@ class PipelineConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("retrieval.pipeline.hooks")
+        chores.register("retrieval.pipeline.encoder.submit_download", 60 * 60)
         chores.register("retrieval.pipeline.preparation.prepare_defaults", 60)

@@ -12,6 +12,7 @@ from features.imaging import UnreadableImage
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import State
 from retrieval.jobs.runner import run_now
+from retrieval.pipeline.encoder import download_for_command
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from retrieval.search.examples import Example, delete_expired, read_upload
 from retrieval.search.finding import find_neighbours
@@ -23,6 +24,8 @@ def query_files(
     paths: Iterable[Path], collection: Collection, given: Mapping[str, Any]
 ) -> Iterator[tuple[Path, dict[str, Any] | str]]:
     """Each file's result as JSON, or the reason why it has none."""
+    if given["experiment"]:
+        download_for_command(given["experiment"])
     try:
         options = Options.read(collection, given, None)
     except ValidationError as error:

@@ -1,14 +1,17 @@
+from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from retrieval.evaluation import wording
+from retrieval.evaluation import exports, wording
 from retrieval.evaluation.choices import start_run
 from retrieval.evaluation.flags import add_trial_flags
 from retrieval.evaluation.models import Run
+from retrieval.evaluation.report import Report
 from retrieval.evaluation.trial import Refused
 from retrieval.jobs import commands
 from retrieval.jobs.runner import run_now
+from retrieval.pipeline.encoder import download_for_command
 
 
 class Command(commands.Command):
@@ -20,11 +23,25 @@ class Command(commands.Command):
         add("--experiment", metavar="E", help="default: the collection's")
         add("--set", metavar="NAME=VALUE", action="append", help="change a parameter")
         add("--matrix", metavar="ID[:WEIGHT]", action="append", help="score result matrices")
+        add("--report", metavar="FILE.html", type=Path, help="save the report as one file")
+        add("--radiographs", action="store_true", help="put the errors' pictures in the report")
+        add("--submission", metavar="FILE", type=Path, help="save the predictions for irma score")
 
     def handle(self, **flags: Any) -> None:
+        if flags["experiment"]:
+            download_for_command(flags["experiment"])
+        for path in filter(None, (flags["report"], flags["submission"])):
+            if path.is_dir() or not path.parent.is_dir():
+                raise CommandError(
+                    f"{path} cannot be written. Name a file in a folder that exists."
+                )
         try:
             run = _finished(start_run(flags))
-        except Refused as error:
+            if path := flags["report"]:
+                path.write_text(exports.standalone(Report(run), flags["radiographs"]), "utf-8")
+            if path := flags["submission"]:
+                path.write_text(exports.submission(Report(run)), "utf-8")
+        except (Refused, OSError) as error:
             raise CommandError(str(error)) from None
         result = {"id": run.pk, "experiment": run.name, "level": run.options["level"]}
         self.emit(result | run.figures | {"caveats": wording.caveats(run)}, _in_words(run))
