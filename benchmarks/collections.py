@@ -1,0 +1,148 @@
+"""Collections of any size. Importing this module sets Django up on a scratch data folder."""
+
+import csv
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import count
+from typing import Any
+
+import numpy as np
+from PIL import Image as Pillow
+
+from benchmarks.installation import install
+from benchmarks.measure import datasets, pictures
+from features.engine.types import Picture
+from features.imaging.pictures import png
+from features.intake import Described
+from features.parallel import cores
+from features.phantoms import REGIONS, phantom
+
+install()
+
+from django.db import connection, transaction  # noqa: E402
+
+from retrieval.archive.changes import changing  # noqa: E402
+from retrieval.archive.images import NewImage, add_images, stage  # noqa: E402
+from retrieval.archive.labels import Given  # noqa: E402
+from retrieval.archive.models import Collection, Image, Label  # noqa: E402
+from retrieval.pipeline import encoding, feature_table  # noqa: E402
+from retrieval.pipeline.experiments import find  # noqa: E402
+from retrieval.pipeline.intake import Intake  # noqa: E402
+from retrieval.pipeline.models import Feature  # noqa: E402
+from retrieval.pipeline.preparation import prepare  # noqa: E402
+
+ORIGINALS = 1000
+_names = count(1)
+
+
+@cache
+def labels() -> list[str]:
+    """The IRMA code of each of ``pictures(ORIGINALS)``."""
+    if folder := datasets():
+        with (folder / "irma-2007" / "labels.csv").open() as file:
+            codes = {f"{image}.png": code for image, code in csv.reader(file, delimiter=";")}
+        return [codes[name] for name in sorted(codes)]
+    return [phantom(REGIONS[seed % len(REGIONS)], seed, side=32).code for seed in range(ORIGINALS)]
+
+
+def augmented(number: int) -> Picture:
+    """The originals, and from then on each again: turned, cropped and exposed a little otherwise."""
+    pixels = pictures(ORIGINALS)[number % ORIGINALS]
+    if number < ORIGINALS:
+        return pixels
+    random = np.random.default_rng(number)
+    image = Pillow.fromarray(pixels).rotate(random.normal(0, 4), Pillow.Resampling.BILINEAR)
+    left, top, right, bottom = random.uniform(0, 0.1, 4) * np.tile(image.size, 2)
+    image = image.crop((left, top, image.width - right, image.height - bottom))
+    curve = 255 * np.linspace(0, 1, 256) ** np.exp(random.normal(0, 0.2))
+    return np.asarray(image.point(curve.round().astype(int).tolist()))
+
+
+def filled(
+    size: int, experiment: str = "icons", files: int = ORIGINALS, first: int = 0
+) -> Collection:
+    """A new collection, prepared for its default experiment.
+
+    Its first ``files`` images are ``augmented`` pictures from number ``first`` on. The others have
+    perturbed copies of those images' features, and share their originals.
+    """
+    collection = Collection.objects.create(
+        name=f"bench-{next(_names)}", default_experiment=experiment
+    )
+    _add_files(collection, range(first, first + min(size, files)))
+    if size > files:
+        _add_perturbed(collection, size - files)
+    prepare(collection, find(experiment).plan)
+    return collection
+
+
+def _add_files(collection: Collection, numbers: range) -> None:
+    intake = Intake(collection)
+    pictures(ORIGINALS)
+
+    def read(number: int) -> tuple[NewImage, dict[str, Any]]:
+        data = png(augmented(number))
+        [found] = intake.describe([data])
+        assert isinstance(found, Described), found
+        checksum = hashlib.sha256(data).hexdigest()
+        image = stage(found.radiograph, f"{number}.png", data, checksum, found.thumbnail)
+        return NewImage(image, [Given(labels()[number % ORIGINALS])]), found.features
+
+    with ThreadPoolExecutor(cores() + 1) as threads:
+        for start in range(0, len(numbers), 500):
+            batch = list(threads.map(read, numbers[start : start + 500]))
+            stored = add_images(collection, [new for new, _ in batch])
+            intake.save((i.pk, found) for (i, _), (_, found) in zip(stored, batch, strict=True))
+
+
+def _add_perturbed(collection: Collection, extra: int) -> None:
+    sources = list(collection.images.order_by("pk").values_list("pk", flat=True))
+    features = {
+        context: encoding.unpack_all([values[pk] for pk in sources])
+        for context in set(
+            Feature.objects.filter(image=sources[0]).values_list("context", flat=True)
+        )
+        if (values := feature_table.load(context, sources))
+    }
+    random = np.random.default_rng(0)
+    for start in range(0, extra, len(sources)):
+        some = sources[: extra - start]
+        with transaction.atomic(), changing(collection) as touched:
+            copies = _copy_rows(collection, some)
+            touched.update(copies)
+            for context, values in features.items():
+                noisy = _perturbed(values[: len(some)], random)
+                feature_table.save(zip([context] * len(some), copies, noisy, strict=True))
+
+
+def _copy_rows(collection: Collection, sources: list[int]) -> list[int]:
+    """Copies of consecutive images with their labels, as other pictures. SQL is ten times quicker."""
+    images, labelled = Image._meta.db_table, Label._meta.db_table
+    kept = ", ".join(f.column for f in Image._meta.fields if f.name not in ("id", "digest"))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {images} (digest, {kept}) SELECT lower(hex(randomblob(32))), {kept} "
+            f"FROM {images} WHERE id BETWEEN %s AND %s ORDER BY id",
+            [sources[0], sources[-1]],
+        )
+        offset = cursor.lastrowid - sources[-1]
+        cursor.execute(
+            f"INSERT INTO {labelled} (image_id, category_id, likelihood, source) "
+            f"SELECT image_id + %s, category_id, likelihood, source FROM {labelled} "
+            "WHERE image_id BETWEEN %s AND %s",
+            [offset, sources[0], sources[-1]],
+        )
+    return [pk + offset for pk in sources]
+
+
+def _perturbed(values: Any, random: np.random.Generator) -> Any:
+    """Each value moves a fifth of the way to another image's, and gains a little noise."""
+    mixed = 0.8 * values.astype(np.float32) + 0.2 * random.permutation(values)
+    mixed *= 1 + 0.1 * (random.random(values.shape, np.float32) - 0.5)
+    if values.dtype.kind in "iu":
+        limits = np.iinfo(values.dtype)
+        mixed = np.where(
+            values == limits.min, values, mixed.round().clip(limits.min + 1, limits.max)
+        )
+    return mixed.astype(values.dtype)

@@ -1,0 +1,29 @@
+"""The product on a scratch data folder, in this process."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def install() -> Path:
+    """Set Django up on an empty data folder, which goes when the process ends."""
+    import django
+
+    from irma_web.database import prepare
+
+    folder = tempfile.mkdtemp(prefix="irma-bench-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    os.environ.update(
+        DJANGO_SETTINGS_MODULE="irma_web.settings",
+        IRMA_DATA_DIR=folder,
+        IRMA_REQUESTS_PER_MINUTE="1000000",
+        DATABASE_URL="",
+        REDIS_URL="",
+    )
+    django.setup()
+    prepare()
+    return Path(folder)
