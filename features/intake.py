@@ -1,6 +1,6 @@
 """What a decoder process does with one file."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from features.engine.network import ROOT
 from features.engine.plan import Plan
 from features.imaging import Radiograph, UnreadableImage, read_reduced
 from features.imaging.pictures import jpeg
+from features.imaging.radiograph import Box
 
 THUMBNAIL = 256
 
@@ -24,10 +25,15 @@ class Described(NamedTuple):
 
 
 def describe_file(
-    data: bytes, plan: Plan, *, max_pixels: int, modalities: Collection[str]
+    data: bytes,
+    plan: Plan,
+    *,
+    max_pixels: int,
+    modalities: Collection[str] | None = None,
+    masks: Sequence[Box] = (),
 ) -> Described:
     """All that the archive keeps of a new file, short of features that need a fit."""
-    radiograph = read_reduced(data, max_pixels=max_pixels, modalities=modalities)
+    radiograph = read_reduced(data, max_pixels=max_pixels, modalities=modalities, masks=masks)
     pixels = radiograph.pixels
     features = extract(plan, [name for name in plan.stored if plan[name].plain], {ROOT: pixels})
     return Described(replace(radiograph, pixels=pixels[:0]), jpeg(pixels, THUMBNAIL), features)
@@ -47,6 +53,6 @@ def describe_files(
 
 
 def extract_file(
-    data: bytes, plan: Plan, targets: Iterable[str], known: Values, *, max_pixels: int
+    data: bytes, plan: Plan, targets: Iterable[str], known: Values, **reading: Any
 ) -> dict[str, NDArray[Any]]:
-    return extract(plan, targets, known | {ROOT: read_reduced(data, max_pixels=max_pixels).pixels})
+    return extract(plan, targets, known | {ROOT: read_reduced(data, **reading).pixels})

@@ -1,6 +1,7 @@
 """Reads a single-frame DICOM image."""
 
 import io
+import re
 import zlib
 from collections.abc import Collection
 
@@ -25,9 +26,11 @@ _SYNTAX_OF_ENCODING: dict[tuple[bool | None, bool | None], uid.UID] = {
 }
 
 
-def read_dicom(data: bytes, max_pixels: int, modalities: Collection[str] | None) -> Radiograph:
+def read_dicom(
+    data: bytes, max_pixels: int, modalities: Collection[str] | None, render: grey.Renderer
+) -> Radiograph:
     silence("pydicom")
-    dataset = _parse(data.removeprefix(b"DICM") if data[128:132] != b"DICM" else data, max_pixels)
+    dataset = _parse(data, max_pixels)
     _check_pixel_data(dataset)
     if modalities is not None:
         _check_modality(dataset, modalities)
@@ -36,7 +39,7 @@ def read_dicom(data: bytes, max_pixels: int, modalities: Collection[str] | None)
     check_size(dataset.Rows, dataset.Columns, max_pixels)
     _complete(dataset)
     return Radiograph.of(
-        _with_square_pixels(_picture(dataset), dataset),
+        _with_square_pixels(_picture(dataset, render), dataset),
         "DICOM",
         metadata=metadata.safe_metadata(dataset),
         patient=metadata.issued_id(dataset, "PatientID"),
@@ -45,7 +48,15 @@ def read_dicom(data: bytes, max_pixels: int, modalities: Collection[str] | None)
     )
 
 
+def study_uid(data: bytes, *, max_pixels: int) -> str:
+    """The StudyInstanceUID of a file that has been read before, or "" if it has no sound one."""
+    silence("pydicom")
+    text = header.text(_parse(data, max_pixels), "StudyInstanceUID")
+    return text if re.fullmatch(r"[0-9]+(\.[0-9]+)+", text) else ""
+
+
 def _parse(data: bytes, max_pixels: int) -> Dataset:
+    data = data.removeprefix(b"DICM") if data[128:132] != b"DICM" else data
     _check_expansion(data, 4 * max_pixels + _HEADER_BYTES)
     return dcmread(io.BytesIO(data), force=True)
 
@@ -102,7 +113,7 @@ def _complete(dataset: Dataset) -> None:
             dataset.add_new(keyword, "CS" if isinstance(default, str) else "US", default)
 
 
-def _picture(dataset: Dataset) -> Pixels:
+def _picture(dataset: Dataset, render: grey.Renderer) -> Pixels:
     stored = stored_values(dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         palette = apply_color_lut(np.arange(int(stored.max()) + 1)[np.newaxis], dataset)
@@ -110,8 +121,8 @@ def _picture(dataset: Dataset) -> Pixels:
     elif stored.ndim == 3:
         stored = grey.luma(stored)
     else:
-        return display(stored, dataset)
-    return stored if stored.itemsize == 1 else grey.stretch(stored)
+        return display(stored, dataset, render)
+    return stored if stored.itemsize == 1 else grey.stretch(stored, render)
 
 
 def _with_square_pixels(pixels: Pixels, dataset: Dataset) -> Pixels:

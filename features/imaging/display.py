@@ -10,7 +10,7 @@ from features.imaging.radiograph import Pixels
 _FLAT_LEVELS = 16  # A window that leaves the picture fewer grey levels was not made for it.
 
 
-def display(stored: Stored, dataset: Dataset) -> Pixels:
+def display(stored: Stored, dataset: Dataset, render: grey.Renderer = grey.render) -> Pixels:
     """The picture as a viewer first shows it."""
     padding = _padding(dataset, stored)
     modality = _modality_lut(dataset)
@@ -26,7 +26,7 @@ def display(stored: Stored, dataset: Dataset) -> Pixels:
         voi = full_range
     if _is_inverted(dataset):
         voi = grey.inverse(voi)
-    return grey.render(stored, lambda values: voi(modality(values)), padding)
+    return render(stored, lambda values: voi(modality(values)), padding)
 
 
 def _is_inverted(dataset: Dataset) -> bool:

@@ -13,6 +13,9 @@ Values = NDArray[np.float64]
 Curve = Callable[[Values], Values]
 """Maps values to brightness: 0 is black, 1 is white, and anything beyond is clipped."""
 
+Renderer = Callable[[Stored, Curve, tuple[int, int] | None], Stored]
+"""Takes stored values, their curve and their padding, as ``render`` does."""
+
 _BAND_PIXELS = 1 << 16  # NumPy widens indices to 64 bits; a band of them stays in the cache.
 
 
@@ -41,35 +44,39 @@ def picture_values(stored: Stored, padding: tuple[int, int] | None) -> Stored:
     return stored if padding is None else stored[~_within(stored, padding)]
 
 
-def grey_levels(values: Stored, curve: Curve, padding: tuple[int, int] | None = None) -> Pixels:
+def grey_levels(
+    values: Stored, curve: Curve, padding: tuple[int, int] | None = None, white: int = 255
+) -> Stored:
     """The curve, evaluated at each value. Padding and NaN are black."""
     with np.errstate(all="ignore"):
         brightness = np.nan_to_num(curve(values.astype(np.float64))).clip(0, 1)
     # The nudge settles exact halves, so that a picture and its inverted twin round alike.
-    levels = (brightness * 255 + (0.5 + 1e-7)).astype(np.uint8)
+    levels = (brightness * white + (0.5 + 1e-7)).astype(np.min_scalar_type(white))
     if padding is not None:
         levels[_within(values, padding)] = 0
     return levels
 
 
-def render(stored: Stored, curve: Curve, padding: tuple[int, int] | None = None) -> Pixels:
+def render(
+    stored: Stored, curve: Curve, padding: tuple[int, int] | None = None, white: int = 255
+) -> Stored:
     """``grey_levels`` of a whole picture: one look-up per pixel, up to 16 bits."""
-    pixels = np.empty(stored.shape, np.uint8)
+    pixels = np.empty(stored.shape, np.min_scalar_type(white))
     if stored.dtype.kind == "f" or stored.itemsize > 2:
         for rows in _bands(stored):
-            pixels[rows] = grey_levels(stored[rows], curve, padding)
+            pixels[rows] = grey_levels(stored[rows], curve, padding, white)
         return pixels
     # Indexing by bit pattern leaves sign and byte order to the table.
     patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
-    table = grey_levels(patterns.view(stored.dtype), curve, padding)
+    table = grey_levels(patterns.view(stored.dtype), curve, padding, white)
     for rows in _bands(stored):
         table.take(stored[rows].view(patterns.dtype), out=pixels[rows], mode="clip")
     return pixels
 
 
-def stretch(stored: Stored) -> Pixels:
+def stretch(stored: Stored, render: Renderer = render) -> Pixels:
     """The picture scaled by its range in use."""
-    return render(stored, ramp(*range_in_use(stored)))
+    return render(stored, ramp(*range_in_use(stored)), None)
 
 
 def luma(colour: Stored) -> Stored:

@@ -1,6 +1,8 @@
 """The picture that every reader returns."""
 
 import hashlib
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 Pixels = NDArray[np.uint8]
+#: Left, top, right and bottom, as fractions of the upright picture.
+Box = Sequence[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,22 @@ class Radiograph:
         digest = hashlib.sha256(f"{height}x{width}:".encode())
         digest.update(pixels.data)
         return cls(pixels, digest.hexdigest(), width, height, format, **header)
+
+    def masked(self, boxes: Sequence[Box]) -> Self:
+        """Black wherever a box touches a pixel.
+
+        The digest names the picture and the boxes, so two films that differ only under their masks
+        stay apart.
+        """
+        if not boxes:
+            return self
+        pixels = self.pixels.copy()
+        height, width = pixels.shape
+        for left, top, right, bottom in boxes:
+            rows = slice(int(top * height), math.ceil(bottom * height))
+            pixels[rows, int(left * width) : math.ceil(right * width)] = 0
+        named = f"{self.digest}:{[list(map(float, box)) for box in boxes]}"
+        return replace(self, pixels=pixels, digest=hashlib.sha256(named.encode()).hexdigest())
 
     def reduced(self, side: int = 1024) -> Self:
         """Box-reduced by the smallest whole factor that leaves no side longer than ``side``."""

@@ -42,14 +42,14 @@ def raster_format(data: bytes) -> str:
     )
 
 
-def read_raster(data: bytes, format: str, max_pixels: int) -> Radiograph:
+def read_raster(data: bytes, format: str, max_pixels: int, render: grey.Renderer) -> Radiograph:
     silence("PIL")
     image = _open(data, format)
     check_size(image.height, image.width, max_pixels)
     if samples.is_deep_colour(image):
-        picture = _from_deep_colour(samples.deep_colour(image, _open(data, format)))
+        picture = _from_deep_colour(samples.deep_colour(image, _open(data, format)), render)
     elif image.mode.startswith(("I", "F")):
-        picture = _from_deep_grey(image)
+        picture = _from_deep_grey(image, render)
     else:
         picture = _from_8_bits(image)
     return Radiograph.of(np.asarray(_upright(picture, image)), format)
@@ -94,7 +94,7 @@ def _from_8_bits(image: ImageFile) -> Image.Image:
     return image if image.mode == "L" else image.convert("L")
 
 
-def _from_deep_grey(image: ImageFile) -> Image.Image:
+def _from_deep_grey(image: ImageFile, render: grey.Renderer) -> Image.Image:
     tags = dict(image.tag_v2) if isinstance(image, TiffImageFile) else {}
     stored = samples.deep_grey(image)
     if tags and image.mode == "I" and tags.get(SAMPLEFORMAT, (1,))[0] == 1:
@@ -102,15 +102,15 @@ def _from_deep_grey(image: ImageFile) -> Image.Image:
     curve = grey.ramp(*grey.range_in_use(stored))
     if tags.get(PHOTOMETRIC_INTERPRETATION) == 0:  # Pillow inverts WhiteIsZero up to 8 bits only.
         curve = grey.inverse(curve)
-    return Image.fromarray(grey.render(stored, curve))
+    return Image.fromarray(render(stored, curve, None))
 
 
-def _from_deep_colour(channels: grey.Stored) -> Image.Image:
+def _from_deep_colour(channels: grey.Stored, render: grey.Renderer) -> Image.Image:
     count = channels.shape[2]
     stored = grey.luma(channels) if count >= 3 else channels[..., 0]
-    picture = Image.fromarray(grey.stretch(stored))
     if count == 3:
-        return picture
+        return Image.fromarray(grey.stretch(stored, render))
+    picture = Image.fromarray(grey.stretch(stored))
     return ImageChops.multiply(picture, Image.fromarray((channels[..., -1] >> 8).astype(np.uint8)))
 
 

@@ -1,11 +1,12 @@
 """The one way in for uploads, imports and notebooks."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from features.imaging import grey
 from features.imaging.errors import UnreadableImage
-from features.imaging.radiograph import Radiograph
+from features.imaging.radiograph import Box, Radiograph
 from features.imaging.raster import raster_format, read_raster
 
 MAX_PIXELS = 100_000_000
@@ -22,6 +23,8 @@ def read_radiograph(
     *,
     max_pixels: int = MAX_PIXELS,
     modalities: Collection[str] | None = None,
+    masks: Sequence[Box] = (),
+    render: grey.Renderer = grey.render,
 ) -> Radiograph:
     """Reads a file, whatever its name, or raises ``UnreadableImage`` with the reason.
 
@@ -33,9 +36,9 @@ def read_radiograph(
         if format == "DICOM":
             from features.imaging.dicom import read_dicom  # pydicom is slow to import.
 
-            radiograph = read_dicom(data, max_pixels, modalities)
+            radiograph = read_dicom(data, max_pixels, modalities, render)
         else:
-            radiograph = read_raster(data, format, max_pixels)
+            radiograph = read_raster(data, format, max_pixels, render)
     except (UnreadableImage, MemoryError, ImportError):
         raise
     except Exception:
@@ -43,14 +46,19 @@ def read_radiograph(
         raise UnreadableImage(f"The {format} file is truncated or damaged.") from None
     if radiograph.pixels.min() == radiograph.pixels.max():
         raise UnreadableImage("The image is constant: every pixel has the same value.")
-    return radiograph
+    return radiograph.masked(masks)
 
 
 def read_reduced(
-    data: bytes, *, max_pixels: int = MAX_PIXELS, modalities: Collection[str] | None = None
+    data: bytes,
+    *,
+    max_pixels: int = MAX_PIXELS,
+    modalities: Collection[str] | None = None,
+    masks: Sequence[Box] = (),
 ) -> Radiograph:
     """Reads and reduces, so that a decoder process sends back a megabyte at most."""
-    return read_radiograph(data, max_pixels=max_pixels, modalities=modalities).reduced()
+    whole = read_radiograph(data, max_pixels=max_pixels, modalities=modalities, masks=masks)
+    return whole.reduced()
 
 
 def _format(data: bytes) -> str:
