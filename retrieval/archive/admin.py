@@ -3,7 +3,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from retrieval.archive.categories import key_of, tidy
@@ -105,4 +105,6 @@ def _subtree(categories: Iterable[Category]) -> set[int]:
 
 
 def _members(category: Category) -> Iterable[int]:
-    return Label.objects.filter(category__in=_subtree([category])).values_list("image", flat=True)
+    nodes = _subtree([category])
+    labels = Label.objects.filter(Q(category__in=nodes) | Q(category__meaning__in=nodes))
+    return labels.values_list("image", flat=True)

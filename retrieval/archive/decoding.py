@@ -1,7 +1,9 @@
 """This process's pool of decoders, through which every image file is read."""
 
 import os
+from collections.abc import Callable
 from functools import cache
+from typing import Any, TypeVar
 
 from django.conf import settings
 
@@ -9,6 +11,9 @@ from features.imaging import Radiograph, read_reduced
 from features.imaging.pool import DecoderPool
 from features.parallel import cores
 from retrieval.archive import files
+from retrieval.archive.models import Image
+
+T = TypeVar("T")
 
 
 def decoders() -> DecoderPool:
@@ -27,5 +32,14 @@ def decode(data: bytes) -> Radiograph:
     return decoders().call(read_reduced, data, max_pixels=settings.IRMA_MAX_PIXELS)
 
 
-def decode_original(checksum: str) -> Radiograph:
-    return decode(files.read(files.original_name(checksum)))
+def from_original(image: Image, reader: Callable[..., T], *arguments: Any) -> T:
+    """What a reader makes of an image's file under its masks. All derived pictures start here.
+
+    Raises UnreadableImage or FileNotFoundError.
+    """
+    data, limit = files.read(files.original_name(image.checksum)), settings.IRMA_MAX_PIXELS
+    return decoders().call(reader, data, *arguments, max_pixels=limit, masks=image.masks)
+
+
+def decode_original(image: Image) -> Radiograph:
+    return from_original(image, read_reduced)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db import transaction
+from django.db.models import Q
 
 from features.imaging import Radiograph
 from retrieval.archive import files
@@ -61,12 +62,14 @@ def add_images(collection: Collection, batch: Sequence[NewImage]) -> list[tuple[
     that were not new.
     """
     with changing(collection) as touched:
-        same = Image.objects.filter(digest__in={entry.image.digest for entry in batch})
-        stored = {image.digest: image for image in same if image.collection_id == collection.pk}
+        same = Image.objects.showing({entry.image.digest for entry in batch})
+        stored = {i.original_digest: i for i in same if i.collection_id == collection.pk}
+        masked_elsewhere = {image.unmasked for image in same}
         new = []
         for entry in batch:
             if stored.setdefault(entry.image.digest, entry.image) is entry.image:
                 entry.image.collection = collection
+                entry.image.held |= entry.image.digest in masked_elsewhere
                 new.append(entry)
         Image.objects.bulk_create(entry.image for entry in new)
         insert_labels(collection, {entry.image.pk: entry.labels for entry in new})
@@ -106,7 +109,8 @@ def release(images: Sequence[Image]) -> None:
     """Remove the originals and thumbnails of these rows that no stored image uses."""
     checksums, digests = {image.checksum for image in images}, {image.digest for image in images}
     with transaction.atomic():
-        used = Image.objects.filter(digest__in=digests).values_list("checksum", "digest")
+        either = Q(digest__in=digests) | Q(checksum__in=checksums)
+        used = Image.objects.filter(either).values_list("checksum", "digest")
         checksums -= {checksum for checksum, _ in used}
         digests -= {digest for _, digest in used}
         for name in [*map(files.original_name, checksums), *map(files.thumbnail_name, digests)]:

@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from django.db.models import F
+
+from retrieval.accounts.models import User
 from retrieval.archive.categories import categories_for
 from retrieval.archive.changes import changing
-from retrieval.archive.models import Collection, Label, Source
+from retrieval.archive.models import VOTING, Collection, Edit, EditedImage, Image, Label, Source
+from retrieval.archive.signals import relabelled
 
 
 class Given(NamedTuple):
@@ -26,12 +30,47 @@ def labels_of(images: Iterable[int]) -> dict[int, list[Given]]:
     return found
 
 
-def set_labels(collection: Collection, labels: Mapping[int, Iterable[Given]]) -> None:
-    """Replace all labels of each image, given by its id."""
+def set_labels(
+    collection: Collection,
+    labels: Mapping[int, Iterable[Given]],
+    by: User | None = None,
+    note: str = "",
+) -> Edit:
+    """Replace all labels of each image, given by its id, and keep who did it."""
     with changing(collection) as touched:
+        before = labels_of(labels)
         Label.objects.filter(image__in=list(labels)).delete()
         insert_labels(collection, labels)
         touched.update(labels)
+        stored = labels_of(labels)
+        after = {pk: stored[pk] for pk in labels}
+        edit = Edit.objects.create(collection=collection, author=by, note=note)
+        EditedImage.objects.bulk_create(
+            EditedImage(edit=edit, image_id=pk, before=before[pk], after=after[pk]) for pk in labels
+        )
+        relabelled.send(Edit, labels=after)
+    return edit
+
+
+def set_predictions(
+    collection: Collection, likelihoods: Mapping[int, Mapping[str, float]]
+) -> set[int]:
+    """Replace the predicted labels of the images that still exist and have no others.
+
+    Returns those images. The change log is not written, so no fit grows stale.
+    """
+    with changing(collection):
+        images = Image.objects.filter(pk__in=list(likelihoods))
+        free = set(images.exclude(labels__source__in=VOTING).values_list("pk", flat=True))
+        Label.objects.filter(image__in=free).delete()
+        predicted = {
+            pk: [Given(text, Source.PREDICTED, value) for text, value in likelihoods[pk].items()]
+            for pk in free
+        }
+        insert_labels(collection, predicted)
+        row = Collection.objects.filter(pk=collection.pk)
+        row.update(prediction_revision=F("prediction_revision") + 1)
+    return free
 
 
 def insert_labels(collection: Collection, labels: Mapping[int, Iterable[Given]]) -> None:

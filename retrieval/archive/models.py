@@ -1,7 +1,9 @@
 """Collections, their images, and the images' categories."""
 
 import uuid
+from collections.abc import Collection as Several
 
+from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import models
 from django.http import HttpRequest
@@ -41,6 +43,8 @@ class Collection(models.Model):
     uuid = models.UUIDField(default=uuid.uuid4, editable=False)
     #: The number of the last change: it grows by the number of images that each one touches.
     revision = models.BigIntegerField(default=0, editable=False)
+    #: Grows when predicted labels are written. They are no change, as nothing is fitted to them.
+    prediction_revision = models.BigIntegerField(default=0, editable=False)
 
     objects = CollectionQuerySet.as_manager()
 
@@ -71,6 +75,10 @@ class ImageQuerySet(models.QuerySet["Image"]):
             return self.all()
         return self.filter(held=False, collection__in=Collection.objects.visible_to(request))
 
+    def showing(self, digests: Several[str]) -> "ImageQuerySet":
+        """The images that have one of these pictures, or had it before they were masked."""
+        return self.filter(models.Q(digest__in=digests) | models.Q(unmasked__in=digests))
+
 
 class Image(models.Model):
     collection = models.ForeignKey(Collection, models.CASCADE, related_name="images")
@@ -80,6 +88,10 @@ class Image(models.Model):
     checksum = models.CharField(max_length=64, db_index=True)
     #: SHA-256 of the decoded picture, which copies in other encodings share.
     digest = models.CharField(max_length=64)
+    #: The boxes that are black in every derived picture: left, top, right, bottom as fractions.
+    masks = models.JSONField(default=list)
+    #: With masks, the digest that the picture has without them.
+    unmasked = models.CharField(max_length=64, blank=True)
     width = models.PositiveIntegerField()
     height = models.PositiveIntegerField()
     format = models.CharField(max_length=20)
@@ -101,6 +113,7 @@ class Image(models.Model):
         indexes = [
             models.Index("patient", name="images_by_patient"),
             models.Index("collection", condition=models.Q(held=True), name="held_images"),
+            models.Index("unmasked", name="images_before_masking"),
         ]
 
     def __str__(self) -> str:
@@ -114,6 +127,11 @@ class Image(models.Model):
         """The file's name without its folders."""
         return self.path.rpartition("/")[2]
 
+    @property
+    def original_digest(self) -> str:
+        """The digest that reading its file gives."""
+        return self.unmasked or self.digest
+
 
 class Category(models.Model):
     """A node of a collection's tree. Labels may point at any node."""
@@ -124,6 +142,8 @@ class Category(models.Model):
     key = models.TextField(editable=False)
     #: The IRMA code, or the text as it was first imported.
     text = models.TextField()
+    #: The node that an admin has mapped this term onto. See ``terms``.
+    meaning = models.ForeignKey("self", models.SET_NULL, "terms", null=True, editable=False)
 
     class Meta:
         verbose_name_plural = "categories"
@@ -160,6 +180,31 @@ class Label(models.Model):
 
     def __str__(self) -> str:
         return f"{self.category} ({self.source})"
+
+
+class Edit(models.Model):
+    """One change of the labels of any number of images."""
+
+    collection = models.ForeignKey(Collection, models.CASCADE, "edits")
+    #: None for an import, and for a user who has been deleted.
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True)
+    note = models.TextField(blank=True)
+    created = models.DateTimeField(auto_now_add=True)
+    undone = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"change {self.pk}"
+
+
+class EditedImage(models.Model):
+    edit = models.ForeignKey(Edit, models.CASCADE, "images")
+    image = models.ForeignKey(Image, models.CASCADE, "edits")
+    #: Lists of ``labels.Given``.
+    before = models.JSONField()
+    after = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"image {self.image_id} in change {self.edit_id}"
 
 
 class Finding(models.Model):

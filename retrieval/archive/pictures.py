@@ -17,17 +17,12 @@ from retrieval.archive.models import Image
 briefly_cached = cache_control(private=True, max_age=600)
 
 
-def _field(request: HttpRequest, pk: int, name: str) -> str:
-    return str(
-        get_object_or_404(Image.objects.visible_to(request).values_list(name, flat=True), pk=pk)
-    )
-
-
 @require_safe
 @briefly_cached
 def thumbnail(request: HttpRequest, pk: int) -> HttpResponse:
+    digests = Image.objects.visible_to(request).values_list("digest", flat=True)
     try:
-        data = files.read(files.thumbnail_name(_field(request, pk, "digest")))
+        data = files.read(files.thumbnail_name(str(get_object_or_404(digests, pk=pk))))
     except FileNotFoundError:
         raise Http404("The thumbnail is missing from the storage.") from None
     return HttpResponse(data, content_type="image/jpeg")
@@ -37,7 +32,7 @@ def thumbnail(request: HttpRequest, pk: int) -> HttpResponse:
 @briefly_cached
 def picture(request: HttpRequest, pk: int) -> HttpResponse:
     try:
-        pixels = decode_original(_field(request, pk, "checksum")).pixels
+        pixels = decode_original(get_object_or_404(Image.objects.visible_to(request), pk=pk)).pixels
     except (FileNotFoundError, UnreadableImage):
         raise Http404("The original cannot be read.") from None
     return HttpResponse(jpeg(pixels, max(pixels.shape)), content_type="image/jpeg")

@@ -1,4 +1,4 @@
-"""Deletion hooks, through which later apps remove what they derived from an image."""
+"""Hooks, through which later apps remove or update what they derived from an image."""
 
 from django.dispatch import Signal
 
@@ -6,3 +6,5 @@ from django.dispatch import Signal
 deleting_images = Signal()
 #: Sent with ``digests``, once no image has those pictures any more.
 pictures_gone = Signal()
+#: Sent inside the transaction, with ``labels``: by image id, the labels that it now has.
+relabelled = Signal()

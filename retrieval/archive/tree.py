@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 from uuid import UUID
 
 import numpy as np
+from django.db.models import Case, When
 from numpy.typing import NDArray
 
 from features.codes import CodeTable
 from retrieval.archive.categories import key_of, readable
-from retrieval.archive.models import Category, Collection, Image, Label
+from retrieval.archive.models import Category, Collection, Image, Label, Source
+from retrieval.archive.terms import lineage
 
 Ids = NDArray[np.int64]
+LINK = np.dtype([("category", np.int64), ("image", np.int64), ("weight", np.float32)])
+#: Predicted labels put an image under a node when their likelihoods there add up to this.
+LIKELY = 0.5
+#: The weight of any other label, which no likelihood reaches.
+CERTAIN = 2.0
 
 
 @dataclass(eq=False)
@@ -47,13 +55,17 @@ class Tree:
     """Only nodes with images are in it."""
 
     images: Ids
+    #: Those with no label, or only predicted ones.
     unlabelled: Ids
     nodes: dict[int, Node]
+    #: By its key, the node that each mapped term stands for.
+    terms: dict[str, Node]
 
     def find(self, wanted: str) -> Node | None:
         """The node with this text, code or handle."""
         key = key_of(wanted)
-        return next((n for n in self.nodes.values() if key in (n.category.key, n.handle)), None)
+        named = (n for n in self.nodes.values() if key in (n.category.key, n.handle))
+        return next(named, self.terms.get(key))
 
     def lines(self, table: CodeTable | None) -> list[Line]:
         """Every node, each followed by its children, in order of name."""
@@ -68,27 +80,34 @@ class Tree:
 
 
 def tree_of(collection: Collection) -> Tree:
-    return _read(collection.pk, collection.uuid, collection.revision)
+    revisions = collection.revision, collection.prediction_revision
+    return _read(collection.pk, collection.uuid, revisions)
 
 
 @lru_cache(maxsize=8)
-def _read(collection: int, uuid: UUID, revision: int) -> Tree:
+def _read(collection: int, uuid: UUID, revisions: tuple[int, int]) -> Tree:
     searchable = Image.objects.filter(collection=collection, held=False).order_by("pk")
     images = np.fromiter(searchable.values_list("pk", flat=True), np.int64)
     labels = Label.objects.filter(category__collection=collection).order_by("category")
-    pairs = np.array(list(labels.values_list("category", "image")), np.int64).reshape(-1, 2)
-    pairs = pairs[np.isin(pairs[:, 1], images)]
+    weight = Case(When(source=Source.PREDICTED, then="likelihood"), default=CERTAIN)
+    links = np.array(list(labels.values_list("category", "image", weight)), LINK)
+    links = links[np.isin(links["image"], images)]
     categories = Category.objects.filter(collection=collection).in_bulk()
-    members: dict[int, list[Ids]] = {}
-    used, starts = np.unique(pairs[:, 0], return_index=True)
-    for pk, own in zip(used.tolist(), np.split(pairs[:, 1], starts[1:]), strict=False):
-        while pk in categories:
-            members.setdefault(pk, []).append(own)
-            pk = categories[pk].parent_id
-    nodes = {
-        pk: Node(categories[pk], np.unique(np.concatenate(ids))) for pk, ids in members.items()
-    }
+    members: dict[int, list[NDArray[Any]]] = {}
+    used, starts = np.unique(links["category"], return_index=True)
+    for pk, own in zip(used.tolist(), np.split(links, starts[1:]), strict=False):
+        meaning = categories[pk].meaning_id if pk in categories else None
+        for above in lineage(categories, meaning or pk):
+            members.setdefault(above.pk, []).append(own)
+    found = (Node(categories[pk], _likely(np.concatenate(own))) for pk, own in members.items())
+    nodes = {node.category.pk: node for node in found if node.images.size}
     for node in nodes.values():
         if node.category.parent_id:
             nodes[node.category.parent_id].children.append(node)
-    return Tree(images, np.setdiff1d(images, pairs[:, 1]), nodes)
+    terms = {c.key: nodes[c.meaning_id] for c in categories.values() if c.meaning_id in nodes}
+    return Tree(images, np.setdiff1d(images, links["image"][links["weight"] > 1]), nodes, terms)
+
+
+def _likely(links: NDArray[Any]) -> Ids:
+    images, position = np.unique_inverse(links["image"])
+    return np.asarray(images[np.bincount(position, links["weight"]) >= LIKELY])

@@ -41,7 +41,7 @@ class Preview:
 
 def preview(network: Network, node: str, image: Image) -> Preview:
     """Raises NetworkError, StepFailed, Unavailable or UnreadableImage."""
-    picture = _picture(image.checksum, image.digest)
+    picture = _picture(image, image.digest)
     if node == ROOT:
         return Preview(view_of(PICTURE.name, picture))
     step = Plan.upto(network, [node]).steps.get(node)
@@ -81,10 +81,10 @@ def _picture_or_none(image: Image) -> Picture | None:
 
 
 @lru_cache(maxsize=SAMPLE + 8)
-def _picture(checksum: str, digest: str) -> Picture:
+def _picture(image: Image, digest: str) -> Picture:
     """The digest is only part of the key: it changes whenever the picture does."""
     try:
-        picture = decode_original(checksum).pixels
+        picture = decode_original(image).pixels
     except FileNotFoundError:
         raise UnreadableImage("The image's original is missing from the storage.") from None
     picture.flags.writeable = False

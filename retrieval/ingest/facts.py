@@ -90,7 +90,7 @@ def change_facts(
 ) -> None:
     """Stores what differs, by image id."""
     if labels := {pk: facts.labels for pk, facts in new.items() if facts.labels != old[pk].labels}:
-        set_labels(collection, labels)
+        set_labels(collection, labels, note="import")
     if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
         with changing(collection) as touched:
             for pk, facts in others.items():

@@ -97,6 +97,7 @@ def _replayed(record: Import, history: list[Entry], current: Facts) -> Facts:
 def _drop_empty_categories(collection: Collection) -> None:
     """A folder's name that should never have been a category goes with its images."""
     empty = Category.objects.filter(collection=collection, labels=None, children=None)
+    empty = empty.filter(meaning=None, terms=None)
     while ids := list(empty.values_list("pk", flat=True)[:BATCH]):
         with changing(collection):
             empty.filter(pk__in=ids).delete()

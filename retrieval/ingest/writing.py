@@ -30,7 +30,9 @@ def write_batch(record: Import, intake: Intake, batch: list[Item]) -> None:
                 entry.outcome, entry.before = Outcome.DUPLICATE, facts[image.pk]
                 facts[image.pk], disputes = facts[image.pk].merged(given, options.update_labels)
                 notes += disputes
-            if file.held and not (new or image.held):  # The pixels are the same, text and all.
+            if file.held and not (
+                new or image.held or image.masks
+            ):  # The pixels are the same, text and all.
                 Image.objects.filter(pk=image.pk).update(held=True)
                 touched.add(image.pk)
             notes += [Note.HELD * file.held, Note.UNLABELLED * (not facts[image.pk].labels)]

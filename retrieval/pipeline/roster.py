@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from features.codes import Level
 from features.engine.store import Images, Numbers
 from features.engine.values import Labels
-from retrieval.archive.categories import class_of
 from retrieval.archive.changes import changed_since
 from retrieval.archive.models import VOTING, Category, Collection, Image, Label
+from retrieval.archive.terms import class_shares
 
 #: With more changed images than this, reading everything again is quicker.
 MANY = 10_000
@@ -91,11 +91,21 @@ class Roster:
     def labels(self, level: Level) -> Labels:
         """The classes at a level. An image's one vote is shared among its labels."""
         if level not in self._labels:
-            used, position = np.unique_inverse(self.links["category"])
-            classes = [class_of(self.categories[pk].text, level) for pk in used.tolist()]
-            rows = np.searchsorted(self.images.ids, self.links["image"])
+            used, _, position, sizes = np.unique_all(self.links["category"])
+            counts = dict(zip(used.tolist(), sizes.tolist(), strict=True))
+            by_category = class_shares(self.categories, counts, level)
+            shares = [by_category[pk] for pk in counts]
+            # A link is repeated for each class of its category.
+            widths = np.array([len(own) for own in shares], np.intp)
+            link, column = np.nonzero(np.arange(widths.max(initial=0)) < widths[position, None])
+            entry = (widths.cumsum() - widths)[position[link]] + column
+            weights = np.array([share for own in shares for share in own.values()])[entry]
             self._labels[level] = Labels.linked(
-                len(self), classes, rows, position, self.links["likelihood"]
+                len(self),
+                [name for own in shares for name in own],
+                np.searchsorted(self.images.ids, self.links["image"])[link],
+                entry,
+                weights * self.links["likelihood"][link],
             )
         return self._labels[level]
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from django.conf import settings
 from numpy.typing import NDArray
 
 from features.engine.executor import Model, StepFailed, Values, extract
@@ -16,8 +15,7 @@ from features.engine.store import Numbers
 from features.imaging import UnreadableImage
 from features.intake import extract_file
 from features.parallel import cores
-from retrieval.archive import files
-from retrieval.archive.decoding import decoders
+from retrieval.archive.decoding import from_original
 from retrieval.archive.models import Image
 from retrieval.pipeline import feature_table
 from retrieval.pipeline.encoding import unpack
@@ -82,8 +80,8 @@ class Task:
         for name, context in self.contexts.items():
             for image, value in feature_table.load(context, images).items():
                 known[image][name] = unpack(value)
-        checksums = dict(Image.objects.filter(pk__in=images).values_list("pk", "checksum"))
-        work = [(known[image], checksum) for image, checksum in checksums.items()]
+        stored = Image.objects.only("checksum", "masks").in_bulk(images)
+        work = [(known[pk], image) for pk, image in stored.items()]
         if any(self._reads_file(values) for values, _ in work):
             # One thread more than decoders, so that reading a file never leaves one idle.
             with ThreadPoolExecutor(cores() + 1) as threads:
@@ -91,7 +89,7 @@ class Task:
         else:
             outcomes = [self._attempt(*item) for item in work]
         rows, calls = [], []
-        for image, outcome in zip(checksums, outcomes, strict=True):
+        for image, outcome in zip(stored, outcomes, strict=True):
             if isinstance(outcome, str):
                 self._record(image, known[image], outcome)
                 continue
@@ -107,7 +105,7 @@ class Task:
     def _reads_file(self, known: Values) -> bool:
         return any(ROOT in self.model.plan[name].inputs.values() for name in self._calls(known))
 
-    def _attempt(self, known: Values, checksum: str) -> Features | str:
+    def _attempt(self, known: Values, image: Image) -> Features | str:
         """The new features, or the reason why there are none."""
         plan, targets = self.model.plan, [name for name in self.targets if name not in known]
         read = {source for name in self._calls(known) for source in plan[name].inputs.values()}
@@ -115,8 +113,7 @@ class Task:
         try:
             if ROOT not in read:
                 return extract(plan, targets, given)
-            data, limit = files.read(files.original_name(checksum)), settings.IRMA_MAX_PIXELS
-            return decoders().call(extract_file, data, plan, targets, given, max_pixels=limit)
+            return from_original(image, extract_file, plan, targets, given)
         except (StepFailed, UnreadableImage) as error:
             return str(error)
         except FileNotFoundError:

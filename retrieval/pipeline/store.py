@@ -38,9 +38,7 @@ class DatabaseStore:
         self.progress, self.runner = progress, Runner(progress)
 
     def picture(self, image: int) -> Picture:
-        return decode_original(
-            Image.objects.values_list("checksum", flat=True).get(pk=image)
-        ).pixels
+        return decode_original(Image.objects.get(pk=image)).pixels
 
     def features(self, model: Model, step: str, images: Images) -> References[Any]:
         mapped, slots = indexed(model, step, images, self.progress)

@@ -25,7 +25,7 @@ class Example:
     @cached_property
     def picture(self) -> Picture:
         if isinstance(self.source, Image):
-            return decode_original(self.source.checksum).pixels
+            return decode_original(self.source).pixels
         return unpack(bytes(self.source.picture))
 
     def known(self, model: Model) -> Values:
