@@ -47,7 +47,7 @@ def labels() -> list[str]:
 
 
 def augmented(number: int) -> Picture:
-    """The originals, and from then on each again: turned, cropped and exposed a little otherwise."""
+    """The originals, and from then on each again: a little turned, cropped and re-exposed."""
     pixels = pictures(ORIGINALS)[number % ORIGINALS]
     if number < ORIGINALS:
         return pixels
@@ -117,7 +117,7 @@ def _add_perturbed(collection: Collection, extra: int) -> None:
 
 
 def _copy_rows(collection: Collection, sources: list[int]) -> list[int]:
-    """Copies of consecutive images with their labels, as other pictures. SQL is ten times quicker."""
+    """Copies of consecutive images with their labels, as other pictures."""
     images, labelled = Image._meta.db_table, Label._meta.db_table
     kept = ", ".join(f.column for f in Image._meta.fields if f.name not in ("id", "digest"))
     with connection.cursor() as cursor:

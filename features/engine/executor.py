@@ -18,6 +18,8 @@ from features.engine.values import Distances, Posteriors
 SMALL = 4096
 #: The most bytes that a kept feature may have.
 LARGE = 1 << 18
+#: Most films are upright, so a turned one's nearest neighbour must be this many times nearer.
+TURNING = 1.1
 
 Values = dict[str, Any]
 
@@ -129,4 +131,4 @@ def turned(picture: Picture, turn: int) -> Picture:
 
 def _misfit(tried: Answer) -> float:
     nearest = tried.distances.nearest(1)[1]
-    return float(nearest[0]) if len(nearest) else 0.0
+    return float(nearest[0]) * (TURNING if tried.turn else 1) if len(nearest) else 0.0
