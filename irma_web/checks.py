@@ -11,7 +11,7 @@ from django.core.checks import Warning as Caution
 
 
 def check_configuration(**kwargs: Any) -> list[CheckMessage]:
-    return [*_folders(), *_keys(), *_broker()]
+    return [*_folders(), *_keys(), *_broker(), *_proxy()]
 
 
 def _folders() -> Iterator[CheckMessage]:
@@ -42,6 +42,17 @@ def _keys() -> Iterator[CheckMessage]:
                 hint="Restore it from a backup.",
                 id="irma.E001",
             )
+
+
+def _proxy() -> Iterator[CheckMessage]:
+    networks = settings.IRMA_PROXY_ADDRESSES
+    listed = networks and all(network.prefixlen for network in networks)
+    if settings.IRMA_PROXY_USER_HEADER and not listed:
+        yield Error(
+            "IRMA_PROXY_USER_HEADER is set, but not the one proxy that may send it.",
+            hint="Set IRMA_PROXY_ADDRESSES to the proxy's address, and to no others.",
+            id="irma.E010",
+        )
 
 
 def _broker() -> Iterator[CheckMessage]:

@@ -5,6 +5,7 @@ docs/settings.md describes them.
 
 import os
 from datetime import timedelta
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
 import environ
@@ -29,10 +30,20 @@ def _limit(name: str, default: int) -> int:
     return int(text)
 
 
+def _networks(name: str) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(text.strip()) for text in env.list(name, default=[])]
+    except ValueError as error:
+        raise ImproperlyConfigured(
+            f"{name}: {error}. List addresses or networks, such as 127.0.0.1,10.0.5.0/28."
+        ) from error
+
+
 # Folders and keys
 
 IRMA_DATA_DIR = _folder("IRMA_DATA_DIR", platformdirs.user_data_path("irma"))
 IRMA_CACHE_DIR = _folder("IRMA_CACHE_DIR", platformdirs.user_cache_path("irma"))
+IRMA_INDEX_DIR = _folder("IRMA_INDEX_DIR", IRMA_DATA_DIR / "index")
 SECRET_KEY, IRMA_PATIENT_KEY = open_data_folder(IRMA_DATA_DIR)
 os.environ.setdefault("NUMBA_CACHE_DIR", str(IRMA_CACHE_DIR / "numba"))
 # OpenBLAS's idle threads spin, and take the cores from the encoder and the kernels.
@@ -49,6 +60,7 @@ IRMA_DECODE_SECONDS = _limit("IRMA_DECODE_SECONDS", 30)
 IRMA_DECODE_MEMORY = _limit("IRMA_DECODE_MEMORY", 4 * 2**30)
 IRMA_REQUESTS_PER_MINUTE = _limit("IRMA_REQUESTS_PER_MINUTE", 6000)
 IRMA_MAX_NODES = _limit("IRMA_MAX_NODES", 100)
+IRMA_AUDIT_DAYS = _limit("IRMA_AUDIT_DAYS", 730)
 IRMA_IMPORT_ROOTS = [
     Path(root).expanduser().resolve()
     for root in env.str("IRMA_IMPORT_ROOTS", "").split(os.pathsep)
@@ -73,6 +85,7 @@ INSTALLED_APPS = [
     "retrieval.search",
     "retrieval.evaluation",
     "retrieval.ingest",
+    "retrieval.operations",
     "irma_web.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -95,8 +108,10 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "retrieval.accounts.proxy.trusted_proxy",
     "retrieval.accounts.middleware.token_login",
     "irma_web.uploads.limit_size",
+    "irma_web.uploads.refuse_nul",
     "retrieval.accounts.middleware.LoginRequired",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -132,8 +147,12 @@ if _database["ENGINE"] == "django.db.backends.sqlite3":
         # A deferred transaction that starts to write fails at once instead of waiting its turn.
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+        # Without secure_delete, a deleted image's features would stay in the file's free pages.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
+        "PRAGMA secure_delete=ON",
     }
+else:
+    _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
 REDIS_URL = env.str("REDIS_URL", "")
 
@@ -183,6 +202,14 @@ AXES_DISABLE_ACCESS_LOG = True
 IRMA_LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS = [*IRMA_LOOPBACK_HOSTS, *map(str.strip, env.list("IRMA_ALLOWED_HOSTS", default=[]))]
 IRMA_HTTPS = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = env.bool("IRMA_HTTPS", False)
+SECURE_SSL_REDIRECT = IRMA_HTTPS
+SECURE_REDIRECT_EXEMPT = ["^(health|live|ready)z$"]
+SECURE_HSTS_SECONDS = 180 * 24 * 60 * 60 if IRMA_HTTPS else 0
+# HSTS for subdomains, and browsers' preload lists, are for the owner of the domain to decide.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+IRMA_PROXY_ADDRESSES = _networks("IRMA_PROXY_ADDRESSES")
+IRMA_PROXY_USER_HEADER = env.str("IRMA_PROXY_USER_HEADER", "").strip()
+IRMA_PROXY_CREATES_USERS = env.bool("IRMA_PROXY_CREATES_USERS", False)
 CSRF_FAILURE_VIEW = "irma_web.views.csrf_failure"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

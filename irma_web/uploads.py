@@ -32,6 +32,17 @@ def limit_size(get_response: Handler) -> Handler:
     return middleware
 
 
+def refuse_nul(get_response: Handler) -> Handler:
+    """PostgreSQL cannot compare text that holds a NUL, and nothing here has one in its name."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return refusal(request, 400, "The address holds a NUL character.")
+        return get_response(request)
+
+    return middleware
+
+
 class NamelessFileHandler(FileUploadHandler):
     """Spools a large upload to a file without a name, of which even a crash leaves nothing."""
 

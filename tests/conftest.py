@@ -23,6 +23,7 @@ def data_folder(settings, tmp_path_factory):
     """Each test has an empty data folder, as it has an empty database."""
     settings.IRMA_DATA_DIR = tmp_path_factory.mktemp("data")
     settings.MEDIA_ROOT = settings.IRMA_DATA_DIR / "files"
+    settings.IRMA_INDEX_DIR = settings.IRMA_DATA_DIR / "index"
     RequestsPerMinute.windows.clear()
     return settings.IRMA_DATA_DIR
 

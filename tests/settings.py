@@ -8,9 +8,10 @@ import tempfile
 for _name in [name for name in os.environ if name.startswith("IRMA_")]:
     if _name not in ("IRMA_CACHE_DIR", "IRMA_DATASETS"):
         del os.environ[_name]
-os.environ.update(
-    IRMA_DATA_DIR=tempfile.mkdtemp(prefix="irma-test-"), DATABASE_URL="", REDIS_URL=""
-)
+os.environ["IRMA_DATA_DIR"] = tempfile.mkdtemp(prefix="irma-test-")
+# Never the user's own services: tests/services.py starts the tests' and names them.
+for _name in "DATABASE_URL", "REDIS_URL":
+    os.environ[_name] = os.environ.get(f"TEST_{_name}", "")
 # Tests need no download. Those of `best` bring a tiny encoder of their own.
 os.environ["IRMA_ENCODER"] = "off"
 atexit.register(shutil.rmtree, os.environ["IRMA_DATA_DIR"], ignore_errors=True)
@@ -18,8 +19,11 @@ atexit.register(shutil.rmtree, os.environ["IRMA_DATA_DIR"], ignore_errors=True)
 from irma_web.settings import *  # noqa: E402, F403
 from irma_web.settings import DATABASES, IRMA_DATA_DIR  # noqa: E402
 
-# In a file, because threads cannot share a database in memory as they share the real one.
-DATABASES["default"]["TEST"] = {"NAME": str(IRMA_DATA_DIR / "test.sqlite3")}
+if not os.environ["DATABASE_URL"]:
+    # In a file, because threads cannot share a database in memory as they share the real one.
+    DATABASES["default"]["TEST"] = {"NAME": str(IRMA_DATA_DIR / "test.sqlite3")}
+# The processes that a test starts are installations of their own.
+os.environ.update(DATABASE_URL="", REDIS_URL="")
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Otherwise each test client would list all static files anew.
 WHITENOISE_AUTOREFRESH = True

@@ -7,7 +7,7 @@ database.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,8 @@ ERASED = 0
 
 
 def folder() -> Path:
-    path: Path = settings.IRMA_DATA_DIR / "index"
-    path.mkdir(mode=0o700, exist_ok=True)
+    path: Path = settings.IRMA_INDEX_DIR
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
 
@@ -40,6 +40,7 @@ class Mapped:
     header: bytes
     keys: Numbers
     data: NDArray[Any]
+    inode: int = 0
 
     def slots(self, digests: Numbers) -> Rows:
         """Where each picture's feature is, or -1."""
@@ -70,7 +71,7 @@ class Index:
         return {path.stem: cls(path.stem) for path in folder().glob("*.rows")}
 
     def map(self) -> Mapped:
-        """The index as it is now. One that was cut short is dropped, to be filled again."""
+        """The index as it is now. One that is not whole is dropped, to be filled again."""
         with self._lock:
             try:
                 with self._rows.open("rb") as file:
@@ -78,17 +79,22 @@ class Index:
                     dtype, shape = encoding.layout(header.ljust(HEADER))
                     keys = np.fromfile(self._keys, np.int64)
                     data = np.memmap(file, dtype, "r", HEADER, (len(keys), *shape))
+                    status = os.fstat(file.fileno())
+                    if status.st_size != HEADER + data.nbytes:
+                        raise ValueError("Rows without keys could be neither erased nor reused.")
             except (FileNotFoundError, TypeError, ValueError):
                 self.drop()
                 return _EMPTY
-        return Mapped(header, keys, np.asarray(data))
+        return Mapped(header, keys, np.asarray(data), status.st_ino)
 
     def holds(self, mapped: Mapped) -> bool:
         """Whether a mapping can still be read: touching a page that was cut off is fatal."""
         try:
-            return self._rows.stat().st_size >= HEADER + mapped.data.nbytes
+            status = self._rows.stat()
         except FileNotFoundError:
             return not len(mapped.keys)
+        # Another process may have rebuilt the file since it was cut.
+        return status.st_ino == mapped.inode and status.st_size >= HEADER + mapped.data.nbytes
 
     def extend(self, blocks: Iterable[tuple[Numbers, NDArray[Any]]]) -> None:
         """Append blocks of digests with their features. Raises ValueError for another shape."""
@@ -124,6 +130,11 @@ class Index:
             keys[doomed] = ERASED
             keys.flush()
             np.memmap(self._rows, mapped.data.dtype, "r+", HEADER, mapped.data.shape)[doomed] = 0
+
+    def keep_only(self, wanted: Callable[[], Numbers]) -> None:
+        """Erase all other pictures. The lock keeps a query from taking up a row meanwhile."""
+        with self._lock:
+            self.erase(np.setdiff1d(self.map().keys, np.append(wanted(), ERASED)))
 
     def drop(self) -> None:
         with self._lock:

@@ -94,6 +94,7 @@ def _web_server(listener: socket.socket) -> Any:
         threads=THREADS,
         ident="IRMA",
         url_scheme="https" if settings.IRMA_HTTPS else "http",
+        clear_untrusted_proxy_headers=False,  # accounts.proxy decides whom to believe.
         max_request_body_size=largest + FORM_BYTES,
         # A radiograph then arrives in a few reads and stays in memory.
         recv_bytes=2**20,
