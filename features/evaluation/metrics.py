@@ -34,7 +34,7 @@ def summary(outcomes: Outcomes) -> dict[str, Any]:
         "error_interval": wilson(int(wrong.sum()), len(wrong)),
         "nearest_neighbour_error_rate": _mean(~results["nearest_right"]),
         "mean_rank": _mean(results["rank"]),
-        "top3_error_rate": _mean(~_among_guesses(outcomes)),
+        "top3_error_rate": _mean(~among_guesses(outcomes)),
         "precision_at_10": _mean(results["precision"]),
         "mean_average_precision": _mean(results["average_precision"]),
         "calibration_error": sum(gaps) / len(outcomes) if gaps else None,
@@ -68,7 +68,7 @@ def reliability(outcomes: Outcomes) -> dict[int, Bin]:
     }
 
 
-def _among_guesses(outcomes: Outcomes) -> NDArray[np.bool_]:
+def among_guesses(outcomes: Outcomes) -> NDArray[np.bool_]:
     """Not by rank: with two known classes, an unknown one has rank 3 and was never guessed."""
     guesses = outcomes.results["guesses"][:, :, None]
     return np.asarray(((guesses == outcomes.truth[:, None]) & (guesses >= 0)).any(axis=(1, 2)))

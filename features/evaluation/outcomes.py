@@ -1,7 +1,6 @@
-"""What an evaluation keeps of each sample: a few hundred bytes, however many references there are."""
+"""What an evaluation keeps of each sample: a few hundred bytes, whatever the references."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,11 +63,6 @@ class Outcomes:
     @property
     def confidence(self) -> NDArray[np.float32]:
         return np.asarray(self.results["probabilities"][:, 0])
-
-    @cached_property
-    def actual(self) -> Classes:
-        """One true class for each sample: the predicted one if that is right, or else its first."""
-        return np.where(self.right, self.predicted, self.truth[:, 0])
 
     def only(self, images: Numbers) -> "Outcomes":
         """Without any trace of the samples and references whose id is not among ``images``."""

@@ -17,7 +17,7 @@ from retrieval.pipeline.models import ResultMatrix
 
 
 def start_run(given: Mapping[str, Any], request: HttpRequest | None = None) -> Run:
-    """``given`` holds the options of ``irma evaluate``. With a request, as its user may see them."""
+    """``given`` holds the options of ``irma evaluate``. A request limits what they may name."""
     trial, parameters = read_trial(given, request), read_parameters(given.get("set") or ())
     owner: Any = request and request.user
     if given.get("matrix"):
@@ -79,12 +79,11 @@ def _collection(name: str, request: HttpRequest | None) -> Collection:
 
 def _weighted(text: str, request: HttpRequest | None) -> tuple[ResultMatrix, float]:
     number, _, weight = text.partition(":")
+    matrix = matrices.numbered(number, request)
     try:
-        return matrices.visible(request).get(pk=int(number)), float(weight or 1)
+        return matrix, float(weight or 1)
     except ValueError:
         raise Refused(f"A result matrix is given as ID or ID:WEIGHT, not as {text!r}.") from None
-    except ResultMatrix.DoesNotExist:
-        raise Refused(f"There is no result matrix {number}.") from None
 
 
 def _words(text: str | None) -> list[str]:

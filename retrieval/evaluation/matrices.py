@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from django.db.models import QuerySet
+from django.db.models.functions import Length
 from django.http import HttpRequest
 
 from features.engine.methods import Setting, catalogue
-from features.engine.store import Numbers
+from features.engine.store import Matrix, Numbers
 from features.engine.values import Rows
 from features.evaluation.matrices import WEIGHTS, Part, run_matrices
 from features.evaluation.outcomes import Outcomes
+from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
 from retrieval.evaluation.trial import Refused, Trial
-from retrieval.pipeline.encoding import unpack
+from retrieval.pipeline.encoding import HEADER, unpack
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.roster import Roster
@@ -31,6 +34,12 @@ def visible(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
     return matrices.exclude(collections__in=hidden).exclude(collections=None)
 
 
+def numbered(number: str, request: HttpRequest | None = None) -> ResultMatrix:
+    if number.isdecimal() and (matrix := visible(request).filter(pk=number[:20]).first()):
+        return matrix
+    raise Refused(f"There is no result matrix {number}.")
+
+
 def name_of(matrix: ResultMatrix) -> str:
     return str(matrix.context or getattr(matrix, "upload", matrix))
 
@@ -38,6 +47,42 @@ def name_of(matrix: ResultMatrix) -> str:
 def ids_of(matrix: ResultMatrix) -> tuple[Numbers, Numbers]:
     """The images of its rows and of its columns."""
     return unpack(bytes(matrix.samples)), unpack(bytes(matrix.references))
+
+
+def values_of(matrix: ResultMatrix) -> Matrix:
+    try:
+        return open_matrix(matrix)
+    except (OSError, ValueError):
+        raise Refused(f"The file of result matrix {matrix.pk} is missing or damaged.") from None
+
+
+def listed(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
+    """For a list: with the numbers of ``rows`` and ``columns`` in place of their ids."""
+    sizes = {
+        name: (Length(field) - HEADER.size) / 8
+        for name, field in (("rows", "samples"), ("columns", "references"))
+    }
+    matrices = visible(request).defer("samples", "references").prefetch_related("collections")
+    return matrices.annotate(**sizes)
+
+
+def described(matrix: Any) -> dict[str, Any]:
+    """An item of ``listed``."""
+    return {
+        "id": matrix.pk,
+        "name": name_of(matrix),
+        "collections": [collection.name for collection in matrix.collections.all()],
+        "samples": matrix.rows,
+        "references": matrix.columns,
+        "is_score": matrix.is_score,
+        "imported": matrix.context_id is None,
+    }
+
+
+def may_delete(matrix: ResultMatrix, request: HttpRequest) -> bool:
+    """A computed matrix is only a cache. An imported one is its owner's."""
+    upload = getattr(matrix, "upload", None)
+    return not upload or upload.owner_id == request.user.pk or has_role(request, Role.ADMIN)
 
 
 def check(
@@ -76,7 +121,7 @@ def evaluate(
         samples, references = ids_of(found[pk])
         rows = _positions(samples, evaluator.batch.samples.ids)
         columns = _positions(references, evaluator.batch.references.ids)
-        parts.append(Part(open_matrix(found[pk]), rows, columns, found[pk].is_score, weight))
+        parts.append(Part(values_of(found[pk]), rows, columns, found[pk].is_score, weight))
     return run_matrices(evaluator, parts, _voters(parameters))
 
 

@@ -5,6 +5,7 @@ from django.db import models
 from django.http import HttpRequest
 from django.urls import reverse
 
+from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.models import Job
 from retrieval.pipeline.models import ResultMatrix
@@ -57,6 +58,9 @@ class Run(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
+
+    def is_controlled_by(self, request: HttpRequest) -> bool:
+        return self.owner_id == request.user.pk or has_role(request, Role.ADMIN)
 
     @property
     def samples_from(self) -> str:

@@ -80,6 +80,12 @@ def _queue(
     return run
 
 
+def delete(run: Run) -> None:
+    if run.job:
+        runner.cancel(run.job)
+    run.delete()
+
+
 def trial_of(run: Run) -> Trial:
     return Trial(run.collection, run.test_collection, **run.options)
 

@@ -1,4 +1,22 @@
 from django.urls import path
-from django.views.generic import RedirectView
+from rest_framework.routers import SimpleRouter
 
-urlpatterns = [path("evaluation/<int:pk>/", RedirectView.as_view(url="/"), name="run")]
+from retrieval.evaluation import api, views
+
+urlpatterns = [
+    path("evaluation/", views.run_list, name="runs"),
+    path("evaluation/compare/", views.compare, name="run-compare"),
+    path("evaluation/<int:pk>/", views.report, name="run"),
+    path("evaluation/<int:pk>/samples/", views.samples, name="run-samples"),
+    path("evaluation/<int:pk>/samples/<int:image>/label/", views.correct, name="run-correct"),
+    path("evaluation/<int:pk>/export/<name>", views.export, name="run-export"),
+    path("evaluation/<int:pk>/delete/", views.delete, name="run-delete"),
+    path("evaluation/matrices/", views.matrix_list, name="matrices"),
+    path("evaluation/matrices/<int:pk>.npz", views.matrix_file, name="matrix-file"),
+    path("evaluation/matrices/<int:pk>/delete/", views.matrix_delete, name="matrix-delete"),
+]
+
+_router = SimpleRouter()
+_router.register("runs", api.RunViewSet, "api-run")
+_router.register("matrices", api.MatrixViewSet, "api-matrix")
+api_urlpatterns = [path("score/", api.Score.as_view(), name="api-score"), *_router.urls]

@@ -13,13 +13,18 @@ class Figure(NamedTuple):
     value: str
     detail: str
 
+    @property
+    def only(self) -> str:
+        """The filter for the samples behind it."""
+        return _SAMPLES_BEHIND.get(self.key, "")
+
 
 def percent(rate: float) -> str:
     return f"{100 * rate:.1f} %"
 
 
 _FIGURES: list[tuple[str, str, Any, str]] = [
-    ("error_rate", "Error", percent, "95 % interval {low} to {high}"),
+    ("error_rate", "Error", percent, "95 % interval {low:.1f} to {high:.1f}"),
     ("nearest_neighbour_error_rate", "Nearest-neighbour error", percent, "one neighbour decides"),
     ("top3_error_rate", "Top-3 error", percent, "not among three guesses"),
     ("mean_rank", "Mean rank", "{:.2f}".format, "of the true class"),
@@ -29,12 +34,20 @@ _FIGURES: list[tuple[str, str, Any, str]] = [
     ("irma_score", "ImageCLEF score", "{:.1f}".format, "{plain:.1f} without any *"),
     ("unfamiliar_rate", "Unfamiliar", percent, "marked as unlike the archive"),
 ]
+_SAMPLES_BEHIND = {
+    "error_rate": "wrong",
+    "nearest_neighbour_error_rate": "nearest",
+    "top3_error_rate": "top3",
+    "mean_rank": "wrong",
+    "irma_score": "wrong",
+    "unfamiliar_rate": "unfamiliar",
+}
 
 
 def figures(run: Run) -> list[Figure]:
     """The figures that the run has."""
     known = run.figures
-    low, high = map(percent, known["error_interval"])
+    low, high = (100 * end for end in known["error_interval"])
     details = {"low": low, "high": high, "plain": known["plain_irma_score"]}
     return [
         Figure(key, title, show(known[key]), detail.format(**details))
@@ -62,7 +75,7 @@ def caveats(run: Run) -> list[str]:
     possible = [
         (
             confirmed,
-            f"Not scored: {_count(confirmed, 'image')} whose label a person corrected or confirmed. "
+            f"Not scored: {_count(confirmed, 'image')} whose label was corrected or confirmed. "
             "Corrected images are mostly former errors, so runs from before look worse.",
         ),
         (dicom, f"Not scored: {_count(dicom, 'image')} labelled only by the DICOM header."),

@@ -1,0 +1,49 @@
+"""Finds what a request names, among what its user may see."""
+
+import tempfile
+
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
+from django.http import FileResponse, Http404, HttpRequest
+from django.shortcuts import get_object_or_404
+
+from retrieval.evaluation import matrices, npz, runs
+from retrieval.evaluation.models import Run
+from retrieval.evaluation.report import Report
+
+
+def run_for(request: HttpRequest, pk: int | str) -> Run:
+    if not str(pk).isdecimal() or len(str(pk)) > 18:
+        raise Http404("There is no such run.")
+    return get_object_or_404(Run.objects.visible_to(request), pk=pk)
+
+
+def report_for(request: HttpRequest, pk: int | str) -> Report:
+    """Folded as the query string says. Raises Refused."""
+    return Report(run_for(request, pk), request, request.GET.get("fold", ""))
+
+
+def delete_run(request: HttpRequest, pk: int | str) -> None:
+    run = run_for(request, pk)
+    if not run.is_controlled_by(request):
+        raise PermissionDenied("Only the run's owner or an admin may delete it.")
+    runs.delete(run)
+
+
+def delete_matrix(request: HttpRequest, pk: int | str) -> None:
+    matrix = get_object_or_404(matrices.visible(request), pk=pk)
+    if not matrices.may_delete(matrix, request):
+        raise PermissionDenied("Only the matrix's owner or an admin may delete it.")
+    matrix.delete()
+
+
+def download_matrix(request: HttpRequest, pk: int | str) -> FileResponse:
+    matrix = get_object_or_404(matrices.visible(request), pk=pk)
+    file = tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR)  # noqa: SIM115
+    try:
+        npz.export_matrix(matrix, file, request)
+    except BaseException:
+        file.close()
+        raise
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=f"matrix-{matrix.pk}.npz")

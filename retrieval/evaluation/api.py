@@ -1,0 +1,153 @@
+"""Runs, result matrices and the ImageCLEF score in the API."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.exceptions import ParseError
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+from rest_framework.views import APIView
+
+from features.evaluation.metrics import reliability
+from retrieval.accounts.roles import IsAdmin, IsDeveloper
+from retrieval.evaluation import access, comparing, corrections, exports, matrices, npz, serializers
+from retrieval.evaluation.choices import read_collections, start_run
+from retrieval.evaluation.entries import entries
+from retrieval.evaluation.models import Run
+from retrieval.evaluation.scoring import score_files
+from retrieval.evaluation.trial import Refused
+from retrieval.pipeline.models import ResultMatrix
+
+ID = r"\d{1,18}"
+EXPORT = OpenApiParameter("name", str, "path", enum=exports.NAMES)
+
+
+class ForDevelopers(APIView):
+    permission_classes = [IsDeveloper]
+    lookup_value_regex = ID
+
+    def handle_exception(self, error: Exception) -> Response:
+        return super().handle_exception(ParseError(error) if isinstance(error, Refused) else error)
+
+    def given(self, serializer: type[Serializer[Any]]) -> dict[str, Any]:
+        read = serializer(data=self.request.data)
+        read.is_valid(raise_exception=True)
+        return dict(read.validated_data)
+
+
+class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
+    """Evaluations of the collections that you may see."""
+
+    queryset = Run.objects.none()
+    serializer_class = serializers.RunSerializer
+
+    def get_queryset(self) -> QuerySet[Run]:
+        return Run.objects.visible_to(self.request).select_related("job__owner")
+
+    @extend_schema(request=serializers.StartRun, responses={202: serializers.RunSerializer})
+    def create(self, request: Request) -> Response:
+        """Starts a run as a job."""
+        run = start_run(self.given(serializers.StartRun), request)
+        return Response(self.get_serializer(run).data, status.HTTP_202_ACCEPTED)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """For the run's owner and admins."""
+        access.delete_run(request, pk)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(parameters=[serializers.FoldQuery], responses=serializers.RunReport)
+    @action(detail=True)
+    def report(self, request: Request, pk: str) -> Response:
+        """The error of each class, the confusion matrix and the reliability plot's points."""
+        report = access.report_for(request, pk)
+        names, cells = report.confusion.names, report.confusion.cells
+        found = {
+            "folds": list(report.folds),
+            "error_rate": report.confusion.error_rate,
+            "classes": report.class_rows,
+            "confusion": [
+                {"true": names[a], "predicted": names[p], "samples": n} for a, p, n in cells
+            ],
+            "reliability": reliability(report.outcomes).values(),
+        }
+        return Response(serializers.RunReport(found).data)
+
+    @extend_schema(parameters=[serializers.SampleQuery], responses=serializers.RunSample(many=True))
+    @action(detail=True)
+    def samples(self, request: Request, pk: str) -> Response:
+        """Samples with their guesses and neighbours, errors first."""
+        report = access.report_for(request, pk)
+        rows: Any = self.paginate_queryset(report.select(request.GET.dict()).tolist())
+        shown = serializers.RunSample(entries(report, rows), many=True)
+        return self.get_paginated_response(shown.data)
+
+    @extend_schema(responses=serializers.RunComparison)
+    @action(detail=True, url_path=f"compare/(?P<other>{ID})")
+    def compare(self, request: Request, pk: str, other: str) -> Response:
+        """The samples that changed between this run and another."""
+        first, second = (access.report_for(request, run) for run in (pk, other))
+        return Response(serializers.RunComparison(comparing.compare(first, second)).data)
+
+    @extend_schema(parameters=[EXPORT, serializers.FoldQuery], responses=OpenApiTypes.BINARY)
+    @action(detail=True, url_path=r"export/(?P<name>[\w.-]+)")
+    def export(self, request: Request, pk: str, name: str) -> HttpResponseBase:
+        """The run as a file."""
+        return exports.download(access.report_for(request, pk), name)
+
+    @extend_schema(request=serializers.CorrectLabel, responses={204: None})
+    @action(["put", "delete"], True, f"labels/(?P<image>{ID})", permission_classes=[IsAdmin])
+    def correct(self, request: Request, pk: str, image: str) -> Response:
+        """PUT gives a sample a confirmed label in place of its own, and DELETE takes that back."""
+        report = access.report_for(request, pk)
+        if request.method == "PUT":
+            label = self.given(serializers.CorrectLabel)["category"]
+            corrections.correct(report, int(image), label, request.user)  # type: ignore[arg-type]
+        else:
+            corrections.undo(report, int(image))
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class MatrixViewSet(ForDevelopers, viewsets.GenericViewSet[ResultMatrix]):
+    """Result matrices: those that runs computed, and those of outside systems."""
+
+    queryset = ResultMatrix.objects.none()
+    serializer_class = serializers.ListedMatrix
+    parser_classes = [MultiPartParser]
+
+    def list(self, request: Request) -> Response:
+        shown = self.paginate_queryset(matrices.listed(request)) or []
+        return self.get_paginated_response([matrices.described(matrix) for matrix in shown])
+
+    @extend_schema(request=serializers.ImportMatrix, responses={201: serializers.ImportedMatrix})
+    def create(self, request: Request) -> Response:
+        """Imports an .npz file with `samples`, `references`, and `distances` or `scores`."""
+        given = self.given(serializers.ImportMatrix)
+        collections = read_collections(given, request)
+        stored = npz.import_matrix(given["file"], given["name"], *collections, request)
+        return Response(stored, status.HTTP_201_CREATED)
+
+    @extend_schema(responses=OpenApiTypes.BINARY)
+    def retrieve(self, request: Request, pk: str) -> HttpResponseBase:
+        """The matrix as an .npz file."""
+        return access.download_matrix(request, pk)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        access.delete_matrix(request, pk)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class Score(ForDevelopers, generics.GenericAPIView[Any]):
+    parser_classes = [MultiPartParser]
+
+    @extend_schema(request=serializers.ScoreFiles, responses=serializers.SubmissionScore)
+    def post(self, request: Request) -> Response:
+        """The ImageCLEF score of a file of predicted codes against a file of true ones."""
+        files = self.given(serializers.ScoreFiles)
+        return Response(score_files(files["truth"].read(), files["predictions"].read()))

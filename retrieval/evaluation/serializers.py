@@ -1,0 +1,169 @@
+"""What the evaluation's API takes and gives."""
+
+from typing import Any
+
+from rest_framework import serializers as s
+
+from features.codes import Level
+from retrieval.evaluation import wording
+from retrieval.evaluation.models import Run
+from retrieval.evaluation.report import KINDS
+from retrieval.evaluation.trial import LEAVE_OUT
+from retrieval.jobs.api import JobSerializer
+
+
+def _text(help_text: str) -> s.CharField:
+    return s.CharField(required=False, allow_blank=True, max_length=200, help_text=help_text)
+
+
+class CollectionsRequest(s.Serializer[Any]):
+    collection = _text("The references' collection; by default `default`.")
+    test_collection = _text("The samples' collection; by default the same.")
+
+
+class StartRun(CollectionsRequest):
+    """The options of `irma evaluate`."""
+
+    experiment = _text("By default the collection's.")
+    level = s.ChoiceField([level.value for level in Level], required=False)
+    set = s.ListField(child=s.CharField(), required=False, help_text="`NAME=VALUE` each.")
+    matrix = s.ListField(child=s.CharField(), required=False, help_text="`ID[:WEIGHT]` each.")
+    split = _text("The samples' splits, such as `test`.")
+    reference_split = _text("The references' splits, such as `train+development`.")
+    leave_out = s.ChoiceField(LEAVE_OUT, required=False)
+    sources = _text("The labels to score by, such as `imported,confirmed`.")
+    shortlist = s.BooleanField(required=False)
+
+
+class RunSerializer(s.ModelSerializer[Run]):
+    """`figures` is the JSON of `irma evaluate`, and empty until `job` is done."""
+
+    collection = s.CharField(source="collection.name")
+    test_collection = s.CharField(source="test_collection.name")
+    job = JobSerializer(allow_null=True)
+    caveats = s.SerializerMethodField()
+
+    class Meta:
+        model = Run
+        fields = [
+            *("id", "name", "collection", "test_collection", "options", "parameters"),
+            *("network", "matrices", "created", "job", "figures", "caveats"),
+        ]
+
+    def get_caveats(self, run: Run) -> list[str]:
+        return wording.caveats(run) if run.figures else []
+
+
+class FoldQuery(s.Serializer[Any]):
+    fold = _text("A coarser level, such as `region`, `anatomy` or `anatomy-2`.")
+
+
+class SampleQuery(FoldQuery):
+    true = _text("A class, at the level of `fold`.")
+    predicted = _text("A class, at the level of `fold`.")
+    only = s.ChoiceField(list(KINDS), required=False)
+    bin = _text("A tenth of the first posterior, from 0 to 9.")
+
+
+class RunClass(s.Serializer[Any]):
+    category = s.CharField()
+    name = s.CharField(help_text="The category in plain words.")
+
+
+class ClassResult(s.Serializer[Any]):
+    category = s.CharField(source="named.category")
+    name = s.CharField(source="named.name")
+    samples = s.IntegerField()
+    error_rate = s.FloatField(allow_null=True)
+    intruders = s.IntegerField(help_text="Samples of other classes that were taken for it.")
+
+
+class ConfusionCell(s.Serializer[Any]):
+    true = s.CharField()
+    predicted = s.CharField()
+    samples = s.IntegerField()
+
+
+class ReliabilityBin(s.Serializer[Any]):
+    samples = s.IntegerField()
+    confidence = s.FloatField()
+    accuracy = s.FloatField()
+
+
+class RunReport(s.Serializer[Any]):
+    folds = s.ListField(child=s.CharField())
+    error_rate = s.FloatField(help_text="At the level of `fold`.")
+    classes = ClassResult(many=True)
+    confusion = ConfusionCell(many=True)
+    reliability = ReliabilityBin(many=True)
+
+
+class SampleGuess(s.Serializer[Any]):
+    category = s.CharField(source="named.category")
+    probability = s.FloatField()
+
+
+class SampleNeighbour(s.Serializer[Any]):
+    id = s.IntegerField()
+    labels = RunClass(many=True)
+    distance = s.FloatField(help_text="Over the sample's mean distance to all references.")
+
+
+class RunSample(s.Serializer[Any]):
+    id = s.IntegerField(source="card.id")
+    name = s.CharField(source="card.name", help_text="The file's name for admins, or else the id.")
+    labels = RunClass(many=True)
+    right = s.BooleanField()
+    rank = s.IntegerField()
+    guesses = SampleGuess(many=True)
+    code = s.CharField(allow_null=True)
+    score = s.FloatField(allow_null=True)
+    unfamiliar = s.BooleanField()
+    neighbours = SampleNeighbour(many=True)
+
+
+class RunComparison(s.Serializer[Any]):
+    shared = s.IntegerField(help_text="The number of samples in both runs.")
+    gained = s.ListField(child=s.IntegerField(), help_text="Right in the other run only.")
+    lost = s.ListField(child=s.IntegerField(), help_text="Right in this run only.")
+    p_value = s.FloatField(help_text="McNemar's exact two-sided test.")
+
+
+class CorrectLabel(s.Serializer[Any]):
+    category = s.CharField(help_text="One of the run's classes.")
+
+
+class ImportMatrix(CollectionsRequest):
+    name = s.CharField(max_length=100)
+    file = s.FileField(help_text="An .npz file.")
+
+
+class ImportedMatrix(s.Serializer[Any]):
+    id = s.IntegerField()
+    samples = s.IntegerField()
+    references = s.IntegerField()
+    unknown = s.IntegerField(help_text="Rows and columns that name no image, and were left out.")
+
+
+class ListedMatrix(s.Serializer[Any]):
+    id = s.IntegerField()
+    name = s.CharField()
+    collections = s.ListField(child=s.CharField())
+    samples = s.IntegerField()
+    references = s.IntegerField()
+    is_score = s.BooleanField()
+    imported = s.BooleanField()
+
+
+class ScoreFiles(s.Serializer[Any]):
+    truth = s.FileField()
+    predictions = s.FileField()
+
+
+class SubmissionScore(s.Serializer[Any]):
+    total = s.FloatField()
+    images = s.IntegerField()
+    clutter = s.IntegerField()
+    missing = s.IntegerField()
+    unmatched = s.IntegerField()
+    code_table = s.BooleanField(help_text="Whether the weights came from an imported code table.")

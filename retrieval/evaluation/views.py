@@ -1,0 +1,167 @@
+"""The evaluation's pages, for developers."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django_htmx.http import HttpResponseClientRedirect
+
+from retrieval.accounts.middleware import refusal
+from retrieval.accounts.roles import Role, requires
+from retrieval.evaluation import access, comparing, corrections, exports, matrices, npz
+from retrieval.evaluation.choices import read_collections, start_run
+from retrieval.evaluation.entries import entries
+from retrieval.evaluation.forms import MatrixForm, RunForm
+from retrieval.evaluation.models import Run
+from retrieval.evaluation.report import KINDS, Report
+from retrieval.evaluation.trial import Refused
+
+View = Callable[..., HttpResponseBase]
+
+RUNS_A_PAGE, SAMPLES_A_PAGE, NEIGHBOURS_SHOWN = 50, 20, 6
+form_methods = require_http_methods(["GET", "HEAD", "POST"])
+
+
+def page(view: View) -> View:
+    """For developers, and with a refusal's reason as the error page."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        try:
+            return view(request, **arguments)
+        except Refused as error:
+            return refusal(request, 400, str(error))
+
+    return requires(Role.DEVELOPER)(guarded)
+
+
+@page
+@form_methods
+def run_list(request: HttpRequest) -> HttpResponse:
+    form = RunForm(request)
+    if form.is_valid():
+        try:
+            return redirect(start_run(form.cleaned_data, request))
+        except Refused as error:
+            form.add_error(None, str(error))
+    runs = Paginator(Run.objects.visible_to(request), RUNS_A_PAGE).get_page(request.GET.get("page"))
+    return render(request, "evaluation/runs.html", {"form": form, "page": runs})
+
+
+@page
+@require_safe
+def report(request: HttpRequest, pk: int) -> HttpResponse:
+    run = access.run_for(request, pk)
+    context: dict[str, Any] = {"run": run, "mine": run.is_controlled_by(request)}
+    if run.figures:
+        context |= exports.overview(Report(run, request, request.GET.get("fold", "")))
+    return render(request, "evaluation/report.html", context)
+
+
+@page
+@require_safe
+def samples(request: HttpRequest, pk: int) -> HttpResponse:
+    report, filters = access.report_for(request, pk), request.GET.dict()
+    rows = Paginator(report.select(filters).tolist(), SAMPLES_A_PAGE).get_page(filters.get("page"))
+    shown, only = entries(report, rows, NEIGHBOURS_SHOWN), filters.get("only", "")
+    named = {named.category: named for named in report.folded}
+    context = {
+        "run": report.run,
+        "page": rows,
+        "entries": shown,
+        "only": only,
+        "heading": KINDS.get(only, "Samples"),
+        "actual": named.get(filters.get("true", "")),
+        "predicted": named.get(filters.get("predicted", "")),
+        "corrected": corrections.standing(entry.card.id for entry in shown),
+    }
+    return render(request, "evaluation/samples.html", context)
+
+
+@requires(Role.ADMIN)
+@page
+@require_POST
+def correct(request: HttpRequest, pk: int, image: int) -> HttpResponse:
+    """Gives the image the posted label, or without one undoes its correction."""
+    report, author = access.report_for(request, pk), request.user
+    if label := request.POST.get("label"):
+        corrections.correct(report, image, label, author)  # type: ignore[arg-type]
+    else:
+        corrections.undo(report, image)
+    [entry] = entries(report, [report.outcomes.samples.tolist().index(image)], 0)
+    context = {"run": report.run, "entry": entry, "corrected": corrections.standing([image])}
+    return render(request, "evaluation/_correction.html", context)
+
+
+@page
+@require_safe
+def export(request: HttpRequest, pk: int, name: str) -> HttpResponseBase:
+    return exports.download(access.report_for(request, pk), name)
+
+
+@page
+@require_POST
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    access.delete_run(request, pk)
+    return HttpResponseClientRedirect(reverse("runs"))
+
+
+@page
+@require_safe
+def compare(request: HttpRequest) -> HttpResponse:
+    if len(chosen := request.GET.getlist("run")) != 2:
+        messages.warning(request, "Tick two runs to compare them.")
+        return redirect("runs")
+    reports = [access.report_for(request, pk) for pk in chosen]
+    first, second = sorted(reports, key=lambda report: report.run.pk)
+    comparison, lost = comparing.compare(first, second), request.GET.get("changed") == "lost"
+    ids = (comparison.lost if lost else comparison.gained).tolist()
+    shown = Paginator(ids, SAMPLES_A_PAGE).get_page(request.GET.get("page"))
+    context = {
+        "first": first.run,
+        "second": second.run,
+        "comparison": comparison,
+        "figures": comparing.paired_figures(first, second),
+        "lost": lost,
+        "page": shown,
+        "pairs": comparing.paired_entries(first, second, list(shown), NEIGHBOURS_SHOWN // 2),
+    }
+    return render(request, "evaluation/compare.html", context)
+
+
+@page
+@form_methods
+def matrix_list(request: HttpRequest) -> HttpResponse:
+    form = MatrixForm(request)
+    if form.is_valid():
+        given = form.cleaned_data
+        try:
+            collections = read_collections(given, request)
+            stored = npz.import_matrix(given["file"], given["name"], *collections, request)
+            messages.success(request, npz.IMPORTED.format(**stored))
+            return redirect("matrices")
+        except Refused as error:
+            form.add_error(None, str(error))
+    shown = Paginator(matrices.listed(request), RUNS_A_PAGE).get_page(request.GET.get("page"))
+    rows = [(matrices.described(m), matrices.may_delete(m, request)) for m in shown]
+    return render(request, "evaluation/matrices.html", {"form": form, "page": shown, "rows": rows})
+
+
+@page
+@require_safe
+def matrix_file(request: HttpRequest, pk: int) -> HttpResponseBase:
+    return access.download_matrix(request, pk)
+
+
+@page
+@require_POST
+def matrix_delete(request: HttpRequest, pk: int) -> HttpResponse:
+    access.delete_matrix(request, pk)
+    return HttpResponseClientRedirect(reverse("matrices"))
