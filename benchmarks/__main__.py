@@ -23,8 +23,11 @@ def main() -> int:
 
     table, missed = Table("what", "ours", "peer or floor", "ratio", "bar"), False
     for name in options.sections or known:
+        section = import_module(f"{sections.__name__}.{name}")
+        if getattr(section, "ON_REQUEST", False) and not options.sections:
+            continue
         print(f"Measuring {name}", file=sys.stderr)
-        for row in import_module(f"{sections.__name__}.{name}").rows(options.quick):
+        for row in section.rows(options.quick):
             missed |= not row.met
             ratio = "" if row.ratio is None else f"{row.ratio:.2f}x"
             bar = row.bar if row.met else f"{row.bar} MISSED"

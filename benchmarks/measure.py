@@ -27,7 +27,7 @@ class Row:
 
 def race(what: str, ours: float, peer: float, name: str, must: float = 0, goal: float = 0) -> Row:
     """The row for two times in seconds, of which ours must be ``must`` times the faster."""
-    bar = (f"{must:g}x" if must else "") + (f", goal {goal:g}x" if goal else "")
+    bar = (f"{must:.3g}x" if must else "") + (f", goal {goal:.3g}x" if goal else "")
     ratio = peer / ours
     return Row(what, duration(ours), f"{name} {duration(peer)}", ratio, bar, ratio >= must)
 
