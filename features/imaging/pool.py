@@ -61,8 +61,9 @@ class DecoderPool:
             result: R = child.ask(request, self._seconds)
             return result
 
-    def warm(self) -> None:
-        """Starts every child, and returns when all have imported their modules."""
+    def warm(self, *modules: str) -> None:
+        """Starts every child, and returns when all have imported their modules, and these."""
+        self._preload += modules
         with self._warming, ExitStack() as stack:
             children = [stack.enter_context(self._child()) for _ in range(self.processes)]
             with ThreadPoolExecutor(self.processes) as threads:
@@ -105,21 +106,21 @@ class _Child:
             )
         self._channel = Channel(ours)
         self._memory = memory
-        self._loaded = False
+        self._loaded: tuple[str, ...] | None = None
         self.end = weakref.finalize(self, _end, self._process, self._channel)
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def load(self, modules: tuple[str, ...]) -> None:
-        if self._loaded:
+        if self._loaded == modules:
             return
         request = pack((pickle.dumps(worker.load), (modules,), {}, _START_SECONDS))
         try:
             self.ask(request, _START_SECONDS)
         except UnreadableImage as error:  # No image is to blame.
             raise RuntimeError(f"A decoder process could not start. {error}") from None
-        self._loaded = True
+        self._loaded = modules
 
     def ask(self, request: list[bytes], seconds: float) -> Any:
         try:
