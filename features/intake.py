@@ -1,8 +1,8 @@
 """What a decoder process does with one file."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -12,6 +12,8 @@ from features.engine.plan import Plan
 from features.imaging import Radiograph, UnreadableImage, read_reduced
 from features.imaging.pictures import jpeg
 from features.imaging.radiograph import Box
+
+T = TypeVar("T")
 
 THUMBNAIL = 256
 
@@ -52,7 +54,23 @@ def describe_files(
     return found
 
 
-def extract_file(
-    data: bytes, plan: Plan, targets: Iterable[str], known: Values, **reading: Any
-) -> dict[str, NDArray[Any]]:
-    return extract(plan, targets, known | {ROOT: read_reduced(data, **reading).pixels})
+class Work(NamedTuple):
+    """What is known of an image, and if ROOT is needed, its file and how to read that."""
+
+    known: Values
+    data: bytes = b""
+    reading: Mapping[str, Any] | None = None
+
+
+def apply_each(
+    function: Callable[[Values], T], fits: Values, images: Iterable[Work]
+) -> list[T | Exception]:
+    """The function of each image's values, or why there is none."""
+    outcomes: list[T | Exception] = []
+    for known, data, reading in images:
+        try:
+            root = {} if reading is None else {ROOT: read_reduced(data, **reading).pixels}
+            outcomes.append(function(fits | known | root))
+        except (UnreadableImage, StepFailed) as error:
+            outcomes.append(error)
+    return outcomes

@@ -55,7 +55,8 @@ class Fitter:
             if not step.supervised and not shown.all() and step.name in plan.screens:
                 salt, rows = digest(members, shown.tobytes()), shown
             context = model.with_fit(step.name, salt, {}).contexts[step.name]
-            fit = self.store.fit(context, partial(self._estimate, model, step, labels, rows))
+            estimate = partial(self._estimate, model, step, labels, rows)
+            fit = self.store.fit(context, self.members, estimate)
             model = model.with_fit(step.name, salt, fit)
         return model
 

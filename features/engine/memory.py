@@ -29,7 +29,7 @@ class MemoryStore:
     def features(self, model: Model, step: str, images: Images) -> References[Any]:
         return References.of([self._feature(model, step, image) for image in images.ids.tolist()])
 
-    def fit(self, context: Context, estimate: Callable[[], Fit]) -> Fit:
+    def fit(self, context: Context, members: Images, estimate: Callable[[], Fit]) -> Fit:
         if (context.key,) not in self._kept:
             self._kept[context.key,] = estimate()
         fit: Fit = self._kept[context.key,]

@@ -49,7 +49,7 @@ class Store(Protocol):
     def features(self, model: Model, step: str, images: Images) -> References[Any]:
         """A per-image step's value for each of the images."""
 
-    def fit(self, context: Context, estimate: Callable[[], Fit]) -> Fit:
+    def fit(self, context: Context, members: Images, estimate: Callable[[], Fit]) -> Fit:
         """The fit of this context, from ``estimate`` if it is new."""
 
     def matrix(

@@ -32,13 +32,16 @@ def decode(data: bytes) -> Radiograph:
     return decoders().call(read_reduced, data, max_pixels=settings.IRMA_MAX_PIXELS)
 
 
-def from_original(image: Image, reader: Callable[..., T], *arguments: Any) -> T:
-    """What a reader makes of an image's file under its masks. All derived pictures start here.
+def original_of(image: Image) -> tuple[bytes, dict[str, Any]]:
+    """An image's file, and a reader's keywords with its masks. All derived pictures start here."""
+    data = files.read(files.original_name(image.checksum))
+    return data, {"max_pixels": settings.IRMA_MAX_PIXELS, "masks": image.masks}
 
-    Raises UnreadableImage or FileNotFoundError.
-    """
-    data, limit = files.read(files.original_name(image.checksum)), settings.IRMA_MAX_PIXELS
-    return decoders().call(reader, data, *arguments, max_pixels=limit, masks=image.masks)
+
+def from_original(image: Image, reader: Callable[..., T], *arguments: Any) -> T:
+    """What a reader makes of an image's file. Raises UnreadableImage or FileNotFoundError."""
+    data, reading = original_of(image)
+    return decoders().call(reader, data, *arguments, **reading)
 
 
 def decode_original(image: Image) -> Radiograph:

@@ -72,6 +72,8 @@ class Fit(models.Model):
 
     context = models.ForeignKey(Context, models.CASCADE, "fits", db_index=False)
     collection = models.ForeignKey(Collection, models.CASCADE, "fits")
+    #: The digests of the pictures that it was estimated from, as ``encoding.pack`` writes them.
+    members = models.BinaryField(default=b"")
     created = models.DateTimeField(auto_now_add=True)
     value = models.BinaryField()
 
@@ -92,6 +94,11 @@ class Preparation(models.Model):
     #: The collection's revision and number of images at the time.
     revision = models.BigIntegerField()
     size = models.PositiveIntegerField()
+    #: The highest image id that the fits could see, and a hash of the labels up to it.
+    newest = models.BigIntegerField(default=0)
+    labelling = models.CharField(max_length=32, default="")
+    #: The keys of all the contexts that it needs.
+    contexts = models.JSONField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint("collection", "plan", name="one_preparation")]

@@ -1,11 +1,15 @@
 """Makes a collection searchable with an experiment: features, fits and index."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from features.codes import Level
+from features.engine.contexts import digest
 from features.engine.executor import Model, StepFailed
 from features.engine.fitting import Fitter
 from features.engine.methods import Unavailable
+from features.engine.network import NetworkError
 from features.engine.plan import Plan, Scope
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job
@@ -14,46 +18,65 @@ from retrieval.pipeline import runner
 from retrieval.pipeline.experiments import Experiment, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.roster import Roster, roster_of
-from retrieval.pipeline.runner import Progress, no_progress
+from retrieval.pipeline.runner import Progress, Tally, counts, no_progress
 from retrieval.pipeline.store import DatabaseStore, stored_fit
 
 
 def prepare(
-    collection: Collection, plan: Plan, progress: Progress = no_progress, retry: bool = False
+    collection: Collection,
+    plan: Plan,
+    progress: Progress = no_progress,
+    retry: bool = False,
+    refit: bool = False,
+    tallies: dict[str, Tally] | None = None,
 ) -> dict[str, int]:
-    """Compute what is missing, and refit if the fits are stale. Returns the counts of calls.
+    """Compute what is missing, and refit if asked or stale. Returns the counts of calls.
 
-    With ``retry``, images that failed before are tried again.
+    With ``retry``, images that failed before are tried again, and any relabelling renews the fits
+    that read labels. ``tallies`` is filled as the work goes on.
     """
     collection.refresh_from_db(fields=["revision"])
     store = DatabaseStore([collection], progress, keep_matrices=False)
+    if tallies is not None:
+        store.runner.tallies = tallies
     everything = roster_of(collection)
     key, model = plan.key, None
     current = collection.preparations.filter(plan=key).first()
-    if current and not current.is_stale(everything.revision):
+    if current and not (refit or current.is_stale(everything.revision)):
         model = restore(collection, plan.for_size(current.size), current.salts[Level.LABEL])
     size = current.size if current and model else len(everything)
     plan = plan.for_size(size)
     if retry:
         runner.failures(model or Model(plan)).filter(image__collection=collection).delete()
     roster = computable(store, Model(plan), everything)
-    salts = None
-    if len(roster) and not model:
-        models = _fit_levels(store, plan, roster)
-        model, salts = models[Level.LABEL], {level: m.salts for level, m in models.items()}
-    if model:
+    seen, state = roster, {"revision": roster.revision, "size": size}
+    if retry and current and model:
+        # Newer images stay out, so that the label-free fits and their index remain as they are.
+        seen, state = roster.only(roster.images.ids <= current.newest), {}
+        if any(step.supervised for step in plan.in_scope(Scope.FIT)):
+            model = model if _labelling(seen) == current.labelling else None
+    models = _fit_levels(store, plan, seen) if len(seen) and not model else {}
+    if model := models.get(Level.LABEL, model):
         roster = computable(store, model, roster)
         for step in plan.in_scope(Scope.REFERENCES):
             store.features(model, step.inputs["feature"], roster.images)
-    if salts:
-        state = {"salts": salts, "revision": roster.revision, "size": size}
-        collection.preparations.update_or_create(defaults=state, plan=key)
-    counts = store.runner
+    if models:
+        collection.preparations.update_or_create(defaults=state | _fitted(models, seen), plan=key)
+    return counts(store.runner.tallies) | {"failed": len(everything) - len(roster)}
+
+
+def _fitted(models: dict[Level, Model], seen: Roster) -> dict[str, Any]:
     return {
-        "computed": counts.computed,
-        "reused": counts.reused,
-        "failed": len(everything) - len(roster),
+        "salts": {level: model.salts for level, model in models.items()},
+        "contexts": sorted({c.key for model in models.values() for c in model.contexts.values()}),
+        "newest": seen.images.ids.max(),
+        "labelling": _labelling(seen),
     }
+
+
+def _labelling(roster: Roster) -> str:
+    labels = roster.labels(Level.LABEL)
+    return digest(labels.names, labels.classes.tobytes(), labels.weights.tobytes())
 
 
 def computable(store: DatabaseStore, model: Model, roster: Roster) -> Roster:
@@ -82,22 +105,26 @@ def _fit_levels(store: DatabaseStore, plan: Plan, roster: Roster) -> dict[Level,
     return models
 
 
-def submit_preparation(collection: Collection, experiment: Experiment, retry: bool = False) -> Job:
+def submit_preparation(collection: Collection, experiment: Experiment) -> Job:
     return submit(
         f"{__name__}.preparation_job",
-        {"collection": collection.pk, "experiment": experiment.as_dict(), "retry": retry},
+        {"collection": collection.pk, "experiment": experiment.as_dict()},
         title=f"Preparing {experiment.name}",
         key=f"prepare {collection.uuid} {experiment.plan.key}",
     )
 
 
-def preparation_job(
-    run: Run, collection: int, experiment: dict[str, Any], retry: bool
-) -> dict[str, int]:
-    try:
+def preparation_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, int]:
+    with expected_failures():
         plan = Experiment.of(**experiment).plan
-        return prepare(Collection.objects.get(pk=collection), plan, run.report, retry)
-    except (StepFailed, Unavailable, Collection.DoesNotExist) as error:
+        return prepare(Collection.objects.get(pk=collection), plan, run.report)
+
+
+@contextmanager
+def expected_failures() -> Iterator[None]:
+    try:
+        yield
+    except (StepFailed, Unavailable, NetworkError, Collection.DoesNotExist) as error:
         raise JobFailed(str(error)) from None
 
 

@@ -151,7 +151,7 @@ def _slots(
     mapped, found = indexed(model, step, images.take(new))
     absent = images.ids[new[found < 0]]
     if 0 < len(absent) <= CATCH_UP and _derivable(model, step, absent):
-        runner.Runner().complete(model, [step], absent)
+        runner.Runner(in_query=True).complete(model, [step], absent)
         mapped, found = indexed(model, step, images.take(new))
     if known and mapped.header != old.header:
         return _slots(model, step, images, None)

@@ -50,11 +50,11 @@ class DatabaseStore:
             raise StepFailed(f"{step}: Image {lost} failed, or was deleted meanwhile. Try again.")
         return mapped.references(slots)
 
-    def fit(self, context: Context, estimate: Callable[[], Fit]) -> Fit:
+    def fit(self, context: Context, members: Images, estimate: Callable[[], Fit]) -> Fit:
         if (fit := stored_fit(self.collections[0], context)) is None:
             fit = estimate()
             models.Fit.objects.get_or_create(
-                {"value": encoding.pack_fit(fit)},
+                {"value": encoding.pack_fit(fit), "members": encoding.pack(members.digests)},
                 context_id=feature_table.context_id(context),
                 collection=self.collections[0],
             )
