@@ -12,10 +12,8 @@ from features.encoder.session import encoder
 from features.engine.methods import Range, method
 from features.engine.types import ARRAY, FeatureType, Picture
 
-Tokens = Annotated[
-    NDArray[np.int8],
-    FeatureType("tokens", "An encoder's tokens, rows x columns x channels.", ARRAY),
-]
+TOKENS = FeatureType("tokens", "An encoder's tokens, rows x columns x channels.", ARRAY)
+Tokens = Annotated[NDArray[np.int8], TOKENS]
 
 #: What the tokens' root mean square becomes in int8. Few values are beyond eight times that.
 UNIT = 16

@@ -51,7 +51,7 @@ def _group(method: Method) -> str:
         return FITS
     if given == Posteriors.feature_type:
         return CLASSIFIERS
-    if given == Distances.feature_type or given in IMPLIED:
+    if given.is_a(Distances.feature_type) or given in IMPLIED:
         return DISTANCES
     on_distances = any(port.type == Distances.feature_type for port in method.ports.values())
     return CLASSIFIERS if on_distances else FEATURES

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.engine.contexts import Context
-from features.engine.network import ROOT
+from features.engine.network import BOX, ROOT
 from features.engine.plan import Plan, Scope
-from features.engine.types import Fit, Picture
-from features.engine.values import Distances, Posteriors
+from features.engine.types import WHOLE, Fit, Picture
+from features.engine.values import Distances, Matches, Posteriors
 
 #: An intermediate feature of at most this many bytes is kept; a larger one is computed again.
 SMALL = 4096
@@ -30,6 +30,8 @@ class StepFailed(Exception):
 
 def compute(plan: Plan, name: str, values: Values) -> Any:
     """The value of a step. ``values`` holds what is known, and gains what is computed."""
+    if name == BOX:
+        return values.get(BOX, WHOLE)
     if name not in values:
         step = plan[name]
         inputs = {port: compute(plan, source, values) for port, source in step.inputs.items()}
@@ -93,6 +95,10 @@ class Answer:
     def posteriors(self) -> Posteriors:
         posteriors: Posteriors = self._output("posteriors")
         return posteriors
+
+    @property
+    def matches(self) -> Matches | None:
+        return self._output("boxes") if "boxes" in self.plan.outputs else None
 
     @property
     def unfamiliar(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from features.engine.methods import Method, Setting, catalogue
 
-ROOT, CANDIDATES, LABELS = "ROOT", "CANDIDATES", "LABELS"
+ROOT, CANDIDATES, LABELS, BOX = "ROOT", "CANDIDATES", "LABELS", "BOX"
 
 #: ``method`` names the method. Any other key is a port with its source, or a parameter.
 Node = dict[str, Setting]
@@ -24,8 +24,8 @@ class NetworkError(ValueError):
 class Network:
     """Named nodes, and for each sink the node that feeds it.
 
-    A port's source is another node, or ``ROOT``, ``CANDIDATES`` or ``LABELS``. Ports for candidates
-    and labels take those two unless they are connected to something else.
+    A port's source is another node, or ``ROOT``, ``CANDIDATES``, ``LABELS`` or ``BOX``. Ports for
+    candidates, labels and a box take those three unless they are connected to something else.
     """
 
     nodes: dict[str, Node]

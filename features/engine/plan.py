@@ -8,18 +8,24 @@ from functools import cached_property
 from features.engine.collect import collect
 from features.engine.contexts import ROOT_CONTEXT, Context, digest
 from features.engine.methods import Gather, Method, Port, Setting
-from features.engine.network import CANDIDATES, LABELS, ROOT, Network, NetworkError
-from features.engine.types import FIT, PICTURE, SCALAR, VECTOR, FeatureType
-from features.engine.values import Candidates, Distances, Labels, Posteriors
+from features.engine.network import BOX, CANDIDATES, LABELS, ROOT, Network, NetworkError
+from features.engine.types import FIT, PICTURE, PLACE, SCALAR, VECTOR, FeatureType
+from features.engine.values import Candidates, Distances, Labels, Matches, Posteriors
 
-SOURCES = {ROOT: PICTURE, CANDIDATES: Candidates.feature_type, LABELS: Labels.feature_type}
+SOURCES = {
+    ROOT: PICTURE,
+    CANDIDATES: Candidates.feature_type,
+    LABELS: Labels.feature_type,
+    BOX: PLACE,
+}
 #: The source of a port that is not connected, by its type.
-IMPLIED = {SOURCES[CANDIDATES]: CANDIDATES, SOURCES[LABELS]: LABELS}
+IMPLIED = {SOURCES[name]: name for name in (CANDIDATES, LABELS, BOX)}
 SINKS = {
     "distances": Distances.feature_type,
     "posteriors": Posteriors.feature_type,
     "strangeness": SCALAR,
     "turns": VECTOR,
+    "boxes": Matches.feature_type,
 }
 
 
@@ -160,7 +166,8 @@ class Plan:
             inputs = {
                 port: source
                 for port, source in step.inputs.items()
-                if step.method.ports[port].type not in (SOURCES[CANDIDATES], SOURCES[LABELS])
+                if source != BOX
+                and step.method.ports[port].type not in (SOURCES[CANDIDATES], SOURCES[LABELS])
             }
             unfitted = step.scope is Scope.FIT and step.name not in salts
             if not unfitted and all(source in contexts for source in inputs.values()):
@@ -238,7 +245,7 @@ def _scope(method: Method, inputs: Mapping[str, str], before: list[Step]) -> Sco
         return Scope.FIT
     per_image = all(step.scope in (Scope.IMAGE, Scope.FIT) for step in before)
     return (
-        Scope.IMAGE if per_image and not {CANDIDATES, LABELS} & {*inputs.values()} else Scope.QUERY
+        Scope.IMAGE if per_image and not {*IMPLIED.values()} & {*inputs.values()} else Scope.QUERY
     )
 
 

@@ -45,3 +45,12 @@ Scalar = Annotated[NDArray[np.float32], SCALAR]
 
 #: The value of a fit. Each kind of fit annotates it with its own type, a child of ``FIT``.
 Fit = dict[str, NDArray[Any]]
+
+PLACE = FeatureType("box", "Left, top, right and bottom, as fractions of a picture.")
+Box = Annotated[NDArray[np.floating[Any]], PLACE]
+#: The box of a query on which none is drawn.
+WHOLE = np.array([0.0, 0.0, 1.0, 1.0])
+
+
+def is_drawn(box: Box) -> bool:
+    return not np.array_equal(box, WHOLE)

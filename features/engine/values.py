@@ -98,6 +98,32 @@ class Distances:
 
 
 @dataclass(frozen=True, eq=False)
+class Matches(Distances):
+    """Distances to a place in each candidate. ``boxes`` holds the places."""
+
+    feature_type: ClassVar = FeatureType(
+        "matches", "A query's distance to a box in each candidate.", Distances.feature_type
+    )
+
+    boxes: NDArray[Any]
+
+    def best(self, count: int) -> Rows:
+        """The positions of the nearest matches."""
+        return np.argsort(self.values, kind="stable")[:count]
+
+    def improved(self, at: Rows, factors: ArrayLike, boxes: ArrayLike | None = None) -> "Matches":
+        """With the distances at some positions multiplied, and their boxes replaced."""
+        values, places = self.values.copy(), self.boxes.copy()
+        values[at] *= np.asarray(factors, np.float32)
+        if boxes is not None:
+            places[at] = boxes
+        return Matches(self.candidates, values, places)
+
+    def by_row(self) -> dict[int, list[float]]:
+        return dict(zip(self.candidates.rows.tolist(), self.boxes.tolist(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
 class Labels:
     """The classes of each row.
 
