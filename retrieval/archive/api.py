@@ -14,7 +14,7 @@ from retrieval.accounts.roles import IsAdmin, IsRadiologist
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table
 from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.images import delete_images
+from retrieval.archive.erasure import erase_images
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import Tree, tree_of
 
@@ -115,7 +115,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
         return Response(self._serialised(self.get_object())[0])
 
     def perform_destroy(self, instance: Image) -> None:
-        delete_images(instance.collection, [instance.pk])
+        erase_images(Image.objects.filter(pk=instance.pk), self.request)
 
     def _serialised(self, *images: Image) -> Any:
         shown = cards([image.pk for image in images], self.request)

@@ -3,15 +3,30 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from retrieval.archive.models import Change, Collection
+
+_ADVISORY_LOCK = int.from_bytes(b"irma")
+
+
+@contextmanager
+def one_writer() -> Iterator[None]:
+    """A transaction in which nobody else adds or deletes images, as every one is on SQLite.
+
+    Collections share their files, so removing an unused one needs more than a collection's lock.
+    """
+    with transaction.atomic():
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+        yield
 
 
 @contextmanager
 def changing(collection: Collection) -> Iterator[set[int]]:
     """A transaction that holds the collection's lock. Add the ids of the images that it touches."""
-    with transaction.atomic():
+    with one_writer():
         locked = Collection.objects.select_for_update().filter(pk=collection.pk)
         locked.values_list("pk").get()
         touched: set[int] = set()

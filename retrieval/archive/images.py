@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from django.conf import settings
 from django.core.files.storage import default_storage
-from django.db import transaction
 from django.db.models import Q
 
 from features.imaging import Radiograph
 from retrieval.archive import files
-from retrieval.archive.changes import changing
+from retrieval.archive.changes import changing, one_writer
 from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
@@ -90,7 +89,7 @@ def delete_images(collection: Collection, ids: Iterable[int]) -> int:
     for start in range(0, len(ids), BATCH):
         with changing(collection) as touched:
             doomed = Image.objects.filter(collection=collection, pk__in=ids[start : start + BATCH])
-            images = list(doomed.only("checksum", "digest"))
+            images = list(doomed.select_for_update().order_by("pk").only("checksum", "digest"))
             touched.update(image.pk for image in images)
             deleting_images.send(Image, collection=collection, images=sorted(touched))
             doomed.delete()
@@ -108,7 +107,7 @@ def delete_collection(collection: Collection) -> None:
 def release(images: Sequence[Image]) -> None:
     """Remove the originals and thumbnails of these rows that no stored image uses."""
     checksums, digests = {image.checksum for image in images}, {image.digest for image in images}
-    with transaction.atomic():
+    with one_writer():
         either = Q(digest__in=digests) | Q(checksum__in=checksums)
         used = Image.objects.filter(either).values_list("checksum", "digest")
         checksums -= {checksum for checksum, _ in used}

@@ -8,3 +8,5 @@ deleting_images = Signal()
 pictures_gone = Signal()
 #: Sent inside the transaction, with ``labels``: by image id, the labels that it now has.
 relabelled = Signal()
+#: Sent with ``digests``, when an admin has deleted those pictures for good.
+pictures_erased = Signal()

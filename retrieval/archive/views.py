@@ -14,7 +14,8 @@ from retrieval.accounts.roles import Role, has_role, requires
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table
 from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.images import delete_images, set_held
+from retrieval.archive.erasure import erase_images
+from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.archive.tree import tree_of
 
@@ -75,6 +76,6 @@ def hold(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     collection = get_object_or_404(Image, pk=pk).collection
-    delete_images(collection, [pk])
+    erase_images(Image.objects.filter(pk=pk), request)
     messages.success(request, f"Image {pk} is deleted.")
     return redirect(f"{reverse('archive')}?{urlencode({'collection': collection.name})}")
