@@ -86,6 +86,15 @@ def check(network: Network) -> None:
         attempt()
 
 
+def typed(network: Network) -> Network:
+    """A sound network with each parameter in its own type, also where it was given as text."""
+    nodes = {name: dict(node) for name, node in network.nodes.items()}
+    for name, key in network.parameters():
+        if key in nodes[name]:
+            nodes[name][key] = network.method(name).parameters[key].clean(nodes[name][key])
+    return Network(nodes, network.outputs, network.description)
+
+
 def unused(network: Network) -> list[str]:
     """The nodes of a sound network that no sink needs."""
     steps = Plan.of(network).steps

@@ -20,7 +20,7 @@ _CHILDREN = {
 
 
 def read_document(data: bytes, max_nodes: int) -> Document:
-    """Raises NetworkError. Whether the network can run is left to ``checks.check``."""
+    """Raises NetworkError. Parameters are still text, and the network may not be able to run."""
     root = _parse(data)
     networks = list(root.iter("network"))
     if len(networks) != 1:
@@ -66,11 +66,7 @@ def _node(name: str, element: Element) -> Node:
     for key in sorted(inputs.keys() - method.ports | texts.keys() - method.parameters):
         kind = "input" if key in inputs.keys() - method.ports else "parameter"
         raise NetworkError(f"{method.name} has no {kind} named {key}.", name)
-    try:
-        settings = {key: method.parameters[key].clean(text) for key, text in texts.items()}
-    except ValueError as error:
-        raise NetworkError(str(error), name) from None
-    return {"method": method.name, **inputs, **settings}
+    return {"method": method.name, **inputs, **texts}
 
 
 def _method(node: str, element: Element) -> Method:

@@ -58,7 +58,7 @@ def _sample(image: Image) -> tuple[list[int], memory.Collection]:
     roster = roster_of(image.collection)
     rows = roster.images.drawn(SAMPLE + 1)
     rows = rows[roster.images.ids[rows] != image.pk][:SAMPLE]
-    images = Image.objects.only("checksum", "digest").in_bulk(roster.images.ids[rows].tolist())
+    images = Image.objects.in_bulk(roster.images.ids[rows].tolist())
     with ThreadPoolExecutor(cores()) as threads:
         read = dict(zip(images, threads.map(_picture_or_none, images.values()), strict=True))
     pictures = {pk: picture for pk, picture in read.items() if picture is not None}
@@ -75,7 +75,7 @@ def _label(labels: Labels, row: int) -> str:
 
 def _picture_or_none(image: Image) -> Picture | None:
     try:
-        return _picture(image.checksum, image.digest)
+        return _picture(image, image.digest)
     except UnreadableImage:
         return None
 

@@ -27,7 +27,7 @@ from retrieval.builder import documents, experiments
 from retrieval.builder.experiments import user_of
 from retrieval.builder.preview import preview
 from retrieval.builder.serializers import PreviewSerializer
-from retrieval.pipeline.experiments import LONGEST_DESCRIPTION
+from retrieval.pipeline.experiments import LONGEST_DESCRIPTION, saved_experiments
 from retrieval.pipeline.networks import visible_networks
 
 #: How many images a preview offers.
@@ -99,6 +99,7 @@ def _builder(request: HttpRequest, document: Document, **context: Any) -> HttpRe
         "types": describe_types(),
         "sources": {name: kind.name for name, kind in SOURCES.items()},
         "sinks": {name: kind.name for name, kind in SINKS.items()},
+        "taken": list(saved_experiments(request).values_list("name", flat=True)),
         "maxNodes": settings.IRMA_MAX_NODES,
     }
     context |= {

@@ -28,6 +28,7 @@ def save_network(
     """
     checks.check_name(name, "a network")
     checks.check(read_network(network.as_dict()))
+    network = checks.typed(network)
     positions = checks.read_layout(layout or {}, network)
     with transaction.atomic():
         versions = models.Network.objects.filter(name=name, author=author)
@@ -44,9 +45,10 @@ def save_network(
 
 
 def visible_networks(request: HttpRequest) -> QuerySet[models.Network]:
-    """A developer sees their own versions and those of published experiments; an admin sees all."""
+    """A developer sees their own versions and those of experiments they see; an admin all."""
     rows = models.Network.objects.select_related("author").order_by("name", "author", "-version")
     if has_role(request, Role.ADMIN):
         return rows
-    published = models.Experiment.objects.filter(published=True).values("network")
-    return rows.filter(Q(author=request.user.pk) | Q(pk__in=published))
+    own = Q(author=request.user.pk)
+    bound = models.Experiment.objects.filter(own | Q(published=True)).values("network")
+    return rows.filter(own | Q(pk__in=bound))

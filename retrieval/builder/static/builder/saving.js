@@ -49,6 +49,11 @@ export function setUpSaving(draft, blame) {
       } else Object.assign(problem, { textContent: error.message, hidden: false });
     }
   };
+  const nameButton = () => {
+    const taken = settings && given.taken.includes(form.elements.name.value.trim());
+    form.querySelector("[type=submit]").textContent = taken ? "Replace the experiment" : "Save";
+  };
+  form.elements.name.oninput = nameButton;
   byId("cancel").onclick = () => dialog.close();
   addEventListener("beforeunload", (event) => saved || draft.snapshot === opened || event.preventDefault());
 
@@ -58,6 +63,7 @@ export function setUpSaving(draft, blame) {
     byId("binding").hidden = !asExperiment;
     byId("bound").replaceChildren(...(asExperiment ? bindingFields() : []));
     problem.hidden = true;
+    nameButton();
     dialog.showModal();
   };
 }

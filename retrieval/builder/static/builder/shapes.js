@@ -47,7 +47,7 @@ export function nodeCell(draft, id) {
   const [x, y] = draft.layout[id];
   const lower = detail(draft, id);
   const markup = [part("rect", "dot"), part("circle", "grip")];
-  const label = { markup: [part("text", "name")], position: { name: "manual", args: { y: 17, attrs: { name: { textAnchor: "middle" } } } } };
+  const label = { markup: [part("text", "name")], position: { name: "manual", args: { y: 9, attrs: { name: { textAnchor: "middle" } } } } };
   const inputs = kind.inputs.map((input) => {
     const loose = draft.source(id, input.name) ? "" : input.implied || input.optional ? "allowed" : "missing";
     return port(input.name, "in", input, kind.key ? "" : input.name, loose);
@@ -64,8 +64,8 @@ export function nodeCell(draft, id) {
     attrs: {
       root: { magnet: false, tabindex: 0, role: "button", "aria-label": `${title} (${role})`, "data-group": kind.group },
       body: { width: "calc(w)", height: "calc(h)", rx: kind.key ? 15 : 6 },
-      title: { text: title, x: "calc(0.5*w)", y: kind.key ? 19.5 : lower ? 34 : 40, textAnchor: "middle" },
-      detail: { text: lower, x: "calc(0.5*w)", y: 48, textAnchor: "middle" },
+      title: { text: title, x: "calc(0.5*w)", y: kind.key ? 19.5 : lower ? 36 : 42, textAnchor: "middle" },
+      detail: { text: lower, x: "calc(0.5*w)", y: 50, textAnchor: "middle" },
     },
     ports: {
       groups: { in: { position: "top", markup, label }, out: { position: "bottom", markup, label } },
@@ -101,10 +101,9 @@ export function tidyLayout(draft) {
   // Without any way to it yet, the sink keeps room for one.
   if (!edges.length) graph.setEdge("#ROOT", `#${SINK}distances`, { minlen: 12 });
   dagre.layout(graph);
-  return Object.fromEntries(
-    ids.map((id) => {
-      const { x, y, width, height } = graph.node(`#${id}`);
-      return [id, [snap(x) - width / 2, snap(y - height / 2)]];
-    }),
-  );
+  const at = (id) => graph.node(`#${id}`);
+  // Dagre knows nothing of ports, so its mirror image may cross fewer wires on their way in.
+  const order = edges.slice(1).map((edge, n) => (edge.to === edges[n].to ? Math.sign(at(edge.from).x - at(edges[n].from).x) : 0));
+  const side = order.reduce((sum, sign) => sum + sign, 0) < 0 ? -1 : 1;
+  return Object.fromEntries(ids.map((id) => [id, [snap(side * at(id).x) - at(id).width / 2, snap(at(id).y - at(id).height / 2)]]));
 }

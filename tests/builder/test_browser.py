@@ -1,0 +1,134 @@
+import re
+from itertools import combinations
+
+import pytest
+from playwright.sync_api import expect
+
+from features.experiments import experiments
+from features.phantoms import REGIONS
+from tests.archive_fixtures import phantom_file
+from tests.builder.canvas import Canvas, centre
+from tests.server import PASSWORD, Server, wait_until
+
+SLOW = 60_000
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """A server with 24 phantoms and a developer."""
+    folder = tmp_path_factory.mktemp("builder")
+    for region in REGIONS:
+        for seed in range(4):
+            data, code = phantom_file(region, seed)
+            (folder / "images" / code).mkdir(parents=True, exist_ok=True)
+            (folder / "images" / code / f"{region}-{seed}.png").write_bytes(data)
+    with Server(folder / "served") as server:
+        assert server.irma("import_archive", folder / "images").returncode == 0
+        server.irma("shell", "-c", f"User.objects.create_user('developer', {PASSWORD!r}, 2)")
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def canvas(page, served):
+    page.goto(f"{served.url}/networks/new/")
+    page.fill("[name=username]", "developer")
+    page.fill("[name=password]", PASSWORD)
+    page.keyboard.press("Enter")
+    canvas = Canvas(page)
+    expect(canvas.node("ROOT")).to_be_visible()
+    return canvas
+
+
+def evaluate(page, server, experiment):
+    """Starts a run from the experiment's page, and returns its figures."""
+    page.goto(f"{server.url}/networks/experiments/{experiment}/")
+    page.get_by_role("link", name="Evaluate").click()
+    page.get_by_role("button", name="Evaluate").click()
+    page.wait_for_url(re.compile(r"/evaluation/\d+/"))
+    run = page.url.replace("/evaluation/", "/api/v1/runs/")
+    return wait_until(lambda: page.request.get(run).json()["figures"])
+
+
+def test_figure_2_is_built_evaluated_and_queried(page, served, canvas):
+    canvas.add("scale", 0.5, 0.25)
+    page.get_by_label("size").fill("256")
+    canvas.add("tamura", 0.5, 0.42)
+    canvas.add("collect", 0.7, 0.56)
+    canvas.add("jensen_shannon", 0.5, 0.72)
+    canvas.connect("ROOT", "scale", "picture")
+    canvas.connect("scale", "tamura", "picture")
+    canvas.connect("tamura", "collect", "feature")
+    canvas.connect("collect", "jensen_shannon", "references")
+    canvas.connect("jensen_shannon", "sink:distances", "input")
+
+    canvas.connect("scale", "jensen_shannon", "query")
+    expect(page.locator("#message")).to_contain_text("takes histogram, but scale gives picture")
+    canvas.expect_wires(5)
+    expect(page.locator(".faulty")).to_have_attribute("model-id", "jensen_shannon")
+
+    canvas.connect("tamura", "jensen_shannon", "query")
+    canvas.expect_ready()
+    page.mouse.click(*centre(canvas.node("jensen_shannon")))
+    expect(page.locator("#preview .neighbours img")).to_have_count(6, timeout=SLOW)
+    canvas.save_experiment("figure-2")
+
+    drawn = evaluate(page, served, "figure-2")
+    assert drawn["samples"] == 24
+    built_in = evaluate(page, served, "tamura")
+    for measure in ("error_rate", "mean_rank", "calibration_error"):
+        assert drawn[measure] == built_in[measure]
+
+    page.goto(f"{served.url}/networks/experiments/figure-2/")
+    page.get_by_role("link", name="Query").click()
+    expect(page.locator("[name=experiment]")).to_have_value("figure-2")
+    expect(page.locator("main .cards img").nth(20)).to_be_visible(timeout=SLOW)
+
+
+def test_keyboard_alone_builds_and_undoes(page, canvas):
+    def add(method, *sources):
+        page.keyboard.type(f"/{method}\n\n")
+        for source in sources:
+            page.keyboard.type(source)
+            page.keyboard.press("Tab")
+        page.keyboard.press("Escape")
+
+    add("scale", "ROOT")
+    add("collect", "scale")
+    add("cosine", "scale", "collect")
+    page.keyboard.press("Tab")
+    page.keyboard.type("\ncosine")
+    canvas.expect_ready()
+    page.keyboard.press("Escape")
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Delete")
+    canvas.expect_wires(2)
+    page.keyboard.press("Control+z")
+    canvas.expect_wires(5)
+    page.keyboard.press("Control+Shift+z")
+    expect(canvas.node("cosine")).to_have_count(0)
+    page.keyboard.press("Control+z")
+    page.keyboard.press("Control+s")
+    page.keyboard.type("typed\n")
+    expect(page.locator(".tools summary")).to_have_text("Version 1")
+    canvas.expect_wires(5)
+
+
+def test_cycle_is_refused_and_the_server_blames_a_node(page, served, canvas):
+    page.goto(f"{served.url}/networks/experiments/icons/")
+    canvas.connect("stretched", "icon", "picture")
+    expect(page.locator("#message")).to_contain_text("cycle")
+    canvas.connect("ROOT", "aspects", "feature")
+    expect(page.locator(".faulty")).to_have_attribute("model-id", "aspects")
+    expect(page.locator("#verdict")).to_contain_text("scale it first")
+
+
+def test_largest_built_in_experiment_opens_without_overlaps(page, served, canvas):
+    name, network = max(experiments().items(), key=lambda item: len(item[1].nodes))
+    page.goto(f"{served.url}/networks/experiments/{name}/")
+    canvas.expect_ready()
+    boxes = page.locator(".body").evaluate_all("b => b.map(e => e.getBoundingClientRect())")
+    assert len(boxes) > len(network.nodes)
+    sides = ("right", "left"), ("bottom", "top")
+    for a, b in combinations(boxes, 2):
+        assert any(a[end] < b[start] or b[end] < a[start] for end, start in sides)
