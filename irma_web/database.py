@@ -6,9 +6,11 @@ from pathlib import Path
 from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import BaseCommand, call_command
+from django.core.management import BaseCommand
 from django.db import DatabaseError, connection
 from filelock import FileLock
+
+from retrieval.operations.migrating import migrate
 
 
 def prepare() -> None:
@@ -24,7 +26,7 @@ def prepare() -> None:
 def _migrate() -> None:
     try:
         with FileLock(settings.IRMA_DATA_DIR / "migrate.lock", mode=0o600):
-            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+            migrate()
     except DatabaseError as error:
         raise ImproperlyConfigured(
             f"The database cannot be set up. Check IRMA_DATA_DIR and DATABASE_URL.\n{error}"

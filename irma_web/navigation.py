@@ -17,6 +17,7 @@ _PAGES = [
     ("networks", "Networks", Role.DEVELOPER),
     ("jobs", "Jobs", Role.RADIOLOGIST),
     ("api-docs", "API", Role.RADIOLOGIST),
+    ("status", "Status", Role.ADMIN),
     ("admin:index", "Admin", Role.ADMIN),
 ]
 

@@ -29,6 +29,8 @@ urlpatterns = [
     path("api/v1/", include(_api)),
     *(pattern for app in _apps for pattern in getattr(app, "urlpatterns", [])),
     path("healthz", views.healthz, name="healthz"),
+    path("livez", views.livez, name="livez"),
+    path("readyz", views.readyz, name="readyz"),
     path("admin/", admin.site.urls),
 ]
 

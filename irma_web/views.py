@@ -1,4 +1,4 @@
-"""The health check and the error pages."""
+"""The health checks and the error pages."""
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -7,14 +7,33 @@ from django.views.decorators.cache import never_cache
 
 from irma_web import readiness
 from retrieval.accounts.middleware import is_api, refusal
+from retrieval.operations.status import can_answer
 
 
 @login_not_required
 @never_cache
 def healthz(request: HttpRequest) -> HttpResponse:
-    if readiness.warm.is_set():
+    return _verdict("" if readiness.warm.is_set() else "starting")
+
+
+@login_not_required
+@never_cache
+def livez(request: HttpRequest) -> HttpResponse:
+    return _verdict("")
+
+
+@login_not_required
+@never_cache
+def readyz(request: HttpRequest) -> HttpResponse:
+    if not readiness.warm.is_set():
+        return _verdict("starting")
+    return _verdict(", ".join(part.name.lower() for part in can_answer() if not part.ok))
+
+
+def _verdict(problem: str) -> HttpResponse:
+    if not problem:
         return HttpResponse("ok\n", content_type="text/plain")
-    response = HttpResponse("starting\n", content_type="text/plain", status=503)
+    response = HttpResponse(f"{problem}\n", content_type="text/plain", status=503)
     response._has_been_logged = True  # type: ignore[attr-defined]  # It is expected, not an error.
     return response
 

@@ -13,8 +13,10 @@ application = get_wsgi_application()
 database.prepare()
 
 from retrieval.accounts import first_admin  # noqa: E402  (It needs the apps loaded.)
+from retrieval.operations.indexes import keep_sweeping  # noqa: E402
 
 if link := first_admin.link():
     print(f"Create the admin at this server's {link}", file=sys.stderr, flush=True)
 # In a thread, because a server kills a process that takes minutes to load.
 threading.Thread(target=readiness.warm_up, name="warm-up", daemon=True).start()
+threading.Thread(target=keep_sweeping, name="index", daemon=True).start()

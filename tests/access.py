@@ -11,6 +11,8 @@ RADIOLOGIST, DEVELOPER, ADMIN = Role
 LEAST_ROLE = {
     # irma_web
     "healthz": ANYONE,
+    "livez": ANYONE,
+    "readyz": ANYONE,
     "api-docs": RADIOLOGIST,
     "api-schema": RADIOLOGIST,
     # accounts
@@ -96,6 +98,12 @@ LEAST_ROLE = {
     "api-score": DEVELOPER,
     "run-correct": ADMIN,
     "api-run-correct": ADMIN,
+    # operations
+    "status": ADMIN,
+    "patient-lookup": ADMIN,
+    "patient-delete": ADMIN,
+    "api-status": ADMIN,
+    "api-patient-delete": ADMIN,
     # ingest
     "imports": ADMIN,
     "import": ADMIN,

@@ -131,10 +131,12 @@ class Index:
             keys.flush()
             np.memmap(self._rows, mapped.data.dtype, "r+", HEADER, mapped.data.shape)[doomed] = 0
 
-    def keep_only(self, wanted: Callable[[], Numbers]) -> None:
-        """Erase all other pictures. The lock keeps a query from taking up a row meanwhile."""
+    def keep_only(self, wanted: Callable[[], Numbers]) -> int:
+        """Erase all other pictures, and count them. The lock keeps queries from taking one up."""
         with self._lock:
-            self.erase(np.setdiff1d(self.map().keys, np.append(wanted(), ERASED)))
+            others = np.setdiff1d(self.map().keys, np.append(wanted(), ERASED))
+            self.erase(others)
+        return len(others)
 
     def drop(self) -> None:
         with self._lock:

@@ -31,6 +31,10 @@ class _Blocks(File):  # type: ignore[type-arg]
             yield block.astype("<f4", copy=False).tobytes()
 
 
+def write_matrix(key: str, shape: tuple[int, int], blocks: Iterable[Matrix]) -> None:
+    default_storage.save(ResultMatrix(key=key).file_name, _Blocks(shape, blocks))
+
+
 def save_matrix(
     key: str,
     collections: Sequence[Collection],
@@ -39,8 +43,7 @@ def save_matrix(
     blocks: Iterable[Matrix],
     **fields: Any,
 ) -> ResultMatrix:
-    file = _Blocks((len(samples), len(references)), blocks)
-    default_storage.save(ResultMatrix(key=key).file_name, file)
+    write_matrix(key, (len(samples), len(references)), blocks)
     fields |= {"samples": pack(samples), "references": pack(references)}
     with transaction.atomic():
         matrix = ResultMatrix.objects.get_or_create(fields, key=key)[0]

@@ -69,6 +69,8 @@ def test_table_lists_exactly_the_urls():
 def test_only_login_setup_and_health_are_public():
     assert {name for name, role in LEAST_ROLE.items() if role == ANYONE} == {
         "healthz",
+        "livez",
+        "readyz",
         "login",
         "setup",
     }

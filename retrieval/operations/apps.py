@@ -1,0 +1,15 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+from retrieval.jobs import chores
+
+
+class OperationsConfig(AppConfig):
+    name = "retrieval.operations"
+
+    def ready(self) -> None:
+        import_module(f"{self.name}.hooks")
+        chores.register(f"{self.name}.workers.report_alive", 10)
+        chores.register(f"{self.name}.clearing.submit_due", 10)
+        chores.register(f"{self.name}.indexes.sweep_if_changed", 60)

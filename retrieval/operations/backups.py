@@ -1,0 +1,111 @@
+"""Writes a backup: a ZIP of the data folder as it is at one moment, without its caches."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from zipfile import ZipFile
+
+from django.conf import settings
+from django.db import DatabaseError
+
+from retrieval.archive.files import original_name
+from retrieval.archive.models import Image
+from retrieval.operations import snapshots
+from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.runner import Progress, no_progress
+
+MARK = b"IRMA backup, format 1"
+DATABASE = "irma.sqlite3"
+KEYS = "secret.key", "patient.key"
+FILES = "files/"
+
+
+class BackupError(Exception):
+    """Its message says why, and what to do."""
+
+
+def write_backup(target: Path, progress: Progress = no_progress) -> dict[str, int]:
+    """``target`` appears whole or not at all. Returns counts, among them originals ``missing``."""
+    if target.exists() and not _is_backup(target):
+        raise BackupError(f"{target} exists and is not a backup. Choose another name.")
+    if target.resolve().is_relative_to(settings.MEDIA_ROOT):
+        raise BackupError("A backup cannot be kept among the files that it copies.")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".irma-backup-", dir=target.parent) as scratch:
+            draft = Path(scratch, "draft")
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                with ZipFile(file, "w") as archive:
+                    counts = _fill(archive, Path(scratch, DATABASE), progress)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except (OSError, DatabaseError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise BackupError(f"The backup {target} could not be written: {reason}.") from error
+    return counts | {"bytes": target.stat().st_size}
+
+
+def stored_names(folder: str = "") -> Iterator[str]:
+    """The name of each file in the storage, or in one of its folders."""
+    root = str(settings.MEDIA_ROOT)
+    for parent, _, names in os.walk(settings.MEDIA_ROOT / folder):
+        yield from (f"{parent}/{name}"[len(root) + 1 :] for name in names)
+
+
+def _is_backup(path: Path) -> bool:
+    with suppress(Exception), ZipFile(path) as archive:
+        return archive.comment == MARK
+    return False
+
+
+def _fill(archive: ZipFile, snapshot: Path, progress: Progress) -> dict[str, int]:
+    """An image's files are there before its row, and may go as soon as it has gone.
+
+    So files are copied before the snapshot, and again after it. Should an image have come and
+    gone between the two, the snapshot is taken anew.
+    """
+    copied: set[str] = set()
+    _add_files(archive, copied, progress)
+    while True:
+        progress(0, 0, "Copying the database")
+        snapshot.unlink(missing_ok=True)
+        snapshots.take(snapshot)
+        _add_files(archive, copied, progress)
+        with snapshots.opened(snapshot):
+            checksums = dict(Image.objects.using(snapshots.ALIAS).values_list("pk", "checksum"))
+        missing = {
+            pk for pk, checksum in checksums.items() if original_name(checksum) not in copied
+        }
+        if not missing or missing <= set(Image.objects.values_list("pk", flat=True)):
+            break
+    _add(archive, snapshot, DATABASE)
+    for name in KEYS:
+        _add(archive, settings.IRMA_DATA_DIR / name, name)
+    archive.comment = MARK
+    return {"images": len(checksums), "files": len(copied), "missing": len(missing)}
+
+
+def _add_files(archive: ZipFile, copied: set[str], progress: Progress) -> None:
+    """Files are named by their content, so none needs copying twice."""
+    names = {name for name in stored_names() if "/." not in f"/{name}"} - copied
+    uploaded = {
+        matrix.file_name for matrix in ResultMatrix.objects.filter(context=None).only("key")
+    }
+    wanted = sorted(name for name in names if not name.startswith("matrices/") or name in uploaded)
+    for done, name in enumerate(wanted):
+        progress(done, len(wanted), "Copying files")
+        with suppress(FileNotFoundError):
+            _add(archive, settings.MEDIA_ROOT / name, FILES + name)
+            copied.add(name)
+
+
+def _add(archive: ZipFile, path: Path, name: str) -> None:
+    with (
+        path.open("rb", buffering=0) as source,
+        archive.open(name, "w", force_zip64=True) as member,
+    ):
+        shutil.copyfileobj(source, member, 1 << 18)

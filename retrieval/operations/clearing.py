@@ -1,0 +1,88 @@
+"""The slow part of a deletion: fits, result matrices and runs that were made with the images."""
+
+import uuid
+from contextlib import suppress
+
+import numpy as np
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+
+from features.engine.executor import StepFailed
+from features.engine.plan import Plan
+from retrieval.archive.models import Collection, Image
+from retrieval.evaluation.matrices import ids_of
+from retrieval.evaluation.runs import prune_runs
+from retrieval.jobs.models import Job
+from retrieval.jobs.runner import Run, submit
+from retrieval.operations.models import Clearing
+from retrieval.pipeline.encoding import pack
+from retrieval.pipeline.experiments import visible
+from retrieval.pipeline.matrices import open_matrix, write_matrix
+from retrieval.pipeline.models import Preparation, ResultMatrix
+from retrieval.pipeline.preparation import prepare
+from retrieval.pipeline.runner import Progress
+
+
+def submit_due() -> Job | None:
+    """Also a chore, so that no crash and no way of deleting leaves a clearing undone."""
+    if not Clearing.objects.exists():
+        return None
+    return submit(f"{__name__}.clearing_job", {}, title="Clearing up after a deletion", key="clear")
+
+
+def clearing_job(run: Run) -> dict[str, int]:
+    while due := Clearing.objects.select_related("collection").first():
+        with suppress(Collection.DoesNotExist):
+            _refit(due.collection, due.revision, run.report)
+        for matrix in due.collection.matrices.filter(context=None):
+            _cut_out(matrix)
+        # After another deletion meanwhile, the row stays for another round.
+        Clearing.objects.filter(pk=due.pk, revision=due.revision).delete()
+    prune_runs()
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        with connection.cursor() as cursor:  # Its log still has the pages as they were.
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return {}
+
+
+def _refit(collection: Collection, revision: int, progress: Progress) -> None:
+    """Queries go on with the old fits until the new ones are there. Then all others go.
+
+    A fit's hash covers its members, so one that never saw the images is found and kept.
+    """
+    plans = {each.plan.key: each.plan for each in visible() if not each.obstacle}
+    outdated = collection.preparations.filter(revision__lte=revision)
+    for key in plans.keys() & set(outdated.values_list("plan", flat=True)):
+        with suppress(StepFailed):  # Its next query says why.
+            prepare(collection, plans[key], progress, refit=True)
+    outdated.delete()
+    current = collection.preparations.filter(plan__in=plans)
+    used = {key for each in current for key in _fit_keys(plans[each.plan], each)}
+    collection.fits.exclude(context__key__in=used).delete()
+
+
+def _fit_keys(plan: Plan, preparation: Preparation) -> set[str]:
+    sized = plan.for_size(preparation.size)
+    levels = [(sized.contexts(salts), salts) for salts in preparation.salts.values()]
+    return {contexts[name].key for contexts, salts in levels for name in salts}
+
+
+def _cut_out(matrix: ResultMatrix) -> None:
+    """Rewrites an outside system's matrix without the rows and columns of deleted images."""
+    left = list(Image.objects.filter(collection__matrices=matrix).values_list("pk", flat=True))
+    samples, references = ids_of(matrix)
+    rows, columns = np.isin(samples, left), np.isin(references, left)
+    if rows.all() and columns.all():
+        return
+    try:
+        values = open_matrix(matrix)
+    except (OSError, ValueError):
+        matrix.delete()
+        return
+    old, matrix.key = matrix.file_name, uuid.uuid4().hex
+    blocks = (values[row, columns] for row in np.flatnonzero(rows))
+    write_matrix(matrix.key, (int(rows.sum()), int(columns.sum())), blocks)
+    ResultMatrix.objects.filter(pk=matrix.pk).update(
+        key=matrix.key, samples=pack(samples[rows]), references=pack(references[columns])
+    )
+    transaction.on_commit(lambda: default_storage.delete(old))

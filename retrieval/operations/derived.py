@@ -1,0 +1,92 @@
+"""Checks the features against their headers, and this node's index against the features."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from django.db.models import BinaryField
+from django.db.models.functions import Left, Length, Substr
+
+from features.engine.executor import Model, StepFailed
+from retrieval.archive.models import Collection
+from retrieval.operations import indexes
+from retrieval.operations.findings import Finding
+from retrieval.pipeline import encoding
+from retrieval.pipeline.experiments import current_default
+from retrieval.pipeline.index import Index, Mapped
+from retrieval.pipeline.models import Feature
+from retrieval.pipeline.preparation import computable, prepare
+from retrieval.pipeline.roster import numbers, roster_of
+from retrieval.pipeline.runner import Progress
+from retrieval.pipeline.store import BLOCK, DatabaseStore
+
+
+def check_features() -> Iterator[Finding]:
+    head = Substr("value", 1, encoding.HEADER.size, output_field=BinaryField())
+    features = Feature.objects.alias(head=head, size=Length("value"))
+    kinds = list(features.values_list(head, Length("value")).distinct())
+    damaged = [(bytes(header), size) for header, size in kinds if _size(bytes(header)) != size]
+    count = sum(features.filter(head=header, size=size).delete()[0] for header, size in damaged)
+    yield Finding("features were damaged, and are removed", count)
+
+
+def check_indexes(progress: Progress) -> Iterator[Finding]:
+    dropped = 0
+    for done, (key, index) in enumerate((everything := Index.all()).items()):
+        progress(done, len(everything), "Checking the index")
+        if not _agrees(key, index):
+            index.drop()
+            dropped += 1
+    yield Finding("index files were damaged, and are rebuilt", dropped)
+    yield Finding("index rows were of deleted images, and are erased", indexes.sweep())
+
+
+def check_preparations(progress: Progress) -> Iterator[Finding]:
+    """Computes what each collection's default experiment lacks, and fills its index."""
+    computed = 0
+    for collection in Collection.objects.all():
+        plan = current_default(collection).plan
+        if not (preparation := collection.preparations.filter(plan=plan.key).first()):
+            continue
+        store = DatabaseStore([collection], progress)
+        try:
+            # What needs a fit is made on demand, so only the lack of the rest is a fault.
+            computable(store, Model(plan.for_size(preparation.size)), roster_of(collection))
+            prepare(collection, plan, progress)
+        except StepFailed as error:
+            yield Finding(f"collection, {collection}, cannot be searched. {error}", 1, False)
+        computed += store.runner.computed
+    yield Finding("features were missing, and are computed", computed)
+
+
+def _size(header: bytes) -> int | None:
+    try:
+        dtype, shape = encoding.layout(header.ljust(encoding.HEADER.size))
+    except (TypeError, ValueError):
+        return None
+    return encoding.HEADER.size + dtype.itemsize * math.prod(shape)
+
+
+def _agrees(key: str, index: Index) -> bool:
+    if not (mapped := index.map()).header:
+        return False
+    features = Feature.objects.filter(context__key=key)
+    rows = features.values_list(Left("image__digest", 16), "value").iterator(BLOCK)
+    order = np.argsort(mapped.keys)
+    keys = mapped.keys[order]
+    suspects: set[int] = set()
+    sound: set[int] = set()
+    while block := list(islice(rows, BLOCK)):
+        digests = numbers([digest for digest, _ in block])
+        spans = zip(keys.searchsorted(digests), keys.searchsorted(digests, "right"), strict=True)
+        for (_, value), (start, end) in zip(block, spans, strict=True):
+            for slot in order[start:end].tolist():
+                (sound if _holds(mapped, slot, value) else suspects).add(slot)
+    # Two collections may each have computed a picture's feature, and differ in the last bit.
+    return suspects <= sound
+
+
+def _holds(mapped: Mapped, slot: int, value: bytes) -> bool:
+    size = encoding.HEADER.size
+    return bool(mapped.header[:size] + mapped.data[slot].tobytes() == value)

@@ -1,0 +1,35 @@
+"""Removes what a deletion's cascade does not reach, or notes it for the clearing job."""
+
+from typing import Any
+
+from django.dispatch import receiver
+
+from retrieval.archive.models import Collection, Image
+from retrieval.archive.signals import deleting_images, pictures_erased
+from retrieval.ingest.models import Import
+from retrieval.operations.models import Clearing
+from retrieval.search.models import Query
+
+
+@receiver(deleting_images)
+def note_clearing(collection: Collection, **_: Any) -> None:
+    revision = Collection.objects.values_list("revision", flat=True).get(pk=collection.pk)
+    Clearing.objects.update_or_create({"revision": revision}, collection=collection)
+
+
+@receiver(deleting_images)
+def drop_example_names(images: list[int], **_: Any) -> None:
+    """An import's preview names a few of its files, and a file's name may be the patient's."""
+    for record in Import.objects.filter(entries__image__in=images).distinct().only("preview"):
+        paths = set(record.entries.filter(image__in=images).values_list("path", flat=True))
+        examples = record.preview.get("examples", {})
+        kept = {
+            kind: [e for e in some if e["name"] not in paths] for kind, some in examples.items()
+        }
+        if kept != examples:
+            record.store(preview=record.preview | {"examples": kept})
+
+
+@receiver(pictures_erased, sender=Image)
+def delete_uploads(digests: set[str], **_: Any) -> None:
+    Query.objects.filter(digest__in=digests).only("pk").delete()

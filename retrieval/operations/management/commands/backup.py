@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from django.template.defaultfilters import filesizeformat
+
+from retrieval.jobs import commands
+from retrieval.operations.backups import write_backup
+from retrieval.operations.terminal import working
+
+
+class Command(commands.Command):
+    help = "Write the database, files and keys into one file. The server may keep running."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path, metavar="FILE")
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        with working("Backing up") as progress:
+            counts = write_backup(file, progress)
+        size = filesizeformat(counts["bytes"])
+        self.emit(counts, f"{file} holds {counts['images']:,} images, in {size}.")
+        if counts["missing"]:
+            raise CommandError(f"{counts['missing']:,} have no original. Run irma verify_archive.")

@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from retrieval.archive.erasure import erase_images
+from retrieval.archive.models import Image
+from retrieval.operations.terminal import DeletingCommand
+
+
+class Command(DeletingCommand):
+    help = "Delete images for good, with all that was derived from them."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("ids", nargs="+", type=int, metavar="ID")
+
+    def handle(self, *, ids: list[int], **options: Any) -> None:
+        if unknown := [pk for pk in ids if not Image.objects.filter(pk=pk).exists()]:
+            raise CommandError(f"There is no image {unknown[0]}. Nothing was deleted.")
+        self.finish(erase_images(Image.objects.filter(pk__in=ids), None))

@@ -1,0 +1,32 @@
+import socket
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from retrieval.jobs import commands
+from retrieval.operations import workers
+
+
+class Command(commands.Command):
+    help = "Show the state of the database, disks, Redis, workers and collections."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--worker", action="store_true", help="only check that this host has a live worker"
+        )
+
+    def handle(self, *, worker: bool, **options: Any) -> None:
+        if worker:
+            if not workers.alive().filter(host=socket.gethostname()).exists():
+                raise CommandError("No worker of this host has reported in the last minute.")
+            return
+        from retrieval.operations.status import status
+
+        found = status()
+        lines = [
+            f"{'ok' if p['ok'] else 'FAULT':<6}{p['name']}: {p['detail']}" for p in found["parts"]
+        ]
+        line = "      {name}: {images:,} images, {experiment}, {state}"
+        self.emit(found, "\n".join(lines + [line.format(**row) for row in found["collections"]]))
+        if not found["ok"]:
+            raise SystemExit(1)

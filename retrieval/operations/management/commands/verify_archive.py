@@ -1,0 +1,39 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandParser
+
+from retrieval.archive.models import Image
+from retrieval.jobs import commands
+from retrieval.operations.findings import Finding
+from retrieval.operations.terminal import working
+from retrieval.operations.verification import verify
+
+LISTED = 20
+
+
+class Command(commands.Command):
+    help = "Check originals, thumbnails, features and the index, and repair what can be."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--backup", type=Path, metavar="FILE", help="take lost originals from this backup"
+        )
+
+    def handle(self, *, backup: Path | None, **options: Any) -> None:
+        with working("Verifying") as progress:
+            findings = verify(backup, progress)
+        count, sound = Image.objects.count(), all(finding.repaired for finding in findings)
+        verdict = "The archive is sound." if sound else "Not everything could be repaired."
+        self.emit(
+            {"images": count, "sound": sound, "findings": list(map(asdict, findings))},
+            "\n".join([*map(_line, findings), f"{count:,} images checked. {verdict}"]),
+        )
+        if not sound:
+            raise SystemExit(1)
+
+
+def _line(finding: Finding) -> str:
+    ids = ", ".join(map(str, finding.images[:LISTED])) + ", ..." * (len(finding.images) > LISTED)
+    return f"{finding.count:,} {finding.what}{': ' * bool(ids)}{ids}."

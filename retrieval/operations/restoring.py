@@ -1,0 +1,116 @@
+"""Restores a backup. It is unpacked, checked and migrated aside before anything is replaced."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from django.conf import settings
+from django.db import DatabaseError, OperationalError, connection
+
+from retrieval.archive.models import Collection, Image
+from retrieval.jobs.leases import release
+from retrieval.jobs.models import Job, State
+from retrieval.operations import snapshots
+from retrieval.operations.backups import DATABASE, FILES, KEYS, MARK, BackupError, stored_names
+from retrieval.operations.models import Worker
+from retrieval.operations.stored_files import orphans
+from retrieval.pipeline.models import Network, ResultMatrix
+from retrieval.pipeline.runner import Progress, no_progress
+
+#: Inside the storage, so that its files move into place without being copied.
+STAGING = ".restoring"
+
+
+def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
+    staging = settings.MEDIA_ROOT / STAGING
+    shutil.rmtree(staging, ignore_errors=True)
+    if Collection.objects.exists() or Network.objects.exists() or any(stored_names()):
+        raise BackupError(
+            "This data folder or its database holds an archive already. Restore into an empty one."
+        )
+    try:
+        settings.MEDIA_ROOT.mkdir(mode=0o700, exist_ok=True)
+        staging.mkdir(mode=0o700)
+        with opened_backup(source) as archive:
+            _unpack(archive, staging, progress)
+        progress(0, 0, "Loading the database")
+        if not snapshots.upgrade(staging / DATABASE):
+            raise BackupError(f"{source} is from a later release of IRMA. Upgrade first.")
+        os.sync()
+        snapshots.load(staging / DATABASE)
+        _move_into_place(staging)
+    except (OSError, DatabaseError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise BackupError(f"{source} could not be restored: {reason}.") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    _forget_the_moment()
+    return {"images": Image.objects.count(), "collections": Collection.objects.count()}
+
+
+def check_alone() -> None:
+    """A running server would go on with the keys that a restore replaces."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute(
+                "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+                "AND usename = current_user AND backend_type = 'client backend'"
+            )
+            alone = cursor.fetchone()[0] == 1
+        else:
+            try:  # SQLite leaves its write-ahead log only if nobody else has it open.
+                cursor.execute("PRAGMA journal_mode=DELETE")
+                alone = True
+            except OperationalError:
+                alone = False
+    if not alone:
+        raise BackupError("The database is in use. Stop the server and its workers first.")
+
+
+@contextmanager
+def opened_backup(source: Path) -> Iterator[ZipFile]:
+    """Reading a member to its end checks its checksum."""
+    try:
+        file = source.open("rb")
+    except OSError as error:
+        raise BackupError(f"{source} cannot be read: {error.strerror}.") from error
+    try:
+        with file, ZipFile(file) as archive:
+            if archive.comment != MARK or not {DATABASE, *KEYS} <= set(archive.namelist()):
+                raise BadZipFile
+            yield archive
+    # zipfile has no one exception for a header that is garbled.
+    except (BadZipFile, EOFError, RuntimeError, ValueError) as error:
+        raise BackupError(f"{source} is damaged, or is not a backup of IRMA.") from error
+
+
+def _unpack(archive: ZipFile, staging: Path, progress: Progress) -> None:
+    members, mask = archive.infolist(), os.umask(0o077)
+    try:
+        for done, member in enumerate(members):
+            progress(done, len(members), "Unpacking")
+            if member.compress_type:
+                raise BadZipFile
+            archive.extract(member, staging)  # It keeps any name inside the folder.
+    finally:
+        os.umask(mask)
+
+
+def _move_into_place(staging: Path) -> None:
+    for name in KEYS:
+        shutil.move(staging / name, settings.IRMA_DATA_DIR / name)
+    for folder in (staging / FILES).glob("*"):
+        shutil.rmtree(settings.MEDIA_ROOT / folder.name, ignore_errors=True)
+        folder.rename(settings.MEDIA_ROOT / folder.name)
+
+
+def _forget_the_moment() -> None:
+    """Drops what was under way when the backup was taken, and the rows of what it left out."""
+    release(Job.objects.filter(state=State.RUNNING), State.QUEUED)
+    Worker.objects.all().delete()
+    ResultMatrix.objects.exclude(context=None).only("key").delete()
+    for name in orphans():
+        (settings.MEDIA_ROOT / name).unlink()

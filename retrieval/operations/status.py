@@ -1,0 +1,121 @@
+"""The state of the installation, for the status page, its API, its command and readiness."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.db import Error, connection
+from django.db.models import Count, Q
+from django.template.defaultfilters import filesizeformat
+
+from retrieval.archive.models import Collection
+from retrieval.jobs.models import Job, State
+from retrieval.operations import workers
+from retrieval.operations.models import Clearing
+from retrieval.pipeline.experiments import find, wanted_default
+from retrieval.pipeline.models import Preparation
+
+LEAST_FREE_BYTES = 2**30
+
+
+class Part(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+
+
+def can_answer() -> list[Part]:
+    """What a query needs. Redis is not among it."""
+    return [_database(), _storage()]
+
+
+def status() -> dict[str, Any]:
+    disks = (
+        _disk("Disk of the files", settings.MEDIA_ROOT),
+        _disk("Disk of the index", settings.IRMA_INDEX_DIR),
+    )
+    parts = [*can_answer(), *disks, _redis(), _encoder()]
+    collections = []
+    if parts[0].ok:
+        parts += [_workers(), _jobs()]
+        collections = _collections()
+    ok = all(part.ok for part in parts)
+    return {"ok": ok, "parts": [part._asdict() for part in parts], "collections": collections}
+
+
+def _database() -> Part:
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT count(*) FROM django_migrations")
+        version = ".".join(map(str, connection.get_database_version()))
+    except Error:
+        return Part("Database", False, "It cannot be reached.")
+    return Part("Database", True, f"{connection.display_name} {version}")
+
+
+def _storage() -> Part:
+    try:
+        with tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR, buffering=0) as probe:
+            probe.write(b"probe")
+    except OSError as error:
+        return Part("Data folder", False, f"It cannot be written to: {error.strerror}.")
+    return Part("Data folder", True, str(settings.IRMA_DATA_DIR))
+
+
+def _disk(name: str, folder: Path) -> Part:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    total, _, free = shutil.disk_usage(existing)
+    detail = f"{filesizeformat(free)} of {filesizeformat(total)} free"
+    return Part(name, free >= LEAST_FREE_BYTES, detail)
+
+
+def _redis() -> Part:
+    if not settings.REDIS_URL:
+        return Part("Redis", True, "Not used.")
+    import redis
+
+    url = settings.REDIS_URL.replace("redis+socket:", "unix:")
+    try:
+        with redis.from_url(url, socket_timeout=2, retry=None) as client:
+            client.ping()
+    except redis.RedisError:
+        return Part("Redis", False, "It cannot be reached. Queries go on, and new jobs wait.")
+    return Part("Redis", True, "It answers.")
+
+
+def _encoder() -> Part:
+    return Part("Encoder", True, find("best").obstacle or "It is installed.")
+
+
+def _workers() -> Part:
+    alive = "; ".join(map(str, workers.alive()))
+    return Part("Workers", bool(alive), alive or "None has reported in the last minute.")
+
+
+def _jobs() -> Part:
+    counts = dict(Job.objects.order_by().values_list("state").annotate(Count("pk")))
+    shown = State.RUNNING, State.QUEUED, State.FAILED
+    return Part("Jobs", True, ", ".join(f"{counts.get(s, 0):,} {s.label}" for s in shown))
+
+
+def _collections() -> list[dict[str, Any]]:
+    prepared = {(p.collection_id, p.plan): p for p in Preparation.objects.defer("salts")}
+    clearing = set(Clearing.objects.values_list("collection", flat=True))
+    counts = {"count": Count("images"), "held": Count("images", filter=Q(images__held=True))}
+    rows = []
+    for collection in Collection.objects.annotate(**counts).order_by("name"):
+        experiment, row = wanted_default(collection), vars(collection)
+        preparation = prepared.get((collection.pk, experiment.plan.key))
+        if row["count"] == row["held"]:
+            state = "empty"
+        elif preparation is None:
+            state = "not prepared yet"
+        elif collection.pk in clearing or preparation.is_stale(collection.revision):
+            state = "ready, refit due"
+        else:
+            state = "ready"
+        facts = {"name": collection.name, "images": row["count"], "held": row["held"]}
+        rows.append(facts | {"experiment": experiment.name, "state": state})
+    return rows

@@ -1,0 +1,164 @@
+"""Checks the storage against the database. An import or a deletion may run meanwhile."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from zipfile import ZipFile
+
+from django.conf import settings
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+
+from features.imaging import UnreadableImage
+from features.imaging.pictures import jpeg
+from features.intake import THUMBNAIL
+from features.parallel import cores
+from retrieval.archive import files
+from retrieval.archive.changes import one_writer
+from retrieval.archive.decoding import decode_original
+from retrieval.archive.models import Image
+from retrieval.jobs.models import Job, State
+from retrieval.operations.backups import FILES, stored_names
+from retrieval.operations.findings import Finding
+from retrieval.pipeline.matrices import open_matrix
+from retrieval.pipeline.models import Failure, ResultMatrix
+from retrieval.pipeline.runner import Progress
+
+#: Where an original without an image is put. It may be the only copy, so it is never deleted.
+LOST = "lost"
+#: While a job runs, a younger file may be about to get its row.
+GRACE_SECONDS = 3600
+CHUNK = 256
+
+
+def check_originals(backup: ZipFile | None, progress: Progress) -> Iterator[Finding]:
+    repaired, lost = 0, []
+    for checksum in _failing("checksum", _is_intact, progress, "Checking originals"):
+        spare = _spare(checksum, backup)
+        with one_writer():
+            ids = list(Image.objects.filter(checksum=checksum).values_list("pk", flat=True))
+            if ids and spare:
+                default_storage.save(files.original_name(checksum), ContentFile(spare))
+                default_storage.delete(f"{LOST}/{checksum}")
+                Failure.objects.filter(image__in=ids).delete()
+                repaired += 1
+            elif not _is_intact(checksum):
+                lost += ids
+    yield Finding("originals were missing or damaged, and are back from a copy", repaired)
+    advice = "Give a backup with --backup, or delete them and import them again"
+    yield Finding(f"images have a missing or damaged original. {advice}", len(lost), False, lost)
+
+
+def check_thumbnails(progress: Progress) -> Iterator[Finding]:
+    """One whose original cannot be read is reported with that."""
+    drawn = 0
+    for digest in _failing("digest", _has_thumbnail, progress, "Checking thumbnails"):
+        images = Image.objects.filter(digest=digest)
+        with suppress(Image.DoesNotExist, FileNotFoundError, UnreadableImage):
+            data = jpeg(decode_original(images.latest("pk")).pixels, THUMBNAIL)
+            with one_writer():
+                if images.exists():
+                    default_storage.save(files.thumbnail_name(digest), ContentFile(data))
+                    drawn += 1
+    yield Finding("thumbnails were missing or damaged, and are drawn again", drawn)
+
+
+def check_matrices() -> Iterator[Finding]:
+    dropped, lost = 0, 0
+    for matrix in ResultMatrix.objects.only("key", "context"):
+        try:
+            open_matrix(matrix)
+        except (OSError, ValueError, EOFError):
+            row = ResultMatrix.objects.filter(key=matrix.key)
+            dropped += bool(row.exclude(context=None).delete()[0])
+            lost += row.count()
+    yield Finding("result matrices were damaged, and will be computed again", dropped)
+    yield Finding("uploaded result matrices are damaged. Upload them again", lost, False)
+
+
+def check_orphans() -> Iterator[Finding]:
+    moved, removed = 0, 0
+    for name in orphans():
+        path = settings.MEDIA_ROOT / name
+        with one_writer(), suppress(FileNotFoundError):
+            if _may_be_in_use(path):
+                continue
+            if name.startswith("originals/") and not path.name.startswith("."):
+                (settings.MEDIA_ROOT / LOST).mkdir(exist_ok=True)
+                path.rename(settings.MEDIA_ROOT / LOST / path.name)
+                moved += 1
+            else:
+                path.unlink()
+                removed += 1
+    yield Finding(f"originals had no image, and are moved to {settings.MEDIA_ROOT / LOST}", moved)
+    yield Finding("derived or half-written files had no use, and are removed", removed)
+
+
+def orphans() -> set[str]:
+    """The stored files that no row names."""
+    names = {
+        name for kind in ("originals", "thumbnails", "matrices") for name in stored_names(kind)
+    }
+    for checksum, digest in Image.objects.values_list("checksum", "digest").iterator():
+        names -= {files.original_name(checksum), files.thumbnail_name(digest)}
+    return names - {matrix.file_name for matrix in ResultMatrix.objects.only("key")}
+
+
+def _may_be_in_use(path: Path) -> bool:
+    young = time.time() - path.stat().st_mtime < GRACE_SECONDS
+    # A draft may also be a web server's, which runs no job.
+    if young and (path.name.startswith(".") or Job.objects.filter(state=State.RUNNING).exists()):
+        return True
+    images = Image.objects.filter(checksum=path.name) | Image.objects.filter(digest=path.stem)
+    return (images.exists() and path.parent.name == path.name[:2]) or ResultMatrix.objects.filter(
+        key=path.stem
+    ).exists()
+
+
+def _failing(field: str, test: Callable[[str], bool], progress: Progress, stage: str) -> list[str]:
+    """The images' values of a field that fail a test, which runs on several threads."""
+
+    def failing(values: Sequence[str]) -> list[str]:
+        return [value for value in values if not test(value)]
+
+    values = sorted(set(Image.objects.values_list(field, flat=True)))
+    chunks = [values[start : start + CHUNK] for start in range(0, len(values), CHUNK)]
+    found: list[str] = []
+    with ThreadPoolExecutor(cores()) as threads:
+        for done, some in enumerate(threads.map(failing, chunks)):
+            progress(done * CHUNK, len(values), stage)
+            found += some
+    return found
+
+
+def _is_intact(checksum: str) -> bool:
+    return _hash(_read(files.original_name(checksum))) == checksum
+
+
+def _has_thumbnail(digest: str) -> bool:
+    data = _read(files.thumbnail_name(digest))
+    return data.startswith(b"\xff\xd8") and data.endswith(b"\xff\xd9")
+
+
+def _spare(checksum: str, backup: ZipFile | None) -> bytes:
+    """An intact copy of an original, or nothing."""
+    data = _read(f"{LOST}/{checksum}")
+    if backup and _hash(data) != checksum:
+        with suppress(KeyError):
+            data = backup.read(FILES + files.original_name(checksum))
+    return data if _hash(data) == checksum else b""
+
+
+def _read(name: str) -> bytes:
+    try:
+        data: bytes = (settings.MEDIA_ROOT / name).read_bytes()
+    except OSError:
+        return b""
+    return data
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

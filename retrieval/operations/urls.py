@@ -1,0 +1,14 @@
+from django.urls import path
+
+from retrieval.operations import api, views
+
+urlpatterns = [
+    path("status/", views.status_page, name="status"),
+    path("status/patients/", views.lookup, name="patient-lookup"),
+    path("archive/<int:pk>/patient/delete/", views.delete_patient, name="patient-delete"),
+]
+
+api_urlpatterns = [
+    path("status/", api.Status.as_view(), name="api-status"),
+    path("patients/delete/", api.DeletePatient.as_view(), name="api-patient-delete"),
+]
