@@ -23,7 +23,7 @@ class Fold:
     def title(self) -> str:
         return f"{self.level}, depth {self.depth}" if self.depth else str(self.level)
 
-    def __call__(self, name: str) -> str:
+    def folded(self, name: str) -> str:
         """A class that has none at the level stays as it is."""
         value = name if self.level is self.start else class_of(name, self.level)
         return name if value is None else value[: self.depth or None]
@@ -31,7 +31,8 @@ class Fold:
     def group(self, name: str) -> str:
         """The block of the confusion matrix that a folded class belongs to."""
         if self.level is Level.LABEL:
-            return class_of(name, Level.REGION) or "" if parse_code(name) or "/" in name else ""
+            in_tree = parse_code(name) or "/" in name
+            return (class_of(name, Level.REGION) or "") if in_tree else ""
         return name[:1] if self.level in AXES and self.depth != 1 else ""
 
     def order(self, name: str) -> tuple[str, list[str], str]:

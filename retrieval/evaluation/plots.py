@@ -9,7 +9,7 @@ from retrieval.evaluation.report import Report
 #: The heat map fills this width where it can, but a cell stays large enough for its label.
 WIDTH, SMALLEST, LARGEST = 1040, 12, 44
 #: The room for the labels beside it and above it.
-LEFT, TOP = 330, 150
+LEFT, TOP = 340, 160
 #: The side of the reliability plot's square.
 SIDE = 260
 
@@ -27,7 +27,7 @@ def heat_map(report: Report) -> dict[str, Any]:
             "samples": cell.samples,
             "of": confusion.sizes[cell.actual],
             "opacity": round(0.3 + 0.7 * cell.samples / confusion.sizes[cell.actual], 2),
-            "digits_fit": len(str(cell.samples)) * 6 <= step,
+            "squeezed": len(str(cell.samples)) * 6 > step,
         }
         for cell in confusion.cells
     ]

@@ -84,7 +84,7 @@ class Report:
 
     @cached_property
     def confusion(self) -> Confusion:
-        return Confusion.of(self.outcomes, self.fold, self.fold.order)
+        return Confusion.of(self.outcomes, self.fold.folded, self.fold.order)
 
     @cached_property
     def folded(self) -> list[Named]:
