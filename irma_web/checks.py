@@ -11,7 +11,7 @@ from django.core.checks import Warning as Caution
 
 
 def check_configuration(**kwargs: Any) -> list[CheckMessage]:
-    return [*_folders(), *_keys(), *_broker(), *_proxy()]
+    return [*_folders(), *_keys(), *_broker(), *_study_url(), *_proxy()]
 
 
 def _folders() -> Iterator[CheckMessage]:
@@ -52,6 +52,16 @@ def _proxy() -> Iterator[CheckMessage]:
             "IRMA_PROXY_USER_HEADER is set, but not the one proxy that may send it.",
             hint="Set IRMA_PROXY_ADDRESSES to the proxy's address, and to no others.",
             id="irma.E010",
+        )
+
+
+def _study_url() -> Iterator[CheckMessage]:
+    url = settings.IRMA_STUDY_URL
+    if url and not (url.startswith(("https://", "http://")) and "{study_uid}" in url):
+        yield Error(
+            "IRMA_STUDY_URL is not a web address with {study_uid} in it.",
+            hint="Write it as https://viewer.example/viewer?StudyInstanceUIDs={study_uid}",
+            id="irma.E020",
         )
 
 

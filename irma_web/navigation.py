@@ -11,6 +11,7 @@ from retrieval.accounts.roles import Role, has_role
 _PAGES = [
     ("query", "Search", Role.RADIOLOGIST),
     ("archive", "Archive", Role.RADIOLOGIST),
+    ("review", "Review", Role.RADIOLOGIST),
     ("imports", "Import", Role.ADMIN),
     ("runs", "Evaluation", Role.DEVELOPER),
     ("feature-browser", "Features", Role.DEVELOPER),

@@ -83,7 +83,10 @@ INSTALLED_APPS = [
     "retrieval.pipeline",
     "retrieval.builder",
     "retrieval.search",
+    "retrieval.viewer",
+    "retrieval.review",
     "retrieval.evaluation",
+    "retrieval.provenance",
     "retrieval.ingest",
     "retrieval.operations",
     "irma_web.apps.AdminConfig",
@@ -116,6 +119,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "retrieval.provenance.switching.switch",
     "axes.middleware.AxesMiddleware",
 ]
 
@@ -222,6 +226,10 @@ CONTENT_SECURITY_POLICY = {
         "frame-ancestors": ["'none'"],
     }
 }
+
+# The hospital's own viewer
+
+IRMA_STUDY_URL = env.str("IRMA_STUDY_URL", "").strip()
 
 # API
 

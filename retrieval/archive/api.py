@@ -41,13 +41,14 @@ class ImageSerializer(serializers.ModelSerializer[Image]):
         source="card.name", help_text="The file's name for admins, and the id for others."
     )
     labels = LabelSerializer(source="card.labels", many=True)
+    findings = serializers.StringRelatedField[Any](many=True)
     thumbnail = serializers.HyperlinkedIdentityField("thumbnail")
 
     class Meta:
         model = Image
         fields = [
             *("id", "name", "collection", "labels", "width", "height", "format"),
-            *("metadata", "split", "held", "created", "thumbnail"),
+            *("findings", "notes", "metadata", "split", "held", "created", "thumbnail"),
         ]
 
 
@@ -108,7 +109,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
                 raise Http404("This collection has no images of that category.")
             ids = node.images
         page = [int(pk) for pk in self.paginate_queryset(ids) or []]  # type: ignore[arg-type]
-        images = self.get_queryset().filter(pk__in=page).order_by("pk")
+        images = self.get_queryset().filter(pk__in=page).order_by("pk").prefetch_related("findings")
         return self.get_paginated_response(self._serialised(*images))
 
     def retrieve(self, request: Request, pk: str) -> Response:

@@ -128,6 +128,11 @@ class Image(models.Model):
         return self.path.rpartition("/")[2]
 
     @property
+    def safe_facts(self) -> dict[str, str]:
+        """The metadata under names for a page."""
+        return {key.replace("_", " "): value for key, value in self.metadata.items()}
+
+    @property
     def original_digest(self) -> str:
         """The digest that reading its file gives."""
         return self.unmasked or self.digest

@@ -56,12 +56,7 @@ def browse(request: HttpRequest) -> HttpResponse:
 @require_safe
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     image = get_object_or_404(Image.objects.visible_to(request).select_related("collection"), pk=pk)
-    context = {
-        "image": image,
-        "card": cards([pk], request)[pk],
-        "metadata": {key.replace("_", " "): value for key, value in image.metadata.items()},
-    }
-    return render(request, "archive/image.html", context)
+    return render(request, "archive/image.html", {"image": image, "card": cards([pk], request)[pk]})
 
 
 @requires(Role.ADMIN)

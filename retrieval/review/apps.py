@@ -1,0 +1,13 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+from retrieval.jobs import chores
+
+
+class ReviewConfig(AppConfig):
+    name = "retrieval.review"
+
+    def ready(self) -> None:
+        import_module("retrieval.review.hooks")
+        chores.register("retrieval.review.predicting.categorise_all", 60)

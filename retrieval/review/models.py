@@ -1,0 +1,52 @@
+from django.conf import settings
+from django.db import models
+
+from retrieval.archive.models import Category, Collection, Image
+
+
+class Prediction(models.Model):
+    """An unlabelled image's place in the queue. Its predicted labels are in the archive."""
+
+    image = models.OneToOneField(Image, models.CASCADE, primary_key=True)
+    collection = models.ForeignKey(Collection, models.CASCADE, "predictions", db_index=False)
+    #: Identifies the experiment, fits and mapped terms that it was made with.
+    basis = models.CharField(max_length=32)
+    #: The likeliest category and its likelihood. An unfamiliar image has none.
+    best = models.ForeignKey(Category, models.CASCADE, "+", null=True)
+    certainty = models.FloatField()
+    #: False while the image has a label that votes, so that an undo brings it back at once.
+    waiting = models.BooleanField(default=True)
+
+    class Meta:
+        indexes = [
+            models.Index("collection", "waiting", "certainty", "image", "best", name="review_queue")
+        ]
+
+    def __str__(self) -> str:
+        return f"prediction for image {self.pk}"
+
+
+class Sweep(models.Model):
+    """The state of a collection in which its unlabelled images were last all categorised."""
+
+    collection = models.OneToOneField(Collection, models.CASCADE, primary_key=True)
+    revision = models.BigIntegerField()
+    basis = models.CharField(max_length=32)
+
+    def __str__(self) -> str:
+        return f"sweep at {self.revision}"
+
+
+class Proposal(models.Model):
+    """Labels that wait for an admin."""
+
+    image = models.ForeignKey(Image, models.CASCADE, "proposals", db_index=False)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "proposals")
+    labels = models.JSONField()
+    created = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("image", "author", name="one_proposal_each")]
+
+    def __str__(self) -> str:
+        return f"proposal {self.pk}"

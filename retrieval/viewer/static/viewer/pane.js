@@ -1,0 +1,131 @@
+// One viewport. It draws only the screen's own pixels, so a picture's size does not slow it.
+
+import { fetchPicture, fetchPreview, isFetched } from "./pictures.js";
+
+/** How long an image must stay before its full picture is asked for, in milliseconds. */
+const LINGER = 120;
+
+export const fitted = () => ({ zoom: 1, x: 0, y: 0 });
+
+export class Pane {
+  /** `view` is the zoom and pan, which linked panes share. */
+  constructor(element, view) {
+    Object.assign(this, { element, view, canvas: element.querySelector("canvas"), overlay: null });
+    new ResizeObserver(() => this.redraw()).observe(this.canvas);
+  }
+
+  /** Shows the preview at once, and resolves when the full picture has taken its place. */
+  async show(source) {
+    Object.assign(this, { source, picture: null });
+    this.reset();
+    this.element.dataset.state = "loading";
+    const put = (picture, state) => {
+      if (this.source !== source || this.element.dataset.state === "full") return;
+      this.picture = picture ?? this.picture;
+      this.element.dataset.state = state;
+      this.redraw();
+    };
+    const preview = fetchPreview(source.preview).then((picture) => put(picture, "preview"), () => {});
+    if (!isFetched(source.pixels)) await new Promise((resolve) => setTimeout(resolve, LINGER));
+    if (this.source !== source) return;
+    await fetchPicture(source.pixels).then((picture) => put(picture, "full"), () => preview.then(() => put(null, "failed")));
+  }
+
+  /** A query that the search turned starts out turned. */
+  reset() {
+    const turn = Number(this.source.turn ?? 0);
+    this.contrast = { shift: 0, stretch: 1 };
+    this.orientation = new DOMMatrix().rotate(-90 * (turn % 4));
+    this.inverted = turn >= 4;
+    this.redraw();
+  }
+
+  orient(change) {
+    this.orientation = change.multiply(this.orientation);
+    this.redraw();
+  }
+
+  adjust(brighter, flatter) {
+    this.contrast.shift -= brighter * this.contrast.stretch;
+    this.contrast.stretch = Math.min(Math.max(this.contrast.stretch * Math.exp(flatter), 0.004), 16);
+    this.redraw();
+  }
+
+  /** The CSS pixels that one pixel of the picture takes. */
+  get scale() {
+    const { width, height } = this.picture.level(0);
+    const size = this.orientation.transformPoint({ x: width, y: height });
+    const { clientWidth, clientHeight } = this.canvas;
+    return this.view.zoom * Math.min(clientWidth / Math.abs(size.x), clientHeight / Math.abs(size.y));
+  }
+
+  /** From fractions of the picture to CSS pixels. */
+  get matrix() {
+    const { width, height } = this.picture.level(0);
+    return new DOMMatrix()
+      .translate(this.canvas.clientWidth / 2 + this.view.x, this.canvas.clientHeight / 2 + this.view.y)
+      .scale(this.scale)
+      .multiply(this.orientation)
+      .scale(width, height)
+      .translate(-0.5, -0.5);
+  }
+
+  redraw() {
+    this.frame ||= requestAnimationFrame(() => {
+      this.frame = 0;
+      this.draw();
+    });
+  }
+
+  draw() {
+    const { canvas, picture } = this;
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+    Object.assign(canvas, { width, height });
+    if (!picture || !width || !height) return;
+    const context = canvas.getContext("2d");
+    const matrix = new DOMMatrix().scale(devicePixelRatio).multiply(this.matrix);
+    const level = picture.level(Math.max(0, Math.floor(-Math.log2(this.scale * devicePixelRatio))));
+    const toLevel = new DOMMatrix().scale(level.width, level.height).multiply(matrix.inverse());
+    if (this.screen?.width !== width || this.screen.height !== height) this.screen = new ImageData(width, height);
+    resample(level, toLevel, picture.colours(this.contrast, this.inverted), this.screen);
+    context.putImageData(this.screen, 0, 0);
+    this.overlay?.(context, matrix);
+    this.annotate();
+  }
+
+  annotate() {
+    const { centre, width } = this.picture.windowFor(this.contrast);
+    const full = this.picture.level(0);
+    const state = this.element.dataset.state;
+    const bits = Math.max(8, Math.ceil(Math.log2(this.picture.white + 1)));
+    const pending = state === "failed" ? "Preview only: the full picture cannot be loaded" : "Preview, loading…";
+    const zoom = `${Math.round(100 * this.scale * devicePixelRatio)} %`;
+    this.element.querySelector(".size").textContent = state === "full" ? `${full.width} × ${full.height} · ${bits} bit · ${zoom}` : pending;
+    const mirrored = this.orientation.a * this.orientation.d - this.orientation.b * this.orientation.c < 0;
+    const altered = [mirrored ? "mirrored" : this.orientation.a < 0.5 && "rotated", this.inverted && "inverted"];
+    this.element.querySelector(".window").textContent = [...altered, `W ${Math.round(width)} L ${Math.round(centre)}`].filter(Boolean).join(" · ");
+  }
+}
+
+/** Bilinear in the values, and only then through the window. */
+function resample({ width, height, values }, { a, b, c, d, e, f }, colours, screen) {
+  const out = new Uint32Array(screen.data.buffer).fill(0);
+  const { width: columns, height: rows } = screen;
+  for (let row = 0; row < rows; row++) {
+    let x = a * 0.5 + c * (row + 0.5) + e;
+    let y = b * 0.5 + d * (row + 0.5) + f;
+    for (let at = row * columns, end = at + columns; at < end; at++, x += a, y += b) {
+      if (x < 0 || y < 0 || x >= width || y >= height) continue;
+      const u = x < 0.5 ? 0 : x - 0.5;
+      const v = y < 0.5 ? 0 : y - 0.5;
+      const left = u | 0;
+      const top = v | 0;
+      const first = top * width + left;
+      const right = left + 1 < width ? 1 : 0;
+      const second = top + 1 < height ? first + width : first;
+      const upper = values[first] + (u - left) * (values[first + right] - values[first]);
+      const lower = values[second] + (u - left) * (values[second + right] - values[second]);
+      out[at] = colours[(upper + (v - top) * (lower - upper) + 0.5) | 0];
+    }
+  }
+}

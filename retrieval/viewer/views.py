@@ -1,0 +1,179 @@
+"""The viewer, for a result or for one image of the archive."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_safe
+from rest_framework.exceptions import ValidationError
+
+from features.engine.executor import StepFailed
+from features.imaging import UnreadableImage
+from features.imaging.depth import DeepPicture, read_deep
+from retrieval.accounts import audit
+from retrieval.accounts.roles import Role, requires
+from retrieval.archive.cards import cards
+from retrieval.archive.decoding import from_original
+from retrieval.archive.images import set_held
+from retrieval.archive.models import Image
+from retrieval.archive.pictures import briefly_cached
+from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.search.examples import Example
+from retrieval.search.finding import Result
+from retrieval.search.models import Query
+from retrieval.search.results import result_at
+from retrieval.viewer import studies
+from retrieval.viewer.masking import BadMasks, set_masks
+from retrieval.viewer.pixels import pixels_response
+from retrieval.viewer.why import explain
+
+SIDES = ("left", "top", "right", "bottom")
+
+
+@require_safe
+def viewer(request: HttpRequest) -> HttpResponse:
+    """``at`` is an image's id, and ``result`` the address of a result to show it in."""
+    if "result" not in request.GET:
+        return _alone(request, chosen_image(request))
+    example, result = chosen_result(request)
+    shown = {neighbour.card.id: neighbour for neighbour in result.neighbours}
+    digests = dict(Image.objects.filter(pk__in=shown).values_list("pk", "digest"))
+    at = request.GET.get("at", "")
+    if at.isdecimal() and int(at[:18]) not in shown:
+        return redirect(f"{reverse('viewer')}?at={at}")
+    others = [pk for pk, neighbour in shown.items() if not neighbour.same_image]
+    ranks = {pk: rank for rank, pk in enumerate(others, 1)}
+    context = {
+        "back": request.GET["result"],
+        "result": result,
+        "at": int(at) if at.isdecimal() else next(iter(others), None),
+        "neighbours": [
+            (neighbour, _source(pk, digests.get(pk, "")) | {"rank": ranks.get(pk, "=")})
+            for pk, neighbour in shown.items()
+        ],
+    }
+    return render(request, "viewer/viewer.html", context | _first(request, example.source))
+
+
+@require_safe
+def about(request: HttpRequest) -> HttpResponse:
+    """The side panel for one neighbour."""
+    image, (_, result) = chosen_image(request), chosen_result(request)
+    context = _case(request, image) | {"why": explain(result, image.pk)}
+    return render(request, "viewer/_about.html", context)
+
+
+@requires(Role.ADMIN)
+@require_http_methods(["GET", "HEAD", "POST"])
+def masks(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image, pk=pk)
+    if request.method == "POST":
+        try:
+            mask(request, image, _posted_boxes(request))
+        except BadMasks as error:
+            messages.error(request, str(error))
+            return redirect(request.path)
+        if "release" in request.POST:
+            set_held(image, False)
+        messages.success(request, "The masks are saved.")
+        return redirect(image)
+    boxes = [_percentages(box) for box in image.masks]
+    return _alone(request, image, masking=True, boxes=boxes, new_box=_percentages([0, 0, 0.3, 0.1]))
+
+
+@require_safe
+@briefly_cached
+def image_pixels(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
+    with _original():
+        return pixels_response(from_original(image, read_deep))
+
+
+@require_safe
+@briefly_cached
+def query_pixels(request: HttpRequest, pk: int) -> HttpResponse:
+    query = get_object_or_404(Query.objects.visible_to(request), pk=pk)
+    return pixels_response(DeepPicture(Example(query).picture))
+
+
+@require_safe
+@never_cache
+def study(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
+    with _original():
+        if not (url := studies.study_url(image)):
+            raise Http404("There is no link to this image's study.")
+    audit.record(request, "open study", image=pk)
+    return redirect(url)
+
+
+def mask(request: HttpRequest, image: Image, boxes: list[list[float]]) -> None:
+    """Raises BadMasks."""
+    with _original():
+        set_masks(image, boxes)
+    audit.record(request, "mask", image=image.pk, boxes=len(boxes))
+
+
+def chosen_image(request: HttpRequest) -> Image:
+    at = request.GET.get("at", "")
+    return get_object_or_404(Image.objects.visible_to(request), pk=at[:18] if at.isdecimal() else 0)
+
+
+def chosen_result(request: HttpRequest) -> tuple[Example, Result]:
+    url = request.GET.get("result", "")
+    # The page links back to it.
+    if not url_has_allowed_host_and_scheme(url, None):
+        raise Http404("That is not the address of a result.")
+    try:
+        return result_at(request, url)
+    except (ValidationError, Preparing, EmptyCollection, StepFailed, UnreadableImage):
+        raise Http404("That result cannot be shown now. Its own page says why.") from None
+
+
+@contextmanager
+def _original() -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, UnreadableImage):
+        raise Http404("The original cannot be read.") from None
+
+
+def _alone(request: HttpRequest, image: Image, **more: Any) -> HttpResponse:
+    context = {"back": image.get_absolute_url()} | _first(request, image) | more
+    return render(request, "viewer/viewer.html", context)
+
+
+def _first(request: HttpRequest, source: Query | Image) -> dict[str, Any]:
+    if isinstance(source, Image):
+        return {"first": _source(source.pk, source.digest)} | _case(request, source)
+    names = {"preview": "query-picture", "pixels": "query-pixels"}
+    return {"first": {key: reverse(name, args=[source.pk]) for key, name in names.items()}}
+
+
+def _source(pk: int, digest: str) -> dict[str, str]:
+    """The digest keeps a browser from showing the picture that it had before a mask."""
+    names = {"preview": "thumbnail", "pixels": "image-pixels"}
+    return {key: f"{reverse(name, args=[pk])}?v={digest[:8]}" for key, name in names.items()}
+
+
+def _case(request: HttpRequest, image: Image) -> dict[str, Any]:
+    card = cards([image.pk], request)[image.pk]
+    return {"image": image, "card": card, "has_study_link": studies.has_link(image)}
+
+
+def _posted_boxes(request: HttpRequest) -> list[list[float]]:
+    try:
+        rows = zip(*map(request.POST.getlist, SIDES), strict=True)
+        return [[float(percent) / 100 for percent in row] for row in rows]
+    except ValueError:
+        raise BadMasks("A mask is four numbers from 0 to 100.") from None
+
+
+def _percentages(box: list[float]) -> dict[str, str]:
+    return {side: f"{100 * value:g}" for side, value in zip(SIDES, box, strict=True)}

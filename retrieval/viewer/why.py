@@ -1,0 +1,85 @@
+"""Why an image is in a result, in words and numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from features.engine.executor import Answer
+from features.engine.plan import Plan, Step
+from features.explanation.carriers import carriers
+from features.explanation.field import field_of
+from features.explanation.shares import Share, for_reference, shares
+from retrieval.search.finding import Result
+
+POSTERIORS = CARRIERS = 5
+#: Smaller posteriors round to nothing.
+SLIGHT = 0.005
+
+#: What a measure looks at, by its own method or else by that of the query's feature.
+WORDS = {
+    "agreement": "Another class than the query's",
+    "aspect": "Proportions",
+    "castelli": "Texture (Castelli)",
+    "ccf": "Grey values, shifted (cross-correlation)",
+    "cooccurrence": "Texture (co-occurrence)",
+    "distorted_tangent": "Grey values (distorted tangent distance)",
+    "distortion": "Grey values (distortion model)",
+    "embed": "Content (encoder)",
+    "idm": "Shape (distortion model)",
+    "scale": "Grey values",
+    "tamura": "Texture (Tamura)",
+    "tangent": "Grey values (tangent distance)",
+}
+
+
+def explain(result: Result, image: int) -> dict[str, Any]:
+    """The JSON of ``WhySerializer``. An image that was not searched has only the posteriors."""
+    found, ids = result.answer, result.images.ids
+    told: dict[str, Any] = {"shares": [], "field": None, "posteriors": _posteriors(result)}
+    if not len(rows := np.flatnonzero(ids == image)):
+        return told
+    pair = for_reference(found, int(rows[0]))
+    parts = shares(pair)
+    return told | {
+        "shares": [
+            {
+                "node": step.name,
+                "name": _words(pair.plan, step),
+                "share": share,
+                "relative": relative,
+            }
+            for step, share, relative in parts
+        ],
+        "field": next(filter(None, (_field(pair, part) for part in parts)), None),
+    }
+
+
+def _words(plan: Plan, step: Step) -> str:
+    feature = plan.steps.get(step.inputs.get("query", ""))
+    looked_at = feature and WORDS.get(feature.method.name)
+    return WORDS.get(step.method.name) or looked_at or f"{step.name} ({step.method.name})"
+
+
+def _field(pair: Answer, part: Share) -> dict[str, Any] | None:
+    if (field := field_of(pair, part.step)) is None:
+        return None
+    # Without a cap, a lead marker would leave everything else cold.
+    ceiling = part.step.settings["cap"] or max(np.percentile(field.residuals, 98), 1)
+    grids = {name: values.tolist() for name, values in field._asdict().items()}
+    return grids | {"ceiling": float(ceiling)}
+
+
+def _posteriors(result: Result) -> list[dict[str, Any]]:
+    found = result.answer
+    likely = [p for p in result.posteriors[:POSTERIORS] if p.probability >= SLIGHT]
+    return [
+        {
+            "category": posterior.category,
+            "name": posterior.name,
+            "probability": posterior.probability,
+            "carriers": result.images.ids[
+                carriers(found, found.posteriors.names.index(posterior.category), CARRIERS)
+            ].tolist(),
+        }
+        for posterior in ([] if result.unfamiliar else likely)
+    ]
