@@ -104,6 +104,8 @@ def _add_perturbed(collection: Collection, extra: int) -> None:
             Feature.objects.filter(image=sources[0]).values_list("context", flat=True)
         )
         if (values := feature_table.load(context, sources))
+        # An intermediate whose shape varies, such as an X x 32 icon, is read by no distance.
+        and len(set(map(len, values.values()))) == 1
     }
     random = np.random.default_rng(0)
     for start in range(0, extra, len(sources)):
