@@ -141,7 +141,9 @@ class Experiment(models.Model):
     name = models.SlugField(unique=True)
     description = models.CharField(max_length=300, blank=True)
     network = models.ForeignKey(Network, models.PROTECT, "experiments", editable=False)
-    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, editable=False)
+    author = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True, editable=False
+    )
     settings = models.JSONField(default=dict, editable=False)
     published = models.BooleanField(default=False)
     created = models.DateTimeField(auto_now_add=True)
