@@ -1,30 +1,37 @@
-"""How a value of each feature type is shown: as grey pictures, and as a few facts."""
+"""How a value of each feature type is shown: as pictures, and as a few facts."""
 
-import base64
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from features.engine.types import FIT, GRADIENTS, HISTOGRAM, MAPS, PICTURE, TYPES, Picture
+from features import drawing
+from features.drawing import Pixels
+from features.engine.contexts import Context
+from features.engine.replay import lineage, type_named
+from features.engine.types import FIT, GRADIENTS, MAPS, PICTURE, TANGENTS
 from features.engine.values import Candidates, Distances, Posteriors, References
-from features.imaging.pictures import png
 
-SIDE = 256
-#: The most pictures that one view shows.
+Array = NDArray[Any]
+
+#: The most pictures that one view shows of one array.
 PANELS = 16
+#: An array of at most this many values is shown as numbers.
+FEW = 8
+TRANSFORMS = ("shift right", "shift down", "rotation", "scaling", "axis", "diagonal", "intensity")
 
 
 @dataclass(frozen=True)
 class Panel:
     caption: str
-    pixels: Picture
+    pixels: Pixels
 
     @property
     def url(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(png(self.pixels)).decode()
+        return drawing.data_url(self.pixels)
 
 
 @dataclass(frozen=True)
@@ -33,82 +40,142 @@ class View:
     facts: dict[str, str] = field(default_factory=dict)
 
 
-def picture_of(type_name: str, value: NDArray[Any]) -> Picture:
+def picture_of(context: Context, value: Array) -> Pixels:
     """A per-image feature as one thumbnail."""
-    if TYPES[type_name].is_a(GRADIENTS):
-        return _grey(np.hypot(*_channels(value).astype(np.float32)))
-    panels = [panel.pixels for panel in _panels(type_name, value)]
-    across = int(np.ceil(np.sqrt(len(panels))))
-    panels += [np.zeros_like(panels[0])] * (-len(panels) % across)
-    return np.block([panels[start : start + across] for start in range(0, len(panels), across)])
+    panels = [panel.pixels for panel in _panels(context.type, value, context)]
+    return drawing.mosaic(panels) if type_named(context.type).is_a(MAPS) else panels[0]
 
 
-def view_of(type_name: str, value: Any) -> View:
+def view_of(type_name: str, value: Any, context: Context | None = None) -> View:
+    """With its context, a value's parts are named and arranged as its method means them."""
     if isinstance(value, References):
-        return View(facts={"references": str(len(value)), "each": _layout(value.data[0])})
+        return View(facts={"references": str(len(value)), "each": layout(value.data[0])})
     if isinstance(value, Candidates):
         return View(facts={"candidates": str(len(value)), "anchors": str(value.anchors)})
     if isinstance(value, Distances):
         ranked = value.nearest()[1]
-        return View([Panel("distances, nearest first", _bars(ranked))], _numbers(ranked))
+        return View([Panel("distances, nearest first", drawing.bars(ranked))], _numbers(ranked))
     if isinstance(value, Posteriors):
-        return View(facts={name: f"{share:.1%}" for name, share in value.ranked()[:8]})
-    if TYPES[type_name].is_a(FIT):
-        parts = value.get("components", [])[:PANELS]
-        panels = [Panel(f"component {n}", _any(part)) for n, part in enumerate(parts, 1)]
+        return View(facts={name: f"{share:.1%}" for name, share in value.ranked()[:FEW]})
+    if type_named(type_name).is_a(FIT) or isinstance(value, dict):
+        panels = [panel for name, array in value.items() for panel in _fitted(name, array)]
         return View(panels, {name: _summary(array) for name, array in value.items()})
-    return View(_panels(type_name, value) if value.size > 1 else [], _numbers(value))
+    return View(_panels(type_name, value, context), _numbers(value))
 
 
-def _panels(type_name: str, value: NDArray[Any]) -> list[Panel]:
-    kind = TYPES[type_name]
-    if kind.is_a(PICTURE):
-        return [Panel("", value)]
-    if kind.is_a(GRADIENTS):
-        named = zip(("horizontal", "vertical"), _channels(value), strict=True)
-        return [Panel(caption, _grey(channel)) for caption, channel in named]
-    if kind.is_a(MAPS):
-        return [Panel(f"{kind.name} {n}", _grey(part)) for n, part in enumerate(value[:PANELS], 1)]
-    return [Panel("bins" if kind.is_a(HISTOGRAM) else "values", _any(value))]
-
-
-def _channels(gradients: NDArray[Any]) -> NDArray[Any]:
-    """2 x rows x columns, without the padding."""
-    return np.asarray(gradients[gradients[:, 0, 0] != -128].T)
-
-
-def _any(array: NDArray[Any]) -> Picture:
-    return _grey(array) if array.ndim == 2 and min(array.shape) > 3 else _bars(array.ravel())
-
-
-def _grey(array: NDArray[Any]) -> Picture:
-    """Stretched over all greys. Where there are negative values, 0 is the middle one."""
-    values = np.nan_to_num(array.astype(np.float32), posinf=0, neginf=0)
-    high = float(np.abs(values).max()) or 1
-    low = -high if values.min() < 0 else 0
-    return np.rint((values - low) * (255 / (high - low))).astype(np.uint8)
-
-
-def _bars(vector: NDArray[Any]) -> Picture:
-    """A bar chart from the zero line."""
-    values = np.nan_to_num(vector.astype(np.float32), posinf=0, neginf=0)
-    if not len(values):
-        return np.zeros((SIDE, SIDE), np.uint8)
-    heights = np.linspace(max(values.max(), 0), min(values.min(), 0), SIDE)[:, None]
-    inside = (heights <= np.maximum(values, 0)) & (heights >= np.minimum(values, 0))
-    chart = Image.fromarray((inside * 220).astype(np.uint8))
-    return np.asarray(chart.resize((SIDE, SIDE), Image.Resampling.BOX))
-
-
-def _layout(array: NDArray[Any]) -> str:
+def layout(array: Array) -> str:
     return f"{' x '.join(map(str, array.shape))}, {array.dtype}"
 
 
-def _summary(array: NDArray[Any]) -> str:
-    return np.array2string(array, precision=4, threshold=8) if array.size <= 8 else _layout(array)
+def _panels(type_name: str, value: Array, context: Context | None) -> list[Panel]:
+    """The first one stands for them all, except in maps."""
+    kind = type_named(type_name)
+    if context and context.method in _BY_METHOD:
+        return _BY_METHOD[context.method](value, context)
+    if kind.is_a(PICTURE):
+        return [Panel("", value)]
+    if kind.is_a(GRADIENTS):
+        from features.descriptors.gradients import ABSENT  # It imports numba.
+
+        across, down = value[value[:, 0, 0] != ABSENT].T.astype(np.float32)
+        maps = {"magnitude": np.hypot(across, down), "horizontal": across, "vertical": down}
+        return [Panel(caption, drawing.grey(part)) for caption, part in maps.items()]
+    if kind.is_a(MAPS):
+        named = kind.is_a(TANGENTS) and len(value) == len(TRANSFORMS)
+        captions = TRANSFORMS if named else [f"map {n + 1}" for n in range(PANELS)]
+        return [Panel(c, drawing.grey(part)) for c, part in zip(captions, value, strict=False)]
+    if kind.name == "tokens":
+        return _tokens(value)
+    return [Panel("", drawing.number(value.item()) if value.size == 1 else _any(value))]
 
 
-def _numbers(array: NDArray[Any]) -> dict[str, str]:
-    if array.size <= 8:
+def _tokens(tokens: Array) -> list[Panel]:
+    """Any fixed projection keeps like cells alike, here and from image to image."""
+    cells = tokens.reshape(-1, tokens.shape[-1]).astype(np.float32)
+    axes = np.random.default_rng(0).standard_normal((tokens.shape[-1], 3))
+    units = cells / np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1)
+    cosines = units @ units.T
+    return [
+        Panel("cells: like colours mean like content", drawing.colours(tokens @ axes)),
+        Panel("how alike each two cells are", drawing.heat(cosines - cosines.min())),
+        Panel("channels, averaged over the cells", drawing.bars(cells.mean(axis=0))),
+    ]
+
+
+def _embedding(vector: Array, context: Context) -> list[Panel]:
+    """Its channels are principal components, so the first three say the most."""
+    sides = [c.settings["cells"] for c in lineage([context]).values() if "cells" in c.settings]
+    side = int(sides[-1]) if sides else 1
+    cells, panels = vector.reshape(side, side, -1), [Panel("values", drawing.bars(vector))]
+    if cells.shape[2] < 3:
+        return panels
+    return [Panel("cells: components 1 to 3 as colours", drawing.colours(cells[..., :3])), *panels]
+
+
+def _tamura_maps(maps: Array, context: Context) -> list[Panel]:
+    coarseness, contrast, direction = maps
+    return [
+        Panel("coarseness", drawing.grey(coarseness)),
+        Panel("contrast", drawing.grey(contrast)),
+        Panel("direction, as a hue", drawing.hues(direction, contrast)),
+    ]
+
+
+def _tamura(histogram: Array, context: Context) -> list[Panel]:
+    from features.descriptors.tamura import CONTRASTS, DIRECTIONS  # It imports numba.
+
+    joint = histogram.reshape(-1, CONTRASTS, DIRECTIONS)
+    margins = {"coarseness": (1, 2), "contrast": (0, 2), "direction": (0, 1)}
+    tiles = drawing.heat(np.sqrt(np.pad(joint, ((0, 0), (1, 0), (1, 0)))))
+    return [
+        Panel("a tile per coarseness: contrast down, direction across", drawing.mosaic([*tiles])),
+        *(Panel(name, drawing.bars(joint.sum(axis=axes))) for name, axes in margins.items()),
+    ]
+
+
+def _cooccurrence(histogram: Array, context: Context) -> list[Panel]:
+    square = histogram.reshape(math.isqrt(histogram.size), -1)
+    return [Panel("grey level against its partner's", drawing.heat(np.sqrt(square)))]
+
+
+_BY_METHOD: dict[str, Callable[[Array, Context], list[Panel]]] = {
+    "embed": _embedding,
+    "tamura_maps": _tamura_maps,
+    "tamura": _tamura,
+    "cooccurrence": _cooccurrence,
+}
+
+
+def _fitted(name: str, array: Array) -> list[Panel]:
+    if array.size <= FEW or array.dtype.kind not in "fiu":
+        return []
+    if name in ("components", "prototypes"):
+        return [Panel(f"{name[:-1]} {n}", _pattern(a)) for n, a in enumerate(array[:PANELS], 1)]
+    if name == "mean":
+        return [Panel(name, _pattern(array))]
+    table = array.reshape(len(array), -1)[: drawing.SIDE, : drawing.SIDE]
+    return [Panel(name, drawing.heat(table) if min(table.shape) > 3 else drawing.bars(array))]
+
+
+def _pattern(array: Array) -> Pixels:
+    """Something in the shape of a fit's input: an icon, perhaps flattened, or its gradients."""
+    side = math.isqrt(array.size)
+    if array.ndim == 1 and side**2 == array.size and side >= 16:
+        return drawing.grey(array.reshape(side, side))
+    if array.ndim == 3 and array.shape[2] == 2:
+        return drawing.grey(np.hstack([*array.T]))
+    return _any(array)
+
+
+def _any(array: Array) -> Pixels:
+    return drawing.grey(array) if array.ndim == 2 and min(array.shape) > 3 else drawing.bars(array)
+
+
+def _summary(array: Array) -> str:
+    return np.array2string(array, precision=4) if array.size <= FEW else layout(array)
+
+
+def _numbers(array: Array) -> dict[str, str]:
+    if array.size <= FEW:
         return {"value": _summary(array.ravel())}
-    return {"shape": _layout(array), "range": f"{array.min():.4g} to {array.max():.4g}"}
+    return {"shape": layout(array), "range": f"{array.min():.4g} to {array.max():.4g}"}

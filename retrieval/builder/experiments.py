@@ -92,6 +92,8 @@ def make_default(request: HttpRequest, name: str, collection: Collection) -> Job
     experiment = find(entry(request, name).name)
     if experiment.obstacle:
         raise NetworkError(f"{name} cannot run here. {experiment.obstacle}")
+    if experiment.archive_only:
+        raise NetworkError(f"{name} reads inserted features, so it cannot search with an upload.")
     with transaction.atomic():
         models.Experiment.objects.filter(name=name).update(published=True)
         Collection.objects.filter(pk=collection.pk).update(default_experiment=name)

@@ -51,7 +51,8 @@ def preview(network: Network, node: str, image: Image) -> Preview:
     value = sample.value(network, node, picture)
     nearest = zip(*value.nearest(NEIGHBOURS), strict=True) if isinstance(value, Distances) else ()
     neighbours = [Neighbour(ids[row], float(d), _label(sample.labels, row)) for row, d in nearest]
-    return Preview(view_of(step.type.name, value), len(ids), neighbours)
+    context = Plan.upto(network, [node]).contexts(dict.fromkeys(network.nodes, ""))[node]
+    return Preview(view_of(step.type.name, value, context), len(ids), neighbours)
 
 
 def _sample(image: Image) -> tuple[list[int], memory.Collection]:

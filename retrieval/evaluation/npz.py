@@ -8,6 +8,8 @@ import uuid
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
@@ -39,7 +41,8 @@ def export_matrix(matrix: ResultMatrix, file: IO[bytes], request: HttpRequest | 
     """Write it without deleted images. Raises Refused."""
     images = Image.objects.visible_to(request) if request else Image.objects.all()
     paths = dict(images.filter(collection__matrices=matrix).values_list("pk", "path"))
-    values, arrays = matrices.values_of(matrix), {}
+    values = matrices.values_of(matrix)
+    arrays: dict[str, Array] = {}
     for axis, (side, ids) in enumerate(
         zip(("sample", "reference"), matrices.ids_of(matrix), strict=True)
     ):
@@ -62,8 +65,8 @@ def import_matrix(
 ) -> dict[str, int]:
     """Store it, without the images that the collections lack. Raises Refused."""
     samples, references, values, is_score = _read(file)
-    samples = _ids(samples, "samples", test_collection, request)
-    references = _ids(references, "references", collection, request)
+    samples = image_ids(samples, "samples", test_collection, request)
+    references = image_ids(references, "references", collection, request)
     rows, columns = np.flatnonzero(samples), np.flatnonzero(references)
     blocks = (
         values[np.ix_(rows[top : top + BLOCK_ROWS], columns)]
@@ -82,18 +85,16 @@ def import_matrix(
     return {"id": matrix.pk, "samples": len(rows), "references": len(columns), "unknown": unknown}
 
 
-def _read(file: IO[bytes]) -> tuple[Array, Array, Array, bool]:
+@contextmanager
+def opened(file: IO[bytes]) -> Iterator[NpzFile]:
+    """The arrays of any .npz file from outside. Raises Refused, also as they are read."""
     try:
         with NpzFile(file, allow_pickle=False) as arrays:
-            unpacked = sum(member.file_size for member in arrays.zip.infolist())  # type: ignore[union-attr]
-            kinds = [kind for kind in ("distances", "scores") if kind in arrays]
+            assert arrays.zip
+            unpacked = sum(member.file_size for member in arrays.zip.infolist())
             if unpacked > MOST_BYTES:
                 raise Refused(f"The file unpacks to more than {filesizeformat(MOST_BYTES)}.")
-            if len(kinds) != 1 or not {"samples", "references"} <= {*arrays}:
-                raise Refused("The file must hold samples, references, and distances or scores.")
-            samples, references, values = (
-                np.asarray(arrays[key]) for key in ("samples", "references", *kinds)
-            )
+            yield arrays
     except Refused:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError, ValueError):
@@ -101,6 +102,16 @@ def _read(file: IO[bytes]) -> tuple[Array, Array, Array, bool]:
             "This is not an .npz file of plain arrays. Python objects are never loaded: "
             "save names with dtype=str."
         ) from None
+
+
+def _read(file: IO[bytes]) -> tuple[Array, Array, Array, bool]:
+    with opened(file) as arrays:
+        kinds = [kind for kind in ("distances", "scores") if kind in arrays]
+        if len(kinds) != 1 or not {"samples", "references"} <= {*arrays}:
+            raise Refused("The file must hold samples, references, and distances or scores.")
+        samples, references, values = (
+            np.asarray(arrays[key]) for key in ("samples", "references", *kinds)
+        )
     shape = samples.size, references.size
     if max(shape) > MOST_IMAGES:
         raise Refused(f"A matrix may have {MOST_IMAGES:,} samples and as many references.")
@@ -112,7 +123,9 @@ def _read(file: IO[bytes]) -> tuple[Array, Array, Array, bool]:
     return samples.ravel(), references.ravel(), values, kinds == ["scores"]
 
 
-def _ids(given: Array, side: str, collection: Collection, request: HttpRequest | None) -> Numbers:
+def image_ids(
+    given: Array, side: str, collection: Collection, request: HttpRequest | None
+) -> Numbers:
     """The image that each item means, or 0."""
     paths = dict(collection.images.filter(held=False).values_list("pk", "path"))
     if given.dtype.kind in "iu":

@@ -45,6 +45,14 @@ class Stored:
             vars(made[row.pk])["key"] = row.key
         return cls({c.key: c for c in made.values()}, {c.key: pk for pk, c in made.items()})
 
+    def following(self, contexts: Iterable[Context]) -> set[str]:
+        """The keys of these contexts and of all that is derived from them."""
+        keys = {context.key for context in contexts}
+        for key, context in self.contexts.items():
+            if any(source.key in keys for source in context.inputs.values()):
+                keys.add(key)
+        return keys
+
     @classmethod
     def with_keys(cls, keys: Iterable[str]) -> "Stored":
         # The second condition keeps the query valid for no keys at all.

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
+from features.descriptors.inserted import inserted
 from features.engine import checks
 from features.engine.methods import Setting, Unavailable
 from features.engine.network import Network, NetworkError
@@ -61,6 +62,11 @@ class Experiment:
         except (Unavailable, NetworkError) as error:
             return str(error)
         return ""
+
+    @property
+    def archive_only(self) -> bool:
+        """Whether it reads inserted features, which no upload and no new image has."""
+        return any(step.method.function is inserted for step in self.plan.steps.values())
 
 
 def find(name: str, request: HttpRequest | None = None) -> Experiment:
@@ -126,7 +132,7 @@ def wanted_default(collection: Collection) -> Experiment:
     """The experiment that a collection is kept prepared for."""
     for name in filter(None, (collection.default_experiment, *PREFERRED)):
         try:
-            if not (experiment := find(name)).obstacle:
+            if not ((experiment := find(name)).obstacle or experiment.archive_only):
                 return experiment
         except (UnknownExperiment, NetworkError):
             continue

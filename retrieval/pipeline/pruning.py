@@ -1,7 +1,7 @@
 """Removes contexts that nothing uses and that can be computed again."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 
@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from features.descriptors.inserted import inserted
 from features.engine import replay
-from features.engine.contexts import ROOT_CONTEXT, Context
+from features.engine.contexts import ROOT_CONTEXT
 from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.engine.plan import Plan
@@ -58,7 +58,7 @@ def prune_superseded() -> None:
     prepared = models.Preparation.objects.values_list("contexts", flat=True)
     recent = Q(created__gt=timezone.now() - GRACE)
     needed = {*models.Context.objects.filter(recent).values_list("key", flat=True)}.union(*prepared)
-    fitted = _following(stored, filter(replay.is_fit, stored.contexts.values()))
+    fitted = stored.following(filter(replay.is_fit, stored.contexts.values()))
     with suppress(Busy):
         _remove(stored, _removable(stored, needed | stored.contexts.keys() - fitted))
 
@@ -71,19 +71,10 @@ def _unfitted_keys(experiment: Experiment) -> Iterator[str]:
             yield from (context.key for context in Plan.upto(network, [node]).contexts({}).values())
 
 
-def _following(stored: Stored, contexts: Iterable[Context]) -> set[str]:
-    """The keys of these contexts and of all that is derived from them."""
-    keys = {context.key for context in contexts}
-    for key, context in stored.contexts.items():
-        if any(source.key in keys for source in context.inputs.values()):
-            keys.add(key)
-    return keys
-
-
 def _removable(stored: Stored, needed: set[str]) -> list[str]:
     """Each before its inputs. What stays keeps its whole lineage, which explains it."""
     contexts = stored.contexts.values()
-    kept = {ROOT_CONTEXT.key, *needed, *_following(stored, filter(replay.obstacle, contexts))}
+    kept = {ROOT_CONTEXT.key, *needed, *stored.following(filter(replay.obstacle, contexts))}
     staying = replay.lineage(c for c in contexts if c.key in kept or c.method == inserted.__name__)
     return [key for key in reversed(stored.contexts) if key not in staying]
 

@@ -82,7 +82,11 @@ class Task:
         return cls(targets, contexts, replay.plan_of(contexts), values, ids)
 
     def each(
-        self, function: Callable[[Values], T], images: Sequence[int], isolated: bool = True
+        self,
+        function: Callable[[Values], T],
+        images: Sequence[int],
+        isolated: bool = True,
+        chunk: int = CHUNK,
     ) -> Iterator[list[Item[T]]]:
         """Apply a picklable function to what each image's route reads, and yield in small batches.
 
@@ -94,8 +98,8 @@ class Task:
         window: deque[Future[list[Item[T]]]] = deque()
         size = min(FILES, len(images) // (2 * cores()) + 1)
         try:
-            for start in range(0, len(images), CHUNK):
-                items = self._items(images[start : start + CHUNK])
+            for start in range(0, len(images), chunk):
+                items = self._items(images[start : start + chunk])
                 for at in range(0, len(items), size):
                     some = items[at : at + size]
                     window.append(threads.submit(self._attempt, function, some, isolated))

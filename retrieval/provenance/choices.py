@@ -1,0 +1,64 @@
+"""The contexts that the switch offers."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from features.codes import Level
+from features.engine import replay
+from features.engine.contexts import ROOT_CONTEXT, Context
+from features.engine.plan import Plan, Scope
+from features.engine.types import ARRAY, TYPES
+from retrieval.archive.models import Collection
+from retrieval.pipeline import models
+from retrieval.pipeline.contexts import Stored
+from retrieval.pipeline.experiments import Experiment
+
+#: The newest so many contexts are offered besides the experiment's.
+MOST = 300
+
+
+@dataclass(frozen=True)
+class Choice:
+    key: str
+    name: str
+    type: str
+    #: Whether the current experiment uses it.
+    current: bool
+
+
+def choices(
+    collection: Collection, experiment: Experiment | None, chosen: str = ""
+) -> list[Choice]:
+    """The experiment's own in the order of its steps, and then the others by name.
+
+    Of contexts that differ only in their fits, the experiment's or else the newest stands for all.
+    """
+    own = _own(collection, experiment.plan) if experiment and not experiment.obstacle else {}
+    others = [name for name, kind in TYPES.items() if not kind.is_a(ARRAY)]
+    newest = models.Context.objects.exclude(type__in=others).order_by("-pk").values("pk")[:MOST]
+    keys = [chosen, *own.values()]
+    stored = Stored.of(models.Context.objects.filter(Q(pk__in=newest) | Q(key__in=keys)))
+    fits = {*collection.fits.values_list("context__key", flat=True)}
+    named: dict[str, Context] = {}
+    for context in sorted(stored.contexts.values(), key=lambda c: (c.key == chosen, c.key in keys)):
+        needed = filter(replay.is_fit, replay.lineage([context], through_fits=False).values())
+        usable = context.key == chosen or all(fit.key in fits for fit in needed)
+        if usable and replay.is_per_image(context) and context != ROOT_CONTEXT:
+            named[_caption(context)] = context
+    order = [*(name for name in own if name in named), *sorted(named.keys() - own.keys())]
+    return [Choice(named[name].key, name, named[name].type, name in own) for name in order]
+
+
+def _own(collection: Collection, plan: Plan) -> dict[str, str]:
+    """The key of each per-image context by name, with the fits that now serve, if any."""
+    salts = dict.fromkeys((step.name for step in plan.in_scope(Scope.FIT)), "")
+    if current := collection.preparations.filter(plan=plan.key).first():
+        salts |= current.salts[Level.LABEL]
+    contexts = plan.contexts(salts)
+    return {contexts[s.name].name: contexts[s.name].key for s in plan.in_scope(Scope.IMAGE)}
+
+
+def _caption(context: Context) -> str:
+    old = [c for c in replay.lineage([context], through_fits=False).values() if replay.obstacle(c)]
+    return " ".join([context.name, *(f"[old: {c.method} {c.version}]" for c in old)])

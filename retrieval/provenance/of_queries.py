@@ -1,0 +1,147 @@
+"""The features of a query: every node of its experiment, from its picture to its posteriors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from django.http import Http404, HttpRequest
+from django.urls import reverse
+from django.utils.http import urlencode
+from numpy.typing import NDArray
+from rest_framework.exceptions import ValidationError
+
+from features import drawing, showing
+from features.codes import describe
+from features.engine import replay
+from features.engine.contexts import Context
+from features.engine.executor import Answer, StepFailed, answer, compute, turned
+from features.engine.network import CANDIDATES, ROOT
+from features.engine.store import Numbers
+from features.engine.values import Candidates, Distances, Posteriors, References
+from features.imaging import UnreadableImage
+from features.views import FEW, Panel, View, picture_of, view_of
+from retrieval.archive.categories import code_table
+from retrieval.archive.models import Image
+from retrieval.pipeline.contexts import Stored
+from retrieval.pipeline.roster import numbers
+from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
+from retrieval.provenance.of_images import ImageFeatures
+from retrieval.provenance.recomputing import per_image_context, task_for, why_lost
+from retrieval.provenance.sheets import Sheet, Strip, urls_of, users
+from retrieval.search.examples import Example
+from retrieval.search.options import Options, reasons
+from retrieval.search.results import result_at
+
+NEAREST = 16
+
+
+@dataclass
+class Trace:
+    """A query's way through its experiment, before any filter or feedback."""
+
+    example: Example
+    options: Options
+    answer: Answer
+    #: By node.
+    contexts: dict[str, Context]
+    #: The image of each row.
+    images: Numbers
+
+    @classmethod
+    def at(cls, request: HttpRequest, url: str) -> "Trace":
+        try:
+            example, result = result_at(request, url)
+            options = result.options
+            searcher = searcher_for(options.collection, options.experiment)
+            model, images = searcher.models[options.level], searcher.roster.images
+            others = np.flatnonzero(images.digests != numbers([example.source.digest])[0])
+            shared = searcher.shared(options.level) | {CANDIDATES: Candidates(others)}
+            own = example.known(model) | {ROOT: example.picture}
+        except ValidationError as error:
+            raise Http404(reasons(error)) from None
+        except (Preparing, EmptyCollection, StepFailed, UnreadableImage, OSError) as error:
+            raise Http404(f"That query has no result now. {error}") from None
+        found = answer(model.plan, shared, own, lambda: example.picture)
+        return cls(example, options, found, model.contexts, images.ids)
+
+    def node(self, name: str) -> str:
+        name = name or self.answer.plan.outputs["distances"]
+        if name not in self.contexts or replay.is_fit(self.contexts[name]):
+            raise Http404(f"The experiment computes no {name} for a query.")
+        return name
+
+    def value(self, node: str) -> Any:
+        return compute(self.answer.plan, node, self.answer.values)
+
+    def array(self, node: str) -> NDArray[Any] | None:
+        """What can be downloaded: not the whole index, and nothing as large as the picture."""
+        value = self.value(node)
+        if isinstance(value, Distances):
+            rows, distances = value.nearest()
+            return np.rec.fromarrays([self.images[rows], distances], names="image,distance")
+        if isinstance(value, Posteriors):
+            return np.rec.fromarrays([value.names, value.probabilities], names="class,probability")
+        if isinstance(value, Candidates):
+            return self.images[value.rows[: len(value)]]
+        small = not isinstance(value, References) and value.size < self.example.picture.size / 2
+        return value if small else None
+
+
+def query_sheet(request: HttpRequest) -> Sheet:
+    """Of the ``node`` of the result whose address is ``result``."""
+    url = request.GET.get("result", "")
+    trace = Trace.at(request, url)
+    node, source = trace.node(request.GET.get("node", "")), trace.example.source
+    context, lineage = trace.contexts[node], replay.lineage(trace.contexts.values())
+    nodes = {c.key: name for name, c in trace.contexts.items() if not replay.is_fit(c)}
+    asked = {key: urlencode({"result": url, "node": name}) for key, name in nodes.items()}
+    urls = {key: f"{reverse('feature-query')}?{query}" for key, query in asked.items()}
+    urls = urls_of(request, lineage, None) | urls
+    back = source.get_absolute_url()
+    sheet = Sheet(
+        context, f"{source}, searched with {trace.options.experiment.name}", back, lineage, urls
+    )
+    value = trace.value(node)
+    sheet.view = _posteriors(value, trace.options) or view_of(context.type, value, context)
+    if trace.array(node) is not None:
+        sheet.downloads[f"{node}.npy"] = f"{reverse('feature-query-file')}?{asked[context.key]}"
+    if isinstance(value, Distances):
+        nearest = zip(*value.nearest(NEAREST), strict=True)
+        images = [(int(trace.images[row]), f"{distance:.4g}") for row, distance in nearest]
+        sheet.strips = [Strip("Nearest by this distance", images)]
+    for each in [*context.inputs.values(), *users(context, lineage.values())]:
+        if replay.is_per_image(each):
+            pixels = picture_of(each, trace.value(nodes[each.key]))
+            sheet.pictures[each.key] = drawing.data_url(pixels, drawing.SIDE)
+    return sheet
+
+
+def _posteriors(value: Any, options: Options) -> View | None:
+    if not isinstance(value, Posteriors) or not value.names:
+        return None
+    table, best = code_table(), value.ranked()[:FEW]
+    names = [describe(name, options.level, table) for name, _ in best]
+    facts = {
+        f"{n}. {name}": f"{p:.1%}"
+        for n, (name, (_, p)) in enumerate(zip(names, best, strict=True), 1)
+    }
+    return View(
+        [Panel("posteriors, best first", drawing.bars(np.array([p for _, p in best])))], facts
+    )
+
+
+def example_picture(request: HttpRequest, example: Example, key: str, turn: int) -> drawing.Pixels:
+    """A query's feature in any context, after its turn. Raises StepFailed."""
+    if isinstance(example.source, Image) and not turn:
+        features = ImageFeatures(request, example.source.pk, key)
+        context, value = features.context, features.values([features.context])[key]
+    else:
+        context = per_image_context(key, stored := Stored.with_keys([key]))
+        task = task_for(request, [context], stored)
+        if reason := why_lost(context, {task.contexts[name].key for name in task.fits}):
+            raise StepFailed(reason)
+        known = {**task.fits, ROOT: turned(example.picture, turn)}
+        [value] = showing.outcomes(task.plan, task.targets, known)
+    if isinstance(value, Exception):
+        raise StepFailed(str(value))
+    return picture_of(context, value)
