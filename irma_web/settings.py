@@ -60,6 +60,7 @@ IRMA_DECODE_SECONDS = _limit("IRMA_DECODE_SECONDS", 30)
 IRMA_DECODE_MEMORY = _limit("IRMA_DECODE_MEMORY", 4 * 2**30)
 IRMA_REQUESTS_PER_MINUTE = _limit("IRMA_REQUESTS_PER_MINUTE", 6000)
 IRMA_MAX_NODES = _limit("IRMA_MAX_NODES", 100)
+IRMA_MAX_GRID_POINTS = _limit("IRMA_MAX_GRID_POINTS", 5000)
 IRMA_AUDIT_DAYS = _limit("IRMA_AUDIT_DAYS", 730)
 IRMA_IMPORT_ROOTS = [
     Path(root).expanduser().resolve()
@@ -86,6 +87,7 @@ INSTALLED_APPS = [
     "retrieval.viewer",
     "retrieval.review",
     "retrieval.evaluation",
+    "retrieval.optimisation",
     "retrieval.provenance",
     "retrieval.ingest",
     "retrieval.operations",
