@@ -10,6 +10,8 @@ from retrieval.accounts.roles import Role, has_role
 
 _PAGES = [
     ("query", "Search", Role.RADIOLOGIST),
+    ("queries", "Queries", Role.RADIOLOGIST),
+    ("teaching-sets", "Sets", Role.RADIOLOGIST),
     ("archive", "Archive", Role.RADIOLOGIST),
     ("review", "Review", Role.RADIOLOGIST),
     ("imports", "Import", Role.ADMIN),

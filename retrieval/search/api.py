@@ -2,12 +2,10 @@
 
 from typing import Any, cast
 
-from django.http import Http404
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers, status
-from rest_framework.exceptions import ValidationError
-from rest_framework.parsers import MultiPartParser
+from rest_framework.pagination import PageNumberPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -15,30 +13,58 @@ from rest_framework.views import APIView
 from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
 from retrieval.accounts.models import User
-from retrieval.archive.choosing import chosen_collection
+from retrieval.archive.models import Image
 from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.search import keeping, steps
 from retrieval.search.examples import Example, read_upload
-from retrieval.search.finding import find_neighbours
+from retrieval.search.finding import find, find_neighbours
+from retrieval.search.keeping import KeepingSerializer
 from retrieval.search.models import Query
-from retrieval.search.options import Options, OptionsSerializer
-from retrieval.search.serializers import ResultSerializer, as_json
+from retrieval.search.options import Options, OptionsSerializer, refusal
+from retrieval.search.results import stored
+from retrieval.search.searches import search_of
+from retrieval.search.serializers import (
+    CombinationSerializer,
+    ExampleSerializer,
+    FeedbackSerializer,
+    ResultSerializer,
+    StepSerializer,
+    as_json,
+    validated,
+)
 
 PREPARING = inline_serializer(
     "Preparing",
     {"status": serializers.CharField(), "detail": serializers.CharField(), "job": JobSerializer()},
 )
-ANSWERS = {200: ResultSerializer, 202: PREPARING}
+
+
+def answers_with_result(request: Any = None) -> Any:
+    responses = {200: ResultSerializer, 202: PREPARING}
+    return extend_schema(parameters=[OptionsSerializer], request=request, responses=responses)
 
 
 class SearchView(APIView):
-    def options_of(self, request: Request) -> Options:
-        given = request.query_params.dict()
-        collection = chosen_collection(request, given.get("collection", ""))[0]
-        if collection is None:
-            raise Http404("There is no collection yet. Import an archive first.")
-        return Options.read(collection, given, request)
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.request.query_params.dict()
+
+    def source(self) -> Query | Image:
+        """The one example of a request."""
+        files = self.request.FILES.getlist("image")
+        if len(files) == 1:
+            return read_upload(files[0], cast(User, self.request.user))
+        if not files and (pk := validated(ExampleSerializer, self.request.data).get("image_id")):
+            return get_object_or_404(Image.objects.visible_to(self.request), pk=pk)
+        raise refusal("image", "Send one image as the multipart field `image`, or an `image_id`.")
+
+    def taken(self, step: Query) -> Response:
+        """Save a step that has a result, and answer with it."""
+        result = find(search_of(step, {}, self.request), self.request)
+        step.save()
+        return Response(as_json(result, step))
 
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, Preparing):
@@ -47,44 +73,91 @@ class SearchView(APIView):
             body = {"status": "preparing", "detail": detail, "job": job}
             return Response(body, status.HTTP_202_ACCEPTED, headers={"Retry-After": "2"})
         if isinstance(exc, UnreadableImage | StepFailed):
-            exc = ValidationError({"image": [str(exc)]})
+            exc = refusal("image", str(exc))
         elif isinstance(exc, EmptyCollection):
-            exc = ValidationError({"collection": [str(exc)]})
+            exc = refusal("collection", str(exc))
         return super().handle_exception(exc)
 
 
 class Queries(SearchView):
-    parser_classes = [MultiPartParser]
+    pagination_class = PageNumberPagination
 
-    @extend_schema(
-        parameters=[OptionsSerializer],
-        request=inline_serializer("Upload", {"image": serializers.FileField()}),
-        responses=ANSWERS,
-    )
+    @extend_schema(operation_id="queries_list", responses=KeepingSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """Your queries, and those that are shared with you."""
+        paginator = self.pagination_class()
+        page = paginator.paginate_queryset(keeping.listed(request), request)
+        return paginator.get_paginated_response(KeepingSerializer(page, many=True).data)
+
+    @answers_with_result(ExampleSerializer)
     def post(self, request: Request) -> Response:
-        """Find the neighbours of an uploaded image. It is kept for a day, for you alone."""
-        options = self.options_of(request)
-        if not (file := request.FILES.get("image")):
-            raise ValidationError({"image": ["Send the image as the multipart field `image`."]})
-        query = read_upload(file, cast(User, request.user))
-        result = find_neighbours(Example(query), options, request)
+        """Find the neighbours of an image. The query is kept for a day, for you alone."""
+        options, source = Options.asked(self.given, request), self.source()
+        result = find_neighbours(Example(source), options, request)
+        query = steps.begin(source, options.data, request.user)
         query.save()
-        return Response(as_json(result, query.pk, file.name))
+        file = request.FILES.get("image")
+        return Response(as_json(result, query, file.name if file else ""))
 
 
 class QueryDetail(SearchView):
-    @extend_schema(parameters=[OptionsSerializer], responses=ANSWERS)
+    @answers_with_result()
     def get(self, request: Request, pk: int) -> Response:
-        """Run one of your queries again, with any options."""
-        query = get_object_or_404(Query.objects.visible_to(request), pk=pk)
-        result = find_neighbours(Example(query), self.options_of(request), request)
-        return Response(as_json(result, pk, str(pk)))
+        """Run a step again. Options that you give replace its own, for this answer only."""
+        query = stored(request, pk)
+        return Response(as_json(find(search_of(query, self.given, request), request), query))
+
+    @extend_schema(request=KeepingSerializer, responses=KeepingSerializer)
+    def patch(self, request: Request, pk: int) -> Response:
+        """Name, keep or share the whole query that a step of yours belongs to."""
+        form = KeepingSerializer(keeping.own_root(request, pk), request.data, partial=True)
+        form.is_valid(raise_exception=True)
+        form.save()
+        return Response(form.data)
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, pk: int) -> Response:
-        """Delete one of your queries with its picture."""
-        get_object_or_404(Query.objects.visible_to(request).only("pk"), pk=pk).delete()
+        """Delete the whole query that a step of yours belongs to, with its pictures."""
+        keeping.delete(keeping.own_root(request, pk))
         return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class Feedback(SearchView):
+    @answers_with_result(FeedbackSerializer)
+    def post(self, request: Request, pk: int) -> Response:
+        """Refine a step by ratings. The answer is a new step, under the same options."""
+        query, data = stored(request, pk), validated(FeedbackSerializer, request.data)
+        return self.taken(steps.rate(query, self.given, data["ratings"], request))
+
+
+class Examples(SearchView):
+    @answers_with_result(ExampleSerializer)
+    def post(self, request: Request, pk: int) -> Response:
+        """A new step with one more example."""
+        return self.taken(steps.add_examples(stored(request, pk), self.given, [self.source()]))
+
+
+class ChangedOptions(SearchView):
+    @answers_with_result()
+    def post(self, request: Request, pk: int) -> Response:
+        """A new step with other options or filters. A blank one returns to its default."""
+        return self.taken(steps.change_options(stored(request, pk), self.given, request))
+
+
+class Combination(SearchView):
+    @answers_with_result(CombinationSerializer)
+    def post(self, request: Request, pk: int) -> Response:
+        """A new step that is the AND or the OR of this one and another."""
+        query, data = stored(request, pk), validated(CombinationSerializer, request.data)
+        other = stored(request, data["other"])
+        return self.taken(steps.combine(query, self.given, data["operator"], other, request))
+
+
+class History(APIView):
+    @extend_schema(responses=StepSerializer(many=True))
+    def get(self, request: Request, pk: int) -> Response:
+        """All steps of the query that a step belongs to, oldest first."""
+        return Response(StepSerializer(steps.history(stored(request, pk)), many=True).data)
 
 
 class ExperimentSummarySerializer(serializers.Serializer[Any]):

@@ -13,6 +13,7 @@ from features.engine.types import Picture
 from features.imaging import UnreadableImage
 from retrieval.accounts.models import User
 from retrieval.archive.decoding import decode, decode_original
+from retrieval.archive.images import pseudonym
 from retrieval.archive.models import Image
 from retrieval.pipeline.encoding import pack, unpack
 from retrieval.search.models import Query
@@ -21,6 +22,10 @@ from retrieval.search.models import Query
 @dataclass
 class Example:
     source: Query | Image
+
+    @property
+    def in_archive(self) -> bool:
+        return isinstance(self.source, Image)
 
     @cached_property
     def picture(self) -> Picture:
@@ -48,9 +53,5 @@ def read_upload(file: IO[Any], owner: User | None) -> Query:
         raise UnreadableImage(f"The file is larger than {size} (IRMA_MAX_UPLOAD_BYTES).")
     file.seek(0)
     radiograph = decode(file.read())
-    return Query(owner=owner, digest=radiograph.digest, picture=pack(radiograph.pixels))
-
-
-def delete_expired() -> None:
-    while batch := list(Query.objects.expired().values_list("pk", flat=True)[:20]):
-        Query.objects.filter(pk__in=batch).only("pk").delete()
+    patient, picture = pseudonym(radiograph.patient), pack(radiograph.pixels)
+    return Query(owner=owner, digest=radiograph.digest, patient=patient, picture=picture)

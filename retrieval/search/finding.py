@@ -1,25 +1,29 @@
 """Runs one query: the function behind the page, the API and the command."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 from django.http import HttpRequest
-from numpy.typing import NDArray
 
 from features.codes import CodeTable, Level, describe
 from features.codes.score import cautious_code
-from features.engine.executor import Answer, answer
-from features.engine.network import CANDIDATES, LABELS
-from features.engine.plan import Plan
-from features.engine.values import Candidates, Distances
+from features.engine.executor import Answer, StepFailed
+from features.engine.network import LABELS
+from features.engine.values import Posteriors
+from features.imaging import UnreadableImage
 from retrieval.archive.cards import Card, cards
 from retrieval.archive.categories import code_table
-from retrieval.pipeline.roster import numbers
-from retrieval.pipeline.searcher import searcher_for
+from retrieval.archive.models import Image
+from retrieval.archive.tree import Ids
+from retrieval.pipeline.searcher import EmptyCollection
 from retrieval.search.examples import Example
-from retrieval.search.options import Options
+from retrieval.search.options import MOST_NEIGHBOURS, Options
+from retrieval.search.ranking import Ranking
+from retrieval.search.searches import Search, checked
+
+#: What ``find`` raises besides Preparing. Each has a message for the user.
+FAILURES = EmptyCollection, StepFailed, UnreadableImage
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Neighbour:
     #: 1 for the same picture, and 0.37 at the query's mean distance.
     score: float
     same_image: bool = False
+    rating: float = 0
+    #: Given among a patient's own studies.
+    study_date: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,66 +49,77 @@ class Posterior:
 class Result:
     options: Options
     neighbours: list[Neighbour]
-    #: How many images pass the filter.
+    #: How many images pass the filters.
     candidates: int
     posteriors: list[Posterior]
     #: The IRMA code with the least expected ImageCLEF score, where the labels are codes.
     code: str | None
     unfamiliar: bool
-    turn: int
+    #: Each example, and how it was turned.
+    examples: list[tuple[Example, int]]
+    #: The first example's way through the plan, and the image in each of its rows.
+    answer: Answer
+    ids: Ids
+
+    @property
+    def turn(self) -> int:
+        return self.examples[0][1]
 
 
 def find_neighbours(example: Example, options: Options, request: HttpRequest | None) -> Result:
-    """Raises Preparing, EmptyCollection, StepFailed or UnreadableImage."""
-    searcher = searcher_for(options.collection, options.experiment)
-    model, images = searcher.models[options.level], searcher.roster.images
-    copies = images.digests == numbers([example.source.digest])[0]
-    shared = searcher.shared(options.level) | _among(model.plan, ~copies, options.exhaustive)
-    found = answer(model.plan, shared, example.known(model), lambda: example.picture)
+    """``find`` for one example. Raises ValidationError too, as ``checked`` does."""
+    return find(checked(Search(options, [example])), request)
 
-    wanted = np.ones(len(images), bool)
-    if options.category:
-        wanted = np.isin(images.ids, options.category.images)
-    distances = _narrowed(found, wanted & ~copies, options)
-    rows, values = distances.nearest(options.k)
-    same = images.ids[copies & wanted].tolist()
-    ranked = dict.fromkeys(same, 0.0) | dict(
-        zip(images.ids[rows].tolist(), values.tolist(), strict=True)
+
+def find(search: Search, request: HttpRequest | None) -> Result:
+    """Raises Preparing, or one of FAILURES."""
+    ranking, options, examples = Ranking(search), search.options, search.all_examples
+    answers = list(map(ranking.answer, examples))
+    posteriors, code = [], None
+    if (ranking.shared[LABELS].labelled & ~ranking.copies).any():
+        mean, table = _mean(answers), code_table()
+        posteriors = [Posterior(c, describe(c, options.level, table), p) for c, p in mean.ranked()]
+        code = _code(mean, table) if options.level is Level.LABEL else None
+    return Result(
+        options,
+        _neighbours(ranking, request),
+        int(ranking.passed.sum()),
+        posteriors,
+        code,
+        all(found.unfamiliar for found in answers),
+        [(example, found.turn) for example, found in zip(examples, answers, strict=True)],
+        answers[0],
+        ranking.ids,
     )
-    unit = found.distances.mean() or 1
-    neighbours = [
-        Neighbour(card, ranked[pk], math.exp(-max(ranked[pk], 0) / unit), pk in same)
-        for pk, card in cards(list(ranked)[: options.k], request).items()
+
+
+def _neighbours(ranking: Ranking, request: HttpRequest | None) -> list[Neighbour]:
+    options, ratings = ranking.search.options, ranking.search.ratings
+    by_date = options.filters.patient == "same"
+    same = ranking.ids[ranking.copies & ranking.passed].tolist()
+    best = (each.tolist() for each in ranking.best(MOST_NEIGHBOURS if by_date else options.k))
+    ranked = dict.fromkeys(same, (0.0, 1.0)) | {
+        pk: (distance, score) for pk, distance, score in zip(*best, strict=True)
+    }
+    order, dates = list(ranked), {}
+    if by_date:
+        dates = dict(Image.objects.filter(pk__in=order).values_list("pk", "metadata__study_date"))
+        order.sort(key=lambda pk: (pk in same, dates.get(pk) or ""), reverse=True)
+    return [
+        Neighbour(card, *ranked[pk], pk in same, ratings.get(pk, 0), dates.get(pk))
+        for pk, card in cards(order[: options.k], request).items()
     ]
 
-    voters = (shared[LABELS].labelled & ~copies).any()
-    ranking, table = found.posteriors.ranked() if voters else [], code_table()
-    posteriors = [Posterior(text, describe(text, options.level, table), p) for text, p in ranking]
-    code = _code(found, table) if voters and options.level is Level.LABEL else None
-    count = int(wanted.sum())
-    return Result(options, neighbours, count, posteriors, code, found.unfamiliar, found.turn)
+
+def _mean(answers: list[Answer]) -> Posteriors:
+    if len(answers) == 1:
+        return answers[0].posteriors
+    mean = np.mean([found.posteriors.probabilities for found in answers], axis=0)
+    ranking = np.argsort(-mean, kind="stable")
+    return replace(answers[0].posteriors, probabilities=mean, ranking=ranking)
 
 
-def _among(plan: Plan, wanted: NDArray[np.bool_], exhaustive: bool) -> dict[str, Candidates]:
-    """The candidates, which when exhaustive also stand in for every shortlist."""
-    bypassed = [step.name for step in plan.steps.values() if step.is_shortlist and exhaustive]
-    return dict.fromkeys([CANDIDATES, *bypassed], Candidates(np.flatnonzero(wanted)))
-
-
-def _narrowed(found: Answer, wanted: NDArray[np.bool_], options: Options) -> Distances:
-    """The distances to the wanted rows. A shortlist has to be drawn again from those alone."""
-    distances = found.distances
-    if not distances.candidates.anchors:
-        return distances.among(wanted)
-    if options.k > len(distances.candidates):
-        return found.again(_among(found.plan, wanted, exhaustive=True)).distances
-    if options.category:
-        return found.again(_among(found.plan, wanted, exhaustive=False)).distances
-    return distances
-
-
-def _code(found: Answer, table: CodeTable | None) -> str | None:
-    posteriors = found.posteriors
+def _code(posteriors: Posteriors, table: CodeTable | None) -> str | None:
     spanned = _spanned(posteriors.names)
     if not spanned.names:
         return None

@@ -1,41 +1,125 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import models
+from django.db.models import Q
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
 from retrieval.accounts.roles import Role, has_role
+from retrieval.archive.models import Image
+from retrieval.search.asks import Ask
 
 LIFETIME = timedelta(days=1)
 
 
+def tomorrow() -> datetime:
+    return timezone.now() + LIFETIME
+
+
+def _mine(request: HttpRequest) -> Q:
+    """Queries of the command line have no owner, and are the admins'."""
+    own = Q(owner=request.user.pk)
+    return own | Q(owner=None) if has_role(request, Role.ADMIN) else own
+
+
 class QueryQuerySet(models.QuerySet["Query"]):
     def expired(self) -> "QueryQuerySet":
-        return self.filter(created__lt=timezone.now() - LIFETIME)
+        return self.filter(root=None, expires__lte=timezone.now())
+
+    def owned_by(self, request: HttpRequest) -> "QueryQuerySet":
+        return self._alive().filter(_mine(request))
 
     def visible_to(self, request: HttpRequest) -> "QueryQuerySet":
-        """A user's own. Those of the command line have no owner, and are the admins'."""
-        own = models.Q(owner=request.user.pk)
-        if has_role(request, Role.ADMIN):
-            own |= models.Q(owner=None)
-        return self.filter(own, created__gte=timezone.now() - LIFETIME)
+        """The steps of a user's own queries, and of those that are shared with them."""
+        shared = Query.shared_with.through.objects.filter(user=request.user.pk).values("query")
+        return self._alive().filter(_mine(request) | Q(pk__in=shared) | Q(root__in=shared))
+
+    def _alive(self) -> "QueryQuerySet":
+        now = timezone.now()
+        return self.exclude(root=None, expires__lte=now).exclude(root__expires__lte=now)
 
 
 class Query(models.Model):
-    """An uploaded picture. Neither its file's name nor its header is kept."""
+    """A step in the history of a query. The first step, the root, stands for the whole.
+
+    Of an upload, neither the file's name nor its header is kept.
+    """
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "queries", null=True)
-    digest = models.CharField(max_length=64)
-    created = models.DateTimeField(auto_now_add=True, db_index=True)
+    root = models.ForeignKey("self", models.CASCADE, "later", null=True)
+    #: The id of the step that this one refines.
+    parent = models.BigIntegerField(null=True)
+    #: ``Ask.as_dict``. An upload without an id is this step's own, so that one write stores both.
+    asked = models.JSONField(default=dict)
+    #: What the step changed, in words.
+    caption = models.CharField(max_length=200, default="")
+    created = models.DateTimeField(auto_now_add=True)
+
+    # These count on the root alone.
+    name = models.CharField(max_length=100, blank=True, default="")
+    #: Never, while it is kept.
+    expires = models.DateTimeField(null=True, default=tomorrow, db_index=True)
+    shared_with = models.ManyToManyField(settings.AUTH_USER_MODEL, "shared_queries", blank=True)
+
+    # These are blank unless the step brought an upload.
+    digest = models.CharField(max_length=64, blank=True)
+    #: The keyed hash of the patient's id, as in the archive.
+    patient = models.CharField(max_length=32, blank=True, default="")
     #: ROOT, as ``pipeline.encoding.pack`` writes it.
     picture = models.BinaryField()
 
     objects = QueryQuerySet.as_manager()
 
     def __str__(self) -> str:
-        return f"query {self.pk}"
+        return self.name or f"Query {self.pk}"
 
     def get_absolute_url(self) -> str:
         return reverse("query-result", args=[self.pk])
+
+    @property
+    def ask(self) -> Ask:
+        return Ask.of(self.asked).with_uploads({None: self.pk})
+
+    @property
+    def first(self) -> int:
+        """The id of the root."""
+        return self.root_id or self.pk
+
+    @property
+    def kept(self) -> bool:
+        return self.expires is None
+
+
+class TeachingSetQuerySet(models.QuerySet["TeachingSet"]):
+    def visible_to(self, request: HttpRequest) -> "TeachingSetQuerySet":
+        return self.filter(Q(owner=request.user.pk) | Q(shared=True))
+
+
+class TeachingSet(models.Model):
+    """Archive images that a user has collected."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "teaching_sets")
+    name = models.CharField(max_length=100)
+    shared = models.BooleanField(
+        default=False, help_text="Every colleague sees it, with the images that are open to them."
+    )
+    images = models.ManyToManyField(Image, "teaching_sets")
+
+    objects = TeachingSetQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name", "pk"]
+        constraints = [models.UniqueConstraint("owner", "name", name="each_set_name_once")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("teaching-set", args=[self.pk])
+
+    @property
+    def shown(self) -> list[int]:
+        """The ids of the images that were fetched for one user as ``members``."""
+        return [image.pk for image in vars(self)["members"]]

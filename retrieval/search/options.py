@@ -1,18 +1,30 @@
 """The options of a query, the same for the page, the API and the command."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
 from rest_framework import serializers
 
 from features.codes import Level
+from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import Collection
-from retrieval.archive.tree import Node, tree_of
+from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, current_default, find
+from retrieval.search.filters import PATIENTS, VIEWS, Filters
 
 MOST_NEIGHBOURS = 1000
+FILTERS = [each.name for each in fields(Filters)]
+
+
+class FiniteField(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        if math.isnan(value := super().to_internal_value(data)):
+            self.fail("invalid")
+        return value
 
 
 class OptionsSerializer(serializers.Serializer[Any]):
@@ -22,10 +34,43 @@ class OptionsSerializer(serializers.Serializer[Any]):
     k = serializers.IntegerField(
         min_value=1, max_value=MOST_NEIGHBOURS, default=10, help_text="How many neighbours."
     )
+    exhaustive = serializers.BooleanField(default=False, help_text="Bypass the shortlist.")
     category = serializers.CharField(
         required=False, help_text="Only neighbours in or below this category: its text or code."
     )
-    exhaustive = serializers.BooleanField(default=False, help_text="Bypass the shortlist.")
+    above = FiniteField(
+        required=False,
+        min_value=0,
+        max_value=1,
+        help_text="Only those whose likelihood of the category is above this, predicted or not.",
+    )
+    view = serializers.ChoiceField(
+        list(VIEWS), required=False, help_text="Only this view, by DICOM header or IRMA code."
+    )
+    finding = serializers.CharField(
+        required=False, max_length=200, help_text="Only neighbours with this finding."
+    )
+    words = serializers.CharField(
+        required=False, max_length=200, help_text="Only those whose notes have all these words."
+    )
+    patient = serializers.ChoiceField(
+        list(PATIENTS),
+        required=False,
+        help_text="Only the example's own patient, newest study first, or only other patients.",
+    )
+
+    def get_fields(self) -> dict[str, Any]:
+        # Copying all the fields would cost each query more than checking those that it gives.
+        if not hasattr(self, "initial_data"):
+            return super().get_fields()
+        return {
+            name: deepcopy(each)
+            for name, each in self._declared_fields.items()
+            if name in self.initial_data or each.default is not serializers.empty
+        }
+
+
+NAMES = list(OptionsSerializer._declared_fields)
 
 
 @dataclass(frozen=True)
@@ -34,8 +79,18 @@ class Options:
     experiment: Experiment
     level: Level = Level.LABEL
     k: int = 10
-    category: Node | None = None
     exhaustive: bool = False
+    filters: Filters = field(default_factory=Filters)
+    #: The same as JSON, from which ``read`` makes them again.
+    data: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def asked(cls, given: Mapping[str, Any], request: HttpRequest) -> "Options":
+        """``read`` for the collection that they name. Raises Http404 unless the user may see it."""
+        collection = chosen_collection(request, given.get("collection", ""))[0]
+        if collection is None:
+            raise Http404("There is no collection yet. Import an archive first.")
+        return cls.read(collection, given, request)
 
     @classmethod
     def read(
@@ -49,18 +104,45 @@ class Options:
             named = data.get("experiment")
             experiment = find(named, request) if named else current_default(collection)
         except UnknownExperiment as error:
-            raise serializers.ValidationError({"experiment": [str(error)]}) from None
+            raise refusal("experiment", str(error)) from None
         if experiment.obstacle:
-            raise serializers.ValidationError({"experiment": [experiment.obstacle]})
-        category = None
-        if "category" in data and not (category := tree_of(collection).find(data["category"])):
+            raise refusal("experiment", experiment.obstacle)
+        data |= {"collection": collection.name, "experiment": experiment.name}
+        level, filters = Level(data["level"]), _filters(collection, data)
+        return cls(collection, experiment, level, data["k"], data["exhaustive"], filters, data)
+
+
+def _filters(collection: Collection, data: Mapping[str, Any]) -> Filters:
+    given = {name: data[name] for name in FILTERS if name in data}
+    if "category" in data:
+        given["category"] = tree_of(collection).find(data["category"])
+        if not given["category"]:
             problem = f"{collection.name} has no images of the category {data['category']}."
-            raise serializers.ValidationError({"category": [problem]})
-        level = Level(data["level"])
-        return cls(collection, experiment, level, data["k"], category, data["exhaustive"])
+            raise refusal("category", problem)
+    elif "above" in data:
+        raise refusal("above", "Choose the category whose likelihood is meant.")
+    return Filters(**given)
+
+
+def options_in(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options among the values of a query string or a form."""
+    return {name: given[name] for name in NAMES if name in given}
+
+
+def refusal(name: str, problem: str) -> serializers.ValidationError:
+    return serializers.ValidationError({name: [problem]})
 
 
 def reasons(error: serializers.ValidationError) -> str:
-    """A refusal of ``Options.read`` as one line."""
-    detail: Any = error.detail
-    return " ".join(f"{name}: {problem}" for name in detail for problem in detail[name])
+    """A refusal as one line."""
+
+    def lines(detail: Any) -> list[str]:
+        if isinstance(detail, dict):
+            return [f"{name}: {line}" for name in detail for line in lines(detail[name])]
+        return (
+            [line for part in detail for line in lines(part)]
+            if isinstance(detail, list)
+            else [detail]
+        )
+
+    return " ".join(lines(error.detail))

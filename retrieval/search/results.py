@@ -1,17 +1,22 @@
-"""The result behind a URL, for the pages that open from one."""
+"""The result behind a URL, for the query page and the pages that open from it."""
 
+from collections.abc import Mapping
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from django.http import Http404, HttpRequest, QueryDict
 from django.shortcuts import get_object_or_404
 from django.urls import resolve
 
-from retrieval.archive.choosing import chosen_collection
+from retrieval.accounts.models import User
 from retrieval.archive.models import Image
+from retrieval.pipeline.experiments import visible
+from retrieval.search import steps
 from retrieval.search.examples import Example
-from retrieval.search.finding import Result, find_neighbours
+from retrieval.search.finding import Result, find
 from retrieval.search.models import Query
-from retrieval.search.options import Options
+from retrieval.search.options import options_in
+from retrieval.search.searches import Search, search_of
 
 
 def result_at(request: HttpRequest, url: str) -> tuple[Example, Result]:
@@ -25,16 +30,43 @@ def result_at(request: HttpRequest, url: str) -> tuple[Example, Result]:
     """
     parts = urlsplit(url)
     match, given = resolve(parts.path), QueryDict(parts.query).dict()
-    source: Query | Image
     if match.url_name == "query-result":
-        source, home = get_object_or_404(Query.objects.visible_to(request), **match.kwargs), ""
-    elif match.url_name == "query" and str(given.get("image")).isdecimal():
-        source = get_object_or_404(Image.objects.visible_to(request), pk=given["image"])
-        home = source.collection.name
+        query = stored(request, match.kwargs["pk"])
+    elif match.url_name == "query":
+        query = from_archive(request, given)
     else:
         raise Http404("That is not the address of a result.")
-    collection = chosen_collection(request, str(given.get("collection") or home))[0]
-    if collection is None:
-        raise Http404("There is no collection yet.")
-    options = Options.read(collection, {"k": 24} | given, request)
-    return Example(source), find_neighbours(Example(source), options, request)
+    result = find(page_search(request, query, given), request)
+    return result.examples[0][0], result
+
+
+def stored(request: HttpRequest, pk: int) -> Query:
+    if query := Query.objects.visible_to(request).filter(pk=pk).first():
+        return query
+    raise Http404("There is no such query. One that is not kept is deleted after a day.")
+
+
+def from_archive(request: HttpRequest, given: Mapping[str, Any]) -> Query:
+    """The first step for the image that a URL names. It is saved only once it is refined."""
+    pk = given.get("image", "")
+    images = Image.objects.visible_to(request).select_related("collection")
+    image = get_object_or_404(images, pk=pk if pk.isdecimal() and len(pk) < 18 else 0)
+    options = {"collection": image.collection.name} | preferred(request, given)
+    return steps.begin(image, options, request.user)
+
+
+def page_search(request: HttpRequest, query: Query, given: Mapping[str, Any]) -> Search:
+    """A step's search, for as many neighbours as the URL or else the user's preference says."""
+    count = given.get("k") or cast(User, request.user).result_count
+    return search_of(query, {**given, "k": count}, request)
+
+
+def preferred(request: HttpRequest, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that a page was given, and the user's preferences for the rest."""
+    user = cast(User, request.user)
+    options: dict[str, Any] = {"k": user.result_count}
+    if user.experiment and any(
+        e.name == user.experiment and not e.obstacle for e in visible(request)
+    ):
+        options["experiment"] = user.experiment
+    return options | {name: value for name, value in options_in(given).items() if value}

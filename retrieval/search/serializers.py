@@ -5,6 +5,51 @@ from typing import Any
 from rest_framework import serializers
 
 from retrieval.search.finding import Result
+from retrieval.search.models import Query
+from retrieval.search.options import FiniteField
+
+
+def validated(form: type[serializers.Serializer[Any]], data: Any) -> dict[str, Any]:
+    """Raises ValidationError."""
+    filled = form(data=data)
+    filled.is_valid(raise_exception=True)
+    return dict(filled.validated_data)
+
+
+class IdField(serializers.IntegerField):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(min_value=1, max_value=2**53, **settings)
+
+
+class ExampleSerializer(serializers.Serializer[Any]):
+    image = serializers.FileField(required=False)
+    image_id = IdField(required=False, help_text="An image of the archive, in place of a file.")
+
+
+class FeedbackSerializer(serializers.Serializer[Any]):
+    ratings = serializers.DictField(
+        child=FiniteField(min_value=-1, max_value=1),
+        help_text="By image id: from -1, irrelevant, to 1, relevant. 0 withdraws a rating.",
+    )
+
+    def validate_ratings(self, ratings: dict[str, float]) -> dict[int, float]:
+        for image in ratings:
+            if not image.isdecimal() or len(image) > 15:
+                raise serializers.ValidationError(f"{image[:40]!r} is not the id of an image.")
+        return {int(image): rating for image, rating in ratings.items()}
+
+
+class CombinationSerializer(serializers.Serializer[Any]):
+    operator = serializers.ChoiceField(
+        ["and", "or"], help_text="`and` takes the lower of two scores, and `or` the higher."
+    )
+    other = IdField(help_text="A step of this query, or of another one of your own.")
+
+
+class StepSerializer(serializers.ModelSerializer[Query]):
+    class Meta:
+        model = Query
+        fields = ["id", "parent", "caption", "created"]
 
 
 class NeighbourSerializer(serializers.Serializer[Any]):
@@ -14,6 +59,8 @@ class NeighbourSerializer(serializers.Serializer[Any]):
     score = serializers.FloatField(help_text="From 0 to 1, and 1 for the same picture.")
     labels = serializers.ListField(child=serializers.CharField())
     same_image = serializers.BooleanField(help_text="A copy of the query. It does not vote.")
+    rating = serializers.FloatField(help_text="What you rated it, or 0.")
+    study_date = serializers.DateField(allow_null=True, help_text="Given with `patient=same`.")
 
 
 class PosteriorSerializer(serializers.Serializer[Any]):
@@ -25,8 +72,10 @@ class PosteriorSerializer(serializers.Serializer[Any]):
 class ResultSerializer(serializers.Serializer[Any]):
     """The neighbours of a query, nearest first, and its posteriors, best first."""
 
-    id = serializers.IntegerField()
+    id = serializers.IntegerField(help_text="This step, which can be refined.")
+    parent = serializers.IntegerField(allow_null=True, help_text="The step that it refines.")
     query = serializers.CharField(help_text="The name as uploaded. It is not stored.")
+    options = serializers.DictField(help_text="All that it ran with, filters included.")
     collection = serializers.CharField()
     experiment = serializers.CharField()
     level = serializers.CharField()
@@ -38,11 +87,13 @@ class ResultSerializer(serializers.Serializer[Any]):
     inverted = serializers.BooleanField(help_text="Whether it was read as a negative.")
 
 
-def as_json(result: Result, query: int, name: str) -> dict[str, Any]:
+def as_json(result: Result, query: Query, name: str = "") -> dict[str, Any]:
     """What ResultSerializer describes, which would take a millisecond to produce it."""
     return {
-        "id": query,
-        "query": name,
+        "id": query.pk,
+        "parent": query.parent,
+        "query": name or str(query),
+        "options": result.options.data,
         "collection": result.options.collection.name,
         "experiment": result.options.experiment.name,
         "level": result.options.level.value,
@@ -54,6 +105,8 @@ def as_json(result: Result, query: int, name: str) -> dict[str, Any]:
                 "score": neighbour.score,
                 "labels": [label.text for label in neighbour.card.voting],
                 "same_image": neighbour.same_image,
+                "rating": neighbour.rating,
+                "study_date": neighbour.study_date,
             }
             for neighbour in result.neighbours
         ],

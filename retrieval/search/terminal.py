@@ -14,10 +14,12 @@ from retrieval.jobs.models import State
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline.encoder import download_for_command
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
-from retrieval.search.examples import Example, delete_expired, read_upload
+from retrieval.search.examples import Example, read_upload
 from retrieval.search.finding import find_neighbours
+from retrieval.search.keeping import delete_expired
 from retrieval.search.options import Options, reasons
 from retrieval.search.serializers import as_json
+from retrieval.search.steps import begin
 
 
 def query_files(
@@ -39,11 +41,13 @@ def query_files(
             result = find_neighbours(Example(query), options, None)
         except OSError as error:
             yield path, f"{error.strerror}."
+        except ValidationError as error:
+            yield path, reasons(error)
         except (UnreadableImage, StepFailed) as error:
             yield path, str(error)
         else:
-            query.save()
-            yield path, as_json(result, query.pk, path.name)
+            begin(query, options.data, None).save()
+            yield path, as_json(result, query, path.name)
 
 
 def _prepare(options: Options) -> None:

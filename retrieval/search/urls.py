@@ -1,16 +1,32 @@
 from django.urls import path
+from rest_framework.routers import SimpleRouter
 
-from retrieval.search import api, views
+from retrieval.search import api, batches, preferences, sets, views
 
 urlpatterns = [
     path("", views.start, name="query"),
+    path("queries/", views.listing, name="queries"),
     path("queries/<int:pk>/", views.result, name="query-result"),
     path("queries/<int:pk>/picture.jpg", views.picture, name="query-picture"),
     path("queries/samples/<slug:region>.png", views.sample, name="query-sample"),
+    path("batch/", batches.table, name="batch"),
+    path("batch/<int:pk>/", batches.row, name="batch-row"),
+    path("batch/predictions.csv", batches.spreadsheet, name="batch-csv"),
+    path("sets/", sets.listing, name="teaching-sets"),
+    path("sets/<int:pk>/", sets.detail, name="teaching-set"),
+    path("account/preferences/", preferences.preferences, name="preferences"),
 ]
 
+_router = SimpleRouter()
+_router.register("sets", sets.TeachingSets, "api-set")
 api_urlpatterns = [
     path("queries/", api.Queries.as_view(), name="api-queries"),
     path("queries/<int:pk>/", api.QueryDetail.as_view(), name="api-query"),
+    path("queries/<int:pk>/feedback/", api.Feedback.as_view(), name="api-query-feedback"),
+    path("queries/<int:pk>/examples/", api.Examples.as_view(), name="api-query-examples"),
+    path("queries/<int:pk>/options/", api.ChangedOptions.as_view(), name="api-query-options"),
+    path("queries/<int:pk>/combine/", api.Combination.as_view(), name="api-query-combine"),
+    path("queries/<int:pk>/history/", api.History.as_view(), name="api-query-history"),
     path("experiments/", api.Experiments.as_view(), name="api-experiments"),
+    *_router.urls,
 ]

@@ -1,137 +1,168 @@
 """The query page."""
 
-import io
-from typing import IO, Any, cast
+from typing import Any
 
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.utils.http import urlencode
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 from rest_framework.exceptions import ValidationError
 
 from features.codes import REGIONS, Level, describe
-from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
-from features.imaging.pictures import jpeg, png
-from features.phantoms import phantom
-from retrieval.accounts.models import User
+from features.imaging.pictures import jpeg
 from retrieval.archive.categories import code_table
 from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.models import Collection, Image
+from retrieval.archive.models import Collection
 from retrieval.archive.pictures import briefly_cached
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import current_default, visible
-from retrieval.pipeline.searcher import EmptyCollection, Preparing
-from retrieval.search.examples import Example, read_upload
-from retrieval.search.finding import Result, find_neighbours
-from retrieval.search.models import Query
-from retrieval.search.options import MOST_NEIGHBOURS, Options, reasons
+from retrieval.pipeline.searcher import Preparing
+from retrieval.search import keeping, refining
+from retrieval.search.batches import MOST_FILES
+from retrieval.search.examples import Example
+from retrieval.search.exports import export
+from retrieval.search.filters import PATIENTS, VIEWS, findings_of
+from retrieval.search.finding import FAILURES, Result, find
+from retrieval.search.history import history_of
+from retrieval.search.models import Query, TeachingSet
+from retrieval.search.options import FILTERS, MOST_NEIGHBOURS, reasons
+from retrieval.search.results import from_archive, page_search, preferred, stored
+from retrieval.search.searches import under
+from retrieval.search.uploads import new_query, sample_file
 
-PAGE = 24
+MORE = 24
 BARS = 5
 TURNS = ("", "turned left", "turned upside down", "turned right")
-#: The demo collection's seeds are all lower, so the samples are new to it.
-SAMPLE_SEED = 10_000
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def start(request: HttpRequest) -> HttpResponse:
+def start(request: HttpRequest) -> HttpResponseBase:
     """The page without an example, or with an archive image as its example."""
+    if request.GET.get("image"):
+        return _step(request, from_archive(request, request.GET.dict()))
     if request.method == "POST":
         return _upload(request)
-    if not (pk := request.GET.get("image")):
-        return _page(request, None)
-    images = Image.objects.visible_to(request).select_related("collection")
-    image = get_object_or_404(images, pk=pk if pk.isdecimal() and len(pk) < 18 else 0)
-    return _page(request, Example(image), image.collection.name)
+    collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+    context = _controls(request, collection, collections, request.GET.dict())
+    return render(request, "search/query.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def result(request: HttpRequest, pk: int) -> HttpResponseBase:
+    return _step(request, stored(request, pk))
 
 
 @require_safe
-def result(request: HttpRequest, pk: int) -> HttpResponse:
-    return _page(request, Example(_own(request, pk)))
+def listing(request: HttpRequest) -> HttpResponse:
+    page = Paginator(keeping.listed(request), 48).get_page(request.GET.get("page"))
+    return render(request, "search/queries.html", {"page": page})
 
 
 @require_safe
 @briefly_cached
 def picture(request: HttpRequest, pk: int) -> HttpResponse:
-    return HttpResponse(jpeg(Example(_own(request, pk)).picture, 1024), content_type="image/jpeg")
+    if not (query := stored(request, pk)).digest:
+        raise Http404("This step has no picture of its own.")
+    side = 320 if "small" in request.GET else 1024
+    return HttpResponse(jpeg(Example(query).picture, side), content_type="image/jpeg")
 
 
 @require_safe
 @briefly_cached
 def sample(request: HttpRequest, region: str) -> HttpResponse:
-    return HttpResponse(_sample(region), content_type="image/png")
-
-
-def _own(request: HttpRequest, pk: int) -> Query:
-    if query := Query.objects.visible_to(request).filter(pk=pk).first():
-        return query
-    raise Http404("There is no such query. An upload is deleted after a day.")
-
-
-def _sample(region: str) -> bytes:
-    if region not in REGIONS:
-        raise Http404("There is no such sample.")
-    return png(phantom(region, SAMPLE_SEED).pixels)
+    return HttpResponse(sample_file(region), content_type="image/png")
 
 
 def _upload(request: HttpRequest) -> HttpResponse:
-    kept = {
-        name: request.GET[name]
-        for name in ("collection", "experiment", "level")
-        if request.GET.get(name)
-    }
-    file: IO[Any] | None = request.FILES.get("image")
-    if region := request.POST.get("sample"):
-        file = io.BytesIO(_sample(region))
     try:
-        query = read_upload(file or io.BytesIO(), cast(User, request.user))
+        return redirect(refining.address(request, new_query(request)))
+    except ValidationError as error:
+        messages.error(request, reasons(error))
     except UnreadableImage as error:
         messages.error(request, str(error))
-        return redirect(f"{request.path}?{urlencode(kept)}")
-    query.save()
-    return redirect(f"{query.get_absolute_url()}?{urlencode(kept)}")
+    return redirect(request.get_full_path())
 
 
-def _page(request: HttpRequest, example: Example | None, home: str = "") -> HttpResponse:
-    collection, collections = chosen_collection(request, request.GET.get("collection") or home)
-    context: dict[str, Any] = {"collection": collection, "collections": collections}
-    status = 200
-    if collection:
-        context |= _controls(request, collection)
-    if collection and example:
-        context["image" if isinstance(example.source, Image) else "query"] = example.source
-        try:
-            options = Options.read(collection, {"k": PAGE} | request.GET.dict(), request)
-            context |= _shown(find_neighbours(example, options, request))
-        except Preparing as preparing:
-            context["job"] = preparing.job
-        except ValidationError as error:
-            context["problem"], status = reasons(error), 400
-        except (EmptyCollection, StepFailed, UnreadableImage) as error:
-            context["problem"] = str(error)
+def _step(request: HttpRequest, query: Query) -> HttpResponseBase:
+    if request.method == "POST":
+        return refining.act(request, query)
+    context, status = _outcome(request, query)
+    if "result" in context and "as" in request.GET:
+        return _export(request, query, context)
+    ask, (default, collections) = under(query.ask, request.GET), chosen_collection(request, "")
+    named = (each for each in collections if each.name == ask.options["collection"])
+    context |= _controls(request, next(named, default), collections, ask.options)
+    context |= history_of(request, query) | {"query": query, "ask": ask}
+    context["sets"] = TeachingSet.objects.filter(owner=request.user.pk)
     return render(request, "search/query.html", context, status=status)
 
 
-def _controls(request: HttpRequest, collection: Collection) -> dict[str, Any]:
+def _outcome(request: HttpRequest, query: Query) -> tuple[dict[str, Any], int]:
+    """The result or what stands in its way, and the page's status."""
+    context: dict[str, Any] = {}
+    try:
+        search = page_search(request, query, request.GET.dict())
+        context = {"examples": [(each, 0) for each in search.all_examples], "search": search}
+        return context | _shown(find(search, request)), 200
+    except Preparing as preparing:
+        return context | {"job": preparing.job}, 200
+    except ValidationError as error:
+        return {"problem": reasons(error)}, 400
+    except Http404:
+        problem = "Its collection is gone or not open to you. Choose another under Options."
+        return {"problem": problem}, 404
+    except FAILURES as error:
+        return context | {"problem": str(error)}, 200
+
+
+def _export(request: HttpRequest, query: Query, context: dict[str, Any]) -> HttpResponseBase:
+    neighbours = context["result"].neighbours
+    extra = {n.card.id: {"score": round(n.score, 4), "rating": n.rating} for n in neighbours}
+    title = str(Query.objects.only("name").get(pk=query.first)) if query.pk else "Similar images"
+    return export(request, title, [n.card for n in neighbours], extra, **context)
+
+
+def _controls(
+    request: HttpRequest,
+    collection: Collection | None,
+    collections: list[Collection],
+    chosen: dict[str, Any],
+) -> dict[str, Any]:
+    if collection is None:
+        return {}
     tree = tree_of(collection)
+    usual = preferred(request, {}).get("experiment") or current_default(collection).name
     return {
+        "collection": collection,
+        "collections": collections,
+        "chosen": chosen,
+        "category": tree.find(chosen["category"]) if chosen.get("category") else None,
         "tree": tree,
         "lines": tree.lines(code_table()),
         "experiments": [each for each in visible(request) if not each.obstacle],
-        "default_experiment": current_default(collection),
+        "default_experiment": usual,
         "levels": list(Level),
+        "views": list(VIEWS),
+        "patients": PATIENTS,
+        "findings": findings_of(collection),
         "samples": REGIONS if collection.synthetic else (),
+        "most_files": MOST_FILES,
     }
 
 
 def _shown(result: Result) -> dict[str, Any]:
     options, bars = result.options, result.posteriors[:BARS]
     bars = [posterior for posterior in bars if posterior.probability >= 0.005] or bars[:1]
-    more = min(options.k + PAGE, MOST_NEIGHBOURS)
+    more = min(options.k + MORE, MOST_NEIGHBOURS)
     return {
         "result": result,
+        "examples": result.examples,
+        "filters": options.filters.described(),
+        "filter_names": FILTERS,
+        "notches": (-1, -0.5, 0, 0.5, 1),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
         "others": [neighbour for neighbour in result.neighbours if not neighbour.same_image],
         "bars": bars,

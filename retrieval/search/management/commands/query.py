@@ -17,8 +17,14 @@ class Command(commands.Command):
         parser.add_argument("--experiment", metavar="E", help="default: the collection's own")
         parser.add_argument("--level", choices=[level.value for level in Level])
         parser.add_argument("-k", type=int, metavar="N", help="how many neighbours (default: 10)")
-        parser.add_argument("--category", help="only neighbours in or below this category")
         parser.add_argument("--exhaustive", action="store_true", help="bypass the shortlist")
+        only = parser.add_argument_group("filters", "They narrow the neighbours, not the vote.")
+        only.add_argument("--category", help="in or below this category")
+        only.add_argument("--above", metavar="P", help="with a likelihood of it above P")
+        only.add_argument("--view", help="such as frontal, PA or lateral")
+        only.add_argument("--finding", help="with this finding")
+        only.add_argument("--words", help="with all of these words in the notes")
+        only.add_argument("--patient", metavar="{same,other}", help="the query's own, or others")
 
     def handle(self, *args: Any, **given: Any) -> None:
         from retrieval.search.terminal import query_files

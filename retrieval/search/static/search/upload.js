@@ -1,13 +1,16 @@
-// A file that is picked, dropped anywhere or pasted becomes the query.
+// A file that is picked, dropped anywhere or pasted becomes the query, and several become a batch.
 (() => {
   const field = () => document.querySelector("input[form=upload][type=file]");
   const mark = (name, on) => document.body.classList.toggle(name, on);
 
   function send(files) {
     if (!files?.length || !field()) return;
-    const first = new DataTransfer();
-    first.items.add(files[0]);
-    field().files = first.files;
+    if (files.length > 1) {
+      const detail = { files: [...files], upload: field().form };
+      document.dispatchEvent(new CustomEvent("irma:batch", { detail }));
+      return;
+    }
+    field().files = files;
     mark("uploading", true);
     field().form.submit();
   }
@@ -16,18 +19,18 @@
   document.addEventListener("paste", (event) => send(event.clipboardData.files));
   document.addEventListener("dragover", (event) => {
     event.preventDefault();
-    mark("dragging", true);
+    mark("dragging", event.dataTransfer.types.includes("Files"));
   });
   document.addEventListener("dragleave", () => mark("dragging", false));
   document.addEventListener("drop", (event) => {
     event.preventDefault();
     mark("dragging", false);
-    send(event.dataTransfer.files);
+    if (!ownPicture) send(event.dataTransfer.files);
   });
   window.addEventListener("pageshow", () => mark("uploading", false));
 
-  // A category belongs to one collection.
-  document.addEventListener("htmx:configRequest", ({ detail }) => {
-    if (detail.triggeringEvent?.target.name === "collection") delete detail.parameters.category;
-  });
+  // A thumbnail that is dragged by a slip of the hand is a file too.
+  let ownPicture = false;
+  document.addEventListener("dragstart", () => (ownPicture = true));
+  document.addEventListener("dragend", () => (ownPicture = false));
 })();

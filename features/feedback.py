@@ -1,0 +1,137 @@
+"""Relevance feedback: kernel ridge regression of the ratings on the rated images.
+
+A *score* is exp(-d), with d a distance over its mean to all references. Scores are also the
+regression's kernel, so it needs no more than each rated image's own scan of a small pool.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.engine.executor import Answer, Values, compute
+from features.engine.network import CANDIDATES, LABELS, ROOT
+from features.engine.plan import Plan, Scope
+from features.engine.values import Candidates, Distances, Rows
+
+Floats = NDArray[np.float64]
+
+#: Ratings re-rank this many of the best candidates.
+POOL = 160
+#: A rated image's mean distance is estimated from this many references.
+ANCHORS = 32
+#: The noise of a full rating. A weaker one has more.
+RIDGE = 0.3
+#: The power to which the preference for the query's likely classes is raised while it is trusted.
+CLASS_PREFERENCE = 2
+#: Estimates stay this far inside (0, 1), whose ends belong to the images that were rated so.
+MARGIN = 1e-3
+
+
+class Scores(NamedTuple):
+    #: What the result is ranked by.
+    shown: Floats
+    #: The same without any preference for a class.
+    plain: Floats
+
+
+def among(plan: Plan, candidates: Candidates, exhaustive: bool = True) -> Values:
+    """The candidates, which when exhaustive also stand in for every shortlist."""
+    bypassed = [step.name for step in plan.steps.values() if step.is_shortlist and exhaustive]
+    return dict.fromkeys([CANDIDATES, *bypassed], candidates)
+
+
+def label_free(plan: Plan) -> str:
+    """The step with the plan's distances before the references' labels have reordered them."""
+    step = plan[plan.outputs["distances"]]
+    while LABELS in step.inputs.values():
+        before = [plan.steps[name] for name in step.inputs.values() if name in plan.steps]
+        distances = [each for each in before if each.type == Distances.feature_type]
+        if not distances:
+            break
+        step = distances[0]
+    return step.name
+
+
+def rescanned(found: Answer, rows: Rows) -> Answer:
+    """The same query against rows that its shortlist left out, on the same scale and posteriors."""
+    first = found.distances.candidates
+    candidates = Candidates(np.concatenate([rows, first.rows[len(first) :]]), first.anchors)
+    kept = {found.plan.outputs["posteriors"]: found.posteriors}
+    return found.again(among(found.plan, candidates) | kept)
+
+
+def narrowed(found: Answer, wanted: NDArray[np.bool_], count: int) -> Distances:
+    """The distances to the wanted rows: all of them, or a shortlist of at least ``count``."""
+    distances, plan = found.distances, found.plan
+    if not distances.candidates.anchors:
+        return distances.among(wanted)
+    candidates = Candidates(np.flatnonzero(wanted))
+    if count <= len(distances.candidates):
+        if np.array_equal(candidates.rows, found.values[CANDIDATES].rows):
+            return distances
+        shortlist = [step.name for step in plan.steps.values() if step.is_shortlist][-1]
+        candidates = compute(plan, shortlist, found.again({CANDIDATES: candidates}).values)
+    return rescanned(found, candidates.rows[: len(candidates)]).distances
+
+
+def scores_at(found: Answer, rows: Rows) -> Scores:
+    """A query's scores for ascending rows, none of which it was told to leave out."""
+    if found.distances.candidates.anchors:
+        found = rescanned(found, rows)
+    shown = found.distances
+    at = np.searchsorted(shown.candidates.rows[: len(shown.candidates)], rows)
+    plain = compute(found.plan, label_free(found.plan), found.values)
+    return Scores(_scores(shown, at), _scores(plain, at))
+
+
+def similarities(
+    plan: Plan, shared: Values, rated: Sequence[int], pool: Rows, fetch: Callable[[int], Values]
+) -> Floats:
+    """Rated x pool: each rated reference's label-free scores, with itself as the query.
+
+    Its features come from the references. ``fetch`` is asked for a row if those do not suffice.
+    """
+    target = label_free(plan)
+    collected = {s.inputs["feature"]: shared[s.name] for s in plan.in_scope(Scope.REFERENCES)}
+    count = len(shared[LABELS])
+    anchors = np.linspace(0, count - 1, min(ANCHORS, count)).astype(np.intp)
+    given = shared | among(plan, Candidates(np.concatenate([pool, anchors]), len(anchors)))
+    known = {*given, *collected}
+    steps = [step for step in plan.needs([target], known) if step.name not in known]
+    lacking = any(ROOT in step.inputs.values() for step in steps)
+
+    def scan(row: int) -> Floats:
+        own = fetch(row) if lacking else {name: each[row] for name, each in collected.items()}
+        return _scores(compute(plan, target, given | own), slice(len(pool)))
+
+    return np.array([scan(row) for row in rated])
+
+
+def refined(scores: Scores, similar: Floats, places: Rows, ratings: Floats) -> Scores:
+    """The pool's scores after ratings from -1 to 1, not 0, of its members at ``places``.
+
+    The query and the relevant images are regressed to 1 and the irrelevant ones to 0. What the
+    first ranking owed to the query's likely classes is kept only while no rating contradicts it.
+    """
+    kernel = np.vstack([scores.plain, similar])
+    between = np.column_stack([np.append(1, scores.plain[places]), kernel[:, places]])
+    # A distortion model is neither symmetric nor a metric, and ridge regression needs both.
+    strengths, axes = np.linalg.eigh((between + between.T) / 2)
+    between = axes * np.maximum(strengths, 0) @ axes.T
+    sureness = np.abs(ratings)
+    noise = np.diag(RIDGE / np.append(1, np.maximum(sureness, MARGIN)))
+    plain = np.linalg.solve(between + noise, np.append(1, ratings > 0)) @ kernel
+
+    trust = 1 + min(ratings.min(), 0)
+    preference = scores.shown / np.maximum(scores.plain, np.finfo(float).tiny)
+    shown = plain * preference ** (CLASS_PREFERENCE * trust)
+    both = np.clip([shown, plain], MARGIN, 1 - MARGIN)
+    both[:, places] += sureness * ((ratings > 0) - both[:, places])
+    return Scores(*both)
+
+
+def _scores(distances: Distances, at: Rows | slice) -> Floats:
+    relative = np.maximum(distances.values[at], 0).astype(np.float64) / (distances.mean() or 1)
+    return np.asarray(np.exp(-relative))

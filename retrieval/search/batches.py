@@ -1,0 +1,95 @@
+"""A table of predictions for many files.
+
+The browser sends them one by one, so that a bad one fails alone. It also keeps their names, which
+the server sees only to write them into the CSV file.
+"""
+
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from rest_framework.exceptions import ValidationError
+
+from retrieval.archive.spreadsheets import csv_response
+from retrieval.pipeline.searcher import Preparing
+from retrieval.search.finding import FAILURES, find
+from retrieval.search.options import reasons
+from retrieval.search.results import stored
+from retrieval.search.searches import search_of
+from retrieval.search.uploads import new_query
+
+MOST_FILES = 200
+COLUMNS = [
+    "file",
+    "query",
+    "category",
+    "description",
+    "probability",
+    "second",
+    "second_probability",
+]
+COLUMNS += ["code", "unfamiliar", "problem"]
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def table(request: HttpRequest) -> HttpResponse:
+    """The table of the queries that the URL lists, or the row for a file that is sent."""
+    if request.method != "POST":
+        return render(request, "search/batch.html", {"ids": _ids(request.GET.getlist("query"))})
+    try:
+        row = _row(request, new_query(request).pk)
+    except ValidationError as error:
+        row = {"problem": reasons(error)}
+    except FAILURES as error:
+        row = {"problem": str(error)}
+    return render(request, "search/_batch_row.html", row)
+
+
+@require_safe
+def row(request: HttpRequest, pk: int) -> HttpResponse:
+    return render(request, "search/_batch_row.html", _row(request, pk))
+
+
+@require_POST
+def spreadsheet(request: HttpRequest) -> HttpResponseBase:
+    form = request.POST
+    lines = [
+        [name, *_line(_row(request, pk) if pk else {"problem": problem})]
+        for name, pk, problem in zip(
+            form.getlist("name"), _ids(form.getlist("query")), form.getlist("problem"), strict=False
+        )
+    ]
+    return csv_response("predictions.csv", COLUMNS, lines)
+
+
+def _ids(given: list[str]) -> list[int]:
+    return [int(pk) if pk.isdecimal() and len(pk) < 18 else 0 for pk in given[:MOST_FILES]]
+
+
+def _row(request: HttpRequest, pk: int) -> dict[str, Any]:
+    try:
+        query = stored(request, pk)
+        return {"pk": pk, "result": find(search_of(query, {"k": 4}, request), request)}
+    except Preparing as preparing:
+        return {"pk": pk, "problem": str(preparing), "waiting": True}
+    except ValidationError as error:
+        return {"problem": reasons(error)}
+    except (Http404, *FAILURES) as error:
+        return {"problem": str(error)}
+
+
+def _line(row: dict[str, Any]) -> list[Any]:
+    values = {"query": row.get("pk"), "problem": row.get("problem")}
+    if result := row.get("result"):
+        values |= {"code": result.code, "unfamiliar": "yes" if result.unfamiliar else "no"}
+        for first in result.posteriors[:1]:
+            values |= {"category": first.category, "description": first.name}
+            values["probability"] = round(first.probability, 4)
+        for second in result.posteriors[1:2]:
+            values |= {
+                "second": second.category,
+                "second_probability": round(second.probability, 4),
+            }
+    return [values.get(name) for name in COLUMNS[1:]]

@@ -1,0 +1,56 @@
+"""A result or a teaching set as a CSV file or as a sheet to print."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.utils.text import slugify
+
+from retrieval.accounts.roles import Role, has_role
+from retrieval.archive.cards import Card
+from retrieval.archive.models import Finding, Image
+from retrieval.archive.spreadsheets import csv_response
+
+COLUMNS = ["image", "file", "score", "rating", "labels", "description"]
+COLUMNS += ["findings", "notes", "view", "study_date"]
+
+
+def export(
+    request: HttpRequest,
+    title: str,
+    cards: Sequence[Card],
+    extra: Mapping[int, dict[str, Any]],
+    **context: Any,
+) -> HttpResponseBase:
+    """The form that ``?as=`` names. ``extra`` has the score and rating of a result's images."""
+    rows = [row | extra.get(row["image"], {}) for row in _rows(cards)]
+    if request.GET["as"] != "csv":
+        return render(request, "search/sheet.html", {"title": title, "rows": rows} | context)
+    hidden = [] if has_role(request, Role.ADMIN) else ["file"]
+    columns = [name for name in COLUMNS if name not in hidden + ([] if extra else COLUMNS[2:4])]
+    lines = ([row.get(name, "") for name in columns] for row in rows)
+    return csv_response(f"{slugify(title, allow_unicode=True) or 'images'}.csv", columns, lines)
+
+
+def _rows(cards: Sequence[Card]) -> list[dict[str, Any]]:
+    ids, findings = [card.id for card in cards], defaultdict(list)
+    images = Image.objects.only("notes", "metadata").in_bulk(ids)
+    tags = Finding.objects.filter(image__in=ids).order_by("text")
+    for image, text in tags.values_list("image", "text"):
+        findings[image].append(text)
+    return [
+        {
+            "image": card.id,
+            "file": card.name,
+            "labels": " | ".join(label.text for label in card.voting),
+            "description": " | ".join(label.name for label in card.voting),
+            "findings": " | ".join(findings[card.id]),
+            "notes": images[card.id].notes,
+            **images[card.id].metadata,
+        }
+        for card in cards
+        if card.id in images
+    ]

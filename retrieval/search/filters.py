@@ -1,0 +1,162 @@
+"""Filters: which images of a collection may be neighbours. They never change the posteriors."""
+
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from django.db.models import Q, QuerySet, Sum
+from numpy.typing import NDArray
+
+from features.codes import Level, class_at, parse_code
+from retrieval.archive.categories import code_table, readable
+from retrieval.archive.changes import changed_since
+from retrieval.archive.models import Collection, Finding, Image, Label
+from retrieval.archive.tree import Ids, Node
+from retrieval.pipeline.roster import MANY, Roster, numbers
+
+Mask = NDArray[np.bool_]
+Rows = QuerySet[Any, Any]
+
+#: Each view's terms in a DICOM header, and how the direction axis of its IRMA codes starts.
+VIEWS = {
+    "frontal": ("AP PA FRONTAL", ("1",)),
+    "PA": ("PA", ("11",)),
+    "AP": ("AP", ("12",)),
+    "lateral": ("LL RL LAT LATERAL ML LM SWIMMERS", ("2",)),
+    "decubitus": ("RLD LLD", ()),
+    "oblique": ("RLO LLO LAO RAO LPO RPO OBL OBLIQUE MLO LMO SIO ISO", ("41", "49", "4a")),
+    "axial": ("AXIAL TANGENTIAL CC FB XCC XCCL XCCM", ("3",)),
+    "CC": ("CC XCC XCCL XCCM", ("31",)),
+    "MLO": ("MLO", ()),
+}
+PATIENTS = {"same": "same patient only", "other": "other patients only"}
+
+
+@dataclass(frozen=True)
+class Filters:
+    category: Node | None = None
+    #: The likelihood that the category must exceed. Without one, predicted labels do not count.
+    above: float | None = None
+    view: str = ""
+    finding: str = ""
+    words: str = ""
+    patient: str = ""
+
+    def passed(self, collection: Collection, roster: Roster, patients: list[str]) -> Mask:
+        """Which of the roster's images pass. ``patients`` are the examples' keyed hashes."""
+
+        def having(select: Callable[..., Rows], *wanted: Hashable) -> Mask:
+            return np.isin(roster.images.ids, _selected(collection, select, wanted))
+
+        passed = np.ones(len(roster), bool)
+        if self.category and self.above is None:
+            passed &= roster.within(_below(roster, self.category))
+        elif self.category:
+            passed &= having(_likely, _below(roster, self.category), self.above)
+        if self.view:
+            passed &= having(_viewed, self.view) | roster.within(_coded(roster, self.view))
+        if self.finding:
+            passed &= having(_found, self.finding.casefold())
+        if self.words:
+            passed &= having(_noted, *self.words.split())
+        if self.patient:
+            passed &= np.isin(roster.images.groups, numbers(patients)) == (self.patient == "same")
+        return passed
+
+    def described(self) -> list[str]:
+        """Each filter in words."""
+        category = readable(self.category.category, code_table()) if self.category else ""
+        return [
+            words
+            for words in (
+                category if self.above is None else f"{category} above {self.above:g}",
+                self.view and f"{self.view} view",
+                self.finding,
+                self.words and f"notes with “{self.words}”",
+                PATIENTS.get(self.patient),
+            )
+            if words
+        ]
+
+
+def findings_of(collection: Collection) -> list[str]:
+    """The findings that a collection's searchable images have."""
+    return _findings(collection.pk, collection.uuid, collection.revision)
+
+
+@lru_cache(maxsize=8)
+def _findings(collection: int, uuid: UUID, revision: int) -> list[str]:
+    found = Finding.objects.filter(image__collection=collection, image__held=False)
+    return list(found.order_by("text").values_list("text", flat=True).distinct()[:500])
+
+
+def _below(roster: Roster, node: Node) -> tuple[int, ...]:
+    """A category and its descendants, even those that are only ever predicted."""
+    found, level = [], {node.category.pk}
+    while level:
+        found += sorted(level)
+        level = {pk for pk, each in roster.categories.items() if each.parent_id in level}
+    return tuple(found)
+
+
+def _coded(roster: Roster, view: str) -> list[int]:
+    """The categories that are IRMA codes of a view."""
+    codes = {pk: each.text for pk, each in roster.categories.items() if parse_code(each.text)}
+    directions = {pk: class_at(code, Level.DIRECTION) or "" for pk, code in codes.items()}
+    return [pk for pk, direction in directions.items() if direction.startswith(VIEWS[view][1])]
+
+
+def _selected(collection: Collection, select: Callable[..., Rows], wanted: Any) -> Ids:
+    """The ids that ``select`` finds. Asked again, it looks only at the images changed since."""
+    memory, ask = _memory(collection.uuid, select, wanted), partial(select, collection, *wanted)
+    revision, ids = memory.get("last", (-MANY - 1, None))
+    if ids is None or collection.revision - revision > MANY:
+        ids = np.fromiter(ask(only=None), np.int64)
+    elif revision < collection.revision:
+        changed = changed_since(collection, revision)
+        ids = np.append(ids[~np.isin(ids, changed)], np.fromiter(ask(only=changed), np.int64))
+    memory["last"] = max(revision, collection.revision), ids
+    return np.asarray(ids)
+
+
+@lru_cache(maxsize=32)
+def _memory(collection: UUID, select: Callable[..., Rows], wanted: Hashable) -> dict[str, Any]:
+    return {}
+
+
+def _images(collection: Collection, only: list[int] | None) -> Rows:
+    images = Image.objects.values_list("pk", flat=True)
+    return images.filter(collection=collection) if only is None else images.filter(pk__in=only)
+
+
+def _of(rows: Rows, only: list[int] | None) -> Rows:
+    return rows if only is None else rows.filter(image__in=only)
+
+
+def _likely(_: Collection, categories: list[int], above: float, only: list[int] | None) -> Rows:
+    labels = _of(Label.objects.filter(category__in=categories), only).values("image")
+    summed = labels.annotate(membership=Sum("likelihood")).filter(membership__gt=above)
+    return summed.values_list("image", flat=True)
+
+
+def _viewed(collection: Collection, view: str, only: list[int] | None) -> Rows:
+    return _images(collection, only).filter(metadata__view__in=VIEWS[view][0].split())
+
+
+def _found(_: Collection, finding: str, only: list[int] | None) -> Rows:
+    known = _of(Finding.objects.values_list("text", flat=True), only).distinct()
+    spellings = [text for text in known if text.casefold() == finding]
+    return _of(Finding.objects.filter(text__in=spellings), only).values_list("image", flat=True)
+
+
+def _noted(collection: Collection, *words: str, only: list[int] | None) -> Rows:
+    # SQLite's LIKE is much the quicker, but ignores the case of ASCII letters alone.
+    tests = [
+        Q(notes__icontains=word) if word.isascii() else Q(notes__iregex=re.escape(word))
+        for word in words
+    ]
+    return _images(collection, only).exclude(notes="").filter(*tests)

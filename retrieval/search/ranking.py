@@ -1,0 +1,142 @@
+"""Ranks a collection for a search with several examples, ratings or operands.
+
+Each example proposes its nearest images. The best of those form a pool, which is all that rated
+images are compared with. Operands may use other experiments, so images go by id here, not by row.
+"""
+
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features import feedback
+from features.engine.executor import Answer, Values, answer
+from features.engine.values import Candidates
+from features.feedback import Floats, Scores
+from retrieval.archive.models import Image
+from retrieval.archive.tree import Ids
+from retrieval.pipeline.roster import numbers
+from retrieval.pipeline.searcher import searcher_for
+from retrieval.search.examples import Example
+from retrieval.search.searches import Search
+
+Mask = NDArray[np.bool_]
+
+
+class Ranking:
+    def __init__(self, search: Search, outer: "Ranking | None" = None) -> None:
+        """Raises Preparing or EmptyCollection."""
+        self.search, options = search, search.options
+        searcher = searcher_for(options.collection, options.experiment)
+        self.model, self.roster = searcher.models[options.level], searcher.roster
+        self.ids, self.shared = self.roster.images.ids, searcher.shared(options.level)
+        #: Of all the examples, whose copies are neither ranked nor vote.
+        self.digests: Ids = outer.digests if outer else _digests(search.all_examples)
+        self.copies: Mask = np.isin(self.roster.images.digests, self.digests)
+        self._answers: dict[tuple[object, ...], Answer] = outer._answers if outer else {}
+        self.operands = [Ranking(operand, self) for operand in search.operands]
+
+    def answer(self, example: Example) -> Answer:
+        """One example against the whole collection. Raises StepFailed or UnreadableImage."""
+        plan, exhaustive = self.model.plan, self.search.options.exhaustive
+        key = id(example), self.model.plan.key, self.roster, self.search.options.level, exhaustive
+        if key not in self._answers:
+            others = feedback.among(plan, Candidates(np.flatnonzero(~self.copies)), exhaustive)
+            known = example.known(self.model)
+            self._answers[key] = answer(plan, self.shared | others, known, lambda: example.picture)
+        return self._answers[key]
+
+    @cached_property
+    def passed(self) -> Mask:
+        """The rows that pass its filters, and those of both operands or of either."""
+        options = self.search.options
+        passed = options.filters.passed(options.collection, self.roster, self.search.patients)
+        if self.operands:
+            inner = [np.isin(self.ids, each.ids[each.passed]) for each in self.operands]
+            passed &= self._combined(inner)
+        return passed
+
+    def best(self, count: int) -> tuple[Ids, Floats, Floats]:
+        """The ids of the best images, with their distances and scores."""
+        search, wanted = self.search, self.passed & ~self.copies
+        first = self.answer(search.all_examples[0])
+        unit = first.distances.mean() or 1
+        if len(search.examples) == 1 and not search.ratings and not search.operands:
+            rows, distances = feedback.narrowed(first, wanted, count).nearest(count)
+            distances = distances.astype(np.float64)
+            return self.ids[rows], distances, np.exp(-np.maximum(distances, 0) / unit)
+        pool = self._pool(self.ids[wanted], max(feedback.POOL, count + len(self._rated)))
+        scores = self._scores(pool, rated=True).shown
+        order = np.argsort(-scores, kind="stable")[:count]
+        return pool[order], unit * np.log(1 / np.maximum(scores[order], 1e-9)), scores[order]
+
+    def _pool(self, wanted: Ids, size: int) -> Ids:
+        """The best before any rating, and the images that were rated."""
+        proposed = self._proposed(wanted, size)
+        if len(proposed) > size:
+            best = np.argsort(-self._scores(proposed, rated=False).shown, kind="stable")
+            proposed = proposed[best[:size]]
+        rated = np.array(self._rated, np.int64)
+        return np.union1d(proposed, rated[_places(wanted, rated)[1]])
+
+    def _proposed(self, wanted: Ids, size: int) -> Ids:
+        rows = np.isin(self.ids, wanted) & self.passed
+        nearest = [
+            self.ids[feedback.narrowed(self.answer(example), rows, size).nearest(size)[0]]
+            for example in self.search.examples
+        ]
+        inner = [operand._proposed(wanted, size) for operand in self.operands]
+        return np.unique(np.concatenate(nearest + inner))
+
+    @property
+    def _rated(self) -> list[int]:
+        return [*self.search.ratings, *(pk for each in self.operands for pk in each._rated)]
+
+    def _scores(self, ids: Ids, rated: bool) -> Scores:
+        """For ascending ids. An image that is filtered out scores 0."""
+        ratings = self._ratings() if rated else {}
+        asked, there = _places(self.ids, ids)
+        there &= ~self.copies[asked]
+        rows = np.union1d(asked[there], np.array([*ratings], np.intp))
+        parts = [feedback.scores_at(self.answer(each), rows) for each in self.search.examples]
+        if self.operands:
+            inner = [operand._scores(self.ids[rows], rated) for operand in self.operands]
+            parts.append(Scores(*self._combined(inner)))
+        scores = Scores(*np.mean(parts, axis=0))
+        if ratings:
+            plan, places = self.model.plan, np.searchsorted(rows, [*ratings])
+            similar = feedback.similarities(plan, self.shared, [*ratings], rows, self._features)
+            scores = feedback.refined(scores, similar, places, np.array([*ratings.values()]))
+        found, there = np.zeros((2, len(ids))), there & self.passed[asked]
+        found[:, there] = np.array(scores)[:, np.searchsorted(rows, asked[there])]
+        return Scores(*found)
+
+    def _ratings(self) -> dict[int, float]:
+        """By row, without those of images that have gone."""
+        rows, there = _places(self.ids, np.array([*self.search.ratings], np.int64))
+        both = zip(
+            rows.tolist(), self.search.ratings.values(), there & ~self.copies[rows], strict=True
+        )
+        return {row: rating for row, rating, usable in both if usable}
+
+    def _features(self, row: int) -> Values:
+        return Example(Image.objects.get(pk=self.ids[row])).known(self.model)
+
+    def _combined(self, operands: list[Any]) -> Any:
+        """AND takes the lower value, and OR the higher."""
+        return reduce(np.minimum if self.search.operator == "and" else np.maximum, operands)
+
+
+def _digests(examples: list[Example]) -> Ids:
+    """An upload is a copy of an archive image too if that has been masked since."""
+    own = [example.source.digest for example in examples]
+    return numbers([*own, *Image.objects.filter(unmasked__in=own).values_list("digest", flat=True)])
+
+
+def _places(ascending: Ids, wanted: Ids) -> tuple[Ids, Mask]:
+    """Where each wanted id is, and whether it is there at all."""
+    if not len(ascending):
+        return np.zeros_like(wanted), np.zeros(len(wanted), bool)
+    places = np.searchsorted(ascending, wanted) % len(ascending)
+    return places, ascending[places] == wanted

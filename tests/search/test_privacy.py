@@ -1,0 +1,104 @@
+"""Who reaches a query, and how long it lasts."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from django.db import connection
+from django.http import Http404
+from django.test import RequestFactory
+from django.utils import timezone
+
+from retrieval.search.keeping import delete_expired
+from retrieval.search.models import Query
+from retrieval.search.results import result_at
+from tests.search.conftest import Asker, ids, upload
+
+
+def reachable(client, step):
+    pages = [f"/queries/{step}/{rest}" for rest in ("", "?as=csv", "?as=sheet", "picture.jpg")]
+    urls = [*pages, f"/api/v1/queries/{step}/", f"/api/v1/queries/{step}/history/"]
+    return {client.get(url).status_code for url in urls}
+
+
+def share(ask, answer, **fields):
+    return ask.client.patch(f"/api/v1/queries/{answer['id']}/", fields, format="json")
+
+
+def later(monkeypatch):
+    then = timezone.now() + timedelta(hours=25)
+    monkeypatch.setattr(timezone, "now", lambda: then)
+
+
+def test_not_even_an_admin_reaches_an_unshared_query(ask, api, admin):
+    first = ask.query()
+    second = ask.step(first, "examples", {"image": upload("skull")}, format="multipart")
+    outsider = Asker(api(admin))
+    own = outsider.query()
+    for step in (first, second):
+        assert reachable(ask.client, step["id"]) == {200}
+        assert reachable(outsider.client, step["id"]) == {404}
+        for kind in ("feedback", "examples", "options", "combine"):
+            outsider.step(step, kind, {}, status=404)
+        outsider.step(own, "combine", {"operator": "or", "other": step["id"]}, status=404)
+        assert share(outsider, step, shared_with=["admin"]).status_code == 404
+        assert outsider.client.delete(f"/api/v1/queries/{step['id']}/").status_code == 404
+        assert "no such query" in outsider.client.get(f"/batch/{step['id']}/").text
+    assert [each["id"] for each in outsider.client.get("/api/v1/queries/").json()["results"]] == [
+        own["id"]
+    ]
+    request = RequestFactory().get("/")
+    request.user = admin
+    with pytest.raises(Http404):
+        result_at(request, f"/queries/{first['id']}/")
+
+
+def test_a_colleague_refines_a_shared_query_until_it_is_withdrawn(ask, api, colleague):
+    first, other = ask.query(), Asker(api(colleague))
+    assert "no user named nobody" in share(ask, first, shared_with=["nobody"]).text
+    share(ask, first, shared_with=["colleague"], name="Odd chest")
+    assert reachable(other.client, first["id"]) == {200}
+    assert "Odd chest" in other.client.get("/queries/").text
+    refined = other.rate(first, {ids(first)[1]: 1})
+    assert ids(ask.again(refined)) == ids(refined)
+    assert share(other, refined, kept=True).status_code == 404
+    other.step(other.query(), "combine", {"operator": "or", "other": first["id"]}, status=400)
+    share(ask, first, shared_with=[])
+    assert reachable(other.client, first["id"]) == reachable(other.client, refined["id"]) == {404}
+
+
+def test_sharing_opens_no_closed_collection(ask, api, admin, colleague, collection):
+    owner = Asker(api(admin))
+    first = owner.query()
+    share(owner, first, shared_with=["colleague"])
+    collection.open = False
+    collection.save()
+    other = api(colleague)
+    assert other.get(f"/api/v1/queries/{first['id']}/").status_code == 404
+    assert "thumbnail.jpg" not in other.get(f"/queries/{first['id']}/?as=sheet").text
+
+
+def test_a_query_expires_with_its_steps_unless_it_is_kept(ask, monkeypatch):
+    passing, kept = (ask.rate(first, {ids(first)[0]: 1}) for first in (ask.query(), ask.query()))
+    assert share(ask, kept, kept=True).json()["expires"] is None
+    later(monkeypatch)
+    assert reachable(ask.client, passing["id"]) == reachable(ask.client, passing["parent"]) == {404}
+    delete_expired()
+    assert sorted(Query.objects.values_list("pk", flat=True)) == [kept["parent"], kept["id"]]
+    assert ids(ask.again(kept)) == ids(kept)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_expired_upload_is_in_no_file(ask, monkeypatch):
+    query = Query.objects.get(pk=ask.query()["id"])
+    traces = [bytes(query.picture)[start : start + 48] for start in (3000, 4000, 5000)]
+    database = Path(connection.settings_dict["NAME"])
+
+    def found():
+        held = b"".join(file.read_bytes() for file in database.parent.glob(f"{database.name}*"))
+        return any(trace in held for trace in [*traces, query.digest.encode()])
+
+    assert found()
+    later(monkeypatch)
+    delete_expired()
+    assert not found()
