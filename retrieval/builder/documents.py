@@ -1,6 +1,5 @@
 """Stored networks and experiments as documents, and their way into and out of XML files."""
 
-from contextlib import suppress
 from typing import IO
 
 from django.conf import settings
@@ -32,10 +31,16 @@ def experiment_document(name: str, request: HttpRequest | None = None) -> Docume
 
 def bound(document: Document) -> Network:
     """The network with its settings. Without them where a method has gone, so it can be mended."""
-    with suppress(NetworkError):
-        if document.settings:
-            return document.network.bind(document.settings)
-    return document.network
+    drawn = document.network
+    try:
+        network = drawn.bind(document.settings or {})
+    except NetworkError:
+        return drawn
+    # The classifier that binding adds is shown only if a setting has changed it.
+    own = Network(
+        {name: network.nodes[name] for name in drawn.nodes}, drawn.outputs, drawn.description
+    )
+    return own if own.completed() == network else network
 
 
 def import_file(

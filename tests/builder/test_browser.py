@@ -84,6 +84,18 @@ def test_figure_2_is_built_evaluated_and_queried(page, served, canvas):
     expect(page.locator("[name=experiment]")).to_have_value("figure-2")
     expect(page.locator("main .cards img").nth(20)).to_be_visible(timeout=SLOW)
 
+    page.get_by_label("Show as").select_option(label="tamura(scale(ROOT, 256x256))")
+    expect(page.locator("#example[data-feature]")).to_be_visible(timeout=SLOW)
+    expect(page.locator("#neighbours img[data-feature]")).to_have_count(23)
+    neighbour = page.locator("#neighbours li").first.get_attribute("data-image")
+    page.locator("#neighbours img").first.click()
+    expect(page.locator("h1")).to_have_text("tamura(scale(ROOT, 256x256))", timeout=SLOW)
+    for name in ("scale(ROOT, 256x256)", "ROOT"):
+        page.locator("#inputs a").click()
+        expect(page.locator("h1")).to_have_text(name)
+    page.get_by_role("link", name=f"image {neighbour}", exact=True).click()
+    page.wait_for_url(f"**/archive/{neighbour}/")
+
 
 def test_keyboard_alone_builds_and_undoes(page, canvas):
     def add(method, *sources):
@@ -121,6 +133,12 @@ def test_cycle_is_refused_and_the_server_blames_a_node(page, served, canvas):
     canvas.connect("ROOT", "aspects", "feature")
     expect(page.locator(".faulty")).to_have_attribute("model-id", "aspects")
     expect(page.locator("#verdict")).to_contain_text("scale it first")
+
+    page.mouse.click(*centre(canvas.node("aspects")))
+    page.get_by_label("node name").fill("shapes")
+    page.mouse.click(*centre(canvas.node("icon")))
+    expect(page.locator(".faulty")).to_have_attribute("model-id", "shapes")
+    expect(page.locator(".selected")).to_have_attribute("model-id", "icon")
 
 
 def test_largest_built_in_experiment_opens_without_overlaps(page, served, canvas):

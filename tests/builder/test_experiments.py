@@ -8,7 +8,7 @@ from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import current_default, find, wanted_default
-from tests.builder.networks import NETWORKS, bind
+from tests.builder.networks import NETWORKS, bind, figure_2
 
 MINE = "/api/v1/experiments/mine/"
 
@@ -89,6 +89,16 @@ def test_built_in_opens_in_the_builder_without_faults(as_user, developer, name):
     }
     assert body["definition"] == experiments()[name].as_dict()
     assert client.post(f"{NETWORKS}check/", body, "application/json").json()["faults"] == []
+
+
+def test_builder_shows_the_settings_and_only_a_changed_classifier(api, as_user, developer):
+    def nodes(**settings):
+        bind(api(developer), **settings)
+        page = as_user(developer).get("/networks/experiments/mine/")
+        return page.context["state"]["definition"]["nodes"]
+
+    assert nodes(size=64) == figure_2(scaled={"size": 64})["nodes"]
+    assert nodes(classifier="knn")["classifier"]["method"] == "knn"
 
 
 def test_built_in_stays(api, admin):

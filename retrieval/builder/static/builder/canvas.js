@@ -41,7 +41,7 @@ export class Canvas {
     });
     this.paper.on({
       "element:pointerdown": ({ model }) => this.focus(model.id),
-      "element:pointerup": ({ model }) => draft.move(model.id, [model.position().x, model.position().y]),
+      "element:pointerup": ({ model }) => model.graph && draft.move(model.id, [model.position().x, model.position().y]),
       "link:pointerclick": ({ model }) => model.has("edge") && select(model.get("edge")),
       "link:pointerup": ({ model }, event) => model.has("edge") || this.#dropped(model, event),
       "blank:pointerclick": () => select(null),
@@ -91,13 +91,13 @@ export class Canvas {
   }
 
   draw() {
-    const focused = this.element.contains(document.activeElement) && this.paper.findView(document.activeElement)?.model.id;
     const links = this.draft.edges.map((edge) => {
       const [source, target] = [{ id: edge.from, port: ":out" }, { id: edge.to, port: edge.port }];
-      return linkCell(this.draft.output(edge.from), { source, target, edge });
+      return linkCell(this.draft.output(edge.from), { id: `${edge.to}/${edge.port}`, source, target, edge });
     });
-    this.#graph.resetCells([...this.draft.ids.map((id) => nodeCell(this.draft, id)), ...links]);
-    if (focused) this.focus(focused);
+    // The stacking order is also the order of Tab.
+    const nodes = this.draft.ids.map((id, z) => nodeCell(this.draft, id).set({ z }));
+    this.#graph.syncCells([...nodes, ...links], { remove: true });
   }
 
   /** Gives a class to the nodes and connections whose id or edge passes the test. */
@@ -108,6 +108,8 @@ export class Canvas {
   }
 
   focus(id) {
+    // Leaving a field commits its edit, which may rename this very node.
+    document.activeElement.blur();
     const cell = this.#graph.getCell(id);
     if (!cell) return;
     if (!this.paper.getArea().intersect(cell.getBBox())) this.fit();

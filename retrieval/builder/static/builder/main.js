@@ -50,7 +50,7 @@ function remove() {
 function rename(name) {
   attempt(() => {
     draft.rename(selected, name);
-    select(name);
+    canvas.focus(name);
   });
 }
 
