@@ -12,6 +12,7 @@ from django.db.models import Q
 from features.imaging import Radiograph
 from retrieval.archive import files
 from retrieval.archive.changes import changing, one_writer
+from retrieval.archive.findings import add_findings
 from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
@@ -30,10 +31,11 @@ def pseudonym(identifier: str) -> str:
 
 @dataclass
 class NewImage:
-    """An unsaved image with its labels."""
+    """An unsaved image with its labels and findings."""
 
     image: Image
     labels: Sequence[Given] = ()
+    findings: Sequence[str] = ()
 
 
 def stage(radiograph: Radiograph, path: str, data: bytes, checksum: str, thumbnail: bytes) -> Image:
@@ -72,6 +74,7 @@ def add_images(collection: Collection, batch: Sequence[NewImage]) -> list[tuple[
                 new.append(entry)
         Image.objects.bulk_create(entry.image for entry in new)
         insert_labels(collection, {entry.image.pk: entry.labels for entry in new})
+        add_findings({entry.image.pk: entry.findings for entry in new})
         touched.update(entry.image.pk for entry in new)
     return [(image := stored[entry.image.digest], image is entry.image) for entry in batch]
 

@@ -12,6 +12,7 @@ from django.urls import reverse
 from retrieval.accounts.roles import Role, has_role
 
 DEFAULT_COLLECTION = "default"
+LONGEST_FINDING = 200
 
 
 class CollectionQuerySet(models.QuerySet["Collection"]):
@@ -216,7 +217,7 @@ class Finding(models.Model):
     """A tag on an image, such as "fracture". It can be searched for and never votes."""
 
     image = models.ForeignKey(Image, models.CASCADE, "findings", db_index=False)
-    text = models.CharField(max_length=200)
+    text = models.CharField(max_length=LONGEST_FINDING)
 
     class Meta:
         constraints = [models.UniqueConstraint("image", "text", name="each_finding_once")]

@@ -23,6 +23,12 @@ COLUMN = "A heading, or a number from 1."
 class ImportChoicesSerializer(serializers.Serializer[Import]):
     id_column = serializers.CharField(required=False, allow_blank=True, help_text=COLUMN)
     label_column = serializers.CharField(required=False, allow_blank=True, help_text=COLUMN)
+    finding_columns = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text=f"Kept as findings. {COLUMN}"
+    )
+    note_columns = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text=f"Kept as notes. {COLUMN}"
+    )
     folder_labels = serializers.BooleanField(required=False, help_text="Every folder is a class.")
     update_labels = serializers.BooleanField(
         required=False, help_text="Replace those that disagree."

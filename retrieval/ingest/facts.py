@@ -1,4 +1,4 @@
-"""An image's labels, patient and split, and what happens when a second copy brings others."""
+"""An image's labels, patient, split, findings and notes, and what a second copy does to them."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
+from retrieval.archive.findings import add_findings, findings_of
 from retrieval.archive.labels import Given, labels_of, set_labels
-from retrieval.archive.models import VOTING, Collection, Image, Source
+from retrieval.archive.models import VOTING, Collection, Finding, Image, Source
 
 
 class Note(StrEnum):
@@ -26,11 +27,14 @@ class Facts(NamedTuple):
     #: The pseudonym.
     patient: str = ""
     split: str = ""
+    findings: tuple[str, ...] = ()
+    notes: str = ""
 
     @classmethod
     def restored(cls, stored: Any) -> "Facts":
-        labels, patient, split = stored or cls()
-        return cls(tuple(Given(*label) for label in labels), patient, split)
+        facts = cls(*stored or ())
+        labels = tuple(Given(*label) for label in facts.labels)
+        return facts._replace(labels=labels, findings=tuple(facts.findings))
 
     @property
     def classes(self) -> set[str]:
@@ -42,10 +46,10 @@ class Facts(NamedTuple):
 
     def _essence(self) -> tuple[object, ...]:
         sources = {label.source for label in self.labels if label.source in VOTING}
-        return self.classes, sources, self.patient, self.split
+        return self.classes, sources, *self[1:]
 
     def merged(self, brought: "Facts", update: bool) -> tuple["Facts", list[str]]:
-        """Fills gaps and notes what disagrees. With ``update``, labels and split give way."""
+        """Fills gaps and notes what disagrees. With ``update``, only the patient stays."""
         facts, notes = self, []
         if brought.labels and brought.classes != self.classes and not self._outranks(brought):
             if update or not self.classes:
@@ -57,8 +61,14 @@ class Facts(NamedTuple):
             notes.append(Note.PATIENT_CONFLICTS)
         if brought.split and self.split not in ("", brought.split) and not update:
             notes.append(Note.SPLIT_CONFLICTS)
-        split = (brought.split or self.split) if update else (self.split or brought.split)
-        return facts._replace(patient=self.patient or brought.patient, split=split), notes
+        first, second = (brought, self) if update else (self, brought)
+        facts = facts._replace(
+            patient=self.patient or brought.patient,
+            split=first.split or second.split,
+            findings=first.findings or second.findings,
+            notes=first.notes or second.notes,
+        )
+        return facts, notes
 
     def _outranks(self, brought: "Facts") -> bool:
         """A header does not dispute a label that a person gave."""
@@ -81,8 +91,11 @@ def header_labels(metadata: Mapping[str, str]) -> tuple[Given, ...]:
 
 def facts_of(images: Iterable[Image]) -> dict[int, Facts]:
     by_id = {image.pk: image for image in images}
-    labels = labels_of(by_id)
-    return {pk: Facts(tuple(labels[pk]), image.patient, image.split) for pk, image in by_id.items()}
+    labels, findings = labels_of(by_id), findings_of(by_id)
+    return {
+        pk: Facts(tuple(labels[pk]), image.patient, image.split, tuple(findings[pk]), image.notes)
+        for pk, image in by_id.items()
+    }
 
 
 def change_facts(
@@ -94,5 +107,9 @@ def change_facts(
     if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
         with changing(collection) as touched:
             for pk, facts in others.items():
-                Image.objects.filter(pk=pk).update(patient=facts.patient, split=facts.split)
+                Image.objects.filter(pk=pk).update(
+                    patient=facts.patient, split=facts.split, notes=facts.notes
+                )
+            Finding.objects.filter(image__in=list(others)).delete()
+            add_findings({pk: facts.findings for pk, facts in others.items()})
             touched.update(others)

@@ -63,6 +63,15 @@ class ChoicesForm(forms.Form):
     label_file = forms.ChoiceField(required=False)
     id_column = forms.ChoiceField(label="Column of image ids", required=False)
     label_column = forms.ChoiceField(label="Column of labels", required=False)
+    finding_columns = forms.MultipleChoiceField(
+        label="Keep as findings", required=False, widget=forms.CheckboxSelectMultiple
+    )
+    note_columns = forms.MultipleChoiceField(
+        label="Keep as notes",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Everyone who sees the images reads them, so keep no column with names.",
+    )
     split = forms.ChoiceField(choices=[("", "none"), *SPLIT_CHOICES], required=False)
     folder_labels = forms.BooleanField(label="Every folder is a class", required=False)
     update_labels = forms.BooleanField(label="Replace stored labels that disagree", required=False)
@@ -76,6 +85,11 @@ class ChoicesForm(forms.Form):
                 self.fields[name].choices = [("", "automatic"), *offered[name]]  # type: ignore[attr-defined]
             else:
                 del self.fields[name]
+        for name in ("finding_columns", "note_columns"):
+            field = self.fields.pop(name)
+            if name in offered:
+                field.choices = offered[name]  # type: ignore[attr-defined]
+                self.fields[name] = field
         if record.options.labels.startswith("/"):
             self.fields.pop("label_file", None)
             del self.fields["folder_labels"]

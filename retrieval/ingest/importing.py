@@ -10,10 +10,11 @@ from features.engine.executor import StepFailed
 from features.engine.methods import Unavailable
 from retrieval.archive.categories import import_code_table
 from retrieval.archive.images import PAUSE
+from retrieval.ingest import spreading
 from retrieval.ingest.destination import check_destination, destination
 from retrieval.ingest.models import Entry, Import, Stage
 from retrieval.ingest.options import Options, Refused
-from retrieval.ingest.planning import ImportPlan, make_plan, read_code_table
+from retrieval.ingest.planning import ImportPlan, Planned, make_plan, read_code_table
 from retrieval.ingest.preview import refusal, summary
 from retrieval.ingest.reading import read_batches
 from retrieval.ingest.report import count
@@ -23,7 +24,9 @@ from retrieval.ingest.writing import add_entries, write_batch
 from retrieval.jobs import leases, runner
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import JobFailed, Run
+from retrieval.jobs.shares import withdraw
 from retrieval.pipeline.intake import Intake
+from retrieval.review.predicting import submit_categorising
 
 FINDINGS_PER_BATCH = 200
 
@@ -82,25 +85,62 @@ def import_job(run: Run, record: int) -> dict[str, int]:
     return found.counts
 
 
+def share_job(run: Run, record: int, part: int) -> dict[str, int]:
+    found = Import.objects.filter(pk=record, stage=Stage.STARTED).first()
+    if found is None or found.collection is None or not found.running:
+        raise JobFailed("The import has ended.")
+    try:
+        files = spreading.files_of(found, part)
+        total = len(files)
+        if run.checkpoint:
+            _drop_entered(found, files)
+        _read(run, found, Intake(found.collection), files, total, is_share=True)
+    except (FileNotFoundError, SourceError):
+        raise JobFailed("This worker cannot read the source.") from None
+    return {}
+
+
 def _import(run: Run, record: Import) -> None:
-    plan = _begin(run, record)
-    total = len(plan.files)
-    for path in record.entries.filter(found_early=False).values_list("path", flat=True).iterator():
-        plan.files.pop(path, None)
-    done = total - len(plan.files)
-    run.report(done, total, "Reading images")
+    withdraw(spreading.share_key(record))
+    files = _begin(run, record).files
+    total = len(files)
+    _drop_entered(record, files)
+    if spreading.is_worth_spreading(record, len(files)):
+        spreading.spread(run, record, files, total)
+        _drop_entered(record, files)
     assert record.collection
     intake = Intake(record.collection)
-    with closing(read_batches(record.options, plan.files, intake)) as batches:
+    _read(run, record, intake, files, total)
+    intake.finish(run.report)
+    submit_categorising(intake.collection)
+    run.report(total, total)
+
+
+def _drop_entered(record: Import, files: dict[str, Planned]) -> None:
+    for path in record.entries.filter(found_early=False).values_list("path", flat=True).iterator():
+        files.pop(path, None)
+
+
+def _read(
+    run: Run,
+    record: Import,
+    intake: Intake,
+    files: dict[str, Planned],
+    total: int,
+    is_share: bool = False,
+) -> None:
+    done = total - len(files)
+    run.report(done, total, "Reading images")
+    with closing(read_batches(record.options, files, intake)) as batches:
         for batch in batches:
             done += len(batch)
+            # A file that a share cannot open may be missing from that worker's mount alone.
+            items = [item for item in batch if item.checksum or not is_share]
             with transaction.atomic():
                 # First, so that a process that has lost the job to another writes nothing.
                 run.report(done, total, "Reading images", {"done": done})
-                write_batch(record, intake, batch)
+                write_batch(record, intake, items)
             time.sleep(PAUSE)
-    intake.finish(run.report)
-    run.report(total, total)
 
 
 def _begin(run: Run, record: Import) -> ImportPlan:

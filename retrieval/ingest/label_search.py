@@ -38,7 +38,12 @@ def label_files(
 def _read(name: str, source: Path | bytes, options: Options, matcher: Matcher) -> LabelFile:
     try:
         return read_labels(
-            source, options.id_column, options.label_column, is_image=matcher.is_image
+            source,
+            options.id_column,
+            options.label_column,
+            is_image=matcher.is_image,
+            finding_columns=options.finding_columns,
+            note_columns=options.note_columns,
         )
     except AmbiguousColumns as error:
         choices = [(str(column.number), str(column)) for column in error.columns]

@@ -17,6 +17,9 @@ class Options:
     labels: str = ""
     id_column: str = ""
     label_column: str = ""
+    #: Further columns to keep. None is kept unasked, as one may hold names.
+    finding_columns: list[str] = field(default_factory=list)
+    note_columns: list[str] = field(default_factory=list)
     folder_labels: bool = False
     update_labels: bool = False
     #: For images that the label file gives no split.

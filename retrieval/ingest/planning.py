@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from features.codes import CodeTable
 from features.imaging import real_id
+from retrieval.archive.findings import finding_text
 from retrieval.archive.label_files import LabelFile, LabelRow
 from retrieval.archive.label_files.table import decode_text
 from retrieval.ingest.class_folders import folder_labels
@@ -25,6 +26,9 @@ class Planned(NamedTuple):
     #: Its labels are those of its DICOM header.
     from_header: bool = False
     note: str = ""
+    #: From the further columns that the admin chose to keep.
+    findings: tuple[str, ...] = ()
+    notes: str = ""
 
 
 @dataclass
@@ -50,6 +54,8 @@ def make_plan(options: Options, progress: Callable[[int], None] = lambda _: None
     if found:
         plan.files = dict.fromkeys(listing.images, Planned())
         _label_from_files(plan, matcher)
+    elif options.finding_columns or options.note_columns:
+        raise Refused("There is no label file whose columns could be kept.")
     else:
         plan.files = _from_folders(listing, options.folder_labels)
     note = "It was not taken for the label file. Name it with --labels if it is."
@@ -121,4 +127,6 @@ def _joined(rows: list[LabelRow]) -> Planned:
     differ = len(patients) > 1 or len(splits) > 1
     note = "Its rows give different patients or splits, which were left out." if differ else ""
     patient, split = (values.pop() if len(values) == 1 else "" for values in (patients, splits))
-    return Planned(labels, patient, split, note=note)
+    findings = tuple(sorted({finding_text(text) for row in rows for text in row.findings}))
+    notes = "\n".join(dict.fromkeys(text for row in rows for text in row.notes))
+    return Planned(labels, patient, split, note=note, findings=findings, notes=notes)

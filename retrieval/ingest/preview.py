@@ -62,10 +62,13 @@ def _columns(plan: ImportPlan) -> dict[str, Any]:
     if not (file := next(iter(plan.label_files.values()), None)):
         return {"id_column": "", "label_column": "", "choices": choices}
     columns = [(str(column.number), str(column)) for column in file.columns]
+    used = {str(column.number) for column in (file.id_column, file.label_column) if column}
+    further = [column for column in columns if column[0] not in used]
+    kept = dict.fromkeys(["finding_columns", "note_columns"], further) if further else {}
     return {
         "id_column": str(file.id_column),
         "label_column": str(file.label_column or ""),
-        "choices": choices | {"id_column": columns, "label_column": columns},
+        "choices": choices | {"id_column": columns, "label_column": columns} | kept,
     }
 
 

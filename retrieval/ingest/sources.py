@@ -84,14 +84,14 @@ def _members(source: Path, limits: Limits) -> Iterator[Member]:
     if not source.is_file():
         raise SourceError("There is no such folder or file.")
     # A plain tar that ends with a ZIP passes for one, so tar is asked first.
-    if _is_tar(source):
+    if is_tar(source):
         return _tar(source, limits)
     if zipfile.is_zipfile(source):
         return _zip(source, limits)
     raise SourceError("This is not a folder, a ZIP or a tar, or the archive is incomplete.")
 
 
-def _is_tar(source: Path) -> bool:
+def is_tar(source: Path) -> bool:
     try:
         with tarfile.open(source) as archive:
             return archive.next() is not None

@@ -30,9 +30,8 @@ def write_batch(record: Import, intake: Intake, batch: list[Item]) -> None:
                 entry.outcome, entry.before = Outcome.DUPLICATE, facts[image.pk]
                 facts[image.pk], disputes = facts[image.pk].merged(given, options.update_labels)
                 notes += disputes
-            if file.held and not (
-                new or image.held or image.masks
-            ):  # The pixels are the same, text and all.
+            # The pixels are the same, text and all.
+            if file.held and not (new or image.held or image.masks):
                 Image.objects.filter(pk=image.pk).update(held=True)
                 touched.add(image.pk)
             notes += [Note.HELD * file.held, Note.UNLABELLED * (not facts[image.pk].labels)]
@@ -69,7 +68,7 @@ def _brought(item: Item, file: Image, options: Options) -> Facts:
         labels = header_labels(file.metadata)
     # The label file's id counts as one without an issuer.
     patient = pseudonym(f"|{planned.patient}") if planned.patient else file.patient
-    return Facts(labels, patient, planned.split or options.split)
+    return Facts(labels, patient, planned.split or options.split, planned.findings, planned.notes)
 
 
 def _add(
@@ -79,8 +78,8 @@ def _add(
     staged: dict[int, NewImage] = {}
     for index, (file, facts) in enumerate(zip(files, brought, strict=True)):
         if file.pk is None:
-            file.patient, file.split = facts.patient, facts.split
-            staged[index] = NewImage(file, facts.labels)
+            file.patient, file.split, file.notes = facts.patient, facts.split, facts.notes
+            staged[index] = NewImage(file, facts.labels, facts.findings)
     added = dict(zip(staged, add_images(intake.collection, list(staged.values())), strict=True))
     intake.save(
         (image.pk, described.features)

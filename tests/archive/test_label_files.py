@@ -59,7 +59,7 @@ def test_several_labels_are_kept_from_one_cell_and_from_several_rows():
 
 def test_patient_and_split_are_read():
     (row,) = read_labels(b"Split,Patient ID,image,label\nVal,12.0,a.png,chest\n").rows
-    assert row == (2, "a.png", ("chest",), "12", "development")
+    assert row == (2, "a.png", ("chest",), "12", "development", (), ())
 
 
 def test_two_possible_label_columns_are_named_and_can_be_chosen():

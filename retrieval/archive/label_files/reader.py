@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,10 @@ SPLITS = {
     **dict.fromkeys(["development", "dev", "val", "valid", "validation"], "development"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+FLAGS = {
+    **dict.fromkeys(["1", "true", "yes", "x"], True),
+    **dict.fromkeys(["0", "-1", "-1.0", "false", "no"], False),
+}
 # 3145 as a spreadsheet or a data frame writes it back.
 WHOLE_NUMBER = re.compile(r"(\d+)[.,]00?")
 GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}([ ,.']\d{3})+([.,]00?)?")
@@ -26,6 +30,8 @@ class LabelRow(NamedTuple):
     labels: tuple[str, ...]
     patient: str
     split: str
+    findings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,8 @@ def read_labels(
     label_column: Choice = None,
     *,
     is_image: Callable[[str], bool] | None = None,
+    finding_columns: Sequence[str] = (),
+    note_columns: Sequence[str] = (),
 ) -> LabelFile:
     """Reads delimited text, or the first sheet of a workbook that holds labels.
 
@@ -74,8 +82,12 @@ def read_labels(
     if not tables:
         raise LabelFileError("The label file is empty.")
     table = max(tables, key=lambda table: _promise(table, is_image))
-    header, body = _header_and_body(table, [id_column, label_column])
+    header, body = _header_and_body(
+        table, [id_column, label_column, *finding_columns, *note_columns]
+    )
     columns = Columns(header, body)
+    findings, notes = (list(map(columns.chosen, kept)) for kept in (finding_columns, note_columns))
+    columns.filled = [index for index in columns.filled if index not in findings + notes]
     labels = columns.chosen(label_column) if label_column else None
     ids = columns.chosen(id_column) if id_column else columns.ids(labels, is_image)
     if labels is None:
@@ -85,6 +97,14 @@ def read_labels(
         split = None
     described = columns.described(range(len(columns.names)))
     rows = [_label_row(row, ids, labels, patient, split) for row in body]
+    if findings or notes:
+        rows = [
+            read._replace(
+                findings=tuple(t for i in findings for t in _findings(row.cell(i), described[i])),
+                notes=tuple(row.cell(i) for i in notes if _value(row.cell(i))),
+            )
+            for read, row in zip(rows, body, strict=True)
+        ]
     return LabelFile(rows, described, described[ids], None if labels is None else described[labels])
 
 
@@ -147,6 +167,13 @@ def _labels(cell: str) -> tuple[str, ...]:
         parts = re.split(r"[|;\n]", cell)
     values = (_value(" ".join(part.split())) for part in parts)
     return tuple(dict.fromkeys(filter(None, values)))
+
+
+def _findings(cell: str, column: Column) -> tuple[str, ...]:
+    """A column of flags gives its heading where it says yes."""
+    if (flag := FLAGS.get(_value(cell).lower())) is not None:
+        return (column.name,) if flag and column.name else ()
+    return _labels(cell)
 
 
 def _value(cell: str) -> str:

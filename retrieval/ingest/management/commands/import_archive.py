@@ -30,6 +30,9 @@ class Command(commands.Command):
         add("--collection", metavar="C", default=DEFAULT_COLLECTION, help="made if it is new")
         add("--id-column", metavar="N", default="", help="a heading, or a number from 1")
         add("--label-column", metavar="N", default="", help="a heading, or a number from 1")
+        kept: dict[str, Any] = {"action": "append", "default": [], "metavar": "N"}
+        add("--finding-column", **kept, help="keep this column as findings; may be repeated")
+        add("--note-column", **kept, help="keep this column as notes; may be repeated")
         add("--folder-labels", action="store_true", help="take every folder for a class")
         add("--update-labels", action="store_true", help="replace stored labels that disagree")
         add("--split", choices=dict.fromkeys(SPLITS.values()), help="where the labels give none")
@@ -110,6 +113,8 @@ def _options(path: str, flags: dict[str, Any]) -> Options:
         labels=str(Path(labels).resolve()) if labels and Path(labels).exists() else labels,
         id_column=flags["id_column"],
         label_column=flags["label_column"],
+        finding_columns=flags["finding_column"],
+        note_columns=flags["note_column"],
         folder_labels=flags["folder_labels"],
         update_labels=flags["update_labels"],
         split=flags["split"] or "",
