@@ -4,6 +4,7 @@ import shutil
 from urllib.parse import urlsplit
 
 import pytest
+from django.test import Client
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -38,3 +39,11 @@ def open_page(browser):
     yield page
     context.close()
     assert problems == []
+
+
+def log_in(page, url, user):
+    """Gives the page a user's session on the live server."""
+    client = Client()
+    client.force_login(user)
+    cookies = client.cookies.items()
+    page.context.add_cookies([{"name": k, "value": c.value, "url": url} for k, c in cookies])

@@ -34,7 +34,8 @@ class ForDevelopers(APIView):
     lookup_value_regex = ID
 
     def handle_exception(self, error: Exception) -> Response:
-        return super().handle_exception(ParseError(error) if isinstance(error, Refused) else error)
+        refused = isinstance(error, Refused)
+        return super().handle_exception(ParseError(str(error)) if refused else error)
 
     def given(self, serializer: type[Serializer[Any]]) -> dict[str, Any]:
         read = serializer(data=self.request.data)
@@ -110,7 +111,7 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
             label = self.given(serializers.CorrectLabel)["category"]
             corrections.correct(report, int(image), label, request.user)  # type: ignore[arg-type]
         else:
-            corrections.undo(report, int(image))
+            corrections.undo(report, int(image), request.user)  # type: ignore[arg-type]
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 

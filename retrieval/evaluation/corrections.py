@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from django.db import transaction
 
 from features.codes import Level
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.labels import Given, labels_of, set_labels
@@ -26,16 +27,20 @@ def correct(report: Report, image: int, label: str, author: User) -> None:
     before = earlier.before if earlier else labels_of([image])[image]
     fields = {"before": before, "label": label, "author": author}
     Correction.objects.update_or_create(defaults=fields, image_id=image)
-    set_labels(report.run.test_collection, {image: [Given(label, Source.CONFIRMED)]})
+    labels = {image: [Given(label, Source.CONFIRMED)]}
+    set_labels(report.run.test_collection, labels, author, f"from run {report.run.pk}")
+    audit.record(report.request, "correct label", image=image, run=report.run.pk)
 
 
 @transaction.atomic
-def undo(report: Report, image: int) -> None:
+def undo(report: Report, image: int, author: User) -> None:
     _check_sample(report, image)
     if not (correction := standing([image]).get(image)):
         raise Refused(f"Image {image} has no correction, or was labelled again since.")
-    set_labels(report.run.test_collection, {image: [Given(*label) for label in correction.before]})
+    labels = {image: [Given(*label) for label in correction.before]}
+    set_labels(report.run.test_collection, labels, author, f"undone in run {report.run.pk}")
     correction.delete()
+    audit.record(report.request, "undo correction", image=image, run=report.run.pk)
 
 
 def standing(images: Iterable[int]) -> dict[int, Correction]:

@@ -94,7 +94,7 @@ def correct(request: HttpRequest, pk: int, image: int) -> HttpResponse:
     if label := request.POST.get("label"):
         corrections.correct(report, image, label, author)  # type: ignore[arg-type]
     else:
-        corrections.undo(report, image)
+        corrections.undo(report, image, author)  # type: ignore[arg-type]
     [entry] = entries(report, [report.outcomes.samples.tolist().index(image)], 0)
     context = {"run": report.run, "entry": entry, "corrected": corrections.standing([image])}
     return render(request, "evaluation/_correction.html", context)

@@ -19,7 +19,7 @@ from retrieval.jobs.models import Job
 from retrieval.pipeline import runner
 from retrieval.pipeline.experiments import Experiment
 from retrieval.pipeline.feature_table import context_id, present
-from retrieval.pipeline.index import Index, Mapped
+from retrieval.pipeline.index import ERASED, Index, Mapped
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.preparation import restore, submit_preparation
 from retrieval.pipeline.roster import Roster, roster_of
@@ -156,6 +156,9 @@ def _slots(
     if known and mapped.header != old.header:
         return _slots(model, step, images, None)
     slots[new] = found
+    # A picture that was masked and then unmasked has lost its row, and is given another.
+    if known and (mapped.keys[slots[slots >= 0]] == ERASED).any():
+        return _slots(model, step, images, None)
     return mapped, slots
 
 

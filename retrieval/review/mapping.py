@@ -27,7 +27,7 @@ class Term:
 def terms_of(collection: Collection) -> list[Term]:
     """The free-text categories that have labels or a mapping, the largest first."""
     labels = Label.objects.filter(category__collection=collection, source__in=VOTING)
-    sizes, table = dict(labels.values_list("category").annotate(Count("*"))), code_table()
+    sizes, table = dict(labels.values_list("category").annotate(size=Count("*"))), code_table()
     found = [
         Term(c, sizes.get(c.pk, 0), *((_target(m), readable(m, table)) if m else ("", "")))
         for c in collection.categories.select_related("meaning").order_by("key")

@@ -46,7 +46,7 @@ def in_order(predictions: QuerySet[Prediction], group: str, surest: bool) -> Que
 
 def groups(predictions: QuerySet[Prediction], collection: Collection) -> list[Group]:
     """By name, with the unfamiliar images last."""
-    sizes = dict(predictions.values_list("best").annotate(Count("*")))
+    sizes = dict(predictions.values_list("best").annotate(size=Count("*")))
     table = code_table()
     named = [
         Group(str(category.pk), describe(category.text, table=table), sizes[category.pk])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -13,19 +14,18 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 from rest_framework.exceptions import ValidationError
 
-from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
 from features.imaging.depth import DeepPicture, read_deep
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.cards import cards
-from retrieval.archive.decoding import from_original
+from retrieval.archive.decoding import decoders, from_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.archive.pictures import briefly_cached
-from retrieval.pipeline.searcher import EmptyCollection, Preparing
-from retrieval.search.examples import Example
-from retrieval.search.finding import Result
+from retrieval.pipeline.searcher import Preparing
+from retrieval.search.examples import Example, read_upload
+from retrieval.search.finding import FAILURES, Result
 from retrieval.search.models import Query
 from retrieval.search.results import result_at
 from retrieval.viewer import studies
@@ -95,11 +95,19 @@ def image_pixels(request: HttpRequest, pk: int) -> HttpResponse:
         return pixels_response(from_original(image, read_deep))
 
 
-@require_safe
-@briefly_cached
+@require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
 def query_pixels(request: HttpRequest, pk: int) -> HttpResponse:
-    query = get_object_or_404(Query.objects.visible_to(request), pk=pk)
-    return pixels_response(DeepPicture(Example(query).picture))
+    """An upload as it is kept; or at full depth from its file, which is sent again and not kept."""
+    query = get_object_or_404(Query.objects.visible_to(request).exclude(digest=""), pk=pk)
+    if not (file := request.FILES.get("image")):
+        return pixels_response(DeepPicture(Example(query).picture))
+    with _original():
+        if read_upload(file, None).digest != query.digest:
+            raise Http404("That file holds another picture than the query.")
+        file.seek(0)
+        deep = decoders().call(read_deep, file.read(), max_pixels=settings.IRMA_MAX_PIXELS)
+    return pixels_response(deep)
 
 
 @require_safe
@@ -132,7 +140,7 @@ def chosen_result(request: HttpRequest) -> tuple[Example, Result]:
         raise Http404("That is not the address of a result.")
     try:
         return result_at(request, url)
-    except (ValidationError, Preparing, EmptyCollection, StepFailed, UnreadableImage):
+    except (ValidationError, Preparing, *FAILURES):
         raise Http404("That result cannot be shown now. Its own page says why.") from None
 
 

@@ -34,7 +34,7 @@ WORDS = {
 
 def explain(result: Result, image: int) -> dict[str, Any]:
     """The JSON of ``WhySerializer``. An image that was not searched has only the posteriors."""
-    found, ids = result.answer, result.images.ids
+    found, ids = result.answer, result.ids
     told: dict[str, Any] = {"shares": [], "field": None, "posteriors": _posteriors(result)}
     if not len(rows := np.flatnonzero(ids == image)):
         return told
@@ -77,7 +77,7 @@ def _posteriors(result: Result) -> list[dict[str, Any]]:
             "category": posterior.category,
             "name": posterior.name,
             "probability": posterior.probability,
-            "carriers": result.images.ids[
+            "carriers": result.ids[
                 carriers(found, found.posteriors.names.index(posterior.category), CARRIERS)
             ].tolist(),
         }

@@ -56,8 +56,8 @@ export async function fetchPreview(url) {
   return new Picture({ width, height, white: 255, window: [0, 255], curve: STRAIGHT }, values);
 }
 
-async function download(url) {
-  const response = await fetch(url);
+export async function download(url, options) {
+  const response = await fetch(url, options);
   if (!response.ok || response.redirected) throw new Error(`The picture cannot be loaded: ${url}`);
   const buffer = await response.arrayBuffer();
   const start = 4 + new DataView(buffer).getUint32(0, true);

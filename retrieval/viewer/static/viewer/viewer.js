@@ -4,7 +4,7 @@ import { drawField } from "./field.js";
 import { listen } from "./gestures.js";
 import { editMasks } from "./masks.js";
 import { Pane, fitted } from "./pane.js";
-import { fetchPicture } from "./pictures.js";
+import { download, fetchPicture } from "./pictures.js";
 
 const byId = (id) => document.getElementById(id);
 const button = (name) => document.querySelector(`[data-action="${name}"]`);
@@ -139,6 +139,17 @@ document.addEventListener("click", (event) => {
   if (index < 0 || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   open(index);
+});
+
+byId("again")?.addEventListener("change", async ({ currentTarget: form, target }) => {
+  form.ariaBusy = "true";
+  const picture = await download(form.action, { method: "POST", body: new FormData(form) }).catch(() => null);
+  form.ariaBusy = null;
+  form.querySelector("[role=alert]").hidden = Boolean(picture);
+  form.hidden = Boolean(picture);
+  panes[0].picture = picture ?? panes[0].picture;
+  target.blur();
+  redraw();
 });
 
 document.addEventListener("htmx:afterSwap", redraw);

@@ -1,0 +1,60 @@
+import pytest
+from django.urls import reverse
+
+from features.codes import Level
+from retrieval.archive.labels import set_predictions
+from retrieval.archive.models import Category, Collection, Image
+from retrieval.archive.tree import tree_of
+from retrieval.pipeline.roster import roster_of
+from tests.archive_fixtures import add_file, phantom_file
+
+LABELS = [["1121-120-421-700"], ["Hand/Left", "hand/right"], [" hand / left"], []]
+
+
+@pytest.fixture
+def images(empty):
+    return [add_file(empty, phantom_file("limbs", n)[0], own).pk for n, own in enumerate(LABELS)]
+
+
+def edit(client, key, **fields):
+    category = Category.objects.get(key=key)
+    url = reverse("admin:archive_category_change", args=[category.pk])
+    return client.post(url, {"text": category.text} | fields)
+
+
+def test_tree_joins_spellings_and_counts_an_image_once(images, radiologist, api):
+    client = api(radiologist)
+    nodes = client.get("/api/v1/categories/").json()["results"]
+    assert [(node["category"], node["images"]) for node in nodes] == [
+        *[("Hand", 2), ("Hand/Left", 2), ("hand/right", 1)],
+        *[("limbs", 1), ("42", 1), ("1121-120-421-700", 1)],
+    ]
+    listed = client.get("/api/v1/images/", {"category": f"id:{nodes[0]['id']}"}).json()["results"]
+    assert [image["id"] for image in listed] == images[1:3]
+
+
+def test_predictions_count_where_they_add_up_to_a_half(empty, images):
+    set_predictions(empty, {images[3]: {"hand/left": 0.4, "hand/right": 0.3}})
+    tree = tree_of(Collection.objects.get())
+    assert [images[3] in tree.find(text).images for text in ("hand", "hand/left")] == [True, False]
+
+
+def test_admin_moves_and_renames_a_category(images, admin, as_user):
+    client = as_user(admin)
+    edit(client, "hand", parent=Category.objects.get(key="limbs").pk)
+    assert len(tree_of(Collection.objects.get()).find("limbs").images) == 3
+    edit(client, "hand/right", text="wrist")
+    assert "wrist" in roster_of(Collection.objects.get()).labels(Level.LABEL).names
+
+
+def test_admin_cannot_make_a_cycle_or_a_twin(images, admin, as_user):
+    client, child = as_user(admin), Category.objects.get(key="hand/left")
+    assert "below itself" in edit(client, "hand", parent=child.pk).text
+    assert "such a category already" in edit(client, "hand/right", text="HAND/left").text
+
+
+def test_admin_deletes_a_collection_with_its_images(empty, images, admin, as_user, data_folder):
+    url = reverse("admin:archive_collection_delete", args=[empty.pk])
+    as_user(admin).post(url, {"post": "yes"})
+    assert not Image.objects.exists()
+    assert not [path for path in (data_folder / "files").rglob("*") if path.is_file()]

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from features.codes import Level
+from retrieval.archive.labels import Given, labels_of, set_labels, set_predictions
+from retrieval.archive.models import Image
+from retrieval.archive.tree import tree_of
+from retrieval.jobs import runner
+from retrieval.pipeline.roster import roster_of
+from retrieval.review.categorising import Categoriser
+from retrieval.review.predicting import submit_categorising
+from tests.archive_fixtures import add_file, fill, phantom_file, prepared
+
+
+def test_predictions_reach_the_tree_but_neither_vote_nor_count_as_changes(collection, unlabelled):
+    assert {pk: labels[0][:2] for pk, labels in labels_of(unlabelled).items()} == {
+        pk: (code, "predicted") for pk, code in unlabelled.items()
+    }
+    assert collection.revision == 24 + 4
+    assert roster_of(collection).labels(Level.LABEL).labelled.sum() == 24
+    tree = tree_of(collection)
+    assert (len(tree.find("chest").images), len(tree.unlabelled)) == (5, 4)
+
+
+def test_predictions_are_redone_only_for_new_images_or_new_fits(collection, unlabelled):
+    assert submit_categorising(collection) is None
+    add_file(collection, phantom_file("limbs", 8)[0])
+    assert runner.run_now(submit_categorising(collection)).result["categorised"] == 1
+    fill(collection, seeds=[5])
+    assert runner.run_now(submit_categorising(prepared(collection))).result["categorised"] == 5
+
+
+def test_late_prediction_does_not_replace_a_persons_label(collection, unlabelled):
+    pk = min(unlabelled)
+    set_labels(collection, {pk: [Given("hand", "confirmed")]})
+    assert set_predictions(collection, {pk: {"foot": 0.9}}) == set()
+    assert labels_of([pk])[pk] == [Given("hand", "confirmed")]
+
+
+def test_image_can_be_likely_in_two_categories(collection):
+    chests = Image.objects.filter(path__startswith="chest").values_list("pk", flat=True)
+    set_labels(collection, {pk: [Given("lungs"), Given("ribs")] for pk in chests})
+    pk = add_file(collection, phantom_file("chest", 8)[0]).pk
+    likelihoods = Categoriser(collection).likelihoods(np.array([pk]))[pk]
+    assert likelihoods == pytest.approx({"lungs": 1, "ribs": 1}, abs=0.1)
+
+
+def test_patient_can_be_left_out(empty):
+    own = add_file(empty, phantom_file("chest", 0)[0], ["own"], patient="a" * 32)
+    add_file(empty, phantom_file("skull", 0)[0], ["other"])
+    pk = add_file(empty, phantom_file("chest", 2)[0], patient=own.patient).pk
+    prepared(empty)
+    best = [next(iter(Categoriser(empty, out).likelihoods([pk])[pk])) for out in (False, True)]
+    assert best == ["own", "other"]
+
+
+def test_unfamiliar_image_gets_no_label_and_a_group_of_its_own(collection, admin, api, monkeypatch):
+    monkeypatch.setattr("features.engine.executor.Answer.unfamiliar", True)
+    image = add_file(collection, phantom_file("chest", 8)[0])
+    assert runner.run_now(submit_categorising(collection)).result["unfamiliar"] == 1
+    assert api(admin).get("/api/v1/review/").json()["count"] == 0
+    [listed] = api(admin).get("/api/v1/review/?group=unfamiliar").json()["results"]
+    assert (listed["id"], listed["labels"]) == (image.pk, [])
+
+
+def test_nothing_is_predicted_without_any_label(empty):
+    add_file(empty, phantom_file("chest", 0)[0])
+    assert submit_categorising(prepared(empty)) is None

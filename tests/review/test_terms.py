@@ -1,0 +1,63 @@
+import pytest
+
+from features.codes import Level
+from retrieval.archive.models import Category
+from retrieval.archive.terms import Unmappable, map_term
+from retrieval.archive.tree import tree_of
+from retrieval.pipeline.roster import roster_of
+from tests.archive_fixtures import add_file, phantom_file
+
+PA, LATERAL = "1123-127-500-000", "1123-211-500-000"
+
+
+@pytest.fixture
+def mixed(empty):
+    for seed, text in enumerate([PA, PA, PA, LATERAL, "CHEST", "Brustkorb"]):
+        add_file(empty, phantom_file("chest", seed)[0], [text])
+    return empty
+
+
+def vote(collection, row, level=Level.LABEL):
+    collection.refresh_from_db()
+    labels = roster_of(collection).labels(level)
+    return dict(zip(labels.names, labels.votes([row])[0].tolist(), strict=True))
+
+
+def term(text):
+    return Category.objects.get(key=text)
+
+
+def test_coarse_term_supports_the_codes_below_it_at_every_level(mixed, admin, api):
+    listed = api(admin).get("/api/v1/terms/").json()["results"]
+    assert {entry["term"] for entry in listed} == {"chest", "Brustkorb"}
+    for entry in listed:
+        api(admin).put(f"/api/v1/terms/{entry['id']}/", {"target": "chest"})
+    for row in (4, 5):
+        assert vote(mixed, row) == {PA: 0.75, LATERAL: 0.25}
+        assert vote(mixed, row, Level.DIRECTION) == {"127": 0.75, "211": 0.25}
+        assert vote(mixed, row, Level.REGION) == {"chest": 1}
+    tree = tree_of(mixed)
+    assert (len(tree.find("brustkorb").images), len(tree.find(PA).images)) == (6, 3)
+
+
+def test_mapping_holds_for_later_images_and_can_be_taken_back(mixed, admin, as_user):
+    client, chosen = as_user(admin), {"term": term("brustkorb").pk}
+    before = vote(mixed, 5)
+    client.post("/review/terms/", chosen | {"target": LATERAL})
+    add_file(mixed, phantom_file("chest", 6)[0], ["BRUSTKORB"])
+    assert vote(mixed, 6) == {PA: 0, LATERAL: 1, "chest": 0}
+    assert "Take back" in client.get("/review/terms/").text
+    client.post("/review/terms/", chosen)
+    assert vote(mixed, 6) == before
+
+
+def test_term_votes_for_a_code_that_no_image_has(mixed):
+    map_term(term("brustkorb"), "1121-120-200-700")
+    assert vote(mixed, 5, Level.REGION) == {"chest": 0, "skull": 1}
+
+
+def test_chains_and_codes_are_refused(mixed):
+    map_term(term("brustkorb"), "thorax")
+    for text, target in [("thorax", PA), ("chest", "brustkorb"), (PA, "chest"), ("chest", "id:0")]:
+        with pytest.raises(Unmappable):
+            map_term(term(text), target)
