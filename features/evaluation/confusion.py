@@ -46,7 +46,7 @@ class Confusion:
         """Those that hold a sample, row by row."""
         pairs, counts = np.unique_counts(self.actual * len(self.names) + self.predicted)
         return [
-            Cell(*divmod(pair, len(self.names)), count)
+            Cell(pair // len(self.names), pair % len(self.names), count)
             for pair, count in sorted(zip(pairs.tolist(), counts.tolist(), strict=True))
         ]
 

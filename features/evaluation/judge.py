@@ -52,7 +52,7 @@ class Judge:
         unfamiliar: bool = False,
     ) -> tuple[Any, ...]:
         """A ``RESULT``. With ``by_vote``, the predicted code is the voters' common code."""
-        relevant = self._true(row)[self.labels.classes].any(axis=1)
+        relevant = np.asarray(self._true(row)[self.labels.classes].any(axis=1))
         rows, values = distances.among(self.labels.labelled).nearest()
         hits, guesses = relevant[rows], posteriors.ranking[:GUESSES]
         return (

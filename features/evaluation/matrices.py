@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Part:
 def run_matrices(evaluator: Evaluator, parts: Sequence[Part], k: int = 1) -> Outcomes:
     """Combine the matrices by equations 1 and 2, and let the k nearest references vote."""
     batch, judge = evaluator.batch, evaluator.judge
-    weights = dict(zip(WEIGHTS, (part.weight for part in parts), strict=False))
+    weights: dict[str, Any] = {WEIGHTS[n]: part.weight for n, part in enumerate(parts)}
     results = np.empty(len(batch.samples), RESULT)
     for row in range(len(results)):
         evaluator.progress(row, len(results), "Classifying")

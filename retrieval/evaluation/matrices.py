@@ -41,7 +41,8 @@ def numbered(number: str, request: HttpRequest | None = None) -> ResultMatrix:
 
 
 def name_of(matrix: ResultMatrix) -> str:
-    return str(matrix.context or getattr(matrix, "upload", matrix))
+    upload = getattr(matrix, "upload", None)
+    return str(matrix.context or upload or matrix)
 
 
 def ids_of(matrix: ResultMatrix) -> tuple[Numbers, Numbers]:

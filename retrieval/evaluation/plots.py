@@ -6,10 +6,10 @@ from typing import Any
 from features.evaluation.metrics import BINS, reliability
 from retrieval.evaluation.report import Report
 
-#: The heat map fills this width where it can, but a cell stays large enough for its label.
-WIDTH, SMALLEST, LARGEST = 1040, 12, 44
-#: The room for the labels beside it and above it.
-LEFT, TOP = 340, 160
+#: The heat map has this side where it can, but a cell stays large enough for its label.
+MAP_SIDE, SMALLEST, LARGEST = 620, 12, 56
+#: The most room for the labels beside it and above it, and the room for one letter.
+LEFT, TOP, LETTER = 340, 170, 7.5
 #: The side of the reliability plot's square.
 SIDE = 260
 
@@ -17,7 +17,7 @@ SIDE = 260
 def heat_map(report: Report) -> dict[str, Any]:
     """Only the cells that hold a sample, so that it grows with the samples and not the classes."""
     confusion, classes = report.confusion, report.folded
-    step = min(max(WIDTH // max(len(classes), 1), SMALLEST), LARGEST)
+    step = min(max(MAP_SIDE // max(len(classes), 1), SMALLEST), LARGEST)
     cells = [
         {
             "x": cell.predicted * step,
@@ -40,12 +40,16 @@ def heat_map(report: Report) -> dict[str, Any]:
         "step": step,
         "middle": step / 2,
         "side": len(classes) * step,
-        "left": LEFT,
-        "top": TOP,
+        "left": _room(LEFT, [named.name + named.code for named in classes]),
+        "top": _room(TOP, [named.name for named in classes]),
         "cells": cells,
         "blocks": blocks,
         "ticks": [(n * step + step / 2, named) for n, named in enumerate(classes)],
     }
+
+
+def _room(most: int, labels: list[str]) -> int:
+    return min(most, round(LETTER * max([12, *map(len, labels)])) + 16)
 
 
 def reliability_plot(report: Report) -> dict[str, Any]:
