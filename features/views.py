@@ -40,16 +40,35 @@ class View:
     facts: dict[str, str] = field(default_factory=dict)
 
 
+#: Takes a value and, where it is at hand, the picture that the value describes.
+Viewer = Callable[[Any, Pixels | None], View]
+_BY_TYPE: dict[str, Viewer] = {}
+
+
+def shows(type_name: str) -> Callable[[Viewer], Viewer]:
+    """Register the view of a type, from a module that the catalogue imports."""
+    return lambda viewer: _BY_TYPE.setdefault(type_name, viewer)
+
+
 def picture_of(context: Context, value: Array) -> Pixels:
     """A per-image feature as one thumbnail."""
+    if viewer := _BY_TYPE.get(type_named(context.type).name):
+        return viewer(value, None).panels[0].pixels
     panels = [panel.pixels for panel in _panels(context.type, value, context)]
     return drawing.mosaic(panels) if type_named(context.type).is_a(MAPS) else panels[0]
 
 
-def view_of(type_name: str, value: Any, context: Context | None = None) -> View:
+def view_of(
+    type_name: str,
+    value: Any,
+    context: Context | None = None,
+    picture: Callable[[], Pixels | None] = lambda: None,
+) -> View:
     """With its context, a value's parts are named and arranged as its method means them."""
     if isinstance(value, References):
         return View(facts={"references": str(len(value)), "each": layout(value.data[0])})
+    if viewer := _BY_TYPE.get(type_named(type_name).name):
+        return viewer(value, picture())
     if isinstance(value, Candidates):
         return View(facts={"candidates": str(len(value)), "anchors": str(value.anchors)})
     if isinstance(value, Distances):
@@ -84,7 +103,7 @@ def _panels(type_name: str, value: Array, context: Context | None) -> list[Panel
         named = kind.is_a(TANGENTS) and len(value) == len(TRANSFORMS)
         captions = TRANSFORMS if named else [f"map {n + 1}" for n in range(PANELS)]
         return [Panel(c, drawing.grey(part)) for c, part in zip(captions, value, strict=False)]
-    if kind.name == "tokens":
+    if kind.name in ("tokens", "patches"):
         return _tokens(value)
     return [Panel("", drawing.number(value.item()) if value.size == 1 else _any(value))]
 

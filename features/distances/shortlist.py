@@ -7,7 +7,7 @@ import numpy as np
 from features.distances.euclidean import euclidean
 from features.engine.methods import Range, method
 from features.engine.types import Array
-from features.engine.values import Candidates, References
+from features.engine.values import Candidates, References, Rows
 
 ANCHORS = 128
 
@@ -28,6 +28,9 @@ def shortlist(
     """
     if len(candidates) <= max(keep, above):
         return candidates
-    nearest = euclidean(query, references, candidates).nearest(keep)[0]
-    anchors = np.linspace(0, len(references) - 1, ANCHORS).astype(np.intp)
-    return Candidates(np.concatenate([np.sort(nearest), anchors]), ANCHORS)
+    return anchored(euclidean(query, references, candidates).nearest(keep)[0], len(references))
+
+
+def anchored(rows: Rows, references: int, count: int = ANCHORS) -> Candidates:
+    anchors = np.linspace(0, references - 1, count).astype(np.intp)
+    return Candidates(np.concatenate([np.sort(rows), anchors]), count)

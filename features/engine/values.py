@@ -109,7 +109,7 @@ class Matches(Distances):
 
     def best(self, count: int) -> Rows:
         """The positions of the nearest matches."""
-        return np.argsort(self.values, kind="stable")[:count]
+        return np.argsort(self.values[: len(self.candidates)], kind="stable")[:count]
 
     def improved(self, at: Rows, factors: ArrayLike, boxes: ArrayLike | None = None) -> "Matches":
         """With the distances at some positions multiplied, and their boxes replaced."""
@@ -120,7 +120,8 @@ class Matches(Distances):
         return Matches(self.candidates, values, places)
 
     def by_row(self) -> dict[int, list[float]]:
-        return dict(zip(self.candidates.rows.tolist(), self.boxes.tolist(), strict=True))
+        ranked = self.candidates.rows[: len(self.candidates)]
+        return dict(zip(ranked.tolist(), self.boxes.round(4).tolist(), strict=False))
 
 
 @dataclass(frozen=True, eq=False)

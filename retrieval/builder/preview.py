@@ -52,7 +52,7 @@ def preview(network: Network, node: str, image: Image) -> Preview:
     nearest = zip(*value.nearest(NEIGHBOURS), strict=True) if isinstance(value, Distances) else ()
     neighbours = [Neighbour(ids[row], float(d), _label(sample.labels, row)) for row, d in nearest]
     context = Plan.upto(network, [node]).contexts(dict.fromkeys(network.nodes, ""))[node]
-    return Preview(view_of(step.type.name, value, context), len(ids), neighbours)
+    return Preview(view_of(step.type.name, value, context, lambda: picture), len(ids), neighbours)
 
 
 def _sample(image: Image) -> tuple[list[int], memory.Collection]:

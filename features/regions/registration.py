@@ -1,0 +1,141 @@
+"""Registration: each category's prototype, and an image's pose and contrast against it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.descriptors.samples import as_matrix
+from features.engine.methods import Range, method
+from features.engine.types import FIT, FeatureType, Fit, Picture, Scalar
+from features.engine.values import Labels, Posteriors, Sample
+from features.regions.alignment import UNMOVED, align, halved, warp
+from features.regions.boxes import Floats, frame, unit
+from features.regions.local import Patches
+
+Prototypes = Annotated[
+    Fit, FeatureType("prototypes", "Each category's name, and its prototype's features.", FIT)
+]
+#: A prototype's features, in the order of ``_COLUMNS``.
+Prototype = tuple[Picture, Scalar, Patches]
+_COLUMNS = "pictures", "aspects", "patches"
+
+#: The search starts from no motion, from shifts and from rotations.
+STARTS = np.array(
+    [[1, 0, x, y] for x, y in product((0, -0.1, 0.1), repeat=2)]
+    + [[0.98, s, 0, 0] for s in (-0.2, 0.2)]
+)
+#: What a pose's squared distance from no motion costs in correlation.
+STIFFNESS = 0.3
+MOST_CATEGORIES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """``pose`` takes the prototype's frame to the image's; see ``alignment``."""
+
+    prototype: Picture
+    frames: tuple[Floats, Floats]
+    pose: Floats
+    #: The image in the prototype's geometry and contrast.
+    picture: Picture
+
+    @property
+    def distance(self) -> float:
+        """The root mean square of the grey values' differences that remain."""
+        return float(np.sqrt(np.square(self.picture - self.prototype.astype(float)).mean()))
+
+
+@dataclass(frozen=True, eq=False)
+class Registrations:
+    feature_type: ClassVar = FeatureType("registrations", "An image on each likely prototype.")
+
+    #: With its posterior, by category, the most likely first.
+    found: dict[str, tuple[float, Registration]]
+
+
+@method()
+def choose_prototypes(
+    pictures: Sample[Picture], aspects: Sample[Scalar], patches: Sample[Patches], labels: Labels
+) -> Prototypes:
+    """Each category's most typical image: the one that correlates best with all the others,
+    in its greys and in its local features.
+    """
+    members = {
+        name: rows
+        for number, name in enumerate(labels.names)
+        if len(rows := np.flatnonzero((labels.classes == number).any(axis=1)))
+    }
+    typical = {
+        name: rows[np.argmax(_typicality(pictures, rows) + _typicality(patches, rows))]
+        for name, rows in members.items()
+    }
+    return _table({name: (pictures[r], aspects[r], patches[r]) for name, r in typical.items()})
+
+
+def with_prototypes(fit: Prototypes, picked: Mapping[str, Prototype]) -> Prototypes:
+    """The same, with other prototypes for some categories."""
+    return _table({**prototypes_in(fit), **picked})
+
+
+def prototypes_in(fit: Prototypes) -> dict[str, Prototype]:
+    columns = zip(*(fit[column] for column in _COLUMNS), strict=True)
+    return dict(zip(fit["names"].tolist(), columns, strict=True))
+
+
+@method()
+def register(
+    picture: Picture,
+    aspect: Scalar,
+    posteriors: Posteriors,
+    prototypes: Prototypes,
+    *,
+    likely: Annotated[float, Range(0, 1)] = 0.2,
+) -> Registrations:
+    """The image in the geometry and contrast of each category whose posterior is ``likely``.
+
+    The most likely category counts in any case, and there are at most three.
+    """
+    known = prototypes_in(prototypes)
+    ranked = [(name, p) for name, p in posteriors.ranked() if name in known][:MOST_CATEGORIES]
+    found = {}
+    for name, probability in ranked:
+        if probability >= likely or not found:
+            found[name] = probability, register_to(*known[name][:2], picture, aspect)
+    return Registrations(found)
+
+
+def register_to(
+    prototype: Picture, prototype_aspect: Scalar, picture: Picture, aspect: Scalar
+) -> Registration:
+    """Coarse to fine, from many starts to one. The pictures are square, of one side."""
+    own, other = frame(prototype_aspect), frame(aspect)
+    pair = np.array([prototype, in_contrast_of(prototype, picture)])
+    poses = STARTS
+    for level, keep in ((halved(halved(pair)), 2), (halved(pair), 1), (pair, 1)):
+        poses, correlations = align(level[0], own, level[1], other, poses, steps=12)
+        costs = STIFFNESS * np.square(poses - UNMOVED).sum(axis=1) - correlations
+        poses = poses[np.argsort(costs, kind="stable")[:keep]]
+    moved = np.rint(warp(picture, other, poses[0], own, len(prototype))).astype(np.uint8)
+    return Registration(prototype, (own, other), poses[0], in_contrast_of(prototype, moved))
+
+
+def in_contrast_of(prototype: Picture, picture: Picture) -> Picture:
+    """Each grey value becomes the prototype's at the same quantile."""
+    counts = np.bincount(picture.ravel(), minlength=256)
+    ranks = np.minimum(counts.cumsum() - (counts + 1) // 2, prototype.size - 1)
+    return np.asarray(np.sort(prototype, axis=None, kind="stable")[ranks][picture])
+
+
+def _table(found: Mapping[str, Prototype]) -> Prototypes:
+    columns = {key: np.array([p[n] for p in found.values()]) for n, key in enumerate(_COLUMNS)}
+    return {"names": np.array(list(found), str), **columns}
+
+
+def _typicality(sample: Sample[Any], rows: NDArray[np.intp]) -> Floats:
+    matrix = as_matrix([sample[row] for row in rows])
+    matrix = unit(matrix - matrix.mean(axis=1, keepdims=True))
+    return np.asarray(matrix @ matrix.mean(axis=0))
