@@ -91,11 +91,16 @@ class Collection:
         plan = Plan.upto(network, [node])
         return compute(plan, node, self._given(plan)(picture) | {ROOT: picture})
 
-    def _given(self, plan: Plan) -> Callable[[Picture], Values]:
+    def shared(self, plan: Plan) -> Values:
+        """The fits, references and labels that every query starts with."""
         model = Fitter(self.store, self.images, self.labels).fit(plan, self.labels)
         shared: dict[str, Any] = {**model.fits, LABELS: self.labels}
         for step in plan.in_scope(Scope.REFERENCES):
             shared[step.name] = self.store.features(model, step.inputs["feature"], self.images)
+        return shared
+
+    def _given(self, plan: Plan) -> Callable[[Picture], Values]:
+        shared = self.shared(plan)
 
         def given(picture: Picture) -> Values:
             others = Candidates(np.flatnonzero(self.images.digests != _number(picture.tobytes())))
