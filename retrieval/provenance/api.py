@@ -65,7 +65,7 @@ class FeatureSerializer(serializers.Serializer[Any]):
     downloads = serializers.DictField(help_text="URLs by file name.")
     inputs = RelativeSerializer(many=True)
     derived = RelativeSerializer(many=True)
-    lineage = ContextSerializer(source="lineage.values", many=True)
+    lineage = ContextSerializer(source="contexts", many=True)
 
 
 class RunRequestSerializer(serializers.Serializer[Any]):

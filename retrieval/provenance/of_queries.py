@@ -14,30 +14,31 @@ from features import drawing, showing
 from features.codes import describe
 from features.engine import replay
 from features.engine.contexts import Context
-from features.engine.executor import Answer, StepFailed, answer, compute, turned
-from features.engine.network import CANDIDATES, ROOT
+from features.engine.executor import Answer, StepFailed, compute, turned
+from features.engine.network import ROOT
 from features.engine.store import Numbers
 from features.engine.values import Candidates, Distances, Posteriors, References
-from features.imaging import UnreadableImage
 from features.views import FEW, Panel, View, picture_of, view_of
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Image
 from retrieval.pipeline.contexts import Stored
-from retrieval.pipeline.roster import numbers
-from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
+from retrieval.pipeline.searcher import Preparing
 from retrieval.provenance.of_images import ImageFeatures
 from retrieval.provenance.recomputing import per_image_context, task_for, why_lost
 from retrieval.provenance.sheets import Sheet, Strip, urls_of, users
 from retrieval.search.examples import Example
+from retrieval.search.finding import FAILURES
 from retrieval.search.options import Options, reasons
+from retrieval.search.ranking import Ranking
 from retrieval.search.results import result_at
+from retrieval.search.searches import Search
 
 NEAREST = 16
 
 
 @dataclass
 class Trace:
-    """A query's way through its experiment, before any filter or feedback."""
+    """The way of a query's first example through its experiment, before filters and feedback."""
 
     example: Example
     options: Options
@@ -51,18 +52,14 @@ class Trace:
     def at(cls, request: HttpRequest, url: str) -> "Trace":
         try:
             example, result = result_at(request, url)
-            options = result.options
-            searcher = searcher_for(options.collection, options.experiment)
-            model, images = searcher.models[options.level], searcher.roster.images
-            others = np.flatnonzero(images.digests != numbers([example.source.digest])[0])
-            shared = searcher.shared(options.level) | {CANDIDATES: Candidates(others)}
-            own = example.known(model) | {ROOT: example.picture}
+            ranking = Ranking(Search(result.options, [example]))
+            found = ranking.answer(example)
+            found.values.setdefault(ROOT, example.picture)
         except ValidationError as error:
             raise Http404(reasons(error)) from None
-        except (Preparing, EmptyCollection, StepFailed, UnreadableImage, OSError) as error:
+        except (Preparing, FileNotFoundError, *FAILURES) as error:
             raise Http404(f"That query has no result now. {error}") from None
-        found = answer(model.plan, shared, own, lambda: example.picture)
-        return cls(example, options, found, model.contexts, images.ids)
+        return cls(example, result.options, found, ranking.model.contexts, ranking.ids)
 
     def node(self, name: str) -> str:
         name = name or self.answer.plan.outputs["distances"]

@@ -58,12 +58,16 @@ class Sheet:
     strips: list[Strip] = field(default_factory=list)
 
     @property
+    def contexts(self) -> list[Context]:
+        return list(self.lineage.values())
+
+    @property
     def inputs(self) -> list[Entry]:
         return [self._entry(source, port) for port, source in self.context.inputs.items()]
 
     @property
     def derived(self) -> list[Entry]:
-        return list(map(self._entry, users(self.context, self.lineage.values())))
+        return list(map(self._entry, users(self.context, self.contexts)))
 
     @property
     def description(self) -> str:

@@ -97,7 +97,7 @@ def picture(request: HttpRequest, key: str) -> HttpResponse:
     """The feature of an archive ``image``, or of the upload of a ``query``, after a ``turn``."""
     kind = "query" if "query" in request.GET else "image"
     rows: Any = (Query if kind == "query" else Image).objects.visible_to(request)
-    example = Example(get_object_or_404(rows, pk=_number(request, kind)))
+    example = Example(get_object_or_404(rows.exclude(digest=""), pk=_number(request, kind)))
     try:
         pixels = example_picture(request, example, key, _number(request, "turn") % 8)
     except (StepFailed, UnreadableImage, FileNotFoundError):

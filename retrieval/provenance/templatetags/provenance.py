@@ -10,7 +10,9 @@ register = template.Library()
 
 
 @register.inclusion_tag("provenance/_switch.html", takes_context=True)
-def context_switch(context: template.Context, collection: Any, network: Any = None) -> dict[str, Any]:
+def context_switch(
+    context: template.Context, collection: Any, network: Any = None
+) -> dict[str, Any]:
     """The control. ``network`` is an experiment or a network's dict; without it, the default's."""
     if not context.get("is_developer") or not collection:
         return {}
