@@ -39,6 +39,7 @@ def _run(arguments: list[str]) -> None:
     from django.core.management import CommandError, execute_from_command_line
 
     from irma_web.database import prepare
+    from retrieval.jobs.outages import outage
 
     try:
         django.setup()
@@ -50,6 +51,10 @@ def _run(arguments: list[str]) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+    except Exception as error:
+        if not outage(error):
+            raise
+        sys.exit(outage(error))
 
 
 def _overview() -> str:

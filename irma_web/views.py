@@ -1,5 +1,7 @@
 """The health checks and the error pages."""
 
+import sys
+
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
@@ -7,6 +9,7 @@ from django.views.decorators.cache import never_cache
 
 from irma_web import readiness
 from retrieval.accounts.middleware import is_api, refusal
+from retrieval.jobs.outages import outage
 from retrieval.operations.status import can_answer
 
 
@@ -56,8 +59,10 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Leaves the request out of the page, as its user may be what could not be loaded."""
-    message = "Something went wrong on the server. Its log has the details."
+    cause = outage(sys.exception())
+    status = 503 if cause else 500
+    message = cause or "Something went wrong on the server. Its log has the details."
     if is_api(request):
-        return JsonResponse({"detail": message}, status=500)
+        return JsonResponse({"detail": message}, status=status)
     page = render_to_string("error.html", {"heading": "Server error", "message": message})
-    return HttpResponse(page, status=500)
+    return HttpResponse(page, status=status)

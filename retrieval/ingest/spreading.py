@@ -21,7 +21,9 @@ FILES, MOST = 250, 48
 def is_worth_spreading(record: Import, files: int) -> bool:
     """A tar can only be read from its start."""
     source = Path(record.options.source)
-    return bool(settings.REDIS_URL) and files >= 4 * FILES and (source.is_dir() or not is_tar(source))
+    return (
+        bool(settings.REDIS_URL) and files >= 4 * FILES and (source.is_dir() or not is_tar(source))
+    )
 
 
 def share_key(record: Import) -> str:

@@ -10,6 +10,7 @@ from django.utils.module_loading import import_string
 
 from retrieval.jobs import leases
 from retrieval.jobs.models import Job, State
+from retrieval.jobs.outages import DATABASE_AWAY, outage
 
 REPORT_SECONDS = 0.25
 
@@ -88,7 +89,9 @@ def attempt(job_id: int, watcher: Watcher | None = None) -> None:
             raise
         except JobFailed as error:
             leases.release(row, State.FAILED, error=str(error))
-        except Exception:
+        except Exception as error:
+            if outage(error) == DATABASE_AWAY:
+                raise  # The sweep queues it again, as after a crash.
             log.exception("Job %d failed.", job_id)
             message = f"An unexpected error stopped it. See the log under job {job_id}."
-            leases.release(row, State.FAILED, error=message)
+            leases.release(row, State.FAILED, error=outage(error) or message)

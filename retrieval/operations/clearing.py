@@ -8,18 +8,18 @@ from django.core.files.storage import default_storage
 from django.db import connection, transaction
 
 from features.engine.executor import StepFailed
-from features.engine.plan import Plan
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation.matrices import ids_of
 from retrieval.evaluation.runs import prune_runs
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.operations.models import Clearing
-from retrieval.pipeline.encoding import pack
+from retrieval.pipeline.encoding import pack, unpack
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.matrices import open_matrix, write_matrix
-from retrieval.pipeline.models import Preparation, ResultMatrix
+from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.preparation import prepare
+from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.runner import Progress
 
 
@@ -33,7 +33,7 @@ def submit_due() -> Job | None:
 def clearing_job(run: Run) -> dict[str, int]:
     while due := Clearing.objects.select_related("collection").first():
         with suppress(Collection.DoesNotExist):
-            _refit(due.collection, due.revision, run.report)
+            _refit(due.collection, run.report)
         for matrix in due.collection.matrices.filter(context=None):
             _cut_out(matrix)
         # After another deletion meanwhile, the row stays for another round.
@@ -45,26 +45,25 @@ def clearing_job(run: Run) -> dict[str, int]:
     return {}
 
 
-def _refit(collection: Collection, revision: int, progress: Progress) -> None:
-    """Queries go on with the old fits until the new ones are there. Then all others go.
-
-    A fit's hash covers its members, so one that never saw the images is found and kept.
-    """
+def _refit(collection: Collection, progress: Progress) -> None:
+    """Replaces the fits that saw a deleted image. Queries go on with them until then."""
+    left = numbers(list(collection.images.values_list("digest", flat=True)))
+    fits = collection.fits.values_list("context__key", "members")
+    tainted = {
+        key for key, members in fits if not (members and np.isin(unpack(members), left).all())
+    }
     plans = {each.plan.key: each.plan for each in visible() if not each.obstacle}
-    outdated = collection.preparations.filter(revision__lte=revision)
-    for key in plans.keys() & set(outdated.values_list("plan", flat=True)):
+    for key in plans.keys() & _using(collection, tainted):
         with suppress(StepFailed):  # Its next query says why.
             prepare(collection, plans[key], progress, refit=True)
-    outdated.delete()
-    current = collection.preparations.filter(plan__in=plans)
-    used = {key for each in current for key in _fit_keys(plans[each.plan], each)}
-    collection.fits.exclude(context__key__in=used).delete()
+    collection.preparations.filter(plan__in=_using(collection, tainted)).delete()
+    collection.fits.filter(context__key__in=tainted).delete()
 
 
-def _fit_keys(plan: Plan, preparation: Preparation) -> set[str]:
-    sized = plan.for_size(preparation.size)
-    levels = [(sized.contexts(salts), salts) for salts in preparation.salts.values()]
-    return {contexts[name].key for contexts, salts in levels for name in salts}
+def _using(collection: Collection, contexts: set[str]) -> set[str]:
+    """The plans that are prepared with one of these contexts."""
+    prepared = collection.preparations.values_list("plan", "contexts")
+    return {plan for plan, used in prepared if not contexts.isdisjoint(used)}
 
 
 def _cut_out(matrix: ResultMatrix) -> None:

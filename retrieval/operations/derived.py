@@ -18,7 +18,7 @@ from retrieval.pipeline.index import Index, Mapped
 from retrieval.pipeline.models import Feature
 from retrieval.pipeline.preparation import computable, prepare
 from retrieval.pipeline.roster import numbers, roster_of
-from retrieval.pipeline.runner import Progress
+from retrieval.pipeline.runner import Progress, counts
 from retrieval.pipeline.store import BLOCK, DatabaseStore
 
 
@@ -56,7 +56,7 @@ def check_preparations(progress: Progress) -> Iterator[Finding]:
             prepare(collection, plan, progress)
         except StepFailed as error:
             yield Finding(f"collection, {collection}, cannot be searched. {error}", 1, False)
-        computed += store.runner.computed
+        computed += counts(store.runner.tallies)["computed"]
     yield Finding("features were missing, and are computed", computed)
 
 

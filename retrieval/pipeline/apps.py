@@ -13,4 +13,3 @@ class PipelineConfig(AppConfig):
         chores.register("retrieval.pipeline.encoder.submit_download", 60 * 60)
         chores.register("retrieval.pipeline.preparation.prepare_defaults", 60)
         chores.register("retrieval.pipeline.pruning.prune_superseded", 6 * 60 * 60)
-        chores.register("retrieval.pipeline.sharing.delete_orphans", 24 * 60 * 60)

@@ -1,23 +1,15 @@
-"""Spreads a long computation over all workers, as shares in the job table.
-
-Whoever makes the shares works on them too, so they get done with no other worker at all.
-"""
+"""Spreads a long computation of features over all workers."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import asdict
-from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
-from django.utils import timezone
-
 from features.engine import replay
-from retrieval.jobs import leases
-from retrieval.jobs.models import Job, State
-from retrieval.jobs.run import attempt
-from retrieval.jobs.runner import JobFailed, Run, submit
+from retrieval.jobs.runner import JobFailed, Run
+from retrieval.jobs.shares import share_out
 from retrieval.pipeline.computing import BATCH, Done, compute
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.models import Fit
@@ -52,31 +44,13 @@ def _share(task: Task, images: list[int], size: int, watch: Callable[[], None]) 
     size = max(size, -(-len(images) // MOST))
     parts = [images[start : start + size] for start in range(0, len(images), size)]
     common = {"targets": task.targets, "keys": {k: c.key for k, c in task.contexts.items()}}
-    title = f"Computing {', '.join(task.targets)}, part {{}} of {len(parts)}"
-    with transaction.atomic():
-        waiting = {
-            submit(HANDLER, common | {"images": part}, title=title.format(number)).pk: part
-            for number, part in enumerate(parts, 1)
-        }
-    try:
-        while waiting:
-            watch()
-            shares = Job.objects.filter(pk__in=waiting)
-            states = dict(shares.values_list("pk", "state"))
-            for pk in [pk for pk in waiting if states.get(pk) not in (State.QUEUED, State.RUNNING)]:
-                result = shares.filter(pk=pk, state=State.DONE).values_list("result", flat=True)
-                # A share that failed or was cancelled elsewhere is done here after all.
-                yield from [Done(**each) for each in result] or compute(task, waiting[pk])
-                shares.filter(pk=pk).delete()
-                del waiting[pk]
-            # Workers take the oldest first, so the newest is the least contested.
-            if queued := [pk for pk in waiting if states[pk] == State.QUEUED]:
-                attempt(max(queued), lambda job: watch())
-            elif waiting:
-                time.sleep(0.05)
-                leases.sweep()
-    finally:
-        Job.objects.filter(pk__in=waiting).delete()
+    shares = [common | {"images": part} for part in parts]
+    with closing(
+        share_out(HANDLER, shares, f"Computing {', '.join(task.targets)}", watch)
+    ) as ended:
+        for at, result in ended:
+            # A share that failed or was cancelled elsewhere is done here after all.
+            yield from [Done(**result)] if result else compute(task, parts[at])
 
 
 def share_job(
@@ -95,8 +69,3 @@ def share_job(
         calls.update(done.calls)
         run.report(count, len(images))
     return asdict(Done(count, failed, dict(calls)))
-
-
-def delete_orphans() -> None:
-    """A chore: removes the shares of runs that were killed."""
-    Job.objects.filter(handler=HANDLER, ended__lt=timezone.now() - timedelta(days=1)).delete()

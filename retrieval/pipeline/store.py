@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from django.conf import settings
 from numpy.typing import NDArray
 
 from features.engine.contexts import Context, digest
@@ -20,6 +21,8 @@ from retrieval.pipeline.matrices import open_matrix, save_matrix
 from retrieval.pipeline.runner import Progress, Runner, no_progress
 
 BLOCK = 4096
+#: The fewest entries of a result matrix that are worth another worker's while.
+SHARE_ENTRIES = 1 << 20
 
 
 class DatabaseStore:
@@ -33,7 +36,9 @@ class DatabaseStore:
         collections: Sequence[Collection],
         progress: Progress = no_progress,
         keep_matrices: bool = True,
+        share_matrices: bool = True,
     ) -> None:
+        self.share_matrices = share_matrices and bool(settings.REDIS_URL)
         self.collections, self.keep_matrices = collections, keep_matrices
         self.progress, self.runner = progress, Runner(progress)
 
@@ -81,7 +86,12 @@ class DatabaseStore:
             return open_matrix(models.ResultMatrix.objects.only("key").get(key=key))
         ids = samples.ids, references.ids
         row = feature_table.context_id(context)
-        return open_matrix(save_matrix(key, self.collections, *ids, watched(), context_id=row))
+        rows = watched()
+        if self.share_matrices and len(samples) * len(references) >= 4 * SHARE_ENTRIES:
+            from retrieval.pipeline.shared_matrices import shared_blocks  # It needs this store.
+
+            rows = shared_blocks(self, context, samples, references)
+        return open_matrix(save_matrix(key, self.collections, *ids, rows, context_id=row))
 
 
 def stored_fit(collection: Collection, context: Context) -> Fit | None:

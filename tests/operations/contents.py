@@ -1,0 +1,28 @@
+"""All that an installation holds, whatever its apps."""
+
+import io
+
+from django.apps import apps
+
+from retrieval.archive.models import Collection
+from retrieval.pipeline.experiments import find
+from retrieval.search.examples import Example, read_upload
+from retrieval.search.finding import find_neighbours
+from retrieval.search.options import Options
+from tests.archive_fixtures import phantom_file
+
+
+def tables():
+    models = apps.get_models(include_auto_created=True)
+    return {m._meta.label: list(m._base_manager.order_by("pk").values_list()) for m in models}
+
+
+def files(folder):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in found}
+
+
+def answer(experiment="icons"):
+    example = Example(read_upload(io.BytesIO(phantom_file("chest", 99)[0]), None))
+    result = find_neighbours(example, Options(Collection.objects.get(), find(experiment)), None)
+    return result.neighbours, result.posteriors

@@ -1,0 +1,137 @@
+import stat
+from zipfile import ZipFile
+
+import pytest
+from django.core.management import call_command
+from django.db.migrations.recorder import MigrationRecorder
+
+from retrieval.archive.images import delete_images
+from retrieval.archive.models import Collection, Image
+from retrieval.jobs.models import Job
+from retrieval.operations import snapshots
+from retrieval.operations.backups import KEYS, BackupError, write_backup
+from retrieval.operations.restoring import restore
+from retrieval.operations.verification import verify
+from retrieval.pipeline import roster, searcher
+from tests.archive_fixtures import add_file, phantom_file
+from tests.operations.contents import answer, files, tables
+
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("keys")]
+
+
+@pytest.fixture
+def backup(tmp_path):
+    return tmp_path / "irma.backup"
+
+
+@pytest.fixture
+def move_house(settings, tmp_path):
+    """Leaves for an empty folder and database, whose ids start anew."""
+
+    def move():
+        call_command("flush", interactive=False, verbosity=0)
+        settings.IRMA_DATA_DIR = folder = tmp_path / "new"
+        settings.MEDIA_ROOT, settings.IRMA_INDEX_DIR = folder / "files", folder / "index"
+        folder.mkdir()
+        searcher._searchers.clear()
+        roster._rosters.clear()
+        return folder
+
+    return move
+
+
+def test_restore_brings_back_every_row_file_and_answer(
+    small, admin, backup, move_house, data_folder, keys
+):
+    last = Image.objects.latest("pk").pk
+    delete_images(small, [last])
+    before = answer(), tables(), files(data_folder / "files")
+    assert write_backup(backup)["images"] == 7
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+    assert [path.name for path in backup.parent.iterdir()] == [backup.name]
+    with ZipFile(backup) as archive:
+        assert not [name for name in archive.namelist() if "index" in name]
+
+    folder = move_house()
+    assert restore(backup) == {"images": 7, "collections": 1}
+    assert (answer(), tables(), files(folder / "files")) == before
+    assert [(folder / name).read_text() for name in KEYS] == keys
+    assert verify() == []
+    assert add_file(Collection.objects.get(), phantom_file("spine", 0)[0]).pk > last
+    with pytest.raises(BackupError, match="holds an archive"):
+        restore(backup)
+
+
+def test_images_that_come_and_go_meanwhile_are_whole_or_absent(
+    small, backup, move_house, monkeypatch
+):
+    take, early, seeds = snapshots.take, Image.objects.earliest("pk").pk, [0]
+
+    def busy(file):
+        delete_images(small, [early])
+        brief = [add_file(small, phantom_file("spine", seed)[0]).pk for seed in seeds]
+        seeds.clear()
+        add_file(small, phantom_file("breast", 0)[0], path="late.png")
+        take(file)
+        delete_images(small, brief)
+
+    Job.objects.create(handler="any", state=Job.State.RUNNING, holder="gone")
+    monkeypatch.setattr(snapshots, "take", busy)
+    assert write_backup(backup)["missing"] == 0
+    paths = sorted(Image.objects.values_list("path", flat=True))
+    move_house()
+    restore(backup)
+    assert sorted(Image.objects.values_list("path", flat=True)) == paths
+    assert Job.objects.get(handler="any").state == Job.State.QUEUED
+    assert verify() == []
+
+
+def test_damaged_backup_restores_nothing(small, backup, move_house):
+    write_backup(backup)
+    whole, folder = backup.read_bytes(), move_house()
+    before = tables()
+    middle = len(whole) // 2
+    flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
+    for data in b"", whole[:-100], flipped, whole[:100] + whole[200:]:
+        backup.write_bytes(data)
+        with pytest.raises(BackupError, match=r"is damaged|could not be restored"):
+            restore(backup)
+        assert (tables(), files(folder)) == (before, {})
+
+
+def test_backup_of_a_later_release_is_refused(backup, move_house, monkeypatch):
+    take = snapshots.take
+
+    def from_the_future(file):
+        take(file)
+        with snapshots.opened(file) as snapshot:
+            MigrationRecorder(snapshot).record_applied("archive", "9999_later")
+
+    monkeypatch.setattr(snapshots, "take", from_the_future)
+    write_backup(backup)
+    move_house()
+    with pytest.raises(BackupError, match="later release"):
+        restore(backup)
+
+
+def test_failed_backup_keeps_the_one_before_and_other_files(backup, data_folder):
+    backup.write_text("my thesis")
+    with pytest.raises(BackupError, match="is not a backup"):
+        write_backup(backup)
+    backup.unlink()
+    write_backup(backup)
+    before = files(backup.parent)
+    (data_folder / "patient.key").unlink()
+    with pytest.raises(BackupError, match="could not be written"):
+        write_backup(backup)
+    assert files(backup.parent) == before
+
+
+def test_lost_original_comes_back_from_a_backup(small, backup, data_folder):
+    write_backup(backup)
+    original = next(data_folder.glob("files/originals/*/*"))
+    data = original.read_bytes()
+    original.unlink()
+    assert write_backup(backup.with_name("second"))["missing"] == 1
+    assert [finding.repaired for finding in verify(backup)] == [True]
+    assert original.read_bytes() == data
