@@ -4,11 +4,12 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1
 COPY requirements.txt /src/
 RUN pip install --no-deps --requirement /src/requirements.txt
 COPY . /src
-RUN pip install "/src[gunicorn,postgres,redis]" --constraint /src/requirements.txt \
+# The development pins cover the extras too.
+RUN pip install "/src[gunicorn,postgres,redis]" --constraint /src/requirements-dev.txt \
     && useradd --uid 1000 --create-home irma \
     && install --directory --owner irma --group irma --mode 700 /data /cache
 
-USER irma
+USER 1000
 WORKDIR /home/irma
 ENV IRMA_DATA_DIR=/data IRMA_CACHE_DIR=/cache
 VOLUME ["/data", "/cache"]
