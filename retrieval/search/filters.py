@@ -95,24 +95,27 @@ def _findings(collection: int, uuid: UUID, revision: int) -> list[str]:
 
 
 def _below(roster: Roster, node: Node) -> tuple[int, ...]:
-    """A category and its descendants, even those that are only ever predicted."""
-    found, level = [], {node.category.pk}
+    """A node, its descendants (even those only ever predicted), and the terms mapped there."""
+    found, level = set[int](), {node.category.pk}
     while level:
-        found += sorted(level)
+        found |= level
         level = {pk for pk, each in roster.categories.items() if each.parent_id in level}
-    return tuple(found)
+    return tuple(pk for pk, each in roster.categories.items() if (each.meaning_id or pk) in found)
 
 
 def _coded(roster: Roster, view: str) -> list[int]:
-    """The categories that are IRMA codes of a view."""
-    codes = {pk: each.text for pk, each in roster.categories.items() if parse_code(each.text)}
+    """The categories that are, or stand for, IRMA codes of a view."""
+    meant = {pk: roster.categories[c.meaning_id or pk].text for pk, c in roster.categories.items()}
+    codes = {pk: text for pk, text in meant.items() if parse_code(text)}
     directions = {pk: class_at(code, Level.DIRECTION) or "" for pk, code in codes.items()}
     return [pk for pk, direction in directions.items() if direction.startswith(VIEWS[view][1])]
 
 
 def _selected(collection: Collection, select: Callable[..., Rows], wanted: Any) -> Ids:
     """The ids that ``select`` finds. Asked again, it looks only at the images changed since."""
-    memory, ask = _memory(collection.uuid, select, wanted), partial(select, collection, *wanted)
+    # Predicted labels are not in the change log.
+    key = wanted, collection.prediction_revision if select is _likely else 0
+    memory, ask = _memory(collection.uuid, select, key), partial(select, collection, *wanted)
     revision, ids = memory.get("last", (-MANY - 1, None))
     if ids is None or collection.revision - revision > MANY:
         ids = np.fromiter(ask(only=None), np.int64)
