@@ -55,7 +55,9 @@ class Study(models.Model):
             title = f"{cls.__name__} {study.pk}"
             # Reversing a URL imports every view, which a command need not wait for.
             link = study.get_absolute_url() if owner else ""
-            study.job = runner.submit(handler, {"pk": study.pk}, title=title, owner=owner, link=link)
+            study.job = runner.submit(
+                handler, {"pk": study.pk}, title=title, owner=owner, link=link
+            )
             study.save(update_fields=["job"])
         return study
 

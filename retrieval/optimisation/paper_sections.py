@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from features.evaluation.invariance import PROBES, SHIFTS
+from features.evaluation.invariance import MEASURES, PROBES, SHIFTS
 from features.evaluation.papers import THRESHOLD, Figures
 from retrieval.optimisation import published
 from retrieval.optimisation.plots import Series, line_plot
@@ -107,14 +107,17 @@ def _radius(runs: list[Figures]) -> Section:
 def _shift(curves: Figures) -> Section:
     lines = ("own image", "own", "first"), ("competing classes", "competing", "second")
     plots, rows = [], []
-    for measure, curve in curves.items():
+    for measure in MEASURES:
+        curve = curves[measure]
         series = [
             Series(name, [(x, y / 1000) for x, y in zip(SHIFTS, curve[key], strict=True)], style)
             for name, key, style in lines
         ]
         plots.append(line_plot(measure, "shift", "distance, thousands", series, from_zero=True))
         for each in series:
-            rows.append([f"{measure}: {each.name}", *(f"{y:,.0f}" for x, y in each.points if x >= 0)])
+            rows.append(
+                [f"{measure}: {each.name}", *(f"{y:,.0f}" for x, y in each.points if x >= 0)]
+            )
     return Section(
         "Figures 6 to 9: distance against shift",
         "The distance, in thousands, from an icon that is shifted sideways to its original and to "
@@ -141,7 +144,9 @@ def _cooccurrence(runs: Figures) -> Section:
 
 def _baseline(runs: Figures, level: str) -> Section:
     rows: list[list[object]] = [
-        [NAMES[name], _rate(runs[name]["1"]), _rate(runs[name]["5"])] for name in NAMES if name in runs
+        [NAMES[name], _rate(runs[name]["1"]), _rate(runs[name]["5"])]
+        for name in NAMES
+        if name in runs
     ]
     for year, (references, classes, *errors) in published.BASELINE.items():
         rows.append([f"Published, {year}: {references:,} references, {classes} classes", *errors])

@@ -17,7 +17,9 @@ class Command(commands.Command):
         add_collection_argument(parser)
         add_label_flags(parser, "region for the first paper, label for the second")
         files = ", ".join(paper_files.FILES)
-        parser.add_argument("--out", metavar="FOLDER", type=Path, required=True, help=f"for {files}")
+        parser.add_argument(
+            "--out", metavar="FOLDER", type=Path, required=True, help=f"for {files}"
+        )
 
     def handle(self, out: Path, **flags: Any) -> None:
         try:

@@ -1,0 +1,3 @@
+from tests.evaluation.conftest import images, irma
+
+__all__ = ["images", "irma"]

@@ -1,0 +1,39 @@
+import json
+
+import pytest
+from django.core.management import CommandError
+
+from retrieval.archive.models import Image
+from retrieval.pipeline.models import ResultMatrix
+from tests.archive_fixtures import fill
+
+
+def test_one_command_writes_both_papers_figures(irma, empty, tmp_path, api, as_user, developer):
+    fill(empty, range(3), ["chest", "skull"])
+    result = irma("papers", "--out", tmp_path / "new")
+    html, markdown, data = (
+        (tmp_path / f"new/papers.{e}").read_text() for e in ("html", "md", "json")
+    )
+    assert not ResultMatrix.objects.exists()
+    assert (result["level"], result["baseline_level"]) == ("region", "label")
+    assert json.loads(data)["table_2"] == result["table_2"]
+    assert (html.count('<svg class="plot"'), html.count("<img")) == (5, 8)
+    assert "| 18.1 | 16.4 |" in markdown
+
+    tangent = irma("evaluate", "--experiment=tangent", "--level=region", "--set=threshold=3500")
+    assert result["table_2"]["tangent"]["pooled"].items() <= tangent.items()
+    five = irma("evaluate", "--experiment=clef-baseline", "--set=k=5")
+    assert result["baseline"]["combination"]["5"].items() <= five.items()
+
+    exported = api(developer).get(f"/api/v1/papers/{result['id']}/export/papers.md/")
+    assert exported.text == markdown
+    Image.objects.filter(pk=result["tangent_image"]).update(held=True)
+    page = as_user(developer).get(f"/evaluation/papers/{result['id']}/").text
+    assert "Table 1" in page
+    assert "Tangent images" not in page
+
+
+def test_one_class_is_refused(irma, empty, tmp_path):
+    fill(empty, [0, 2], ["chest"])
+    with pytest.raises(CommandError, match="two classes"):
+        irma("papers", "--out", tmp_path)
