@@ -95,7 +95,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
     lookup_value_regex = r"\d+"
 
     def get_permissions(self) -> list[BasePermission]:
-        return [IsAdmin() if self.request.method == "DELETE" else IsRadiologist()]
+        return [IsAdmin() if self.action == "destroy" else IsRadiologist()]
 
     def get_queryset(self) -> QuerySet[Image]:
         return Image.objects.visible_to(self.request).select_related("collection")

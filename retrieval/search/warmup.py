@@ -2,7 +2,11 @@
 
 import io
 import logging
+import threading
+import time
 from contextlib import suppress
+
+from django.db import DatabaseError, connection
 
 from features.engine import memory
 from features.imaging.pictures import png
@@ -10,25 +14,47 @@ from features.phantoms import phantom
 from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
 from retrieval.pipeline.experiments import current_default, wanted_default
+from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.search.examples import Example, read_upload
 from retrieval.search.finding import find_neighbours
 from retrieval.search.options import Options
 
+LOOK_SECONDS = 2
+
+#: The collection, plan and revision of each preparation.
+Fits = set[tuple[int, str, int]]
+
 log = logging.getLogger(__name__)
 
 
 def warm_up() -> None:
-    """Start the decoders, and run a query against each collection."""
+    """Start the decoders and query each collection, and go on doing so after each new fit."""
     decoders().warm("features.imaging.dicom")
     example = Example(read_upload(io.BytesIO(png(phantom("chest", 0).pixels)), None))
     _rehearse(example)
-    for collection in Collection.objects.all():
+    seen = _query_refitted(example, set())
+    threading.Thread(target=_follow, args=(example, seen), name="warm-up", daemon=True).start()
+
+
+def _follow(example: Example, seen: Fits) -> None:
+    while True:
+        time.sleep(LOOK_SECONDS)
+        try:
+            seen = _query_refitted(example, seen)
+        except DatabaseError:  # Requests report an outage; here it is enough to connect anew.
+            connection.close()
+
+
+def _query_refitted(example: Example, seen: Fits) -> Fits:
+    fits = set(Preparation.objects.values_list("collection", "plan", "revision"))
+    for collection in Collection.objects.filter(pk__in={fit[0] for fit in fits - seen}):
         try:
             with suppress(Preparing, EmptyCollection):
                 find_neighbours(example, Options(collection, current_default(collection)), None)
         except Exception:
             log.exception("Collection %d cannot be searched.", collection.pk)
+    return fits
 
 
 def _rehearse(example: Example) -> None:
