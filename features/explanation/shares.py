@@ -1,11 +1,13 @@
 """Each measure's share of one distance, found by running the plan's own methods."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from features.engine.executor import Answer, call, compute
+from features.engine.methods import Gather
 from features.engine.network import CANDIDATES
 from features.engine.plan import Scope, Step
 from features.engine.values import Candidates, Distances, Posteriors
@@ -30,7 +32,7 @@ def for_reference(found: Answer, row: int) -> Answer:
     for step in plan.in_scope(Scope.QUERY):
         if step.is_shortlist:
             given[step.name] = alone
-        elif step.type != Distances.feature_type and step.name in found.values:
+        elif not step.type.is_a(Distances.feature_type) and step.name in found.values:
             given[step.name] = found.values[step.name]
     return found.again(given | {CANDIDATES: alone})
 
@@ -55,7 +57,7 @@ def _split(pair: Answer, step: Step, share: float) -> Iterator[Share]:
     share = share if whole else 0.0
     inputs = {port: compute(plan, source, pair.values) for port, source in step.inputs.items()}
     measures = {port: value for port, value in inputs.items() if isinstance(value, Distances)}
-    if not measures:
+    if not measures or step.sources(Gather.REFERENCES):
         yield Share(step, share, whole / (distances.mean() or 1))
         return
     if len(measures) == 1 and any(isinstance(value, Posteriors) for value in inputs.values()):
@@ -73,4 +75,4 @@ def _split(pair: Answer, step: Step, share: float) -> Iterator[Share]:
 
 
 def _zeroed(distances: Distances) -> Distances:
-    return Distances(distances.candidates, np.append(np.float32(0), distances.values[1:]))
+    return replace(distances, values=np.append(np.float32(0), distances.values[1:]))

@@ -28,8 +28,6 @@ class Node:
     category: Category
     #: The searchable images with a label at or below it, ascending.
     images: Ids
-    #: The categories that those labels name: its own, those below it, and the terms mapped there.
-    labelled_with: tuple[int, ...]
     children: list["Node"] = field(default_factory=list)
 
     @property
@@ -95,15 +93,13 @@ def _read(collection: int, uuid: UUID, revisions: tuple[int, int]) -> Tree:
     links = np.array(list(labels.values_list("category", "image", weight)), LINK)
     links = links[np.isin(links["image"], images)]
     categories = Category.objects.filter(collection=collection).in_bulk()
-    members: dict[int, dict[int, NDArray[Any]]] = {}
+    members: dict[int, list[NDArray[Any]]] = {}
     used, starts = np.unique(links["category"], return_index=True)
     for pk, own in zip(used.tolist(), np.split(links, starts[1:]), strict=False):
         meaning = categories[pk].meaning_id if pk in categories else None
         for above in lineage(categories, meaning or pk):
-            members.setdefault(above.pk, {})[pk] = own
-    found = (
-        Node(categories[pk], _likely([*own.values()]), tuple(own)) for pk, own in members.items()
-    )
+            members.setdefault(above.pk, []).append(own)
+    found = (Node(categories[pk], _likely(own)) for pk, own in members.items())
     nodes = {node.category.pk: node for node in found if node.images.size}
     for node in nodes.values():
         if node.category.parent_id:

@@ -1,5 +1,6 @@
 """The viewer, for a result or for one image of the archive."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -65,7 +66,8 @@ def viewer(request: HttpRequest) -> HttpResponse:
 def about(request: HttpRequest) -> HttpResponse:
     """The side panel for one neighbour."""
     image, (_, result) = chosen_image(request), chosen_result(request)
-    context = _case(request, image) | {"why": explain(result, image.pk)}
+    why = explain(result, image.pk)
+    context = _case(request, image) | {"why": why, "field": json.dumps(why["field"])}
     return render(request, "viewer/_about.html", context)
 
 

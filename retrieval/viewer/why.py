@@ -24,6 +24,7 @@ WORDS = {
     "cooccurrence": "Texture (co-occurrence)",
     "distorted_tangent": "Grey values (distorted tangent distance)",
     "distortion": "Grey values (distortion model)",
+    "edge_histograms": "Directions of edges",
     "embed": "Content (encoder)",
     "idm": "Shape (distortion model)",
     "scale": "Grey values",

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.management import call_command
 
 from features.codes import Level
 from retrieval.archive.labels import Given, labels_of, set_labels, set_predictions
@@ -66,3 +68,15 @@ def test_unfamiliar_image_gets_no_label_and_a_group_of_its_own(collection, admin
 def test_nothing_is_predicted_without_any_label(empty):
     add_file(empty, phantom_file("chest", 0)[0])
     assert submit_categorising(prepared(empty)) is None
+
+
+def test_filter_sees_predictions_as_they_are_written(collection, admin, api):
+    def found():
+        given = {"image": SimpleUploadedFile("q.png", phantom_file("chest", 9)[0])}
+        answer = api(admin).post("/api/v1/queries/?category=chest&above=0.3", given)
+        return pk in [neighbour["id"] for neighbour in answer.json()["neighbours"]]
+
+    pk = add_file(collection, phantom_file("chest", 8)[0]).pk
+    assert not found()
+    call_command("categorise")
+    assert found()

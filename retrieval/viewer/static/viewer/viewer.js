@@ -159,7 +159,7 @@ viewer.activate(panes.at(-1));
 panes[0].show(panes[0].element.dataset);
 if (results.length) {
   panes[0].overlay = (context, matrix) => {
-    if (isOn("field") && byId("field")) drawField(JSON.parse(byId("field").textContent), context, matrix);
+    if (isOn("field") && byId("field")) drawField(JSON.parse(byId("field").dataset.field), context, matrix);
   };
   open(Math.max(results.findIndex((result) => result.ariaCurrent), 0));
 }

@@ -1,0 +1,72 @@
+import numpy as np
+from playwright.sync_api import expect
+
+from retrieval.archive.models import Image
+from tests.archive_fixtures import add_file
+from tests.browser import log_in
+from tests.features.imaging.files import dicom
+
+GREY = """(canvas, [x, y]) => new Promise((resolve) => requestAnimationFrame(() => resolve(
+    canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data[0])))"""
+
+
+def grey(page, pane, x=0.5, y=0.5):
+    return page.locator(f"#{pane} canvas").evaluate(GREY, [x, y])
+
+
+def test_result_is_read_by_keyboard_alone(page, live_server, collection, radiologist):
+    log_in(page, live_server.url, radiologist)
+    query = Image.objects.get(path="chest-0.png")
+    page.goto(f"{live_server.url}/viewer/?result=/%3Fimage%3D{query.pk}")
+    press, title = page.keyboard.press, page.locator("#second .title")
+    expect(title).to_contain_text("1 · Image")
+    press("ArrowRight")
+    expect(title).to_contain_text("2 · Image")
+    expect(page.locator("#shares")).to_contain_text("Shape")
+    expect(page.locator(".pane[data-state=full]")).to_have_count(2)
+
+    plain, fitted = grey(page, "second"), page.locator("#first .size").inner_text()
+    press("i")
+    assert grey(page, "second") == 255 - plain
+    press("+")
+    expect(page.locator("#first .size")).not_to_have_text(fitted)
+    press("Space")
+    expect(page.locator("#first .size")).to_have_text(fitted)
+    assert grey(page, "second") == plain
+
+    shot = page.locator("#first").screenshot()
+    press("d")
+    assert page.locator("#first").screenshot() != shot
+    page.reload()
+    expect(title).to_contain_text("2 · Image")
+    press("Escape")
+    page.wait_for_url(f"**/?image={query.pk}")
+
+
+def test_admin_windows_rotates_masks_and_releases(page, live_server, empty, admin):
+    ramp = np.tile(np.arange(0, 4000, 20, np.uint16), (200, 1))
+    data = dicom(ramp, WindowCenter=1000, WindowWidth=1000, BurnedInAnnotation="YES")
+    image = add_file(empty, data)
+    log_in(page, live_server.url, admin)
+    page.goto(f"{live_server.url}/archive/{image.pk}/masks/")
+    expect(page.locator("#first .size")).to_contain_text("200 × 200 · 12 bit")  # noqa: RUF001
+
+    def drag(*points):
+        box = page.locator("#first canvas").bounding_box()
+        for step, (x, y) in zip((page.mouse.down, page.mouse.up), points, strict=True):
+            page.mouse.move(box["x"] + box["width"] / 2 + x, box["y"] + box["height"] / 2 + y)
+            step()
+
+    assert grey(page, "first") == 255
+    page.get_by_role("button", name="Window").click()
+    drag((0, -250), (0, 250))  # One window's width up the scale, to values that 8 bits have lost.
+    assert abs(grey(page, "first") - 126) < 4
+
+    page.keyboard.press("r")
+    page.get_by_role("button", name="Mask", exact=True).click()
+    drag((0, 0), (500, 500))
+    page.get_by_label("Release it").check()
+    page.get_by_role("button", name="Save masks").click()
+    expect(page.get_by_text("The masks are saved.")).to_be_visible()
+    image.refresh_from_db()
+    assert (np.round(image.masks, 1).tolist(), image.held) == ([[0.5, 0, 1, 0.5]], False)
