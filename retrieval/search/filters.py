@@ -15,6 +15,7 @@ from features.codes import Level, class_at, parse_code
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.changes import changed_since
 from retrieval.archive.models import Collection, Finding, Image, Label
+from retrieval.archive.terms import lineage
 from retrieval.archive.tree import Ids, Node
 from retrieval.pipeline.roster import MANY, Roster, numbers
 
@@ -127,7 +128,7 @@ def _selected(collection: Collection, select: Callable[..., Rows], wanted: Any) 
 
 
 @lru_cache(maxsize=32)
-def _memory(collection: UUID, select: Callable[..., Rows], wanted: Hashable) -> dict[str, Any]:
+def _memory(*key: Hashable) -> dict[str, Any]:
     return {}
 
 
