@@ -4,14 +4,14 @@ A *score* is exp(-d), with d a distance over its mean to all references. Scores 
 regression's kernel, so it needs no more than each rated image's own scan of a small pool.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from features.engine.executor import Answer, Values, compute
-from features.engine.network import CANDIDATES, LABELS, ROOT
+from features.engine.network import BOX, CANDIDATES, LABELS, ROOT
 from features.engine.plan import Plan, Scope
 from features.engine.values import Candidates, Distances, Rows
 
@@ -47,7 +47,7 @@ def label_free(plan: Plan) -> str:
     step = plan[plan.outputs["distances"]]
     while LABELS in step.inputs.values():
         before = [plan.steps[name] for name in step.inputs.values() if name in plan.steps]
-        distances = [each for each in before if each.type == Distances.feature_type]
+        distances = [each for each in before if each.type.is_a(Distances.feature_type)]
         if not distances:
             break
         step = distances[0]
@@ -58,7 +58,12 @@ def rescanned(found: Answer, rows: Rows) -> Answer:
     """The same query against rows that its shortlist left out, on the same scale and posteriors."""
     first = found.distances.candidates
     candidates = Candidates(np.concatenate([rows, first.rows[len(first) :]]), first.anchors)
-    kept = {found.plan.outputs["posteriors"]: found.posteriors}
+    # What was concluded about the query itself must not change with the rows.
+    kept = {found.plan.outputs["posteriors"]: found.posteriors} | {
+        step.name: found.values[step.name]
+        for step in found.plan.in_scope(Scope.QUERY)
+        if not isinstance(found.values.get(step.name), Distances | Candidates | None)
+    }
     return found.again(among(found.plan, candidates) | kept)
 
 
@@ -86,12 +91,29 @@ def scores_at(found: Answer, rows: Rows) -> Scores:
     return Scores(_scores(shown, at), _scores(plain, at))
 
 
+def boxes_at(found: Answer, rows: Sequence[int]) -> dict[int, list[float]]:
+    """Where the query matches each of the rows, if its plan tells that."""
+    if found.matches is None:
+        return {}
+    boxes = found.matches.by_row()
+    # Asked in one scan, the rows are matched as thoroughly as they were when they were ranked.
+    if set(rows) - boxes.keys() and (again := rescanned(found, np.unique(rows)).matches):
+        boxes = again.by_row()
+    return {row: boxes[row] for row in rows}
+
+
 def similarities(
-    plan: Plan, shared: Values, rated: Sequence[int], pool: Rows, fetch: Callable[[int], Values]
+    plan: Plan,
+    shared: Values,
+    rated: Sequence[int],
+    pool: Rows,
+    fetch: Callable[[int], Values],
+    boxes: Mapping[int, list[float]] | None = None,
 ) -> Floats:
     """Rated x pool: each rated reference's label-free scores, with itself as the query.
 
     Its features come from the references. ``fetch`` is asked for a row if those do not suffice.
+    With ``boxes``, by row, only that place of each is the query.
     """
     target = label_free(plan)
     collected = {s.inputs["feature"]: shared[s.name] for s in plan.in_scope(Scope.REFERENCES)}
@@ -104,6 +126,8 @@ def similarities(
 
     def scan(row: int) -> Floats:
         own = fetch(row) if lacking else {name: each[row] for name, each in collected.items()}
+        if boxes:
+            own[BOX] = np.array(boxes[row])
         return _scores(compute(plan, target, given | own), slice(len(pool)))
 
     return np.array([scan(row) for row in rated])

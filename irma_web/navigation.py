@@ -13,6 +13,7 @@ _PAGES = [
     ("queries", "Queries", Role.RADIOLOGIST),
     ("teaching-sets", "Sets", Role.RADIOLOGIST),
     ("archive", "Archive", Role.RADIOLOGIST),
+    ("regions", "Regions", Role.RADIOLOGIST),
     ("review", "Review", Role.RADIOLOGIST),
     ("imports", "Import", Role.ADMIN),
     ("runs", "Evaluation", Role.DEVELOPER),

@@ -85,6 +85,7 @@ INSTALLED_APPS = [
     "retrieval.builder",
     "retrieval.search",
     "retrieval.viewer",
+    "retrieval.regions",
     "retrieval.review",
     "retrieval.evaluation",
     "retrieval.optimisation",
@@ -122,6 +123,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "retrieval.provenance.switching.switch",
+    "retrieval.operations.auditing.audit_requests",
     "axes.middleware.AxesMiddleware",
 ]
 

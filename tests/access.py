@@ -22,6 +22,20 @@ LEAST_ROLE = {
     "account": RADIOLOGIST,
     "password-change": RADIOLOGIST,
     "token-revoke": RADIOLOGIST,
+    # regions
+    "regions": RADIOLOGIST,
+    "region-cost": ADMIN,
+    "region-switch": ADMIN,
+    "region-category": RADIOLOGIST,
+    "region-change": ADMIN,
+    "region-marker": RADIOLOGIST,
+    "region-upload-marker": RADIOLOGIST,
+    "api-region-index": ADMIN,
+    "api-prototypes": RADIOLOGIST,
+    "api-prototype": ADMIN,
+    "api-naming": ADMIN,
+    "api-name": ADMIN,
+    "api-places": RADIOLOGIST,
     # jobs
     "jobs": RADIOLOGIST,
     "job": RADIOLOGIST,
@@ -154,6 +168,7 @@ LEAST_ROLE = {
     "api-reproduction-export": DEVELOPER,
     # operations
     "status": ADMIN,
+    "audit-export": ADMIN,
     "patient-lookup": ADMIN,
     "patient-delete": ADMIN,
     "api-status": ADMIN,

@@ -98,7 +98,7 @@ class Answer:
 
     @property
     def matches(self) -> Matches | None:
-        return self._output("boxes") if "boxes" in self.plan.outputs else None
+        return self._output("boxes") if self.plan.by_region else None
 
     @property
     def unfamiliar(self) -> bool:

@@ -110,6 +110,11 @@ class Plan:
     def __getitem__(self, name: str) -> Step:
         return self.steps[name]
 
+    @property
+    def by_region(self) -> bool:
+        """Whether it takes a box on the query, and finds one in each neighbour."""
+        return "boxes" in self.outputs
+
     def in_scope(self, scope: Scope) -> list[Step]:
         return [step for step in self.steps.values() if step.scope is scope]
 

@@ -29,8 +29,13 @@ def submit_run(collection: Collection, experiment: Experiment, owner: User | Non
         {"collection": collection.pk, "experiment": experiment.as_dict()},
         title=f"Running {experiment.name}",
         owner=owner,
-        key=f"run {collection.uuid} {experiment.plan.key} {owner and owner.pk}",
+        key=f"{run_key(collection, experiment)} {owner and owner.pk}",
     )
+
+
+def run_key(collection: Collection, experiment: Experiment) -> str:
+    """How the keys of these jobs start, whoever owns them."""
+    return f"run {collection.uuid} {experiment.plan.key}"
 
 
 def run_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, Any]:

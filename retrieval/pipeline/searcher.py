@@ -23,6 +23,7 @@ from retrieval.pipeline.index import ERASED, Index, Mapped
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.preparation import restore, submit_preparation
 from retrieval.pipeline.roster import Roster, roster_of
+from retrieval.pipeline.signals import sharing
 from retrieval.pipeline.store import indexed
 
 #: A query itself applies the fits to at most this many new images; more are a job's work.
@@ -41,6 +42,10 @@ class EmptyCollection(ValueError):
     pass
 
 
+class NotIndexed(EmptyCollection):
+    """A search by region, in a collection where that has not been turned on."""
+
+
 @dataclass(frozen=True, eq=False)
 class Searcher:
     salts: dict[str, dict[str, str]]
@@ -57,10 +62,13 @@ class Searcher:
 
     def shared(self, level: Level) -> Values:
         """The fits, references and labels that every query at this level starts with."""
-        return {**self.models[level].fits, **self._references, LABELS: self.roster.labels(level)}
+        shared = {**self.models[level].fits, **self.references, LABELS: self.roster.labels(level)}
+        for _, replaced in sharing.send(Searcher, searcher=self, level=level):
+            shared |= replaced
+        return shared
 
     @cached_property
-    def _references(self) -> Values:
+    def references(self) -> Values:
         """The same objects for every query, so that a method can remember what it made of them."""
         return {name: m.references(slots) for name, (_, m, slots) in self.collected.items()}
 
@@ -84,6 +92,11 @@ def searcher_for(
         return searcher
     if not len(roster_of(collection)):
         raise EmptyCollection(f"The collection {collection.name} has no images yet.")
+    if preparation is None and experiment.plan.by_region:
+        raise NotIndexed(
+            f"Search by region is off in {collection.name}. An admin turns it on under Regions, or "
+            f"with: irma run_experiment {experiment.name} --collection {collection.name}"
+        )
     with _building:
         searcher = _build(collection, experiment.plan, preparation, _searchers.get(key))
         if searcher:

@@ -14,8 +14,11 @@ from features import drawing, showing
 from features.engine import replay
 from features.engine.contexts import ROOT_CONTEXT, Context
 from features.engine.executor import StepFailed
+from features.engine.types import Picture
+from features.imaging import UnreadableImage
 from features.views import picture_of, view_of
 from retrieval.accounts.roles import Role, has_role
+from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Image
 from retrieval.evaluation import matrices
 from retrieval.pipeline import models
@@ -57,6 +60,12 @@ class ImageFeatures:
             found |= {context.key: value for context, value in zip(rest, each, strict=True)}
         return found
 
+    def picture(self) -> Picture | None:
+        try:
+            return decode_original(self.image).pixels
+        except (UnreadableImage, FileNotFoundError):
+            return None
+
     def may_download(self, value: NDArray[Any]) -> bool:
         """What was never scaled and is about as large as ROOT is as good as the original."""
         width, height = self.image.width, self.image.height
@@ -90,7 +99,7 @@ def image_sheet(request: HttpRequest, pk: int, key: str = ROOT_CONTEXT.key) -> S
     if isinstance(value := values[key], Exception):
         sheet.problem = str(value)
         return sheet
-    sheet.view = view_of(context.type, value, context)
+    sheet.view = view_of(context.type, value, context, features.picture)
     if features.may_download(value):
         sheet.downloads[f"{context.method}.npy"] = reverse("feature-file", args=[pk, key])
     return sheet
@@ -98,8 +107,8 @@ def image_sheet(request: HttpRequest, pk: int, key: str = ROOT_CONTEXT.key) -> S
 
 def feature_sheet(request: HttpRequest, pk: int) -> Sheet:
     """Of the stored feature with this id."""
-    rows = models.Feature.objects.filter(pk=pk).values_list("image", "context__key")
-    return image_sheet(request, *get_object_or_404(rows))
+    row = get_object_or_404(models.Feature.objects.select_related("context"), pk=pk)
+    return image_sheet(request, row.image_id, row.context.key)
 
 
 def image_value(request: HttpRequest, pk: int, key: str) -> tuple[str, NDArray[Any]]:

@@ -17,11 +17,13 @@ from features.engine.contexts import Context
 from features.engine.executor import Answer, StepFailed, compute, turned
 from features.engine.network import ROOT
 from features.engine.store import Numbers
-from features.engine.values import Candidates, Distances, Posteriors, References
+from features.engine.values import Candidates, Distances, Posteriors
 from features.views import FEW, Panel, View, picture_of, view_of
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Image
 from retrieval.pipeline.contexts import Stored
+from retrieval.pipeline.encoding import unpack
+from retrieval.pipeline.models import Feature
 from retrieval.pipeline.searcher import Preparing
 from retrieval.provenance.of_images import ImageFeatures
 from retrieval.provenance.recomputing import per_image_context, task_for, why_lost
@@ -55,6 +57,8 @@ class Trace:
             ranking = Ranking(Search(result.options, [example]))
             found = ranking.answer(example)
             found.values.setdefault(ROOT, example.picture)
+            if example.in_archive and not found.turn:
+                found.values.update(_stored(example, ranking.model.contexts))
         except ValidationError as error:
             raise Http404(reasons(error)) from None
         except (Preparing, FileNotFoundError, *FAILURES) as error:
@@ -68,20 +72,38 @@ class Trace:
         return name
 
     def value(self, node: str) -> Any:
-        return compute(self.answer.plan, node, self.answer.values)
+        try:
+            return compute(self.answer.plan, node, self.answer.values)
+        except StepFailed as error:
+            raise Http404(f"This query has no such value. {error}") from None
 
     def array(self, node: str) -> NDArray[Any] | None:
         """What can be downloaded: not the whole index, and nothing as large as the picture."""
         value = self.value(node)
         if isinstance(value, Distances):
             rows, distances = value.nearest()
-            return np.rec.fromarrays([self.images[rows], distances], names="image,distance")
+            return _records({"image": self.images[rows], "distance": distances})
         if isinstance(value, Posteriors):
-            return np.rec.fromarrays([value.names, value.probabilities], names="class,probability")
+            return _records({"class": value.names, "probability": value.probabilities})
         if isinstance(value, Candidates):
             return self.images[value.rows[: len(value)]]
-        small = not isinstance(value, References) and value.size < self.example.picture.size / 2
+        small = isinstance(value, np.ndarray) and value.size < self.example.picture.size / 2
         return value if small else None
+
+
+def _stored(example: Example, contexts: dict[str, Context]) -> dict[str, NDArray[Any]]:
+    """Also the features that a search has no use for, as an inserted one cannot be computed."""
+    rows = dict(
+        Feature.objects.filter(image=example.source.pk).values_list("context__key", "value")
+    )
+    return {node: unpack(bytes(rows[c.key])) for node, c in contexts.items() if c.key in rows}
+
+
+def _records(columns: dict[str, Any]) -> NDArray[Any]:
+    arrays = [np.asarray(column) for column in columns.values()]
+    return np.rec.fromarrays(
+        arrays, [(name, a.dtype) for name, a in zip(columns, arrays, strict=True)]
+    )
 
 
 def query_sheet(request: HttpRequest) -> Sheet:
@@ -99,7 +121,9 @@ def query_sheet(request: HttpRequest) -> Sheet:
         context, f"{source}, searched with {trace.options.experiment.name}", back, lineage, urls
     )
     value = trace.value(node)
-    sheet.view = _posteriors(value, trace.options) or view_of(context.type, value, context)
+    sheet.view = _posteriors(value, trace.options) or view_of(
+        context.type, value, context, lambda: trace.example.picture
+    )
     if trace.array(node) is not None:
         sheet.downloads[f"{node}.npy"] = f"{reverse('feature-query-file')}?{asked[context.key]}"
     if isinstance(value, Distances):

@@ -11,6 +11,7 @@ from rest_framework.exceptions import ValidationError
 from features.engine.network import NetworkError
 from features.engine.plan import Scope
 from retrieval.accounts.models import User
+from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job
@@ -44,6 +45,9 @@ def start(request: HttpRequest, experiment: str, collection: str) -> Job:
         raise ValidationError({"experiment": [found.obstacle]})
     if not (chosen := chosen_collection(request, collection)[0]):
         raise ValidationError({"collection": ["There is no collection yet."]})
+    off = found.plan.by_region and not chosen.preparations.filter(plan=found.plan.key).exists()
+    if off and not has_role(request, Role.ADMIN):
+        raise ValidationError({"experiment": ["Only an admin can turn on the search by region."]})
     return submit_run(chosen, found, cast(User, request.user))
 
 

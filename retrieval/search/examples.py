@@ -33,6 +33,13 @@ class Example:
             return decode_original(self.source).pixels
         return unpack(bytes(self.source.picture))
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height, of the original or of ROOT."""
+        if isinstance(self.source, Image):
+            return self.source.width, self.source.height
+        return self.picture.shape[1], self.picture.shape[0]
+
     def known(self, model: Model) -> Values:
         """What the executor starts from. Stored features spare an archive image its decoding."""
         if isinstance(self.source, Query):

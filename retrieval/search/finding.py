@@ -36,6 +36,8 @@ class Neighbour:
     rating: float = 0
     #: Given among a patient's own studies.
     study_date: str | None = None
+    #: The matching place, in a search by region.
+    box: list[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,9 @@ def _neighbours(ranking: Ranking, request: HttpRequest | None) -> list[Neighbour
     if by_date:
         dates = dict(Image.objects.filter(pk__in=order).values_list("pk", "metadata__study_date"))
         order.sort(key=lambda pk: (pk in same, dates.get(pk) or ""), reverse=True)
+    boxes = ranking.boxes(order[: options.k])
     return [
-        Neighbour(card, *ranked[pk], pk in same, ratings.get(pk, 0), dates.get(pk))
+        Neighbour(card, *ranked[pk], pk in same, ratings.get(pk, 0), dates.get(pk), boxes.get(pk))
         for pk, card in cards(order[: options.k], request).items()
     ]
 

@@ -17,6 +17,7 @@ from retrieval.pipeline.experiments import Experiment, UnknownExperiment, curren
 from retrieval.search.filters import PATIENTS, VIEWS, Filters
 
 MOST_NEIGHBOURS = 1000
+SMALLEST_BOX = 0.02
 FILTERS = [each.name for each in fields(Filters)]
 
 
@@ -27,6 +28,24 @@ class FiniteField(serializers.FloatField):
         return value
 
 
+def sides_of(box: str) -> list[float]:
+    return [float(side) for side in box.split(",")]
+
+
+class BoxField(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        try:
+            left, top, right, bottom = sides = sides_of(str(data))
+        except ValueError:
+            raise serializers.ValidationError("Give four numbers: left,top,right,bottom.") from None
+        if not all(0 <= side <= 1 for side in sides):
+            raise serializers.ValidationError("Its sides are fractions of the picture, 0 to 1.")
+        if round(min(right - left, bottom - top), 6) < SMALLEST_BOX:
+            problem = f"Right must exceed left, and bottom top, by {SMALLEST_BOX} or more."
+            raise serializers.ValidationError(problem)
+        return ",".join(f"{round(side, 4):g}" for side in sides)
+
+
 class OptionsSerializer(serializers.Serializer[Any]):
     collection = serializers.CharField(required=False, help_text="Default: `default`.")
     experiment = serializers.CharField(required=False, help_text="Default: the collection's own.")
@@ -35,6 +54,11 @@ class OptionsSerializer(serializers.Serializer[Any]):
         min_value=1, max_value=MOST_NEIGHBOURS, default=10, help_text="How many neighbours."
     )
     exhaustive = serializers.BooleanField(default=False, help_text="Bypass the shortlist.")
+    box = BoxField(
+        required=False,
+        help_text="Search for this part of the first example: left,top,right,bottom as fractions. "
+        "The default experiment is then `regions`.",
+    )
     category = serializers.CharField(
         required=False, help_text="Only neighbours in or below this category: its text or code."
     )
@@ -84,6 +108,10 @@ class Options:
     #: The same as JSON, from which ``read`` makes them again.
     data: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def box(self) -> list[float] | None:
+        return sides_of(self.data["box"]) if "box" in self.data else None
+
     @classmethod
     def asked(cls, given: Mapping[str, Any], request: HttpRequest) -> "Options":
         """``read`` for the collection that they name. Raises Http404 unless the user may see it."""
@@ -101,12 +129,14 @@ class Options:
         form.is_valid(raise_exception=True)
         data = form.validated_data
         try:
-            named = data.get("experiment")
+            named = data.get("experiment", "regions" if "box" in data else "")
             experiment = find(named, request) if named else current_default(collection)
         except UnknownExperiment as error:
             raise refusal("experiment", str(error)) from None
         if experiment.obstacle:
             raise refusal("experiment", experiment.obstacle)
+        if "box" in data and not experiment.plan.by_region:
+            raise refusal("box", f"The experiment {experiment.name} takes no box. Use regions.")
         data |= {"collection": collection.name, "experiment": experiment.name}
         level, filters = Level(data["level"]), _filters(collection, data)
         return cls(collection, experiment, level, data["k"], data["exhaustive"], filters, data)

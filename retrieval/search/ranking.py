@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from features import feedback
 from features.engine.executor import Answer, Values, answer
+from features.engine.network import BOX
+from features.engine.types import WHOLE
 from features.engine.values import Candidates
 from features.feedback import Floats, Scores
 from retrieval.archive.models import Image
@@ -40,10 +42,11 @@ class Ranking:
     def answer(self, example: Example) -> Answer:
         """One example against the whole collection. Raises StepFailed or UnreadableImage."""
         plan, exhaustive = self.model.plan, self.search.options.exhaustive
-        key = id(example), self.model.plan.key, self.roster, self.search.options.level, exhaustive
+        box = self.search.options.box if example is self.search.all_examples[0] else None
+        key = id(example), str(box), plan.key, self.roster, self.search.options.level, exhaustive
         if key not in self._answers:
             others = feedback.among(plan, Candidates(np.flatnonzero(~self.copies)), exhaustive)
-            known = example.known(self.model)
+            known = example.known(self.model) | ({BOX: np.array(box)} if box else {})
             self._answers[key] = answer(plan, self.shared | others, known, lambda: example.picture)
         return self._answers[key]
 
@@ -70,6 +73,16 @@ class Ranking:
         scores = self._scores(pool, rated=True).shown
         order = np.argsort(-scores, kind="stable")[:count]
         return pool[order], unit * np.log(1 / np.maximum(scores[order], 1e-9)), scores[order]
+
+    def boxes(self, ids: list[int]) -> dict[int, list[float]]:
+        """Where the first example matches each image, in a search by region."""
+        if not self.model.plan.by_region:
+            return {}
+        rows = np.searchsorted(self.ids, ids).astype(np.intp)
+        first = self.answer(self.search.all_examples[0])
+        found = feedback.boxes_at(first, rows[~self.copies[rows]].tolist())
+        own = self.search.options.box or WHOLE.tolist()
+        return {pk: found.get(row, own) for pk, row in zip(ids, rows.tolist(), strict=True)}
 
     def _pool(self, wanted: Ids, size: int) -> Ids:
         """The best before any rating, and the images that were rated."""
@@ -106,7 +119,10 @@ class Ranking:
         scores = Scores(*np.mean(parts, axis=0))
         if ratings:
             plan, places = self.model.plan, np.searchsorted(rows, [*ratings])
-            similar = feedback.similarities(plan, self.shared, [*ratings], rows, self._features)
+            boxes = feedback.boxes_at(self.answer(self.search.all_examples[0]), [*ratings])
+            similar = feedback.similarities(
+                plan, self.shared, [*ratings], rows, self._features, boxes
+            )
             scores = feedback.refined(scores, similar, places, np.array([*ratings.values()]))
         found, there = np.zeros((2, len(ids))), there & self.passed[asked]
         found[:, there] = np.array(scores)[:, np.searchsorted(rows, asked[there])]

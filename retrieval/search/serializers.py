@@ -61,6 +61,11 @@ class NeighbourSerializer(serializers.Serializer[Any]):
     same_image = serializers.BooleanField(help_text="A copy of the query. It does not vote.")
     rating = serializers.FloatField(help_text="What you rated it, or 0.")
     study_date = serializers.DateField(allow_null=True, help_text="Given with `patient=same`.")
+    box = serializers.ListField(
+        child=serializers.FloatField(),
+        required=False,
+        help_text="With `regions`, the matching place: left, top, right, bottom as fractions.",
+    )
 
 
 class PosteriorSerializer(serializers.Serializer[Any]):
@@ -108,6 +113,7 @@ def as_json(result: Result, query: Query, name: str = "") -> dict[str, Any]:
                 "rating": neighbour.rating,
                 "study_date": neighbour.study_date,
             }
+            | ({"box": neighbour.box} if neighbour.box else {})
             for neighbour in result.neighbours
         ],
         "posteriors": [vars(posterior) for posterior in result.posteriors],

@@ -29,6 +29,7 @@ from retrieval.search.finding import FAILURES, Result, find
 from retrieval.search.history import history_of
 from retrieval.search.models import Query, TeachingSet
 from retrieval.search.options import FILTERS, MOST_NEIGHBOURS, reasons
+from retrieval.search.outlines import Outline, outlines
 from retrieval.search.results import from_archive, page_search, preferred, stored
 from retrieval.search.searches import under
 from retrieval.search.uploads import new_query, sample_file
@@ -156,15 +157,17 @@ def _controls(
 def _shown(result: Result) -> dict[str, Any]:
     options, bars = result.options, result.posteriors[:BARS]
     bars = [posterior for posterior in bars if posterior.probability >= 0.005] or bars[:1]
+    places = outlines({n.card.id: n.box for n in result.neighbours if n.box})
     more = min(options.k + MORE, MOST_NEIGHBOURS)
     return {
         "result": result,
+        "drawn": (box := options.box) and Outline(box, *result.examples[0][0].size),
         "examples": result.examples,
         "filters": options.filters.described(),
         "filter_names": FILTERS,
         "notches": (-1, -0.5, 0, 0.5, 1),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
-        "others": [neighbour for neighbour in result.neighbours if not neighbour.same_image],
+        "others": [(n, places.get(n.card.id)) for n in result.neighbours if not n.same_image],
         "bars": bars,
         "rest": result.posteriors[len(bars) :],
         "turning": " and ".join(

@@ -18,6 +18,7 @@ class Command(commands.Command):
         parser.add_argument("--level", choices=[level.value for level in Level])
         parser.add_argument("-k", type=int, metavar="N", help="how many neighbours (default: 10)")
         parser.add_argument("--exhaustive", action="store_true", help="bypass the shortlist")
+        parser.add_argument("--box", metavar="L,T,R,B", help="search for this part, in fractions")
         only = parser.add_argument_group("filters", "They narrow the neighbours, not the vote.")
         only.add_argument("--category", help="in or below this category")
         only.add_argument("--above", metavar="P", help="with a likelihood of it above P")
@@ -56,5 +57,7 @@ def _text(result: dict[str, Any]) -> str:
         lines.append(f"  {each['probability']:6.1%}  {named(each['category'], each['name'])}")
     for rank, each in enumerate(result["neighbours"], 1):
         labels = ", ".join(each["labels"]) + " (already in the archive)" * each["same_image"]
+        if "box" in each:
+            labels += f"  at {','.join(f'{side:.2f}' for side in each['box'])}"
         lines.append(f"  {rank:3}. {each['score']:.3f}  {each['name']}  {labels}")
     return "\n".join(lines)

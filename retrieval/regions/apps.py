@@ -1,0 +1,13 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+from retrieval.jobs import chores
+
+
+class RegionsConfig(AppConfig):
+    name = "retrieval.regions"
+
+    def ready(self) -> None:
+        import_module("retrieval.regions.hooks")
+        chores.register("retrieval.regions.naming.keep_up", 60)
