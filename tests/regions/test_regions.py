@@ -1,0 +1,178 @@
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from django.core.management import CommandError, call_command
+from django.urls import reverse
+from playwright.sync_api import expect
+
+from features.imaging.pictures import png
+from features.phantoms import phantom
+from features.regions.boxes import overlap
+from retrieval.archive.models import Category, Image
+from retrieval.jobs.models import Job, State
+from retrieval.jobs.runner import run_now
+from retrieval.regions.indexed import Indexed
+from retrieval.regions.models import Place
+from retrieval.regions.naming import keep_up
+from tests.archive_fixtures import fill, phantom_file
+from tests.conftest import PASSWORD
+
+CHEST = phantom_file("chest", 0)[1]
+LEFT_LUNG = "0.6,0.2,0.9,0.7"
+
+
+def ask(client, data=None, **options):
+    upload = io.BytesIO(data or phantom_file("chest", 20)[0])
+    query = "&".join(f"{name}={value}" for name, value in options.items())
+    return client.post(f"/api/v1/queries/?{query}", {"image": upload})
+
+
+def work_off():
+    for job in Job.objects.filter(state=State.QUEUED):
+        assert run_now(job).state == State.DONE
+
+
+def image(name):
+    return Image.objects.get(path=f"{name}.png")
+
+
+def shows_left_lung(box, seed):
+    y, x = phantom("chest", seed, 96).landmarks["left lung"]
+    return 0.5 < box[0] < x < box[2] and box[1] < y < box[3]
+
+
+def test_only_an_admin_turns_it_on_and_sees_the_cost_first(unindexed, api, admin, developer):
+    refused = ask(api(developer), box=LEFT_LUNG)
+    assert (refused.status_code, "irma run_experiment regions" in refused.text) == (400, True)
+    run = api(developer).post("/api/v1/features/runs/", {"experiment": "regions"})
+    assert "Only an admin" in run.text
+    assert not Job.objects.exists()
+
+    cost = api(admin).get("/api/v1/regions/index/").json()
+    assert (cost["on"], cost["images"], cost["seconds"] > 0) == (False, 12, True)
+    assert 12 * 20_000 < cost["bytes"] < 2 * 12 * 20_000
+    assert api(admin).post("/api/v1/regions/index/").status_code == 202
+    work_off()
+    assert ask(api(developer), box=LEFT_LUNG).json()["experiment"] == "regions"
+
+    api(admin).delete("/api/v1/regions/index/")
+    assert ask(api(developer), box=LEFT_LUNG).status_code == 400
+
+
+def test_a_box_is_found_filtered_and_refined(indexed, api, radiologist):
+    client = api(radiologist)
+    found = ask(client, box=LEFT_LUNG).json()
+    best = found["neighbours"][0]
+    assert best["labels"] == [CHEST]
+    assert shows_left_lung(best["box"], int(Image.objects.get(pk=best["id"]).path[6]))
+
+    narrowed = ask(client, box=LEFT_LUNG, category="limbs", above=0.5).json()
+    assert sorted(n["id"] for n in narrowed["neighbours"]) == [
+        image(f"limbs-{seed}").pk for seed in range(6)
+    ]
+    assert narrowed["posteriors"] == found["posteriors"]
+
+    ratings = {"ratings": {best["id"]: -1, found["neighbours"][2]["id"]: 1}}
+    refined = client.post(f"/api/v1/queries/{found['id']}/feedback/", ratings, "json").json()
+    assert refined["neighbours"][0] | {"score": 0, "distance": 0} == found["neighbours"][2] | {
+        "score": 0,
+        "distance": 0,
+        "rating": 1,
+    }
+    assert best["id"] not in [n["id"] for n in refined["neighbours"]]
+    assert (refined["parent"], refined["options"]["box"]) == (found["id"], LEFT_LUNG)
+
+    for box in ("0,0,1", "a,b,c,d", "0.5,0,0.2,1", "0,0,200,300", "0,0,nan,1", "0,0,0.001,1"):
+        assert list(ask(client, box=box).json()) == ["box"]
+    assert "takes no box" in ask(client, box=LEFT_LUNG, experiment="icons").text
+
+
+def test_the_command_finds_a_crop_once_the_experiment_has_run(unindexed, tmp_path):
+    pixels = phantom("chest", 2, 96).pixels
+    (crop := tmp_path / "crop.png").write_bytes(png(pixels[10:70, 30:90]))
+    with pytest.raises(CommandError, match="is off in default"):
+        call_command("query", crop, experiment="regions")
+    call_command("run_experiment", "regions", stdout=io.StringIO())
+    call_command("query", crop, "--json", experiment="regions", stdout=(out := io.StringIO()))
+    best = json.loads(out.getvalue())["neighbours"][0]
+    assert best["name"] == "chest-2.png"
+    true = np.array([30, 10, 90, 70]) / np.tile(pixels.shape[::-1], 2)
+    assert overlap(np.array(best["box"]), true) > 0.9
+
+    call_command("query", crop, "--box", "0,0,0.5,0.5", stdout=(out := io.StringIO()))
+    assert re.search(r"with regions.*  at 0\.\d\d,", out.getvalue(), re.DOTALL)
+
+
+def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, radiologist):
+    category = Category.objects.get(text=CHEST)
+    url = f"/api/v1/regions/prototypes/{category.pk}/"
+    assert api(admin).put(url, {"image": image("limbs-0").pk}).status_code == 400
+    for picked in (image("chest-2"), image("chest-4")):
+        assert api(admin).put(url, {"image": picked.pk}).status_code == 204
+        index = Indexed.of(indexed)
+        assert index.prototypes()[category] == picked.pk
+        fit = index.searcher.shared("label")["prototypes"]
+        assert (fit["pictures"][fit["names"] == CHEST] == index.features(picked.pk)[0]).all()
+
+    named = api(admin).post(f"{url}names/", {"name": " Linker  Lungenflügel", "box": LEFT_LUNG})
+    work_off()
+    picked.delete()
+    fill(indexed, [6], ["chest"])
+    for _ in ("index", "carry"):
+        keep_up()
+        work_off()
+    found = api(radiologist).get("/api/v1/regions/places/?name=FLÜGEL linker").json()["results"]
+    seeds = {image(f"chest-{seed}").pk: seed for seed in (0, 2, 6)}
+    assert {place["image"] for place in found} == set(seeds)
+    assert all(shows_left_lung(place["box"], seeds[place["image"]]) for place in found)
+    assert all(0.5 < place["confidence"] < 1 for place in found)
+    assert not api(radiologist).get("/api/v1/regions/places/?name=heart").json()["results"]
+
+    indexed.open = False
+    indexed.save(update_fields=["open"])
+    assert api(radiologist).get("/api/v1/regions/places/?collection=default").status_code == 404
+    api(admin).delete(f"/api/v1/regions/names/{named.json()['id']}/")
+    assert not Place.objects.exists()
+
+
+def test_each_step_has_a_view_in_the_feature_browser(indexed, as_user, developer):
+    result = f"/?image={image('chest-0').pk}&box={LEFT_LUNG}"
+    captions = {
+        "registration": "this image, registered",
+        "maps": "co-occurrence contrast",
+        "ribs": "ridges",
+        "selection": "discriminants across",
+        "blobs": "20 blobs",
+        "identities": "found in this image",
+        "usual": "left, top, right, bottom",
+        "matches": "Nearest by this distance",
+    }
+    client = as_user(developer)
+    for node, caption in captions.items():
+        assert (
+            caption in client.get(reverse("feature-query"), {"result": result, "node": node}).text
+        )
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_radiologist_draws_a_box_and_then_takes_a_blob(indexed, radiologist, live_server, page):
+    page.goto(f"{live_server}/?image={image('chest-0').pk}&experiment=regions")
+    page.get_by_label("Username").fill("radiologist")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    page.locator("#region summary").click()
+    canvas = page.locator(".canvas svg")
+    side = canvas.bounding_box()["width"]
+    start, end = {"x": 0.6 * side, "y": 0.2 * side}, {"x": 0.85 * side, "y": 0.6 * side}
+    canvas.drag_to(canvas, source_position=start, target_position=end)
+    page.get_by_role("button", name="Find this region").click()
+    expect(page.locator(".examples rect")).to_have_attribute("x", re.compile(r"^(59|6\d)\."))
+    expect(page.locator("#neighbours rect")).to_have_count(11)
+
+    page.locator("#region summary").click()
+    blob = page.locator("polygon.medium").first
+    blob.press("Enter")
+    expect(page.get_by_label("Box, as fractions")).to_have_value(blob.get_attribute("data-box"))
