@@ -48,6 +48,20 @@ def test_a_workbook_is_read_past_its_cover_sheet():
     assert labels(file.getvalue()) == CLEAN
 
 
+def test_a_merged_cell_holds_for_each_of_its_rows():
+    sheet = (workbook := openpyxl.Workbook()).active
+    for row in [[], ["Labels"], ["id", "label"], [1, "hand"], [2], [3, "hip"], [None, "femur"]]:
+        sheet.append([None, *row])
+    for cells in ("B2:C2", "C4:C5", "B6:B7", "F4:F30"):
+        sheet.merge_cells(cells)
+    workbook.save(file := io.BytesIO())
+    assert labels(file.getvalue()) == {"1": ["hand"], "2": ["hand"], "3": ["hip", "femur"]}
+
+
+def test_a_failed_formula_is_no_label():
+    assert labels("id;label\n1;#NV\n2;#NAME?\n3;hand") == {"1": [], "2": [], "3": ["hand"]}
+
+
 def test_several_labels_are_kept_from_one_cell_and_from_several_rows():
     text = "image;label\n1;hand|wrist\n1;chest, PA\n2;\\N\n3;1121-127-700-500, 1121-12*-7**-500\n"
     assert labels(text) == {

@@ -28,7 +28,9 @@ PERSONAL = re.compile(r"patient|birth|surname|(first|last|given|family|full)name
 PICTURE_SUFFIX = re.compile(r"\.(png|jpe?g|tiff?|bmp|p[gpn]m|webp|jp2|j2k|dcm|dicom|ima)$", re.I)
 # Looser than a valid code: predictions hold "*", and clutter is "C".
 LIKE_A_CODE = re.compile(r"[0-9a-z*]{4}(-[0-9a-z*]{3}){3}", re.I)
-NOTHING = frozenset({"", "-", "\\n", "na", "n/a", "nan", "null", "#n/a", "#ref!", "#value!"})
+# What a spreadsheet exports for a formula that failed, in English and German.
+ERRORS = ("#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#nv", "#bezug!", "#wert!")
+NOTHING = frozenset({"", "-", "\\n", "na", "n/a", "nan", "<na>", "null", *ERRORS})
 TITLE_ROWS = 20
 SAMPLE_ROWS = 2000
 

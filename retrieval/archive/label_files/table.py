@@ -4,11 +4,16 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import charset_normalizer
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
@@ -55,8 +60,21 @@ def _sheets(data: bytes) -> Iterator[Table]:
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     for sheet in workbook.sheets_metadata:
         if sheet.visible == SheetVisibleEnum.Visible:
-            cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
-            yield Table(_rows(enumerate(cells.to_python(skip_empty_area=False), 1)))
+            yield Table(_rows(enumerate(_cells(workbook, sheet.name), 1)))
+
+
+def _cells(workbook: CalamineWorkbook, name: str) -> Sequence[Sequence[object]]:
+    """A merged cell holds for each of its rows. It is not copied sideways, as titles merge so."""
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # ODS
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        return sheet.to_python(skip_empty_area=False)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _text_table(text: str) -> Table:
