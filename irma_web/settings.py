@@ -91,6 +91,7 @@ INSTALLED_APPS = [
     "retrieval.optimisation",
     "retrieval.provenance",
     "retrieval.ingest",
+    "retrieval.pacs",
     "retrieval.operations",
     "irma_web.apps.AdminConfig",
     "django.contrib.auth",
@@ -180,6 +181,10 @@ FILE_UPLOAD_HANDLERS = [
 ]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+# An upgrade replaces the files under the same names, so neither a file's size nor a browser's copy
+# may be trusted without a look at the disk.
+WHITENOISE_AUTOREFRESH = True
+WHITENOISE_MAX_AGE = 0
 
 # Accounts
 
@@ -231,8 +236,9 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
-# The hospital's own viewer
+# The hospital's PACS and its own viewer
 
+IRMA_PACS_FILE = env.str("IRMA_PACS_FILE", "").strip()
 IRMA_STUDY_URL = env.str("IRMA_STUDY_URL", "").strip()
 
 # API

@@ -25,5 +25,3 @@ if not os.environ["DATABASE_URL"]:
 # The processes that a test starts are installations of their own.
 os.environ.update(DATABASE_URL="", REDIS_URL="")
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-# Otherwise each test client would list all static files anew.
-WHITENOISE_AUTOREFRESH = True
