@@ -45,6 +45,9 @@ def _run(arguments: list[str]) -> None:
         django.setup()
         if arguments[0] not in _WITHOUT_DATABASE and _HELP_FLAGS.isdisjoint(arguments):
             prepare()
+            from retrieval.operations.auditing import audit_command  # It needs the apps loaded.
+
+            audit_command(arguments[0])
         execute_from_command_line(["irma", *arguments])
     except (ImproperlyConfigured, CommandError) as error:
         sys.exit(str(error))

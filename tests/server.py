@@ -20,6 +20,9 @@ def wait_until(condition, seconds=60):
 class Server:
     """One installation. ``start`` sets ``url`` and, while there is no admin, ``setup_url``."""
 
+    #: A program that the server is started through.
+    launcher = ()
+
     def __init__(self, folder, **environment):
         self.folder = folder
         self.log = folder.with_suffix(".log")
@@ -32,7 +35,8 @@ class Server:
         return subprocess.run(command, env=self.environment, capture_output=True, text=True)
 
     def start(self, *arguments):
-        command = [sys.executable, "-m", "irma_web", "serve", "--port", "0", *arguments]
+        serve = [sys.executable, "-m", "irma_web", "serve", "--port", "0", *arguments]
+        command = [*self.launcher, *serve]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
         # The first start on a machine compiles the kernels.

@@ -1,8 +1,13 @@
 """The audit log: who did what to which image, and when."""
 
+import os
+import socket
+
 from django.http import HttpRequest
 
 from retrieval.accounts.models import AuditEntry
+
+_RECORDED = "irma.audited"
 
 
 def record(request: HttpRequest | None, action: str, **details: object) -> None:
@@ -12,7 +17,17 @@ def record(request: HttpRequest | None, action: str, **details: object) -> None:
     """
     AuditEntry.objects.create(
         username=request.user.get_username() if request else "",
-        address=request.META.get("REMOTE_ADDR", "") if request else "",
+        address=request.META.get("REMOTE_ADDR", "") if request else _terminal(),
         action=action,
         details=details,
     )
+    if request:
+        request.META[_RECORDED] = True  # DRF's request and Django's share their META.
+
+
+def is_recorded(request: HttpRequest) -> bool:
+    return _RECORDED in request.META
+
+
+def _terminal() -> str:
+    return f"uid {os.getuid()} on {socket.gethostname()}"

@@ -24,7 +24,7 @@ def erase_images(
         ids, digests = [image.pk for image in rows], _digests(rows)
         bury(digests, [patient])
         audit.record(request, "delete patient" if patient else "delete images", images=ids)
-    pictures_erased.send(Image, digests=digests)
+    pictures_erased.send(Image, digests=digests, patient=patient)
     for collection in Collection.objects.filter(pk__in={image.collection_id for image in rows}):
         delete_images(collection, [i.pk for i in rows if i.collection_id == collection.pk])
     return ids

@@ -8,5 +8,5 @@ deleting_images = Signal()
 pictures_gone = Signal()
 #: Sent inside the transaction, with ``labels``: by image id, the labels that it now has.
 relabelled = Signal()
-#: Sent with ``digests``, when an admin has deleted those pictures for good.
+#: Sent with ``digests`` and a ``patient`` or "", when an admin deletes them for good.
 pictures_erased = Signal()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 from django.core.files.storage import default_storage
-from django.db import connection, transaction
+from django.db import transaction
 
 from features.engine.executor import StepFailed
 from retrieval.archive.models import Collection, Image
@@ -21,6 +21,7 @@ from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.runner import Progress
+from retrieval.search.keeping import empty_log
 
 
 def submit_due() -> Job | None:
@@ -39,9 +40,7 @@ def clearing_job(run: Run) -> dict[str, int]:
         # After another deletion meanwhile, the row stays for another round.
         Clearing.objects.filter(pk=due.pk, revision=due.revision).delete()
     prune_runs()
-    if connection.vendor == "sqlite" and not connection.in_atomic_block:
-        with connection.cursor() as cursor:  # Its log still has the pages as they were.
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    transaction.on_commit(empty_log)
     return {}
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.dispatch import receiver
 
 from retrieval.archive.models import Collection, Image
@@ -31,5 +32,8 @@ def drop_example_names(images: list[int], **_: Any) -> None:
 
 
 @receiver(pictures_erased, sender=Image)
-def delete_uploads(digests: set[str], **_: Any) -> None:
-    Query.objects.filter(digest__in=digests).only("pk").delete()
+def delete_uploads(digests: set[str], patient: str, **_: Any) -> None:
+    """With the whole query that each is a step of."""
+    same = Q(digest__in=digests) | (Q(patient=patient) & ~Q(patient=""))
+    roots = {step.first for step in Query.objects.filter(same).only("root")}
+    Query.objects.filter(pk__in=roots).only("pk").delete()

@@ -10,6 +10,7 @@ from zipfile import BadZipFile, ZipFile
 from django.conf import settings
 from django.db import DatabaseError, OperationalError, connection
 
+from retrieval.accounts import audit
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.leases import release
 from retrieval.jobs.models import Job, State
@@ -48,6 +49,7 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     _forget_the_moment()
+    audit.record(None, "restore")
     return {"images": Image.objects.count(), "collections": Collection.objects.count()}
 
 

@@ -1,14 +1,18 @@
-"""The status page, and the page that deletes a patient."""
+"""The status page, the audit log's export, and the page that deletes a patient."""
 
 from django import forms
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
+from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.erasure import erase_patient, images_of
+from retrieval.operations.auditing import log_csv
 from retrieval.operations.clearing import submit_due
 from retrieval.operations.patients import UnknownPatient, find_patient
 from retrieval.operations.status import status
@@ -26,6 +30,16 @@ class PatientForm(forms.Form):
 @never_cache
 def status_page(request: HttpRequest) -> HttpResponse:
     return render(request, "operations/status.html", status())
+
+
+@requires(Role.ADMIN)
+@require_safe
+@never_cache
+def audit_log(request: HttpRequest) -> HttpResponseBase:
+    try:
+        return log_csv(forms.DateField(required=False).clean(request.GET.get("since")))
+    except ValidationError:
+        return refusal(request, 400, "Write `since` as YYYY-MM-DD.")
 
 
 @requires(Role.ADMIN)

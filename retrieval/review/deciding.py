@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.categories import tidy
@@ -51,7 +52,10 @@ def decide(request: HttpRequest, labels: Mapping[int, Sequence[str]]) -> Decisio
         raise Refused("The images must all be in one collection.")
     user = cast(User, request.user)
     if has_role(request, Role.ADMIN):
-        return Decision(_confirm(homes.popitem()[1], texts, user), [])
+        edit = _confirm(homes.popitem()[1], texts, user)
+        audit.record(request, "relabel", images=sorted(texts))
+        return Decision(edit, [])
+    audit.record(request, "propose labels", images=sorted(texts))
     user.proposals.filter(image__in=list(texts)).delete()
     proposals = [Proposal(image_id=pk, author=user, labels=own) for pk, own in texts.items()]
     return Decision(None, Proposal.objects.bulk_create(proposals))

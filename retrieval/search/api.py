@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+from django.db import transaction
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers, status
@@ -12,6 +13,7 @@ from rest_framework.views import APIView
 
 from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
 from retrieval.jobs.api import JobSerializer
@@ -95,7 +97,9 @@ class Queries(SearchView):
         options, source = Options.asked(self.given, request), self.source()
         result = find_neighbours(Example(source), options, request)
         query = steps.begin(source, options.data, request.user)
-        query.save()
+        with transaction.atomic():  # One write for both.
+            query.save()
+            audit.record(request, "query", path=request.path, query=query.pk)
         file = request.FILES.get("image")
         return Response(as_json(result, query, file.name if file else ""))
 

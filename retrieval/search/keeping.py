@@ -65,16 +65,16 @@ def own_root(request: HttpRequest, step: int) -> Query:
 
 def delete(root: Query) -> None:
     root.delete()
-    transaction.on_commit(_empty_log)
+    transaction.on_commit(empty_log)
 
 
 def delete_expired() -> None:
     while batch := list(Query.objects.expired().values_list("pk", flat=True)[:20]):
         Query.objects.filter(pk__in=batch).only("pk").delete()
-    transaction.on_commit(_empty_log)
+    transaction.on_commit(empty_log)
 
 
-def _empty_log() -> None:
+def empty_log() -> None:
     """SQLite overwrites a deleted picture in the database, but its log still holds a copy.
 
     Writers wait while the log waits for readers, so it gives up soon. The next sweep tries again.

@@ -5,6 +5,7 @@ import pytest
 from django.core.management import call_command
 from django.db.migrations.recorder import MigrationRecorder
 
+from retrieval.accounts.models import AuditEntry
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.models import Job
@@ -54,6 +55,7 @@ def test_restore_brings_back_every_row_file_and_answer(
 
     folder = move_house()
     assert restore(backup) == {"images": 7, "collections": 1}
+    AuditEntry.objects.get(action="restore").delete()
     assert (answer(), tables(), files(folder / "files")) == before
     assert [(folder / name).read_text() for name in KEYS] == keys
     assert verify() == []

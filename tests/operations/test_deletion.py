@@ -67,6 +67,7 @@ def test_deleted_patient_is_in_no_table_and_no_file(transactional_db, small, dat
     prepared(small, "distorted-tangent")
     command("evaluate", "--experiment", "euclidean")
     read_upload(io.BytesIO(data), None).save()
+    read_upload(io.BytesIO(dcm(2, PatientID="4711", IssuerOfPatientID="north")), None).save()
     answer()
     needles = traces(image, data)
     assert len(holders(needles, data_folder)) > 6
@@ -75,6 +76,7 @@ def test_deleted_patient_is_in_no_table_and_no_file(transactional_db, small, dat
     database = connection.settings_dict["NAME"]
     beside = [Path(database).parent] if connection.vendor == "sqlite" else []
     assert holders(needles, data_folder, *beside) == []
+    assert holders([PATIENT.encode()]) == ["archive.Tombstone"]
     assert not Run.objects.filter(stale=True).exists()
     assert len(answer("distorted-tangent")[0]) == 8
     assert verify() == []

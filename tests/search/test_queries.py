@@ -29,7 +29,8 @@ def test_neighbours_come_nearest_first_and_posteriors_list_every_category(ask):
 def test_a_query_makes_one_write_and_stores_no_name(ask):
     with CaptureQueriesContext(connection) as made:
         assert ask.query()["query"] == "Doe_Jane.png"
-    assert [q["sql"].split()[0] for q in made if not q["sql"].startswith("SELECT")] == ["INSERT"]
+    written = [q["sql"].split()[0] for q in made if not q["sql"].startswith("SELECT")]
+    assert written == ["SAVEPOINT", "INSERT", "INSERT", "RELEASE"]  # The query and its audit entry.
     assert "Doe" not in str(Query.objects.values().get())
 
 
