@@ -116,10 +116,11 @@ def baseline(evaluator: Evaluator) -> Figures:
         part: {weight: float(part == other) for weight, other in zip(WEIGHTS, PARTS, strict=False)}
         for part in PARTS
     }
+    weights["combination"] = {}
     return {
         name: {
             str(k): summary(evaluator.run(plan_of("clef-baseline", k=k, **settings)))
             for k in (1, 5)
         }
-        for name, settings in (weights | {"combination": {}}).items()
+        for name, settings in weights.items()
     }

@@ -15,8 +15,8 @@ def setting(study: Optimisation) -> str:
     trial, same = study.trial, study.collection == study.test_collection
     if same and not trial.split:
         return (
-            f"There is no split to report on, so {study.collection} is halved by patient, with "
-            f"seed {study.seed}. One half chooses. The other is classified by it and reported."
+            f"With no split to report on, the collection {study.collection} is halved by patient, "
+            f"with seed {study.seed}. One half chooses. The other is classified by it and reported."
         )
     choosing = " + ".join(study.choose_on) or ("the other images" if same else "all images")
     references = " + ".join(trial.reference_split) or "all images that are not reported on"

@@ -4,8 +4,9 @@ import pytest
 from django.core.management import CommandError
 
 from retrieval.archive.models import Image
+from retrieval.optimisation import reproducing
 from retrieval.pipeline.models import ResultMatrix
-from tests.archive_fixtures import fill
+from tests.archive_fixtures import add_file, fill, phantom_file
 
 
 def test_one_command_writes_both_papers_figures(irma, empty, tmp_path, api, as_user, developer):
@@ -37,3 +38,9 @@ def test_one_class_is_refused(irma, empty, tmp_path):
     fill(empty, [0, 2], ["chest"])
     with pytest.raises(CommandError, match="two classes"):
         irma("papers", "--out", tmp_path)
+
+
+def test_labels_without_regions_are_used_as_they_are(empty):
+    for seed, label in enumerate(["alpha", "beta"]):
+        add_file(empty, phantom_file("chest", seed)[0], [label])
+    assert reproducing.start({}).trial.level == "label"
