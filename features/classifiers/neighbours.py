@@ -27,6 +27,9 @@ def class_distances(distances: Distances, labels: Labels) -> NDArray[np.float32]
     """The distance to each class's nearest candidate, or infinity if it has none."""
     nearest = np.full(len(labels.names) + 1, np.inf, np.float32)
     ranked = len(distances.candidates)
-    for column in labels.classes[distances.candidates.rows[:ranked]].T:
-        np.minimum.at(nearest, column, distances.values[:ranked])
+    rows, values = distances.candidates.rows[:ranked], distances.values[:ranked]
+    if labels.coarse is not None:
+        values = np.where(labels.coarse[rows], np.float32(np.inf), values)
+    for column in labels.classes[rows].T:
+        np.minimum.at(nearest, column, values)
     return nearest[:-1]

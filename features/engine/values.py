@@ -137,6 +137,9 @@ class Labels:
     names: tuple[str, ...]
     classes: NDArray[np.int32]
     weights: NDArray[np.float32]
+    #: The rows, if any, that are known only to be in one of their classes. They vote for all of
+    #: these, and are an example of none.
+    coarse: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(cls, labels: Sequence[str | Iterable[str]]) -> "Labels":
@@ -172,13 +175,15 @@ class Labels:
         return self.classes[:, 0] >= 0
 
     def take(self, rows: Rows) -> "Labels":
-        return Labels(self.names, self.classes[rows], self.weights[rows])
+        coarse = None if self.coarse is None else self.coarse[rows]
+        return Labels(self.names, self.classes[rows], self.weights[rows], coarse)
 
     def without(self, hidden: NDArray[np.bool_]) -> "Labels":
         """The same rows, with those that are true in ``hidden`` unlabelled."""
         column = hidden[:, None]
         weights = np.where(column, np.float32(0), self.weights)
-        return Labels(self.names, np.where(column, np.int32(-1), self.classes), weights)
+        classes = np.where(column, np.int32(-1), self.classes)
+        return Labels(self.names, classes, weights, self.coarse)
 
     def votes(self, rows: Rows) -> NDArray[np.float32]:
         """A matrix of rows x classes with each row's share for each class."""

@@ -1,5 +1,6 @@
 """The displacement field behind one distance of ``idm``, whose kernel keeps only the sum."""
 
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ def idm_field(
         return sliding_window_view(padded, (context, context), axis=(0, 1))
 
     own, inside, other = patches(x, half), patches(np.ones_like(x), half), patches(m, reach + half)
-    moves = sorted(product(range(-reach, reach + 1), repeat=2), key=lambda move: np.hypot(*move))
+    moves = sorted(product(range(-reach, reach + 1), repeat=2), key=lambda move: math.hypot(*move))
     costs = np.empty((len(moves), rows, columns), np.int64)
     for cost, (down, right) in zip(costs, moves, strict=True):
         facing = other[reach + down : reach + down + rows, reach + right + centres]

@@ -83,7 +83,7 @@ class CategoryList(generics.GenericAPIView[Any]):
     @extend_schema(parameters=[COLLECTION], responses=CategorySerializer(many=True))
     def get(self, request: Request) -> Response:
         """A collection's category tree, each node followed by its children."""
-        page = self.paginate_queryset(_tree(request).lines(code_table()))  # type: ignore[arg-type]
+        page = self.paginate_queryset(_tree(request).lines(code_table()))
         return self.get_paginated_response(CategorySerializer(page, many=True).data)
 
 
@@ -108,7 +108,8 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
             if not (node := tree.find(wanted)):
                 raise Http404("This collection has no images of that category.")
             ids = node.images
-        page = [int(pk) for pk in self.paginate_queryset(ids) or []]  # type: ignore[arg-type]
+        listed: Any = self.paginate_queryset(ids)  # type: ignore[arg-type]
+        page = list(map(int, listed))
         images = self.get_queryset().filter(pk__in=page).order_by("pk").prefetch_related("findings")
         return self.get_paginated_response(self._serialised(*images))
 

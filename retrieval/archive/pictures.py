@@ -1,5 +1,7 @@
 """Sends an image's thumbnail, picture or original."""
 
+from typing import Any
+
 from django.core.files.storage import default_storage
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -20,7 +22,7 @@ briefly_cached = cache_control(private=True, max_age=600)
 @require_safe
 @briefly_cached
 def thumbnail(request: HttpRequest, pk: int) -> HttpResponse:
-    digests = Image.objects.visible_to(request).values_list("digest", flat=True)
+    digests: Any = Image.objects.visible_to(request).values_list("digest", flat=True)
     try:
         data = files.read(files.thumbnail_name(str(get_object_or_404(digests, pk=pk))))
     except FileNotFoundError:

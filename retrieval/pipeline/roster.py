@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection as Several
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
@@ -91,23 +91,27 @@ class Roster:
     def labels(self, level: Level) -> Labels:
         """The classes at a level. An image's one vote is shared among its labels."""
         if level not in self._labels:
-            used, _, position, sizes = np.unique_all(self.links["category"])
-            counts = dict(zip(used.tolist(), sizes.tolist(), strict=True))
-            by_category = class_shares(self.categories, counts, level)
-            shares = [by_category[pk] for pk in counts]
-            # A link is repeated for each class of its category.
-            widths = np.array([len(own) for own in shares], np.intp)
-            link, column = np.nonzero(np.arange(widths.max(initial=0)) < widths[position, None])
-            entry = (widths.cumsum() - widths)[position[link]] + column
-            weights = np.array([share for own in shares for share in own.values()])[entry]
-            self._labels[level] = Labels.linked(
-                len(self),
-                [name for own in shares for name in own],
-                np.searchsorted(self.images.ids, self.links["image"])[link],
-                entry,
-                weights * self.links["likelihood"][link],
-            )
+            self._labels[level] = self._classes(level)
         return self._labels[level]
+
+    def _classes(self, level: Level) -> Labels:
+        used, _, position, sizes = np.unique_all(self.links["category"])
+        counts = dict(zip(used.tolist(), sizes.tolist(), strict=True))
+        by_category = class_shares(self.categories, counts, level)
+        shares = [by_category[pk] for pk in counts]
+        # A link is repeated for each class of its category, of which a mapped term has several.
+        widths = np.array([len(own) for own in shares], np.intp)
+        link, column = np.nonzero(np.arange(widths.max(initial=0)) < widths[position, None])
+        entry = (widths.cumsum() - widths)[position[link]] + column
+        weights = np.array([share for own in shares for share in own.values()])[entry]
+        rows = np.searchsorted(self.images.ids, self.links["image"])[link]
+        names = [name for own in shares for name in own]
+        labels = Labels.linked(
+            len(self), names, rows, entry, weights * self.links["likelihood"][link]
+        )
+        if not (spread := weights < 1).any():
+            return labels
+        return replace(labels, coarse=np.bincount(rows[spread], minlength=len(self)) > 0)
 
     def within(self, categories: Several[int]) -> NDArray[np.bool_]:
         """Which images have a label among these categories."""

@@ -128,7 +128,7 @@ class TermViewSet(Refusing, viewsets.GenericViewSet[Any]):
 
     @extend_schema(parameters=[COLLECTION])
     def list(self, request: Request) -> Response:
-        page = self.paginate_queryset(mapping.terms_of(_collection(request)))  # type: ignore[arg-type]
+        page = self.paginate_queryset(mapping.terms_of(_collection(request)))
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
     @extend_schema(responses={204: None})

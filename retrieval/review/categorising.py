@@ -1,7 +1,9 @@
 """The likely categories of images that are in the archive."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,12 @@ from retrieval.pipeline.store import DatabaseStore
 LEAST, MOST = 0.05, 5
 #: So many of a category's nearest images tell how many categories such an image has.
 WITNESSES = 5
+
+T = TypeVar("T")
+
+
+def _likeliest(row: int, found: Answer) -> tuple[str, float] | None:
+    return None if found.unfamiliar else next(iter(found.posteriors.ranked()), None)
 
 
 @dataclass
@@ -42,14 +50,24 @@ class Categoriser:
         An unfamiliar image has none, nor has one without any labelled image to compare with.
         Images that cannot be searched are left out. Raises StepFailed.
         """
+        found = self._answers(images, Level.LABEL, self._memberships)
+        return {pk: likely or {} for pk, likely in found.items()}
+
+    def regions(self, images: Numbers) -> dict[int, tuple[str, float] | None]:
+        """Likewise the likeliest region with its posterior, or None."""
+        return self._answers(images, Level.REGION, _likeliest)
+
+    def _answers(
+        self, images: Numbers, level: Level, read: Callable[[int, Answer], T]
+    ) -> dict[int, T | None]:
         everything = self.searcher.roster.images
         samples = everything.take(np.flatnonzero(np.isin(everything.ids, images)))
         store = DatabaseStore([self.collection], keep_matrices=False)
         batch = Batch(store, samples, self._voters.images, self.leave_out_patient, exhaustive=False)
-        found = {pk: dict[str, float]() for pk in samples.ids.tolist()}
+        found: dict[int, T | None] = dict.fromkeys(samples.ids.tolist())
         if rows := [row for row in range(len(samples)) if len(batch.candidates(row))]:
-            model, labels = self.searcher.models[Level.LABEL], self._voters.labels(Level.LABEL)
-            answers = batch.answers(model, labels, rows, self._memberships)
+            model, labels = self.searcher.models[level], self._voters.labels(level)
+            answers = batch.answers(model, labels, rows, read)
             found.update(zip(samples.ids[rows].tolist(), answers, strict=True))
         return found
 

@@ -1,10 +1,13 @@
+import numpy as np
 import pytest
 
+from features.classifiers.neighbours import class_distances
 from features.codes import Level
+from features.engine.values import Candidates, Distances
 from retrieval.archive.models import Category
 from retrieval.archive.terms import Unmappable, map_term
 from retrieval.archive.tree import tree_of
-from retrieval.pipeline.roster import roster_of
+from retrieval.pipeline.roster import Roster, roster_of
 from tests.archive_fixtures import add_file, phantom_file
 
 PA, LATERAL = "1123-127-500-000", "1123-211-500-000"
@@ -49,6 +52,13 @@ def test_mapping_holds_for_later_images_and_can_be_taken_back(mixed, admin, as_u
     assert "Take back" in client.get("/review/terms/").text
     client.post("/review/terms/", chosen)
     assert vote(mixed, 6) == before
+
+
+def test_coarse_image_is_no_nearest_example_of_a_code(mixed):
+    map_term(term("chest"), "chest")
+    distances = Distances(Candidates.all(6), np.array([5, 6, 7, 8, 1, 9], np.float32))
+    labels = Roster.read(mixed).labels(Level.LABEL)
+    assert class_distances(distances, labels).tolist() == [5, 8, 9]
 
 
 def test_term_votes_for_a_code_that_no_image_has(mixed):
