@@ -16,6 +16,7 @@ _PAGES = [
     ("regions", "Regions", Role.RADIOLOGIST),
     ("review", "Review", Role.RADIOLOGIST),
     ("imports", "Import", Role.ADMIN),
+    ("pacs", "PACS", Role.ADMIN),
     ("runs", "Evaluation", Role.DEVELOPER),
     ("feature-browser", "Features", Role.DEVELOPER),
     ("networks", "Networks", Role.DEVELOPER),

@@ -1,6 +1,6 @@
 """Reads an image file of any supported format into one upright 8-bit picture."""
 
-from features.imaging.errors import OtherModality, UnreadableImage
+from features.imaging.errors import NotOneImage, OtherModality, UnreadableImage
 from features.imaging.identity import real_id
 from features.imaging.modalities import PROJECTION_MODALITIES
 from features.imaging.radiograph import Radiograph
@@ -9,6 +9,7 @@ from features.imaging.reading import MAX_PIXELS, read_radiograph, read_reduced
 __all__ = [
     "MAX_PIXELS",
     "PROJECTION_MODALITIES",
+    "NotOneImage",
     "OtherModality",
     "Radiograph",
     "UnreadableImage",

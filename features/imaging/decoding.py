@@ -1,6 +1,7 @@
 """From a DICOM file's pixel data to its stored values."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydicom import Dataset, uid
@@ -13,12 +14,16 @@ from features.imaging.grey import Stored
 # Fastest first. The later ones get a turn when an earlier one refuses a file.
 _PLUGINS = ("pyjpegls", "pylibjpeg", "pillow", "gdcm", "pydicom")
 _PLUGINS_FOR_JPEG = ("pillow", "gdcm", "pylibjpeg")
+_LOSSY = {
+    *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless),
+    *(uid.JPEG2000, uid.HTJ2K),
+}
 
 
 def stored_values(dataset: Dataset) -> Stored:
     """Rows x columns, or rows x columns x RGB."""
     syntax = dataset.file_meta.TransferSyntaxUID
-    plugins = _plugins(dataset, syntax)
+    plugins = _plugins(dataset.BitsStored, syntax)
     for plugin in plugins[:-1]:
         try:
             return _decode(dataset, syntax, plugin)
@@ -27,7 +32,17 @@ def stored_values(dataset: Dataset) -> Stored:
     return _decode(dataset, syntax, plugins[-1])
 
 
-def _plugins(dataset: Dataset, syntax: uid.UID) -> list[str]:
+def decodable_syntaxes() -> list[uid.UID]:
+    """Those in which every file can be read. Lossy ones come last, so that no sender picks one."""
+    found = [uid.ExplicitVRLittleEndian]
+    for syntax in uid.AllTransferSyntaxes:
+        with suppress(UnreadableImage):
+            _plugins(12, syntax)
+            found.append(syntax)
+    return sorted(dict.fromkeys(found), key=lambda each: (each.is_compressed, each in _LOSSY))
+
+
+def _plugins(bits: int, syntax: uid.UID) -> list[str]:
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:
@@ -35,7 +50,7 @@ def _plugins(dataset: Dataset, syntax: uid.UID) -> list[str]:
     if decoder.is_native:
         return [""]
     order: tuple[str, ...] = _PLUGINS_FOR_JPEG if syntax in uid.JPEGTransferSyntaxes else _PLUGINS
-    if syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+    if syntax == uid.JPEGExtended12Bit and bits > 8:
         order = ("pylibjpeg",)
     if plugins := [plugin for plugin in order if plugin in decoder.available_plugins]:
         return plugins

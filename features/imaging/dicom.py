@@ -13,7 +13,7 @@ from pydicom.pixels import apply_color_lut
 from features.imaging import grey, header, metadata
 from features.imaging.decoding import stored_values
 from features.imaging.display import display
-from features.imaging.errors import OtherModality, UnreadableImage, check_size, silence
+from features.imaging.errors import NotOneImage, OtherModality, UnreadableImage, check_size, silence
 from features.imaging.radiograph import Pixels, Radiograph
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -35,7 +35,7 @@ def read_dicom(
     if modalities is not None:
         _check_modality(dataset, modalities)
     if (frames := int(header.number(dataset, "NumberOfFrames", 1))) > 1:
-        raise UnreadableImage(f"The file has several frames ({frames}); export each on its own.")
+        raise NotOneImage(f"The file has several frames ({frames}); export each on its own.")
     check_size(dataset.Rows, dataset.Columns, max_pixels)
     _complete(dataset)
     return Radiograph.of(
@@ -85,7 +85,7 @@ def _check_pixel_data(dataset: Dataset) -> None:
     # pydicom returns an empty dataset when the file ends within compressed pixel data.
     if not dataset or "Rows" in dataset or "Image Storage" in kind:
         raise UnreadableImage("The DICOM file has no pixel data: it is truncated or damaged.")
-    raise UnreadableImage("The DICOM file has no pixel data: it is a report or the like.")
+    raise NotOneImage("The DICOM file has no pixel data: it is a report or the like.")
 
 
 def _check_modality(dataset: Dataset, modalities: Collection[str]) -> None:

@@ -12,6 +12,10 @@ class OtherModality(UnreadableImage):
     """A DICOM file of a kind that was not asked for: one to skip rather than a failure."""
 
 
+class NotOneImage(UnreadableImage):
+    """A sound DICOM file that is no single picture, such as a report or a cine loop."""
+
+
 def check_size(rows: int, columns: int, max_pixels: int) -> None:
     if rows * columns > max_pixels:
         raise UnreadableImage(

@@ -32,8 +32,9 @@ def check_destination(options: Options) -> None:
 @transaction.atomic
 def destination(options: Options) -> Collection:
     check_destination(options)
+    closed = options.groups or options.from_pacs
     collection, new = Collection.objects.get_or_create(
-        {"open": not options.groups, "synthetic": options.synthetic}, name=options.collection
+        {"open": not closed, "synthetic": options.synthetic}, name=options.collection
     )
     if new:
         collection.groups.set(Group.objects.filter(name__in=options.groups))

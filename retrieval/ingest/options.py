@@ -7,7 +7,7 @@ from retrieval.archive.models import DEFAULT_COLLECTION
 
 @dataclass(frozen=True)
 class Options:
-    #: The absolute path of a folder, ZIP or tar.
+    #: The absolute path of a folder, ZIP or tar, or the key of a PACS source.
     source: str
     collection: str = DEFAULT_COLLECTION
     #: The names of the groups that see a new collection. Without any, it is open to all.
@@ -25,6 +25,8 @@ class Options:
     #: For images that the label file gives no split.
     split: str = ""
     code_table: str = ""
+    #: Nobody chose the files: a new collection is closed, and what was erased stays out.
+    from_pacs: bool = False
 
 
 class Refused(Exception):

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from typing import TypeVar
 
 from features.imaging import OtherModality
 from features.intake import Described
@@ -44,13 +45,18 @@ class Item:
             self.image = stage(radiograph, self.path, self.data, self.checksum, thumbnail)
 
 
-def describe(items: list[Item], intake: Intake) -> None:
+T = TypeVar("T", bound=Item)
+#: The errors for which a file counts as skipped, and not as failed.
+Skipped = tuple[type[Exception], ...]
+
+
+def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (OtherModality,)) -> None:
     for item, found in zip(items, intake.describe([item.data for item in items]), strict=True):
         if isinstance(found, Described):
             item.described = found
             item.stage()
         else:
-            outcome = Outcome.SKIPPED if isinstance(found, OtherModality) else Outcome.FAILED
+            outcome = Outcome.SKIPPED if isinstance(found, skipped) else Outcome.FAILED
             item.failure = outcome, str(found)
 
 
@@ -58,14 +64,22 @@ def read_batches(
     options: Options, files: dict[str, Planned], intake: Intake
 ) -> Generator[list[Item], None, None]:
     """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
-    window: deque[tuple[list[Item], list[Future[None]]]] = deque()
+    return describe_batches(_items(options, files), intake, (OtherModality,))
+
+
+def describe_batches(
+    items: Generator[T, None, None], intake: Intake, skipped: Skipped
+) -> Generator[list[T], None, None]:
+    """Write each batch before taking the next: at an early end, the others' files are removed."""
+    window: deque[tuple[list[T], list[Future[None]]]] = deque()
     # Twice the decoders, so that none waits while a thread stores a file.
     threads = ThreadPoolExecutor(2 * cores(), "import")
     try:
-        with closing(_items(options, files)) as items:
+        with closing(items):
             for batch in _groups(items, **BATCH):
                 chunks = _groups(_unknown(batch, intake), **CHUNK)
-                window.append((batch, [threads.submit(describe, some, intake) for some in chunks]))
+                started = [threads.submit(describe, some, intake, skipped) for some in chunks]
+                window.append((batch, started))
                 while sum(max(len(calls), 1) for _, calls in list(window)[1:]) >= 2 * cores():
                     yield _awaited(*window[0])
                     window.popleft()
@@ -78,7 +92,7 @@ def read_batches(
             release(staged)
 
 
-def _awaited(batch: list[Item], futures: list[Future[None]]) -> list[Item]:
+def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
     for future in reversed(futures):
         future.result()
     return batch
@@ -100,7 +114,7 @@ def _items(options: Options, files: dict[str, Planned]) -> Generator[Item, None,
         yield Item(*files.popitem(), failure=(Outcome.FAILED, "The file is no longer there."))
 
 
-def _groups(items: Iterable[Item], files: int, size: int) -> Iterator[list[Item]]:
+def _groups(items: Iterable[T], files: int, size: int) -> Iterator[list[T]]:
     """Each ends when it has that many files or bytes."""
     group, held = [], 0
     for item in items:
@@ -113,7 +127,7 @@ def _groups(items: Iterable[Item], files: int, size: int) -> Iterator[list[Item]
         yield group
 
 
-def stored_copies(batch: list[Item], intake: Intake) -> dict[str, Image]:
+def stored_copies(batch: Sequence[Item], intake: Intake) -> dict[str, Image]:
     """The collection's images that have these files' checksums."""
     # Filtered here, because the database would rather scan the collection than look up checksums.
     images = Image.objects.filter(checksum__in=[item.checksum for item in batch])
@@ -122,6 +136,6 @@ def stored_copies(batch: list[Item], intake: Intake) -> dict[str, Image]:
     }
 
 
-def _unknown(batch: list[Item], intake: Intake) -> list[Item]:
+def _unknown(batch: Sequence[Item], intake: Intake) -> list[Item]:
     known = stored_copies(batch, intake)
     return [item for item in batch if not item.failure and item.checksum not in known]

@@ -35,12 +35,16 @@ _OUTCOMES = {
 
 
 def count(record: Import) -> dict[str, int]:
+    return count_entries(record.entries.all())
+
+
+def count_entries(entries: QuerySet[Entry]) -> dict[str, int]:
     outcomes = {name: Count("pk", filter=Q(outcome=kind)) for name, kind in _OUTCOMES.items()}
     notes = {
         note.name.lower(): Count("image", filter=Q(note__contains=note.value), distinct=True)
         for note in Note
     }
-    return record.entries.aggregate(**outcomes, **notes)
+    return entries.aggregate(**outcomes, **notes)
 
 
 def in_words(counts: dict[str, int]) -> list[tuple[int, str]]:

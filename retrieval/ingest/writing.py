@@ -1,9 +1,12 @@
 """Stores a batch of files with their entries in one transaction, so each counts exactly once."""
 
+from collections.abc import Sequence
+
 from retrieval.archive.changes import changing
 from retrieval.archive.images import NewImage, add_images, pseudonym, release
 from retrieval.archive.labels import Given
 from retrieval.archive.models import Image
+from retrieval.archive.tombstones import is_erased
 from retrieval.ingest.facts import Facts, Note, change_facts, facts_of, header_labels
 from retrieval.ingest.models import Entry, Import, Outcome
 from retrieval.ingest.options import Options
@@ -11,16 +14,18 @@ from retrieval.ingest.reading import Item, describe, stored_copies
 from retrieval.pipeline.intake import Intake
 
 
-def write_batch(record: Import, intake: Intake, batch: list[Item]) -> None:
+def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[Entry]:
+    """Returns each item's entry."""
     options = record.options
     with changing(intake.collection) as touched:
         copies = _settle(batch, intake)
+        erased = _keep_out_erased(batch) if options.from_pacs else []
         readable = [item for item in batch if not item.failure]
         files = [item.image or copies[item.checksum] for item in readable]
         brought = [_brought(*pair, options) for pair in zip(readable, files, strict=True)]
         stored = _add(intake, readable, files, brought)
         old = facts_of(image for image, new in stored if not new)
-        facts, entries = dict(old), [_failure(item) for item in batch if item.failure]
+        facts, read = dict(old), []
         for item, file, given, (image, new) in zip(readable, files, brought, stored, strict=True):
             entry = Entry(path=item.path, image=image, owns=new, brought=given)
             notes = [item.planned.note]
@@ -36,11 +41,14 @@ def write_batch(record: Import, intake: Intake, batch: list[Item]) -> None:
                 touched.add(image.pk)
             notes += [Note.HELD * file.held, Note.UNLABELLED * (not facts[image.pk].labels)]
             entry.note = " ".join(filter(None, notes))
-            entries.append(entry)
+            read.append(entry)
         change_facts(intake.collection, old, {pk: facts[pk] for pk in old})
+        in_order = iter(read)
+        entries = [_failure(item) if item.failure else next(in_order) for item in batch]
         add_entries(record, entries)
-    if unused := [file for file in files if file.pk is None]:
+    if unused := [file for file in [*files, *erased] if file.pk is None]:
         release(unused)
+    return entries
 
 
 def add_entries(record: Import, entries: list[Entry]) -> None:
@@ -49,7 +57,7 @@ def add_entries(record: Import, entries: list[Entry]) -> None:
     Entry.objects.bulk_create(entries)
 
 
-def _settle(batch: list[Item], intake: Intake) -> dict[str, Image]:
+def _settle(batch: Sequence[Item], intake: Intake) -> dict[str, Image]:
     """Under the lock, makes up for what a deletion has removed since the files were read."""
     known = [item for item in batch if not (item.described or item.failure)]
     copies = stored_copies(known, intake) if known else {}
@@ -59,6 +67,16 @@ def _settle(batch: list[Item], intake: Intake) -> dict[str, Image]:
         elif not item.failure and item.checksum not in copies:
             describe([item], intake)
     return copies
+
+
+def _keep_out_erased(batch: Sequence[Item]) -> list[Image]:
+    """Skips the pictures and patients that an admin has deleted. Returns their staged rows."""
+    erased = []
+    for item in batch:
+        if item.image and is_erased(item.image.digest, item.image.patient):
+            item.failure = Outcome.SKIPPED, "The image or its patient was deleted for good."
+            erased.append(item.image)
+    return erased
 
 
 def _brought(item: Item, file: Image, options: Options) -> Facts:

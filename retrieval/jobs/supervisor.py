@@ -1,4 +1,4 @@
-"""Keeps a worker running beside the server."""
+"""Keeps a process running beside the server."""
 
 import logging
 import subprocess
@@ -39,4 +39,4 @@ def _supervise(command: list[str], stop: threading.Event) -> None:
             child.kill()
             child.wait()
         if not stop.wait(RESTART_SECONDS):
-            log.warning("The worker ended with status %d. Starting another.", child.returncode)
+            log.warning("A child process ended with status %d. Starting another.", child.returncode)

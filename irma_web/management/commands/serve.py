@@ -4,6 +4,7 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import nullcontext
 from typing import Any
 
 from django.conf import settings
@@ -15,10 +16,13 @@ from irma_web.uploads import FORM_BYTES
 from retrieval.accounts import first_admin
 from retrieval.jobs.commands import QuickCommand
 from retrieval.jobs.supervisor import supervised
+from retrieval.pacs.configuration import Receiver, configured
 
 THREADS = 8
 # -P keeps a `features` or `retrieval` folder in the working directory from shadowing ours.
-WORKER = [sys.executable, "-P", "-m", "irma_web", "worker", "--supervised"]
+IRMA = [sys.executable, "-P", "-m", "irma_web"]
+WORKER = [*IRMA, "worker", "--supervised"]
+RECEIVER = [*IRMA, "receive_dicom", "--supervised"]
 
 
 class Command(QuickCommand):
@@ -47,7 +51,7 @@ class Command(QuickCommand):
         if link := first_admin.link():
             self._say(f"\nCreate the admin with this one-time link:\n  {url}{link}\n\n")
         self._say("Warming up. The first start compiles the kernels, which takes a while.")
-        with supervised(WORKER):
+        with supervised(WORKER), supervised(RECEIVER) if configured(Receiver) else nullcontext():
             readiness.warm_up()
             self._say(f"IRMA is ready at {url}/")
             server.join()

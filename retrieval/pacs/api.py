@@ -1,0 +1,133 @@
+"""Sources, arrivals, DICOMweb imports and the report on body parts in the API."""
+
+from typing import Any, cast
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from retrieval.accounts.models import User
+from retrieval.accounts.roles import IsAdmin
+from retrieval.archive.api import COLLECTION
+from retrieval.jobs.api import JobSerializer
+from retrieval.jobs.models import Job
+from retrieval.pacs import body_parts
+from retrieval.pacs.configuration import BadConfiguration
+from retrieval.pacs.forms import SearchForm
+from retrieval.pacs.models import Arrival, Disagreement
+from retrieval.pacs.overview import arrivals, overview
+from retrieval.pacs.searches import start_search
+from retrieval.pacs.views import collection_of
+
+
+class PacsSourceSerializer(serializers.Serializer[Any]):
+    key = serializers.CharField()
+    address = serializers.CharField()
+    callers = serializers.ListField(child=serializers.CharField())
+    collection = serializers.CharField()
+    open = serializers.BooleanField(help_text="Everyone who logs in sees the collection.")
+    state = serializers.CharField(help_text="listening, watching, ready, failing or stopped.")
+    problem = serializers.CharField()
+    refusal = serializers.CharField(help_text="The last caller that was turned away.")
+    counts = serializers.DictField(child=serializers.IntegerField())
+    last_arrival = serializers.DateTimeField(allow_null=True)
+
+
+class ArrivalSerializer(serializers.ModelSerializer[Arrival]):
+    key = serializers.CharField(source="feed.key", help_text="Its source.")
+    checksum = serializers.CharField(source="entry.path", help_text="The start of its SHA-256.")
+    outcome = serializers.CharField(source="entry.outcome")
+    note = serializers.CharField(source="entry.note")
+    image = serializers.IntegerField(source="entry.image_id", allow_null=True)
+
+    class Meta:
+        model = Arrival
+        fields = ["id", "key", "created", "checksum", "outcome", "note", "image"]
+
+
+class DicomwebSearchSerializer(serializers.Serializer[Any]):
+    server = serializers.CharField(help_text="Its name in IRMA_PACS_FILE.")
+    since = serializers.DateField(required=False, help_text="The first study date.")
+    until = serializers.DateField(required=False, help_text="The last study date.")
+    modality = serializers.CharField(required=False, help_text="Default: the collection's.")
+
+
+class DisagreementSerializer(serializers.ModelSerializer[Disagreement]):
+    body_part = serializers.CharField()
+    stated = serializers.CharField(help_text="The region of `body_part`.")
+
+    class Meta:
+        model = Disagreement
+        fields = ["image", "body_part", "stated", "predicted", "probability"]
+
+
+class AdminView(APIView):
+    permission_classes = [IsAdmin]
+
+    def handle_exception(self, error: Exception) -> Response:
+        if isinstance(error, BadConfiguration):
+            return Response({"detail": str(error)}, status.HTTP_409_CONFLICT)
+        return super().handle_exception(error)
+
+    def accepted(self, job: Job) -> Response:
+        described = JobSerializer(job, context={"request": self.request})
+        return Response(described.data, status.HTTP_202_ACCEPTED)
+
+
+class Sources(AdminView):
+    @extend_schema(responses=PacsSourceSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """The configured sources and their state."""
+        return Response(PacsSourceSerializer(overview(), many=True).data)
+
+
+@extend_schema(parameters=[OpenApiParameter("failed", bool, description="Failures only.")])
+class Arrivals(AdminView, generics.ListAPIView[Arrival]):
+    """What the sources have brought, the newest first."""
+
+    serializer_class = ArrivalSerializer
+
+    def get_queryset(self) -> QuerySet[Arrival]:
+        return arrivals(self.request.GET.get("failed") in serializers.BooleanField.TRUE_VALUES)
+
+
+class Searches(AdminView):
+    @extend_schema(request=DicomwebSearchSerializer, responses={202: JobSerializer})
+    def post(self, request: Request) -> Response:
+        """Import what a search finds on a configured DICOMweb server."""
+        given = DicomwebSearchSerializer(data=request.data)
+        given.is_valid(raise_exception=True)
+        form = SearchForm(given.validated_data)
+        if not form.is_valid():
+            raise serializers.ValidationError(
+                {k: list(map(str, v)) for k, v in form.errors.items()}
+            )
+        return self.accepted(start_search(cast(User, request.user), **form.cleaned_data))
+
+
+@extend_schema(parameters=[COLLECTION])
+class BodyParts(AdminView, generics.ListAPIView[Disagreement]):
+    """The images whose BodyPartExamined the last check disagreed with, the surest first."""
+
+    serializer_class = DisagreementSerializer
+
+    def get_queryset(self) -> QuerySet[Disagreement]:
+        return body_parts.disagreements(collection_of(self.request))
+
+    @extend_schema(request=None, responses={202: JobSerializer})
+    def post(self, request: Request) -> Response:
+        """Check the collection anew."""
+        owner = cast(User, request.user)
+        return self.accepted(body_parts.start_check(collection_of(request), owner))
+
+
+class BodyPartsFile(AdminView):
+    @extend_schema(parameters=[COLLECTION], responses={(200, "text/csv"): OpenApiTypes.STR})
+    def get(self, request: Request) -> StreamingHttpResponse:
+        """The last check's disagreements as CSV."""
+        return body_parts.report_csv(request, collection_of(request))

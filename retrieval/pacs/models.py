@@ -1,0 +1,71 @@
+"""What the sources have brought. No row holds a file's name, a UID or a password."""
+
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+
+from features.codes.regions import region_of_words
+from retrieval.archive.models import Image
+from retrieval.ingest.models import Entry
+
+
+class Feed(models.Model):
+    """The state of a configured source."""
+
+    key = models.CharField(max_length=60, unique=True)
+    #: The sums of its imports' counts.
+    counts = models.JSONField(default=dict)
+    #: When it last listened, searched or looked.
+    alive = models.DateTimeField(null=True)
+    problem = models.TextField(blank=True)
+    #: The last caller that the receiver turned away.
+    refusal = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.key
+
+    @classmethod
+    def beat(cls, key: str, problem: str = "", **fields: Any) -> None:
+        state = {"alive": timezone.now(), "problem": problem, **fields}
+        cls.objects.update_or_create(state, key=key)
+
+
+class Arrival(models.Model):
+    """A file from a source. It outlasts its image, so that the file is not read again."""
+
+    feed = models.ForeignKey(Feed, models.CASCADE, "arrivals", db_index=False)
+    #: The keyed hash of what the source knows the file by, if it could offer it again.
+    mark = models.CharField(max_length=32, blank=True, db_index=True)
+    entry = models.OneToOneField(Entry, models.SET_NULL, null=True, related_name="+")
+    #: Repeats the entry's outcome, so that the last failures are found by an index.
+    failed = models.BooleanField()
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        indexes = [
+            models.Index("id", condition=models.Q(failed=True), name="failed_arrivals"),
+            models.Index("feed", "id", name="arrivals_by_feed"),
+        ]
+
+    def __str__(self) -> str:
+        return f"arrival {self.pk}"
+
+
+class Disagreement(models.Model):
+    """An image that looks like another region than its BodyPartExamined says."""
+
+    image = models.OneToOneField(Image, models.CASCADE, primary_key=True)
+    predicted = models.CharField(max_length=20)
+    probability = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"disagreement on image {self.pk}"
+
+    @property
+    def body_part(self) -> str:
+        return str(self.image.metadata["body_part"])
+
+    @property
+    def stated(self) -> str:
+        return region_of_words(self.body_part) or ""
