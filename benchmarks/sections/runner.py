@@ -47,19 +47,21 @@ with multiprocessing.get_context("fork").Pool(int(sys.argv[1])) as pool:
     print(time.perf_counter() - start)
 """
 
+#: The experiment that the collections start with, as it is the quickest to prepare.
+BASE = "euclidean"
 _sizes = count(256, -1)
 
 
 def rows(quick: bool) -> Iterator[Row]:
     size = 2000 if quick else 12000
-    few, many = filled(200, files=200), filled(size, files=200 if quick else 1000)
+    few, many = filled(200, BASE, files=200), filled(size, BASE, files=200 if quick else 1000)
     yield _overhead(few, many, size)
     if cores() > 1 and hasattr(os, "sched_setaffinity"):
         one, two = (_with_workers(workers, few, many) for workers in (1, 2))
         # In a short run, fitting and indexing on one core outweigh what is shared.
         yield race("a run on two single-core workers", two, one, "one", must=0 if quick else 1.7)
     size = 10_000 if quick else 100_000
-    small, large = (_switch(filled(images, files=200)) for images in (1000, size))
+    small, large = (_switch(filled(images, BASE, files=200)) for images in (1000, size))
     yield race(f"switch 100 thumbnails of {size:,}", large, small, "of 1,000", must=0.5)
 
 
@@ -112,8 +114,8 @@ def _switch(collection: Collection) -> float:
     images = ids[:: len(ids) // 100].tolist()
 
     def switch() -> None:
-        offered = choices(collection, find("icons"))
-        key = next(choice.key for choice in offered if choice.type == "gradients")
+        offered = choices(collection, find(BASE))
+        key = next(choice.key for choice in offered if choice.type == "picture")
         assert len(thumbnails(request, key, images)) == 100
 
     return best_time(switch, 10)

@@ -114,8 +114,8 @@ class Task:
         names = {pk: name for name, pk in self.ids.items()}
         stored: dict[int, dict[str, bytes]] = {image: {} for image in images}
         rows = models.Feature.objects.filter(context__in=names, image__in=images)
-        for image, context, value in rows.values_list("image", "context", "value"):
-            stored[image][names[context]] = bytes(value)
+        for pk, context, value in rows.values_list("image", "context", "value"):
+            stored[pk][names[context]] = bytes(value)
         items: list[Item[Any]] = []
         for image in Image.objects.filter(pk__in=images).only("checksum", "masks").order_by("pk"):
             route = self._route(frozenset(stored[image.pk]))
@@ -166,7 +166,7 @@ class Task:
             return
         read = {name for item, _ in pending for name in item.route.reads}
         fits = {name: fit for name, fit in self.fits.items() if name in read}
-        given = function, fits, [work for _, work in pending]
+        given: Any = function, fits, [work for _, work in pending]
         try:
             apart = isolated or ROOT in read
             outcomes = decoders().call(apply_each, *given) if apart else apply_each(*given)

@@ -1,7 +1,6 @@
 """Computes features from their stored contexts, for showing. Nothing is written."""
 
 from collections.abc import Container, Sequence
-from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
@@ -41,5 +40,5 @@ def why_lost(context: Context, at_hand: Container[str]) -> str:
         return ""
     if replay.is_fit(context):
         return f"The fit {context.name} is gone, or belongs to a collection that you cannot see."
-    reasons: Any = (why_lost(source, at_hand) for source in context.inputs.values())
+    reasons = (why_lost(source, at_hand) for source in context.inputs.values())
     return replay.obstacle(context) or next(filter(None, reasons), "")

@@ -20,6 +20,9 @@ from retrieval.archive.models import Image
 from retrieval.pipeline.contexts import Stored
 from retrieval.provenance.recomputing import per_image_context, task_for
 
+#: What ``showing.thumbnail`` gives, or why there is none.
+Thumbnail = tuple[str, bool] | Exception
+
 #: Users' text is escaped, so it holds no ``<``, ``>`` or ``"`` to mislead these.
 _PICTURE = re.compile(r'(?P<link><a\s[^>]*>\s*)?(?P<img><img\s[^>]*?\bsrc="(?P<src>[^"]*)"[^>]*>)')
 _TURN = re.compile(r'(class="[^"]*)\bturn-([1-7])\b')
@@ -48,11 +51,12 @@ def switched(request: HttpRequest, page: str, key: str) -> str:
     def rewrite(match: re.Match[str]) -> str:
         (kind, pk), link, img = shown[match["src"]], match["link"] or "", match["img"]
         turn = _TURN.search(img)
+        outcome: Thumbnail
         if kind == "query" or (kind and turn):
             source = reverse("feature-picture", args=[key])
             outcome = f"{source}?{kind}={pk}&amp;turn={turn[2] if turn else 0}", True
         elif pk in drawn:
-            outcome = drawn[pk]  # type: ignore[assignment]
+            outcome = drawn[pk]
         else:
             return match[0]
         if kind == "image":
@@ -63,9 +67,7 @@ def switched(request: HttpRequest, page: str, key: str) -> str:
     return _PICTURE.sub(rewrite, page)
 
 
-def thumbnails(
-    request: HttpRequest, key: str, images: Sequence[int]
-) -> dict[int, tuple[str, bool] | Exception]:
+def thumbnails(request: HttpRequest, key: str, images: Sequence[int]) -> dict[int, Thumbnail]:
     """``showing.thumbnail`` for each of the images that the user may see, or why it has none."""
     context = per_image_context(key, stored := Stored.with_keys([key]))
     task = task_for(request, [context], stored)
@@ -85,7 +87,7 @@ def _subject(source: str) -> tuple[str, int]:
     return (kind, match.kwargs["pk"]) if kind else ("", 0)
 
 
-def _tag(img: str, old: str, outcome: tuple[str, bool] | Exception) -> str:
+def _tag(img: str, old: str, outcome: Thumbnail) -> str:
     if isinstance(outcome, Exception):
         new = f'src="{static("provenance/missing.svg")}" title="{escape(str(outcome))}"'
     else:
