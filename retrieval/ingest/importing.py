@@ -105,7 +105,7 @@ def _import(run: Run, record: Import) -> None:
     files = _begin(run, record).files
     total = len(files)
     _drop_entered(record, files)
-    if spreading.is_worth_spreading(record, len(files)):
+    if spreading.is_worth_spreading(record, files):
         spreading.spread(run, record, files, total)
         _drop_entered(record, files)
     assert record.collection

@@ -12,13 +12,16 @@ class Kind(Enum):
     IMAGE = auto()
 
 
+_PACKED = r"(\.tar)?\.(zip|tar|tgz|tbz2|txz|gz|bz2|xz|zst|7z|rar)"
+#: In the path of a file, the extension of an archive that it lies in.
+INNER_ARCHIVE = re.compile(rf"{_PACKED}(?=/)", re.IGNORECASE)
 PATTERNS = {
     Kind.JUNK: r"(^|/)(\.(?!\./)|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information)/|~\$)"
     r"|(^|/)(Thumbs\.db|desktop\.ini|DICOMDIR|LOCKFILE|VERSION|Icon\r)$"
     r"|(^|/)(README|LICEN[CS]E|COPYING|(MD5|SHA\d*|CHECK)SUMS?)([-_ ]\w+)?(\.(txt|md|rst))?$",
     Kind.TABLE: r"\.(csv|tsv|txt|xlsx|xlsm|xls|ods)$",
     Kind.DOCUMENT: r"\.(md|rst|pdf|docx?|rtf|html?|css|js|json|xml|ya?ml|ini|inf|log|exe|dll|py)$",
-    Kind.ARCHIVE: r"\.(zip|tar|tgz|tbz2|txz|gz|bz2|xz|zst|7z|rar)$",
+    Kind.ARCHIVE: rf"{_PACKED}$",
 }
 _COMPILED = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in PATTERNS.items()}
 
@@ -26,7 +29,8 @@ _COMPILED = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in PATTE
 PICTURE_SIGNATURE = re.compile(
     rb"\x89PNG|\xff\xd8|II[*+]\0|MM\0[*+]|BM|P[1-6]\s|RIFF|\0\0\0\x0cjP|\xff\x4f"
 )
-HEAD_BYTES = 132
+#: Enough to tell the format, and to reach the UID of a DICOM image.
+HEAD_BYTES = 4096
 
 
 def kind_of(path: str) -> Kind:

@@ -1,5 +1,6 @@
 """The first pass over a source: which files it has, without reading its images."""
 
+import posixpath
 import re
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 
-from retrieval.ingest.kinds import HEAD_BYTES, Kind, is_plain_picture, kind_of
+from retrieval.ingest.kinds import HEAD_BYTES, INNER_ARCHIVE, Kind, is_plain_picture, kind_of
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import Options
 from retrieval.ingest.sources import Limits, Member, UnreadableMember, walk
@@ -32,6 +33,8 @@ class Listing:
     #: The content of the files that may hold labels.
     tables: dict[str, bytes] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    #: A hash of each image's size and first bytes, and of each table.
+    marks: dict[str, int] = field(default_factory=dict)
 
 
 def members(options: Options) -> Generator[Member, None, None]:
@@ -54,19 +57,32 @@ def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
             if kind is Kind.IMAGE:
                 _add_image(listing, member)
             elif kind is Kind.ARCHIVE:
-                raise UnreadableMember(
-                    "It is an archive itself. Import it separately, or unpack it."
-                )
+                raise UnreadableMember(member.problem)
             elif kind is Kind.TABLE and (wanted or len(listing.tables) < MOST_TABLES):
                 if member.size > room:
                     raise UnreadableMember("The tables are too large (IRMA_MAX_UPLOAD_BYTES).")
                 listing.tables[member.path] = member.read()
+                listing.marks[member.path] = hash(listing.tables[member.path])
                 room -= member.size
             elif kind is not Kind.JUNK:
                 listing.findings.append(Finding(member.path, Outcome.IGNORED, "It is no image."))
         except UnreadableMember as error:
             listing.findings.append(Finding(member.path, Outcome.FAILED, str(error)))
+    _ignore_unpacked(listing)
     return listing
+
+
+def _ignore_unpacked(listing: Listing) -> None:
+    """An archive often stays beside its own files, and then every id would fit two."""
+    for path, mark in listing.marks.items():
+        if found := INNER_ARCHIVE.search(path):
+            name, rest = path[: found.start()], path[found.end() + 1 :]
+            beside = posixpath.join(posixpath.dirname(name), rest)
+            if mark in (listing.marks.get(f"{name}/{rest}"), listing.marks.get(beside)):
+                listing.images.pop(path, None)
+                listing.tables.pop(path, None)
+                note = "It has been unpacked beside its archive, and is read there."
+                listing.findings.append(Finding(path, Outcome.IGNORED, note))
 
 
 def _add_image(listing: Listing, member: Member) -> None:
@@ -76,4 +92,6 @@ def _add_image(listing: Listing, member: Member) -> None:
         raise UnreadableMember("An earlier file in the archive has the same path.")
     listing.images[member.path] = False
     with suppress(UnreadableMember):  # It fails when its turn comes.
-        listing.images[member.path] = is_plain_picture(member.read(HEAD_BYTES))
+        head = member.read(HEAD_BYTES)
+        listing.images[member.path] = is_plain_picture(head)
+        listing.marks[member.path] = hash((member.size, head))

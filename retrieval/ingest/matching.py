@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from retrieval.archive.label_files import image_key
 from retrieval.archive.label_files.columns import PICTURE_SUFFIX
+from retrieval.ingest.kinds import INNER_ARCHIVE
 
 
 class Closeness(IntEnum):
@@ -80,9 +81,9 @@ def wrapping_folders(paths: Sequence[str]) -> list[str]:
 
 
 def _folders(path: str) -> list[str]:
-    return [
-        part for part in re.split(r"[/\\]", path.casefold())[:-1] if part not in ("", ".", "..")
-    ]
+    """An inner archive counts as the folder that it would unpack to."""
+    parts = INNER_ARCHIVE.sub("", path.casefold().replace("\\", "/")).split("/")
+    return [part for part in parts[:-1] if part not in ("", ".", "..")]
 
 
 def _stem(path: str) -> str:

@@ -83,9 +83,9 @@ def read_code_table(options: Options) -> str:
 
 def _from_folders(listing: Listing, trusted: bool) -> dict[str, Planned]:
     eligible = [path for path, plain in listing.images.items() if plain or trusted]
-    classes = {
-        folder: Planned((text,)) for folder, text in folder_labels(eligible, trusted).items()
-    }
+    # The pictures in a DICOM export are previews, and lie in its patients' folders.
+    labels = folder_labels(eligible, trusted, by_patient=2 * len(eligible) <= len(listing.images))
+    classes = {folder: Planned((text,)) for folder, text in labels.items()}
     files = dict.fromkeys(listing.images, Planned(from_header=True))
     for path in eligible:
         unlabelled = Planned() if listing.images[path] else files[path]

@@ -1,19 +1,25 @@
-"""The files of a folder, ZIP or tar, one after the other. Nothing is unpacked to disk."""
+"""The files of a folder, ZIP or tar, and of the archives in it, one after the other."""
 
 import lzma
 import os
+import shutil
 import stat
 import tarfile
+import tempfile
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Self
 
+from django.conf import settings
 from django.template.defaultfilters import filesizeformat
+
+from retrieval.ingest.kinds import Kind, kind_of
 
 DAMAGE = (
     OSError,
@@ -27,6 +33,8 @@ DAMAGE = (
 )
 # Small archives of flat pictures expand a lot, and do no harm.
 FREE_EXPANSION = 64 << 20
+# A ZIP can be made to contain itself.
+DEEPEST = 32
 
 
 class SourceError(Exception):
@@ -44,9 +52,26 @@ class Limits:
     file_bytes: int
 
 
+@dataclass
+class _Budget:
+    """What an archive on disk has expanded to, with all the archives inside it."""
+
+    limits: Limits
+    packed: int
+    unpacked: int = 0
+
+    def spend(self, size: int) -> None:
+        self.unpacked += size
+        if self.unpacked > max(self.packed * self.limits.expansion, FREE_EXPANSION):
+            raise SourceError(
+                f"An archive expands to more than {self.limits.expansion:g} times its size "
+                "(IRMA_MAX_EXPANSION)."
+            )
+
+
 @dataclass(frozen=True)
 class Member:
-    """A file, with "/" between its folders. In a tar, read it before taking the next."""
+    """A file, with a path such as "a/inner.zip/b/1.png". Read it before taking the next."""
 
     path: str
     size: int = 0
@@ -74,29 +99,72 @@ def walk(source: Path, limits: Limits) -> Generator[Member, None, None]:
                 yield Member(member.path, problem=problem)
             else:
                 yield member
+    except UnreadableMember:
+        raise SourceError(
+            "This is not a folder, a ZIP or a tar, or the archive is incomplete."
+        ) from None
     except DAMAGE as error:
         raise SourceError(_cause(error)) from error
 
 
 def _members(source: Path, limits: Limits) -> Iterator[Member]:
     if source.is_dir():
-        return _folder(source.resolve())
-    if not source.is_file():
+        for member in _folder(source.resolve()):
+            yield from _unpacked(member, _Budget(limits, member.size), depth=0)
+    elif source.is_file():
+        with source.open("rb") as file:
+            yield from _archive(file, _Budget(limits, source.stat().st_size), depth=1)
+    else:
         raise SourceError("There is no such folder or file.")
+
+
+def _archive(file: IO[bytes], budget: _Budget, depth: int) -> Iterator[Member]:
     # A plain tar that ends with a ZIP passes for one, so tar is asked first.
-    if is_tar(source):
-        return _tar(source, limits)
-    if zipfile.is_zipfile(source):
-        return _zip(source, limits)
-    raise SourceError("This is not a folder, a ZIP or a tar, or the archive is incomplete.")
+    if is_tar(file):
+        members = _tar(file, budget)
+    elif zipfile.is_zipfile(file):
+        members = _zip(file, budget)
+    else:
+        raise UnreadableMember("It is not a ZIP or a tar, or it is incomplete. Unpack it first.")
+    for member in members:
+        yield from _unpacked(member, budget, depth)
 
 
-def is_tar(source: Path) -> bool:
+def _unpacked(member: Member, budget: _Budget, depth: int) -> Iterator[Member]:
+    """The member itself, or its files if it is an archive. It lies inside ``depth`` others."""
+    if member.open is None or kind_of(member.path) is not Kind.ARCHIVE:
+        yield member
+    elif depth >= DEEPEST:
+        yield Member(member.path, problem=f"It lies inside {DEEPEST} archives. Unpack it first.")
+    else:
+        try:
+            with _copied(member.open) if depth else member.open() as file:
+                for inner in _archive(file, budget, depth + 1):
+                    yield replace(inner, path=f"{member.path}/{inner.path}")
+        except UnreadableMember as error:
+            yield Member(member.path, problem=str(error))
+        except DAMAGE as error:
+            yield Member(member.path, problem=_cause(error))
+
+
+@contextmanager
+def _copied(opened: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]:
+    """In a file without a name. Each seek backwards would unpack the outer archive again."""
+    with tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR) as copy:
+        with opened() as file:
+            shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        yield copy
+
+
+def is_tar(file: IO[bytes]) -> bool:
     try:
-        with tarfile.open(source) as archive:
+        with tarfile.open(fileobj=file) as archive:
             return archive.next() is not None
     except DAMAGE:
         return False
+    finally:
+        file.seek(0)
 
 
 def _folder(root: Path) -> Iterator[Member]:
@@ -131,11 +199,11 @@ def _folder_member(entry: os.DirEntry[str], path: str, root: Path) -> Member | N
     return Member(path, status.st_size, lambda: Path(entry).open("rb"))
 
 
-def _zip(source: Path, limits: Limits) -> Iterator[Member]:
-    with zipfile.ZipFile(source) as archive:
+def _zip(file: IO[bytes], budget: _Budget) -> Iterator[Member]:
+    with zipfile.ZipFile(file) as archive:
         files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
-        _check_members(len(files), limits)
-        _check_expansion(sum(info.file_size for info in files), source.stat().st_size, limits)
+        _check_members(len(files), budget.limits)
+        budget.spend(sum(info.file_size for info in files))
         for info in files:
             path = _clean(_zip_name(info))
             if info.flag_bits & 1:
@@ -167,14 +235,14 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError from error
 
 
-def _tar(source: Path, limits: Limits) -> Iterator[Member]:
-    packed, path = source.stat().st_size, ""
+def _tar(file: IO[bytes], budget: _Budget) -> Iterator[Member]:
+    path = ""
     # Read forwards only, so each byte is unpacked once.
-    with tarfile.open(source, tarinfo=_StrictHeader) as archive:
+    with tarfile.open(fileobj=file, tarinfo=_StrictHeader) as archive:
         try:
             while info := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]  # Else it keeps every header.
-                _check_expansion(info.offset_data + info.size, packed, limits)
+                budget.spend(info.offset_data - info.offset + info.size)
                 path = _clean(info.name)
                 if info.isfile():
                     yield Member(path, info.size, partial(tarfile.ExFileObject, archive, info))
@@ -188,14 +256,6 @@ def _check_members(count: int, limits: Limits) -> None:
     if count > limits.members:
         raise SourceError(
             f"There are more than {limits.members:,} files (IRMA_MAX_ARCHIVE_MEMBERS)."
-        )
-
-
-def _check_expansion(unpacked: int, packed: int, limits: Limits) -> None:
-    if unpacked > max(packed * limits.expansion, FREE_EXPANSION):
-        raise SourceError(
-            f"The archive expands to more than {limits.expansion:g} times its size "
-            "(IRMA_MAX_EXPANSION)."
         )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from retrieval.ingest.kinds import INNER_ARCHIVE
 from retrieval.ingest.models import Import, uploads_folder
 from retrieval.ingest.planning import Planned
 from retrieval.ingest.sources import is_tar
@@ -18,12 +19,14 @@ HANDLER = "retrieval.ingest.importing.share_job"
 FILES, MOST = 250, 48
 
 
-def is_worth_spreading(record: Import, files: int) -> bool:
-    """A tar can only be read from its start."""
-    source = Path(record.options.source)
-    return (
-        bool(settings.REDIS_URL) and files >= 4 * FILES and (source.is_dir() or not is_tar(source))
-    )
+def is_worth_spreading(record: Import, files: dict[str, Planned]) -> bool:
+    """A tar can only be read from its start, and each share would unpack every inner archive."""
+    if not settings.REDIS_URL or len(files) < 4 * FILES or any(map(INNER_ARCHIVE.search, files)):
+        return False
+    if (source := Path(record.options.source)).is_dir():
+        return True
+    with source.open("rb") as file:
+        return not is_tar(file)
 
 
 def share_key(record: Import) -> str:

@@ -53,6 +53,16 @@ def test_class_folders_label_pictures_and_headers_label_dicom(run_import):
     assert Category.objects.get(key="chest/pa").parent.text == "chest"
 
 
+def test_ids_find_files_in_inner_archives_even_if_one_has_been_unpacked(run_import, tmp_path):
+    inner = {"a": {"1.png": png(1)}, "b": {"1.png": png(2), "2.png": png(3)}}
+    files = {f"{name}.zip": zipped(tmp_path / name, inner[name]).read_bytes() for name in inner}
+    files |= {"b/2.png": png(3), "1.png": png(4), "labels.csv": "a/1,hand\nb/1,hip\n2,knee"}
+    result = run_import(files)
+    assert (result["imported"], result["ignored"], result["unmatched_labels"]) == (4, 1, 0)
+    labels = dict(Label.objects.values_list("image__path", "category__text"))
+    assert labels == {"a.zip/1.png": "hand", "b.zip/1.png": "hip", "b/2.png": "knee"}
+
+
 def test_dicom_folders_are_labels_on_request(run_import):
     run_import({"knee/a": dcm(1, BodyPartExamined="LEG"), "hip/b": dcm(2)}, "--folder-labels")
     assert stored() == {"a": ["knee"], "b": ["hip"]}

@@ -56,6 +56,9 @@ def test_class_folders_nest_below_a_wrapping_folder():
         ["Doe^Jane", "Roe^Richard"],
         ["Jane Doe", "John Head"],
         ["doe_j", "roe_r"],
+        ["Doe_Jane", "RoeRichard"],
+        ["Doe, Jane thorax", "Roe Richard hand"],
+        ["PAT0012", "pat13"],
         ["patient1", "patient2"],
         ["P01", "P02"],
         ["19500101", "19610203"],
@@ -67,10 +70,39 @@ def test_patients_are_no_classes_however_many_images_they_have(patients):
     assert labels(f"{patients[0]}/chest", f"{patients[1]}/hand") == ["chest", "hand"]
 
 
-def test_unknown_words_are_classes_if_large_or_on_request():
-    assert labels("Smith", "Jones", each=3) == []
-    assert labels("torace", "mano", each=50) == labels("torace", "mano", trusted=True)
-    assert labels("torace", "mano", trusted=True) == ["mano", "torace"]
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["thorax_ll", "thorax_pa"],
+        ["class_a", "class_b"],
+        ["Abdomen AP", "Kopf"],
+        ["cats", "dogs"],
+        ["Mano", "Torace"],
+        ["0", "1"],
+        ["c0", "c1"],
+        ["mano/pa", "torace/frontale"],
+        ["Chest P.A.", "Fuß links", "L-Spine"],
+        ["COVID-19", "Lung_Opacity", "No Finding", "Viral Pneumonia"],
+    ],
+)
+def test_a_few_folders_with_ordinary_names_are_classes(folders):
+    assert labels(*folders, each=2) == folders
+
+
+def test_single_words_are_no_classes_where_they_are_likelier_patients():
+    assert labels("Smith/chest", "Jones/hand") == labels("chest/Smith", "hand/Jones")
+    assert labels("Smith/chest", "Jones/hand") == ["chest", "hand"]
+    assert labels("Doe^Jane/visit1", "Roe^Richard/visit2") == []
+    assert labels("Smith_chest", "Jones_hand") == []
+    many = [f"{number:03}" for number in range(25)]
+    assert labels(*many, each=3) == []
+    assert labels(*many, each=30) == labels(*many, trusted=True) == many
+    assert folder_labels(["Smith/1.jpg", "Jones/1.jpg"], False, by_patient=True) == {}
+
+
+def test_an_inner_archive_names_a_class_only_in_known_words():
+    found = labels("more.zip/knee", "chest.tar.gz", "hand.zip/hand", "Smith.zip")
+    assert found == ["chest", "hand", "knee"]
 
 
 def test_a_code_folder_gives_its_code():

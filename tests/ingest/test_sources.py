@@ -1,3 +1,4 @@
+import io
 import os
 import random
 import zipfile
@@ -6,7 +7,7 @@ import pytest
 
 from retrieval.ingest.kinds import Kind, kind_of
 from retrieval.ingest.sources import Limits, SourceError, UnreadableMember, walk
-from tests.ingest.archives import tarred, zipped
+from tests.ingest.archives import folder_of, tarred, zipped
 
 LIMITS = Limits(members=10, expansion=20, file_bytes=1 << 20)
 FILES = {"a.png": b"first", "deep/er/Schädel.png": b"second"}
@@ -104,3 +105,33 @@ def test_a_damaged_tar_header_is_not_taken_for_the_end(tmp_path):
     found = contents(path)
     assert found["a"] == b"first"
     assert "damaged" in found["(the files after a)"]
+
+
+def packed(files):
+    return zipped(io.BytesIO(), files, zipfile.ZIP_DEFLATED).getvalue()
+
+
+@pytest.mark.parametrize("pack", [folder_of, zipped, lambda *given: tarred(*given, "w:gz")])
+def test_archives_inside_archives_are_read_and_a_bad_one_fails_alone(tmp_path, pack):
+    inner = tarred(tmp_path / "inner", {"c.ZIP": packed(FILES), "d": b"4"}, "w:xz").read_bytes()
+    found = contents(pack(tmp_path / "source", {"a/b.txz": inner, "bad.7z": b"7z", "z": b"5"}))
+    assert "not a ZIP or a tar" in found.pop("bad.7z")
+    deepest = {f"a/b.txz/c.ZIP/{path}": data for path, data in FILES.items()}
+    assert found == deepest | {"a/b.txz/d": b"4", "z": b"5"}
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "limit"), [(6, 1, "MEMBERS"), (1, 33 << 20, "EXPANSION")]
+)
+def test_inner_archives_share_the_limits_of_the_outer_one(tmp_path, count, size, limit):
+    inner = packed(dict.fromkeys("abcdef"[:count], bytes(size)))
+    with pytest.raises(SourceError, match=limit):
+        contents(zipped(tmp_path / "a", {"1.zip": inner, "2.zip": inner}))
+
+
+def test_nesting_has_an_end(tmp_path):
+    data = b""
+    for _ in range(40):
+        data = packed({"a.zip": data})
+    [reason] = contents(folder_of(tmp_path, {"a.zip": data})).values()
+    assert "inside 32 archives" in reason
