@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from django.http import HttpRequest
 
-from features.codes import Level
+from features.codes import REGIONS, Level
+from features.engine.values import Labels
 from features.evaluation import papers
 from features.evaluation.scratch import Scratch
 from retrieval.evaluation.choices import read_trial
@@ -26,10 +28,15 @@ def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Repro
     samples, _ = trial.rosters()
     if len(samples.labels(Level(trial.level)).names) < 2:
         raise Refused(f"The collection {trial.collection} needs two classes or more.")
-    regions = samples.labels(Level.REGION)
-    by_region = len(regions.names) > 1 and regions.labelled.mean() > 0.5
+    by_region = _mostly_regions(samples.labels(Level.REGION))
     first = replace(trial, level=Level.REGION) if by_region and not given.get("level") else trial
     return Reproduction.queue(f"{__name__}.papers_job", first, request, baseline_level=trial.level)
+
+
+def _mostly_regions(labels: Labels) -> bool:
+    """Not just any class: at this level, a word that names no region stands for itself."""
+    regions = [number for number, name in enumerate(labels.names) if name in REGIONS]
+    return len(regions) > 1 and bool(np.isin(labels.classes[:, 0], regions).mean() > 0.5)
 
 
 def papers_job(job: Run, pk: int) -> dict[str, Any]:
