@@ -17,11 +17,16 @@ MOST_CATEGORIES = 200
 def preview(options: Options) -> dict[str, Any]:
     """The plan's summary, or else the ``problem`` with the ``choices`` that would settle it."""
     try:
-        check_destination(options)
-        read_code_table(options)
-        return summary(make_plan(options))
+        return summary(checked_plan(options))
     except Refused as error:
         return refusal(error)
+
+
+def checked_plan(options: Options) -> ImportPlan:
+    """Raises Refused for whatever would keep the import from starting."""
+    check_destination(options)
+    read_code_table(options)
+    return make_plan(options)
 
 
 def refusal(error: Refused) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def read_batches(
     options: Options, files: dict[str, Planned], intake: Intake
 ) -> Generator[list[Item], None, None]:
     """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
-    return describe_batches(_items(options, files), intake, (OtherModality,))
+    return describe_batches(source_items(options, files), intake, (OtherModality,))
 
 
 def describe_batches(
@@ -98,7 +98,7 @@ def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
     return batch
 
 
-def _items(options: Options, files: dict[str, Planned]) -> Generator[Item, None, None]:
+def source_items(options: Options, files: dict[str, Planned]) -> Generator[Item, None, None]:
     """Empties ``files``."""
     with closing(members(options)) as source:
         for member in source:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import StreamingHttpResponse
 
+from retrieval.archive.models import VOTING, Label
 from retrieval.archive.spreadsheets import csv_response
 from retrieval.ingest.facts import Note
 from retrieval.ingest.models import Entry, Import, Outcome
@@ -24,7 +25,7 @@ WORDS = {
     "patient_conflicts": "with a patient that disagrees",
     "split_conflicts": "with a split that disagrees",
 }
-_OUTCOMES = {
+OUTCOMES = {
     "imported": Outcome.IMPORTED,
     "duplicates": Outcome.DUPLICATE,
     "unmatched_labels": Outcome.UNMATCHED,
@@ -39,11 +40,12 @@ def count(record: Import) -> dict[str, int]:
 
 
 def count_entries(entries: QuerySet[Entry]) -> dict[str, int]:
-    outcomes = {name: Count("pk", filter=Q(outcome=kind)) for name, kind in _OUTCOMES.items()}
-    notes = {
-        note.name.lower(): Count("image", filter=Q(note__contains=note.value), distinct=True)
-        for note in Note
-    }
+    outcomes = {name: Count("pk", filter=Q(outcome=kind)) for name, kind in OUTCOMES.items()}
+    tests = {note: Q(note__contains=note.value) for note in Note}
+    # A later copy of the picture may have brought a label.
+    labels = Label.objects.filter(image=OuterRef("image"), source__in=VOTING)
+    tests[Note.UNLABELLED] &= ~Exists(labels)
+    notes = {n.name.lower(): Count("image", filter=q, distinct=True) for n, q in tests.items()}
     return entries.aggregate(**outcomes, **notes)
 
 

@@ -22,7 +22,7 @@ def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[E
         erased = _keep_out_erased(batch) if options.from_pacs else []
         readable = [item for item in batch if not item.failure]
         files = [item.image or copies[item.checksum] for item in readable]
-        brought = [_brought(*pair, options) for pair in zip(readable, files, strict=True)]
+        brought = [brought_by(*pair, options) for pair in zip(readable, files, strict=True)]
         stored = _add(intake, readable, files, brought)
         old = facts_of(image for image, new in stored if not new)
         facts, read = dict(old), []
@@ -39,10 +39,10 @@ def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[E
             if file.held and not (new or image.held or image.masks):
                 Image.objects.filter(pk=image.pk).update(held=True)
                 touched.add(image.pk)
-            notes += [Note.HELD * file.held, Note.UNLABELLED * (not facts[image.pk].labels)]
+            notes += [Note.HELD * file.held, Note.UNLABELLED * (not facts[image.pk].classes)]
             entry.note = " ".join(filter(None, notes))
             read.append(entry)
-        change_facts(intake.collection, old, {pk: facts[pk] for pk in old})
+        change_facts(intake.collection, old, {pk: facts[pk] for pk in old}, record.owner)
         in_order = iter(read)
         entries = [_failure(item) if item.failure else next(in_order) for item in batch]
         add_entries(record, entries)
@@ -79,7 +79,7 @@ def _keep_out_erased(batch: Sequence[Item]) -> list[Image]:
     return erased
 
 
-def _brought(item: Item, file: Image, options: Options) -> Facts:
+def brought_by(item: Item, file: Image, options: Options) -> Facts:
     planned = item.planned
     labels = tuple(map(Given, planned.labels))
     if planned.from_header:

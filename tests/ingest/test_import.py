@@ -111,6 +111,25 @@ def test_a_dry_run_stores_nothing(run_import):
     assert (Import.objects.count(), Collection.objects.count()) == (0, 0)
 
 
+@pytest.mark.parametrize("flags", [[], ["--update-labels"]])
+def test_a_dry_run_gives_the_counts_of_the_import(run_import, flags):
+    run_import({"1.png": png(1), "labels.csv": "1,hand"})
+    files = {f"{n}.png": png(n) for n in (1, 2, 3)} | {"4.bmp": saved(grey(2), "BMP")}
+    files |= {"ct": dcm(5, Modality="CT"), "cut.png": png(6)[:99], "bad.zip": b"PK"}
+    files["labels.csv"] = "1,hip\n4,knee\n9,foot"
+    dry, real = run_import(files, "--dry-run", *flags), run_import(files, *flags)
+    counts = [real[name] for name in ("imported", "duplicates", "unlabelled", "failures")]
+    assert counts == [2, 2, 1, 2]
+    del real["id"], real["collection"]
+    assert {name: dry[name] for name in real} == real
+
+
+def test_an_image_with_only_a_predicted_label_is_unlabelled(run_import):
+    run_import({"1.png": png(1), "labels.csv": "1,hand"})
+    Label.objects.update(source="predicted")
+    assert run_import({"1.png": png(1)})["unlabelled"] == 1
+
+
 def test_the_same_picture_in_another_format_is_stored_once(run_import, data_folder):
     result = run_import({"a.png": png(1), "b.bmp": saved(grey(1), "BMP"), "c.png": png(1)})
     assert (result["imported"], result["duplicates"], list(stored())) == (1, 2, ["a.png"])

@@ -9,7 +9,9 @@ from retrieval.ingest import report
 from retrieval.ingest.importing import import_now
 from retrieval.ingest.models import Import
 from retrieval.ingest.options import Options, Refused
-from retrieval.ingest.preview import preview
+from retrieval.ingest.preview import checked_plan, summary
+from retrieval.ingest.rehearsal import rehearse
+from retrieval.ingest.sources import SourceError
 from retrieval.ingest.undoing import undo
 from retrieval.jobs import commands, runner
 from retrieval.pipeline.encoder import download_for_command
@@ -37,27 +39,24 @@ class Command(commands.Command):
         add("--update-labels", action="store_true", help="replace stored labels that disagree")
         add("--split", choices=dict.fromkeys(SPLITS.values()), help="where the labels give none")
         add("--group", action="append", default=[], help="only these see the new collection")
-        add("--dry-run", action="store_true", help="show how the labels match, and store nothing")
+        add("--dry-run", action="store_true", help="show what would happen, and store nothing")
 
     def handle(self, *, path: str | None, **flags: Any) -> None:
         try:
             if path is None:
                 self._undo(flags["undo"], flags["dry_run"])
             elif flags["dry_run"]:
-                self._preview(_options(path, flags))
+                self._rehearse(_options(path, flags))
             else:
                 self._import(_options(path, flags))
-        except Refused as error:
+        except (Refused, SourceError) as error:
             raise CommandError(str(error)) from None
 
     def _import(self, options: Options) -> None:
         download_for_command()
         record = import_now(Path(options.source).name, options)
         failed, noted = report.failed(record), report.noted(record)
-        counts = ", ".join(
-            f"{number:,} {words}" for number, words in report.in_words(record.counts)
-        )
-        lines = [f"Import {record.pk} into {record.collection}: {counts}."]
+        lines = [f"Import {record.pk} into {record.collection}: {_counted(record.counts)}."]
         lines += [f"  {entry.path}: {entry.note}" for entry in noted[:LISTED]]
         if (more := noted.count() - LISTED) > 0:
             lines.append(
@@ -66,29 +65,24 @@ class Command(commands.Command):
         source = record.preview["label_source"]
         if source == "none":
             lines.append("No labels were found. Give them with --labels or --folder-labels.")
+        elif source == "folders" and record.preview["unlabelled"]:
+            lines.append("Some folders gave no label. --folder-labels takes them all for classes.")
         result = {"id": record.pk, "collection": options.collection, "label_source": source}
         self.emit(result | record.counts | {"failed": failed}, _printable(lines))
         if failed:
             raise SystemExit(1)
 
-    def _preview(self, options: Options) -> None:
-        found = preview(options)
-        if "problem" in found:
-            raise Refused(found["problem"])
-        source = ", ".join(found["label_files"]) or found["label_source"]
-        lines = [
-            "{images:,} files would be read: {labelled:,} labelled, {from_header:,} left to their "
-            "headers, {unlabelled:,} without a label.".format(**found),
-            f"Labels: {source}. {found['unmatched_labels']:,} have no image.",
-        ]
-        if found["id_column"]:
-            lines.append("Ids: column {id_column}. Labels: column {label_column}.".format(**found))
-        lines += ["{images:>8,}  {category}".format(**row) for row in found["categories"][:LISTED]]
-        for kind, examples in found["examples"].items():
-            lines += [f"{kind.replace('_', ' ')}: {e['name']}  {e['reason']}" for e in examples]
-        unreadable = [(e["name"], e["reason"]) for e in found["examples"]["unreadable"]]
-        nothing = {"dry_run": True, "imported": 0, "duplicates": 0}
-        self.emit(nothing | found | {"failed": report.as_failures(unreadable)}, _printable(lines))
+    def _rehearse(self, options: Options) -> None:
+        plan = checked_plan(options)
+        found = summary(plan)
+        if not self.json:  # At once, as reading the images takes long.
+            self.emit(found, _printable(_matching(found)))
+        result = rehearse(options, plan)
+        lines = [f"Nothing was stored. The import would end with: {_counted(result)}."]
+        lines += ["  {path}: {reason}".format(**file) for file in result["failed"][:LISTED]]
+        self.emit({"dry_run": True} | found | result, _printable(lines))
+        if result["failed"]:
+            raise SystemExit(1)
 
     def _undo(self, pk: int, dry_run: bool) -> None:
         if dry_run:
@@ -99,6 +93,27 @@ class Command(commands.Command):
         if job.state != job.State.DONE:
             raise Refused(job.error or "It was cancelled.")
         self.emit(job.result, f"Import {pk} is undone: {job.result['removed']:,} images removed.")
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {words}" for number, words in report.in_words(counts))
+
+
+def _matching(found: dict[str, Any]) -> list[str]:
+    source = ", ".join(found["label_files"]) or found["label_source"]
+    lines = [
+        "{images:,} files to read: {labelled:,} labelled, {from_header:,} left to their headers, "
+        "{unlabelled:,} without a label.".format(**found),
+        f"Labels: {source}. {found['unmatched_labels']:,} have no image.",
+    ]
+    if found["id_column"]:
+        lines.append("Ids: column {id_column}. Labels: column {label_column}.".format(**found))
+    lines += ["{images:>8,}  {category}".format(**row) for row in found["categories"][:LISTED]]
+    for kind in ("unlabelled", "unmatched_labels"):
+        lines += [
+            f"{kind.replace('_', ' ')}: {e['name']}  {e['reason']}" for e in found["examples"][kind]
+        ]
+    return lines
 
 
 def _options(path: str, flags: dict[str, Any]) -> Options:
