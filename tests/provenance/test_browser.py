@@ -96,7 +96,7 @@ def test_every_node_of_a_query_has_a_page_and_agrees_with_the_result(image, clie
     result = client.get("/", {"image": image.pk}).context
     shown = sheet(client, f"/features/query/?result=/%3Fimage={image.pk}")
     ranked = downloaded(client, *shown.downloads.values())
-    assert ranked["image"].tolist() == [neighbour.card.id for neighbour in result["others"]]
+    assert ranked["image"].tolist() == [n.card.id for n in result["result"].neighbours[1:]]
     pages = {key: sheet(client, url) for key, url in shown.urls.items()}
     assert {key: page.context.key for key, page in pages.items()} == {k: k for k in shown.lineage}
     [last] = [page for page in pages.values() if page.context.type == "posteriors"]

@@ -36,7 +36,7 @@ def test_inserted_features_are_shown_searched_evaluated_and_never_pruned(
     assert (measured["samples"], measured["nearest_neighbour_error_rate"]) == (24, 0)
     irma("run_experiment", "outside")
     page = client.get("/", {"image": images[23].pk, "experiment": "outside"})
-    assert page.context["others"][0].distance == 0
+    assert page.context["result"].neighbours[1].distance == 0
     sheet = client.get(f"/features/images/{images[0].pk}/{first['key']}/").context["sheet"]
     assert (sheet.context.name, sheet.problem) == ("inserted(outside)", "")
 

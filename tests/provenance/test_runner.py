@@ -104,7 +104,7 @@ def test_long_run_is_shared_and_always_finishes(collection, monkeypatch, other_w
             Job.objects.filter(pk=oldest.pk).update(state="failed")
         attempt(pk, watcher)
 
-    monkeypatch.setattr(sharing, "attempt", beside_another_worker)
+    monkeypatch.setattr("retrieval.jobs.shares.attempt", beside_another_worker)
     assert calls(run("tamura")) == (48, 0)
     assert len(taken) == (4 if other_worker == "absent" else 2)
     assert Feature.objects.filter(context__method="tamura").count() == 24
