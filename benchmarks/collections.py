@@ -27,10 +27,12 @@ from retrieval.archive.images import NewImage, add_images, stage  # noqa: E402
 from retrieval.archive.labels import Given  # noqa: E402
 from retrieval.archive.models import Collection, Image, Label  # noqa: E402
 from retrieval.pipeline import encoding, feature_table  # noqa: E402
-from retrieval.pipeline.experiments import find  # noqa: E402
+from retrieval.pipeline.experiments import find, wanted_default  # noqa: E402
 from retrieval.pipeline.intake import Intake  # noqa: E402
 from retrieval.pipeline.models import Feature  # noqa: E402
 from retrieval.pipeline.preparation import prepare  # noqa: E402
+from retrieval.pipeline.roster import numbers  # noqa: E402
+from retrieval.pipeline.searcher import searcher_for  # noqa: E402
 
 ORIGINALS = 1000
 _names = count(1)
@@ -75,6 +77,32 @@ def filled(
         _add_perturbed(collection, size - files)
     prepare(collection, find(experiment).plan)
     return collection
+
+
+def inflate(collection: Collection, size: int) -> None:
+    """Grow a prepared collection by rows whose perturbed features are in the index alone.
+
+    That is all that queries by upload read, and takes a twentieth of the time of ``filled``.
+    """
+    searcher, random = (
+        searcher_for(collection, wanted_default(collection)),
+        np.random.default_rng(0),
+    )
+    sources = searcher.roster.images.ids.tolist()
+    indexed = [(index, mapped.data[slots]) for index, mapped, slots in searcher.collected.values()]
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA cache_size = -1000000")
+    for start in range(len(sources), size, 16 * len(sources)):
+        counts = [min(len(sources), size - at) for at in range(start, size, len(sources))[:16]]
+        with changing(collection) as touched:
+            copies = [pk for count in counts for pk in _copy_rows(collection, sources[:count])]
+            touched.update(copies)
+        rows = Image.objects.filter(pk__range=(copies[0], copies[-1])).order_by("pk")
+        digests = numbers(list(rows.values_list("digest", flat=True)))
+        for index, values in indexed:
+            noisy = np.concatenate([_perturbed(values[:count], random) for count in counts])
+            index.extend([(digests, noisy)])
+    collection.preparations.update(revision=collection.revision, size=size)
 
 
 def _add_files(collection: Collection, numbers: range) -> None:

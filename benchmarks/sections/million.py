@@ -1,22 +1,26 @@
-"""``best`` on a million images, of which all but 1,000 are perturbed copies of features."""
+"""A million images, of which all but 1,000 are rows with perturbed copies of features."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.collections import augmented, filled
+from benchmarks.collections import augmented, filled, inflate
 from benchmarks.measure import Row, duration, race
 from benchmarks.serving import median_time, served
 from features import encoder
 from features.imaging.pictures import png
 
-#: It needs 20 GB of disk and several minutes, so it runs only when it is named.
+#: It needs 5 GB of disk and several minutes, so it runs only when it is named.
 ON_REQUEST = True
 
 
 def rows(quick: bool) -> Iterator[Row]:
     name, size = "best" if encoder.available() else "icons", 50_000 if quick else 1_000_000
     uploads = [png(augmented(10**6 + 7 * number)) for number in range(100)]
-    collections = filled(12_000, name), filled(size, name)
+    collections = (
+        filled(12_000, name),
+        filled(20_000 if name == "icons" else 5000, name, first=1000),
+    )
+    inflate(collections[1], size)
     with served() as server:
         paths = [f"/api/v1/queries/?collection={each.name}" for each in collections]
         small, large = [median_time(partial(server.upload, p), uploads) for p in paths * 2][2:]
