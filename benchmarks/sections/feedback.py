@@ -1,4 +1,4 @@
-"""Simulated relevance feedback on irma-2007, and what a refinement costs, through the API."""
+"""Simulated relevance feedback on irma-2007, and what a refinement costs."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -47,50 +48,53 @@ def _rows(name: str, found: dict[str, Any]) -> Iterator[Row]:
     yield race(what, found["refined"], found["fresh"], "fresh query", must=0.5)
 
 
-def simulate(experiment: str, folder: Path) -> dict[str, Any]:
-    """For each query, the wrong images before and after; and median times."""
+def simulate(name: str) -> dict[str, list[list[int]]]:
+    """For each query, how many of the next ten are wrong before and after the top ten are rated."""
+    from retrieval.archive.models import Collection, Label
+    from retrieval.search.examples import Example
+    from retrieval.search.options import Options
+    from retrieval.search.ranking import Ranking
+    from retrieval.search.searches import Search
+
+    options = Options.read(Collection.objects.get(name="default"), {"experiment": name}, None)
+    labels = Label.objects.filter(image__collection=options.collection).select_related("image")
+    codes = {label.image_id: label.category_id for label in labels}
+    sizes = Counter(codes.values())
+    found: dict[str, list[list[int]]] = {"even": [], "odd": []}
+    for place, label in enumerate(labels.order_by("image")):
+        if sizes[code := label.category_id] > MATCHES:
+            unrated = Ranking(Search(options, [Example(label.image)]))
+            first = unrated.best(20)[0].tolist()
+            ratings = {image: 1.0 if codes[image] == code else -1.0 for image in first[:10]}
+            rated = Ranking(replace(unrated.search, ratings=ratings), unrated)
+            second = [image for image in rated.best(20)[0].tolist() if image not in ratings]
+            wrong = [
+                sum(codes[image] != code for image in ten) for ten in (first[10:], second[:10])
+            ]
+            found["odd" if place % 2 else "even"].append(wrong)
+    return found
+
+
+def timed(name: str, folder: Path) -> dict[str, float]:
+    """The median seconds of an upload through the API, and of rating 20 of its neighbours."""
     from django.test import Client
 
     from retrieval.accounts.models import Token, User
-    from retrieval.archive.models import Label
 
-    user = User.objects.get_or_create(username="simulated")[0]
-    token = Token.objects.issue(user)
+    token = Token.objects.issue(User.objects.get_or_create(username="simulated")[0])
     client = Client(headers={"host": "localhost", "authorization": f"Token {token}"})
-    codes = dict(Label.objects.order_by("image").values_list("image", "category"))
-    sizes = Counter(codes.values())
-
-    def ask(data: dict[str, Any], k: int) -> tuple[int, list[int]]:
-        answer = client.post(f"/api/v1/queries/?k={k}&experiment={experiment}", data).json()
-        return answer["id"], _ranked(answer)
-
-    def rate(query: int, image: int, rated: list[int]) -> list[int]:
-        ratings = {other: 1 if codes[other] == codes[image] else -1 for other in rated}
-        url = f"/api/v1/queries/{query}/feedback/"
-        return _ranked(client.post(url, {"ratings": ratings}, "application/json").json())
-
-    found: dict[str, Any] = {"even": [], "odd": []}
-    for place, (image, code) in enumerate(codes.items()):
-        if sizes[code] > MATCHES:
-            query, first = ask({"image_id": image}, 21)
-            second = [other for other in rate(query, image, first[:10]) if other not in first[:10]]
-            wrong = [sum(codes[o] != code for o in ten) for ten in (first[10:20], second[:10])]
-            found["odd" if place % 2 else "even"].append(wrong)
-
     fresh, refined = [], []
-    for path in sorted((folder / "images").iterdir())[::10]:
+    for path in sorted((folder / "images").iterdir())[::40]:
         with path.open("rb") as file:
             start = perf_counter()
-            query, first = ask({"image": file}, 21)
+            answer = client.post(f"/api/v1/queries/?k=21&experiment={name}", {"image": file}).json()
         middle = perf_counter()
-        rate(query, first[0], first[:20])
+        ratings = {each["id"]: (-1) ** n for n, each in enumerate(answer["neighbours"][1:])}
+        url = f"/api/v1/queries/{answer['id']}/feedback/"
+        assert client.post(url, {"ratings": ratings}, "application/json").status_code == 200
         fresh.append(middle - start)
         refined.append(perf_counter() - middle)
-    return found | {"fresh": median(fresh), "refined": median(refined)}
-
-
-def _ranked(answer: dict[str, Any]) -> list[int]:
-    return [each["id"] for each in answer["neighbours"] if not each["same_image"]]
+    return {"fresh": median(fresh), "refined": median(refined)}
 
 
 if __name__ == "__main__":
@@ -98,4 +102,4 @@ if __name__ == "__main__":
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "irma_web.settings"
     django.setup()
-    print(json.dumps(simulate(sys.argv[1], Path(sys.argv[2]))))
+    print(json.dumps(simulate(sys.argv[1]) | timed(sys.argv[1], Path(sys.argv[2]))))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from features.codes.syntax import AXES, UNSPECIFIED, Level, is_clutter, parse_code, split
@@ -16,7 +16,7 @@ _NODE = re.compile(r"\[([0-9a-z]+)\](.*)")
 class CodeTable:
     """The name of each node by axis and prefix, such as ``("anatomy", "94")``."""
 
-    names: dict[tuple[str, str], str]
+    names: dict[tuple[str, str], str] = field(hash=False)
 
     @classmethod
     def parse(cls, text: str) -> "CodeTable":

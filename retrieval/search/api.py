@@ -101,7 +101,7 @@ class Queries(SearchView):
             query.save()
             audit.record(request, "query", path=request.path, query=query.pk)
         file = request.FILES.get("image")
-        return Response(as_json(result, query, file.name if file else ""))
+        return Response(as_json(result, query, getattr(file, "name", "")))
 
 
 class QueryDetail(SearchView):

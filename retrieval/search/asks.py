@@ -37,7 +37,7 @@ class Ask:
     def origins(self) -> list[Origin]:
         return [origin for part in self.parts() for origin in part.examples]
 
-    def with_uploads(self, moved: Mapping[int | None, int]) -> "Ask":
+    def with_uploads(self, moved: Mapping[Any, int]) -> "Ask":
         """The same, with the uploads of some steps now held by others."""
         examples = [
             origin | {"upload": moved.get(origin["upload"], origin["upload"])}

@@ -15,7 +15,6 @@ from features.codes import Level, class_at, parse_code
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.changes import changed_since
 from retrieval.archive.models import Collection, Finding, Image, Label
-from retrieval.archive.terms import lineage
 from retrieval.archive.tree import Ids, Node
 from retrieval.pipeline.roster import MANY, Roster, numbers
 

@@ -80,7 +80,8 @@ def find(search: Search, request: HttpRequest | None) -> Result:
     posteriors, code = [], None
     if (ranking.shared[LABELS].labelled & ~ranking.copies).any():
         mean, table = _mean(answers), code_table()
-        posteriors = [Posterior(c, describe(c, options.level, table), p) for c, p in mean.ranked()]
+        names = _names(mean.names, options.level, table)
+        posteriors = [Posterior(text, names[text], p) for text, p in mean.ranked()]
         code = _code(mean, table) if options.level is Level.LABEL else None
     return Result(
         options,
@@ -109,8 +110,9 @@ def _neighbours(ranking: Ranking, request: HttpRequest | None) -> list[Neighbour
         order.sort(key=lambda pk: (pk in same, dates.get(pk) or ""), reverse=True)
     boxes = ranking.boxes(order[: options.k])
     return [
-        Neighbour(card, *ranked[pk], pk in same, ratings.get(pk, 0), dates.get(pk), boxes.get(pk))
+        Neighbour(card, far, score, pk in same, ratings.get(pk, 0), dates.get(pk), boxes.get(pk))
         for pk, card in cards(order[: options.k], request).items()
+        for far, score in [ranked[pk]]
     ]
 
 
@@ -120,6 +122,11 @@ def _mean(answers: list[Answer]) -> Posteriors:
     mean = np.mean([found.posteriors.probabilities for found in answers], axis=0)
     ranking = np.argsort(-mean, kind="stable")
     return replace(answers[0].posteriors, probabilities=mean, ranking=ranking)
+
+
+@lru_cache(maxsize=16)
+def _names(classes: tuple[str, ...], level: Level, table: CodeTable | None) -> dict[str, str]:
+    return {text: describe(text, level, table) for text in classes}
 
 
 def _code(posteriors: Posteriors, table: CodeTable | None) -> str | None:

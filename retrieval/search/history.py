@@ -31,10 +31,11 @@ def history_of(request: HttpRequest, query: Query) -> dict[str, Any]:
         return {"owned": True}
     found = list(steps.history(query))
     children = defaultdict(list)
-    numbers = {step.pk: number for number, step in enumerate(found, 1)}
+    numbers: dict[int | None, int] = {step.pk: number for number, step in enumerate(found, 1)}
     for step in found:  # A step is gone if its upload was erased with a patient's images.
         children[step.parent if step.parent in numbers else None].append(step)
-    lines, pending = {}, [(step, 0) for step in reversed(children[None])]
+    lines: dict[int | None, Line] = {}
+    pending = [(step, 0) for step in reversed(children[None])]
     while pending:
         step, depth = pending.pop()
         after = numbers.get(step.parent) if step.parent != next(reversed(lines), None) else None

@@ -66,8 +66,8 @@ class Ranking:
         first = self.answer(search.all_examples[0])
         unit = first.distances.mean() or 1
         if len(search.examples) == 1 and not search.ratings and not search.operands:
-            rows, distances = feedback.narrowed(first, wanted, count).nearest(count)
-            distances = distances.astype(np.float64)
+            rows, values = feedback.narrowed(first, wanted, count).nearest(count)
+            distances = values.astype(np.float64)
             return self.ids[rows], distances, np.exp(-np.maximum(distances, 0) / unit)
         pool = self._pool(self.ids[wanted], max(feedback.POOL, count + len(self._rated)))
         scores = self._scores(pool, rated=True).shown

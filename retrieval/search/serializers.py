@@ -78,7 +78,7 @@ class ResultSerializer(serializers.Serializer[Any]):
     """The neighbours of a query, nearest first, and its posteriors, best first."""
 
     id = serializers.IntegerField(help_text="This step, which can be refined.")
-    parent = serializers.IntegerField(allow_null=True, help_text="The step that it refines.")
+    parent = serializers.IntegerField(allow_null=True, help_text="The step that it refines.")  # type: ignore[assignment]
     query = serializers.CharField(help_text="The name as uploaded. It is not stored.")
     options = serializers.DictField(help_text="All that it ran with, filters included.")
     collection = serializers.CharField()

@@ -40,7 +40,7 @@ class TeachingSetSerializer(serializers.ModelSerializer[TeachingSet]):
 
     def validate_name(self, name: str) -> str:
         same = TeachingSet.objects.filter(owner=self.context["request"].user, name=name)
-        if same.exclude(pk=getattr(self.instance, "pk", None)).exists():
+        if same.exclude(pk=getattr(self.instance, "pk", 0)).exists():
             raise ValidationError(f"You have a set named {name} already.")
         return name
 

@@ -42,7 +42,7 @@ def rate(query: Query, given: Given, ratings: Mapping[int, float], request: Http
     merged = ask.ratings | {str(image): rating for image, rating in ratings.items()}
     merged = {image: rating for image, rating in merged.items() if rating}
     relevant = sum(rating > 0 for rating in merged.values())
-    caption = f"{relevant} relevant, {len(merged) - relevant} irrelevant"
+    caption = f"Rated {relevant} relevant, {len(merged) - relevant} irrelevant"
     return _after(query, replace(ask, ratings=merged), caption)
 
 
@@ -52,7 +52,7 @@ def add_examples(query: Query, given: Given, sources: Sequence[Query | Image]) -
     new = [origin for origin in map(_origin, sources) if origin not in ask.examples]
     upload = next((source for source in sources if isinstance(source, Query)), None)
     ask = replace(ask, examples=ask.examples + new)
-    return _after(query, ask, f"{len(ask.origins)} examples", upload)
+    return _after(query, ask, f"With {len(ask.origins)} examples", upload)
 
 
 def change_options(query: Query, given: Given, request: HttpRequest) -> Query:
@@ -93,7 +93,7 @@ def _grafted(query: Query, other: Query, request: HttpRequest) -> Ask:
     if ask.options["collection"] != query.ask.options["collection"]:
         raise refusal("collection", "Only results from the same collection can be combined.")
     _limit("examples", len(query.ask.origins) + len(ask.origins), MOST_EXAMPLES)
-    for upload in Query.objects.filter(pk__in=[origin.get("upload") for origin in ask.origins]):
+    for upload in Query.objects.filter(pk__in=[origin.get("upload", 0) for origin in ask.origins]):
         copy = Query(digest=upload.digest, patient=upload.patient, picture=upload.picture)
         caption = f"The upload of query {other.first}"
         _after(query, Ask(ask.options, [_origin(copy)]), caption, copy).parent = None

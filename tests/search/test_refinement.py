@@ -28,9 +28,10 @@ def test_a_refined_query_keeps_its_options_and_earlier_ratings(ask, collection):
     assert scores(ask.rate(last, {one: 0, two: 0})) == scores(first)
 
 
-@pytest.mark.parametrize("ratings", [{"1": 2}, {"1": "nan"}, {"x": 1}, {"987654": 1}, [1], None])
-def test_bad_ratings_are_refused(ask, ratings):
-    assert list(ask.rate(ask.query(), ratings, status=400)) == ["ratings"]
+def test_bad_ratings_are_refused(ask):
+    first = ask.query()
+    for ratings in ({"1": 2}, {"1": "nan"}, {"x": 1}, {"987654": 1}, [1], None):
+        assert list(ask.rate(first, ratings, status=400)) == ["ratings"]
 
 
 def test_several_examples_share_the_scores_and_the_vote(ask, collection):
@@ -78,7 +79,7 @@ def test_history_is_a_tree_of_steps(ask):
     history = ask.client.get(f"/api/v1/queries/{rated['id']}/history/").json()
     assert [(step["parent"], step["caption"]) for step in history] == [
         (None, "The first search"),
-        (first["id"], "1 relevant, 0 irrelevant"),
+        (first["id"], "Rated 1 relevant, 0 irrelevant"),
         (first["id"], "Skull above 0.3"),
     ]
 
