@@ -20,13 +20,15 @@ class Field(NamedTuple):
     residuals: NDArray[np.int64]
     #: Rows x columns x (down, right): how far off its match lies in the reference, in pixels.
     shifts: NDArray[np.int64]
+    #: The residuals before the cap, which most pixels reach even in a good match.
+    uncapped: NDArray[np.int64]
 
     def unturned(self, turn: int) -> "Field":
         """The field of a query that was turned before the search, on the query as it was given."""
-        residuals, shifts = self
+        residuals, shifts, uncapped = (np.rot90(grid, -turn) for grid in self)
         for _ in range(turn % 4):
-            residuals, shifts = np.rot90(residuals, -1), np.rot90(shifts, -1)[..., ::-1] * (1, -1)
-        return Field(residuals, shifts)
+            shifts = shifts[..., ::-1] * (1, -1)
+        return Field(residuals, shifts, uncapped)
 
 
 def idm_field(
@@ -49,8 +51,8 @@ def idm_field(
     for cost, (down, right) in zip(costs, moves, strict=True):
         facing = other[reach + down : reach + down + rows, reach + right + centres]
         cost[:] = (inside * np.square(own - facing)).sum(axis=(2, 3, 4))
-    costs = np.minimum(costs, cap or NO_CAP)
-    return Field(costs.min(axis=0), np.array(moves)[costs.argmin(axis=0)])
+    capped = np.minimum(costs, cap or NO_CAP)
+    return Field(capped.min(axis=0), np.array(moves)[capped.argmin(axis=0)], costs.min(axis=0))
 
 
 def field_of(pair: Answer, step: Step) -> Field | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
 from retrieval.archive.findings import add_findings, findings_of
@@ -99,11 +100,11 @@ def facts_of(images: Iterable[Image]) -> dict[int, Facts]:
 
 
 def change_facts(
-    collection: Collection, old: Mapping[int, Facts], new: Mapping[int, Facts]
+    collection: Collection, old: Mapping[int, Facts], new: Mapping[int, Facts], by: User | None
 ) -> None:
     """Stores what differs, by image id."""
     if labels := {pk: facts.labels for pk, facts in new.items() if facts.labels != old[pk].labels}:
-        set_labels(collection, labels, note="import")
+        set_labels(collection, labels, by, "import")
     if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
         with changing(collection) as touched:
             for pk, facts in others.items():

@@ -66,7 +66,7 @@ def _undo_images(record: Import, collection: Collection, ids: list[int]) -> int:
         doomed = [pk for pk in ids if history[pk] and not _stays(record, history[pk])]
         old = facts_of(Image.objects.filter(pk__in=set(ids) - set(doomed)))
         new = {pk: _replayed(record, history[pk], facts) for pk, facts in old.items()}
-        change_facts(collection, old, new)
+        change_facts(collection, old, new, record.owner)
         record.entries.filter(image__in=list(old)).update(image=None, owns=False)
         return delete_images(collection, doomed)
 

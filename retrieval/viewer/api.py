@@ -33,7 +33,8 @@ class DisplacementSerializer(serializers.Serializer[Any]):
     shifts = _grid(
         serializers.ListField(child=serializers.IntegerField()), help_text="Down and right."
     )
-    ceiling = serializers.FloatField(help_text="The residual that is drawn hottest.")
+    uncapped = _grid(serializers.IntegerField(), help_text="The residuals before the cap.")
+    ceiling = serializers.FloatField(help_text="The uncapped residual that is drawn hottest.")
 
 
 class CarriedSerializer(serializers.Serializer[Any]):

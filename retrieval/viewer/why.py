@@ -17,11 +17,12 @@ SLIGHT = 0.005
 
 #: What a measure looks at, by its own method or else by that of the query's feature.
 WORDS = {
-    "agreement": "Another class than the query's",
+    "agreement": "Doubt that it has the query's class",
     "aspect": "Proportions",
     "castelli": "Texture (Castelli)",
     "ccf": "Grey values, shifted (cross-correlation)",
     "cooccurrence": "Texture (co-occurrence)",
+    "compare_ribs": "The region and its place",
     "distorted_tangent": "Grey values (distorted tangent distance)",
     "distortion": "Grey values (distortion model)",
     "edge_histograms": "Directions of edges",
@@ -64,8 +65,8 @@ def _words(plan: Plan, step: Step) -> str:
 def _field(pair: Answer, part: Share) -> dict[str, Any] | None:
     if (field := field_of(pair, part.step)) is None:
         return None
-    # Without a cap, a lead marker would leave everything else cold.
-    ceiling = part.step.settings["cap"] or max(np.percentile(field.residuals, 98), 1)
+    # Not the maximum, or a lead marker would leave everything else cold.
+    ceiling = max(np.percentile(field.uncapped, 97), part.step.settings["cap"], 1)
     grids = {name: values.tolist() for name, values in field._asdict().items()}
     return grids | {"ceiling": float(ceiling)}
 

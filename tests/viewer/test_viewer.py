@@ -6,10 +6,12 @@ from django.contrib.auth.models import Group
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
+from features.experiments import experiments
 from features.imaging import read_radiograph
 from features.imaging.pictures import png
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive.models import Finding, Image
+from retrieval.pipeline.experiments import save_experiment
 from retrieval.search.results import result_at
 from tests.archive_fixtures import add_file, phantom_file, prepared
 from tests.features.imaging.files import dicom
@@ -121,3 +123,14 @@ def test_upload_is_seen_at_full_depth_from_its_own_file_only(collection, admin, 
     )
     assert own.content.endswith(STORED.tobytes())
     assert (b'"white": 255' in client.get(url).content, other.status_code) == (True, 404)
+
+
+def test_image_beyond_the_shortlist_is_explained_too(collection, admin, api):
+    settings = {"shortlist.above": 0, "shortlist.keep": 4}
+    save_experiment("short", experiments()["icons"], settings, admin)
+    prepared(collection, "short")
+    query, far = (Image.objects.get(path=f"{region}-0.png").pk for region in ("chest", "skull"))
+    given = {"result": f"/?image={query}&experiment=short&k=3", "at": far}
+    shares = api(admin).get("/api/v1/why/", given).json()["shares"]
+    assert {part["node"] for part in shares} == {"shape", "penalty", "layout"}
+    assert sum(part["share"] for part in shares) == pytest.approx(1)

@@ -1,11 +1,11 @@
 // Draws the distortion model's field over the query. `matrix` takes fractions of the picture to the canvas.
 
-export function drawField({ residuals, shifts, ceiling }, context, matrix) {
+export function drawField({ uncapped: residuals, shifts, ceiling }, context, matrix) {
   const [rows, columns] = [residuals.length, residuals[0].length];
   const heat = new ImageData(columns, rows);
   residuals.flat().forEach((residual, at) => {
     const level = Math.min(residual / ceiling, 1);
-    heat.data.set([255, 210 * (1 - level), 0, 140 * level], 4 * at);
+    heat.data.set([255, 220 - 160 * level, 0, 130 * level], 4 * at);
   });
   const layer = new OffscreenCanvas(columns, rows);
   layer.getContext("2d").putImageData(heat, 0, 0);
