@@ -11,7 +11,7 @@ from retrieval.evaluation.trial import LEAVE_OUT
 from retrieval.pipeline import experiments
 
 
-def _text(label: str, example: str) -> forms.CharField:
+def optional_text(label: str, example: str) -> forms.CharField:
     widget = forms.TextInput({"placeholder": example, "spellcheck": "false"})
     return forms.CharField(label=label, required=False, max_length=1000, widget=widget)
 
@@ -40,12 +40,12 @@ class CollectionsForm(forms.Form):
 class RunForm(CollectionsForm):
     experiment = forms.ChoiceField(required=False)
     level = forms.ChoiceField(choices=[(level.value, level.value) for level in Level])
-    set = _text("Parameters", "classifier=knn k=5")
-    split = _text("Samples' split", "all, or such as test")
-    reference_split = _text("References' split", "all, or train+development")
+    set = optional_text("Parameters", "classifier=knn k=5")
+    split = optional_text("Samples' split", "all, or such as test")
+    reference_split = optional_text("References' split", "all, or train+development")
     leave_out = forms.ChoiceField(choices=[(name, f"the sample's {name}") for name in LEAVE_OUT])
-    sources = _text("Label sources", "imported, dicom, confirmed")
-    matrix = _text("Result matrices", "12, or 12:0.6 15:0.4")
+    sources = optional_text("Label sources", "imported, dicom, confirmed")
+    matrix = optional_text("Result matrices", "12, or 12:0.6 15:0.4")
     shortlist = forms.BooleanField(label="Use shortlists", required=False)
 
     def __init__(self, request: HttpRequest) -> None:

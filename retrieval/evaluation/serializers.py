@@ -12,26 +12,26 @@ from retrieval.evaluation.trial import LEAVE_OUT
 from retrieval.jobs.api import JobSerializer
 
 
-def _text(help_text: str) -> s.CharField:
+def optional_text(help_text: str) -> s.CharField:
     return s.CharField(required=False, allow_blank=True, max_length=200, help_text=help_text)
 
 
 class CollectionsRequest(s.Serializer[Any]):
-    collection = _text("The references' collection; by default `default`.")
-    test_collection = _text("The samples' collection; by default the same.")
+    collection = optional_text("The references' collection; by default `default`.")
+    test_collection = optional_text("The samples' collection; by default the same.")
 
 
 class StartRun(CollectionsRequest):
     """The options of `irma evaluate`."""
 
-    experiment = _text("By default the collection's.")
+    experiment = optional_text("By default the collection's.")
     level = s.ChoiceField([level.value for level in Level], required=False)
     set = s.ListField(child=s.CharField(), required=False, help_text="`NAME=VALUE` each.")
     matrix = s.ListField(child=s.CharField(), required=False, help_text="`ID[:WEIGHT]` each.")
-    split = _text("The samples' splits, such as `test`.")
-    reference_split = _text("The references' splits, such as `train+development`.")
+    split = optional_text("The samples' splits, such as `test`.")
+    reference_split = optional_text("The references' splits, such as `train+development`.")
     leave_out = s.ChoiceField(LEAVE_OUT, required=False)
-    sources = _text("The labels to score by, such as `imported,confirmed`.")
+    sources = optional_text("The labels to score by, such as `imported,confirmed`.")
     shortlist = s.BooleanField(required=False)
 
 
@@ -55,14 +55,14 @@ class RunSerializer(s.ModelSerializer[Run]):
 
 
 class FoldQuery(s.Serializer[Any]):
-    fold = _text("A coarser level, such as `region`, `anatomy` or `anatomy-2`.")
+    fold = optional_text("A coarser level, such as `region`, `anatomy` or `anatomy-2`.")
 
 
 class SampleQuery(FoldQuery):
-    true = _text("A class, at the level of `fold`.")
-    predicted = _text("A class, at the level of `fold`.")
+    true = optional_text("A class, at the level of `fold`.")
+    predicted = optional_text("A class, at the level of `fold`.")
     only = s.ChoiceField(list(KINDS), required=False)
-    bin = _text("A tenth of the first posterior, from 0 to 9.")
+    bin = optional_text("A tenth of the first posterior, from 0 to 9.")
 
 
 class RunClass(s.Serializer[Any]):

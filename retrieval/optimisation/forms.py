@@ -6,14 +6,14 @@ from django import forms
 from django.http import HttpRequest
 
 from features.codes import Level
-from retrieval.evaluation.forms import CollectionsForm, RunForm, _text
+from retrieval.evaluation.forms import CollectionsForm, RunForm, optional_text
 
 
 class OptimisationForm(RunForm):
-    grid = _text("Grid", "radius=0:2:0.25 threshold=0,3500")
-    weights = _text("Step of the weights", "none, or such as 0.05")
-    choose_on = _text("Choose on", "development")
-    report_on = _text("Report on", "test, or half the patients")
+    grid = optional_text("Grid", "radius=0:2:0.25 threshold=0,3500")
+    weights = optional_text("Step of the weights", "none, or such as 0.05")
+    choose_on = optional_text("Choose on", "development")
+    report_on = optional_text("Report on", "test, or half the patients")
     seed = forms.IntegerField(label="Seed of the halves", required=False, initial=0, min_value=0)
 
     def __init__(self, request: HttpRequest) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers as s
 
-from retrieval.evaluation.serializers import StartRun, _text
+from retrieval.evaluation.serializers import StartRun, optional_text
 from retrieval.jobs.api import JobSerializer
 from retrieval.optimisation import outcome
 from retrieval.optimisation.models import Optimisation, Reproduction
@@ -25,15 +25,15 @@ class StartReproduction(s.Serializer[Any]):
 class StartOptimisation(StartReproduction):
     """The options of `irma optimize`."""
 
-    test_collection = _text("The collection to report on; by default the same.")
+    test_collection = optional_text("The collection to report on; by default the same.")
     experiment = _OF_RUNS["experiment"]
     set = _OF_RUNS["set"]
     grid = s.ListField(
         child=s.CharField(), required=False, help_text="`NAME=A,B,C` or `NAME=FROM:TO:STEP` each."
     )
-    weights = _text("`[NODE=]STEP`: tries all weights that sum to 1.")
-    choose_on = _text("By default `development`, or all that is not reported on.")
-    report_on = _text("By default `test`, or half of the patients.")
+    weights = optional_text("`[NODE=]STEP`: tries all weights that sum to 1.")
+    choose_on = optional_text("By default `development`, or all that is not reported on.")
+    report_on = optional_text("By default `test`, or half of the patients.")
     reference_split = _OF_RUNS["reference_split"]
     seed = s.IntegerField(required=False, help_text="Draws the half of the patients.")
 
