@@ -25,10 +25,14 @@ from retrieval.search.searches import Search
 
 Mask = NDArray[np.bool_]
 
+#: The files of this many neighbours of a turned example are read, to see whether it is their copy,
+#: but only within this share of the mean distance.
+SUSPECTS, NEAR = 3, 0.15
+
 
 class Ranking:
     def __init__(self, search: Search, outer: "Ranking | None" = None) -> None:
-        """Raises Preparing or EmptyCollection."""
+        """Raises Preparing, EmptyCollection, StepFailed or UnreadableImage."""
         self.search, options = search, search.options
         searcher = searcher_for(options.collection, options.experiment)
         self.model, self.roster = searcher.models[options.level], searcher.roster
@@ -37,7 +41,22 @@ class Ranking:
         self.digests: Ids = outer.digests if outer else _digests(search.all_examples)
         self.copies: Mask = np.isin(self.roster.images.digests, self.digests)
         self._answers: dict[tuple[object, ...], Answer] = outer._answers if outer else {}
+        if not outer and (turned := [r for e in search.all_examples for r in self._turned(e)]):
+            self.digests = np.append(self.digests, self.roster.images.digests[turned])
+            self.copies, self._answers = np.isin(self.roster.images.digests, self.digests), {}
         self.operands = [Ranking(operand, self) for operand in search.operands]
+
+    def _turned(self, example: Example) -> list[int]:
+        """The rows of which the example is a turned or inverted copy, pixel for pixel."""
+        found = self.answer(example)
+        if not found.turn:
+            return []
+        rows, distances = found.distances.nearest(SUSPECTS)
+        # A lone reference is at the mean distance, however near it is.
+        near = (distances <= NEAR * found.distances.mean()) | (len(rows) < SUSPECTS)
+        images = Image.objects.filter(pk__in=self.ids[rows[near]].tolist())
+        same = [image.pk for image in images if example.is_turned(image)]
+        return list(np.searchsorted(self.ids, same))
 
     def answer(self, example: Example) -> Answer:
         """One example against the whole collection. Raises StepFailed or UnreadableImage."""

@@ -8,6 +8,9 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from features.engine.executor import turned
+from features.imaging import read_reduced
+from features.imaging.pictures import png
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Source
 from retrieval.search.models import Query
@@ -41,6 +44,21 @@ def test_a_copy_is_marked_and_does_not_vote(ask, collection):
     assert [n["id"] for n in answer["neighbours"] if n["same_image"]] == [copy.pk]
     assert answer["posteriors"][0]["category"] == phantom_file("chest", 0)[1]
     assert ids(ask.send("", {"image_id": copy.pk})) == ids(answer)
+
+
+@pytest.mark.parametrize("turn", [1, 4, 6])
+def test_a_turned_copy_is_a_copy(ask, collection, turn):
+    def ask_turned(seed):
+        pixels = read_reduced(phantom_file("chest", seed)[0]).pixels
+        answer = ask.query(upload(data=png(turned(pixels, turn))))
+        return [n["id"] for n in answer["neighbours"] if n["same_image"]], answer["posteriors"]
+
+    copy = collection.images.get(path="chest-0.png")
+    set_labels(collection, {copy.pk: [Given("only mine")]})
+    same, posteriors = ask_turned(0)
+    assert same == [copy.pk]
+    assert posteriors[0]["category"] == phantom_file("chest", 0)[1]
+    assert ask_turned(50)[0] == []
 
 
 def test_predicted_labels_never_vote(ask, collection):
