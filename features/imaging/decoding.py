@@ -14,6 +14,7 @@ from features.imaging.grey import Stored
 # Fastest first. The later ones get a turn when an earlier one refuses a file.
 _PLUGINS = ("pyjpegls", "pylibjpeg", "pillow", "gdcm", "pydicom")
 _PLUGINS_FOR_JPEG = ("pillow", "gdcm", "pylibjpeg")
+_END_OF_JPEG = b"\xff\xd9"
 _LOSSY = {
     *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless),
     *(uid.JPEG2000, uid.HTJ2K),
@@ -68,6 +69,10 @@ def _no_decoder(syntax: uid.UID, advice: str) -> UnreadableImage:
 
 
 def _decode(dataset: Dataset, syntax: uid.UID, plugin: str) -> Stored:
+    # libjpeg makes up the rest of a picture that is cut short.
+    forgiving = plugin == "pylibjpeg" and syntax in uid.JPEGTransferSyntaxes
+    if forgiving and dataset.PixelData.rfind(_END_OF_JPEG) < 0:
+        raise UnreadableImage("The JPEG picture in the DICOM file is truncated.")
     options: dict[str, Any] = {"view_only": True, "correct_unused_bits": False}
     stored, _ = get_decoder(syntax).as_array(dataset, index=0, decoding_plugin=plugin, **options)
     return stored if stored.dtype.kind == "f" else _without_unused_bits(stored, dataset)
