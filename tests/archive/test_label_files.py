@@ -58,6 +58,25 @@ def test_a_merged_cell_holds_for_each_of_its_rows():
     assert labels(file.getvalue()) == {"1": ["hand"], "2": ["hand"], "3": ["hip", "femur"]}
 
 
+def test_a_list_from_a_data_frame_holds_several_labels():
+    text = "id,label\n1,\"['hand', 'chest, PA']\"\n2,[]\n3,[old] hip"
+    assert labels(text) == {"1": ["hand", "chest, PA"], "2": [], "3": ["[old] hip"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("id,code\n1,1.12113E+12", "Line 2: a spreadsheet has rounded"),
+        ("Datei;Nachname\n1.png;Doe", "No column holds labels"),
+        ("file,accession_code\n1.png,A12", "No column holds labels"),
+        ("1.png,Doe^Jane", "No column holds labels"),
+    ],
+)
+def test_rounded_codes_and_personal_columns_are_not_taken_for_labels(text, reason):
+    with pytest.raises(LabelFileError, match=reason):
+        labels(text)
+
+
 def test_a_failed_formula_is_no_label():
     assert labels("id;label\n1;#NV\n2;#NAME?\n3;hand") == {"1": [], "2": [], "3": ["hand"]}
 

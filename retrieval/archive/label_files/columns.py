@@ -24,7 +24,10 @@ HEADINGS = {
     "split": re.compile(r"split|set|subset|partition"),
 }
 LIKE_A_LABEL = re.compile(r"label|class|categor|code|bodypart|region|anatomy")
-PERSONAL = re.compile(r"patient|birth|surname|(first|last|given|family|full)name|^dob$")
+PERSONAL = re.compile(
+    r"patient|person|birth|geburt|^dob$|(sur|first|last|given|family|full|vor|nach|familien)name"
+    r"|accession|(bar|zip|post|postal)code"
+)
 PICTURE_SUFFIX = re.compile(r"\.(png|jpe?g|tiff?|bmp|p[gpn]m|webp|jp2|j2k|dcm|dicom|ima)$", re.I)
 # Looser than a valid code: predictions hold "*", and clutter is "C".
 LIKE_A_CODE = re.compile(r"[0-9a-z*]{4}(-[0-9a-z*]{3}){3}", re.I)
@@ -157,7 +160,8 @@ class Columns:
 
     def _may_label(self, index: int) -> bool:
         name = _squeezed(self.names[index])
-        return _role(name) is None and not PERSONAL.search(name)
+        dicom_names = self._mostly(lambda value: "^" in value, index)
+        return _role(name) is None and not PERSONAL.search(name) and not dicom_names
 
     def _mostly(self, test: Callable[[str], object], index: int) -> bool:
         return 2 * sum(bool(test(value)) for value in self.values[index]) > len(self.values[index])

@@ -22,6 +22,10 @@ FLAGS = {
 # 3145 as a spreadsheet or a data frame writes it back.
 WHOLE_NUMBER = re.compile(r"(\d+)[.,]00?")
 GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}([ ,.']\d{3})+([.,]00?)?")
+ROUNDED_CODE = re.compile(r"\d[.,]\d+E\+12", re.IGNORECASE)
+# A cell as a data frame writes a list: ['hand', 'wrist'].
+QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
+LIST = re.compile(rf"\[(({QUOTED.pattern}),? ?)*\]")
 
 
 class LabelRow(NamedTuple):
@@ -151,6 +155,11 @@ def _label_row(
         raise LabelFileError(
             f'Line {row.line}: the split "{part}" is not train, development or test.'
         )
+    if ROUNDED_CODE.fullmatch(row.cell(labels)):
+        raise LabelFileError(
+            f"Line {row.line}: a spreadsheet has rounded a code to {row.cell(labels)}. "
+            "Save the column as text."
+        )
     return LabelRow(
         row.line,
         row.cell(ids),
@@ -162,6 +171,8 @@ def _label_row(
 
 def _labels(cell: str) -> tuple[str, ...]:
     """Bars, semicolons and line breaks part labels. Commas and blanks part only codes."""
+    if LIST.fullmatch(cell):
+        cell = "|".join(map("".join, QUOTED.findall(cell)))
     parts = re.split(r"[|;\n,\s]+", cell)
     if not all(map(LIKE_A_CODE.fullmatch, parts)):
         parts = re.split(r"[|;\n]", cell)
