@@ -38,6 +38,11 @@ def kind_of(path: str) -> Kind:
     return next((kind for kind, pattern in _COMPILED.items() if pattern.search(path)), Kind.IMAGE)
 
 
+def is_misnamed_image(head: bytes) -> bool:
+    """Only by signatures that no text or document starts with."""
+    return head.startswith((b"\x89PNG", b"\xff\xd8\xff")) or head[128:132] == b"DICM"
+
+
 def is_plain_picture(head: bytes) -> bool:
     """A DICOM file's preamble may be a TIFF header, so its mark is looked for too."""
     return bool(PICTURE_SIGNATURE.match(head)) and head[128:132] != b"DICM"

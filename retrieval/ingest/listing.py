@@ -3,14 +3,20 @@
 import posixpath
 import re
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
 
-from retrieval.ingest.kinds import HEAD_BYTES, INNER_ARCHIVE, Kind, is_plain_picture, kind_of
+from retrieval.ingest.kinds import (
+    HEAD_BYTES,
+    INNER_ARCHIVE,
+    Kind,
+    is_misnamed_image,
+    is_plain_picture,
+    kind_of,
+)
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import Options
 from retrieval.ingest.sources import Limits, Member, UnreadableMember, walk
@@ -53,18 +59,21 @@ def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
         progress(count)
         kind = Kind.TABLE if member.path == options.labels else kind_of(member.path)
         wanted = member.path == options.labels or NAMED_LIKE_LABELS.search(member.path)
+        is_table = kind is Kind.TABLE and bool(wanted or len(listing.tables) < MOST_TABLES)
+        if kind is Kind.JUNK:
+            continue
         try:
-            if kind is Kind.IMAGE:
-                _add_image(listing, member)
-            elif kind is Kind.ARCHIVE:
+            if member.problem and (is_table or kind in (Kind.IMAGE, Kind.ARCHIVE)):
                 raise UnreadableMember(member.problem)
-            elif kind is Kind.TABLE and (wanted or len(listing.tables) < MOST_TABLES):
-                if member.size > room:
-                    raise UnreadableMember("The tables are too large (IRMA_MAX_UPLOAD_BYTES).")
-                listing.tables[member.path] = member.read()
-                listing.marks[member.path] = hash(listing.tables[member.path])
+            if is_table and member.size > room:
+                raise UnreadableMember("The tables are too large (IRMA_MAX_UPLOAD_BYTES).")
+            data = member.read() if is_table else _head(member)
+            if kind is Kind.IMAGE or is_misnamed_image(data):
+                _add_image(listing, member, data[:HEAD_BYTES])
+            elif is_table:
+                listing.tables[member.path], listing.marks[member.path] = data, hash(data)
                 room -= member.size
-            elif kind is not Kind.JUNK:
+            else:
                 listing.findings.append(Finding(member.path, Outcome.IGNORED, "It is no image."))
         except UnreadableMember as error:
             listing.findings.append(Finding(member.path, Outcome.FAILED, str(error)))
@@ -85,13 +94,15 @@ def _ignore_unpacked(listing: Listing) -> None:
                 listing.findings.append(Finding(path, Outcome.IGNORED, note))
 
 
-def _add_image(listing: Listing, member: Member) -> None:
-    if member.problem:
-        raise UnreadableMember(member.problem)
+def _head(member: Member) -> bytes:
+    try:
+        return member.read(HEAD_BYTES)
+    except UnreadableMember:  # An image fails when its turn comes.
+        return b""
+
+
+def _add_image(listing: Listing, member: Member, head: bytes) -> None:
     if member.path in listing.images:
         raise UnreadableMember("An earlier file in the archive has the same path.")
-    listing.images[member.path] = False
-    with suppress(UnreadableMember):  # It fails when its turn comes.
-        head = member.read(HEAD_BYTES)
-        listing.images[member.path] = is_plain_picture(head)
-        listing.marks[member.path] = hash((member.size, head))
+    listing.images[member.path] = is_plain_picture(head)
+    listing.marks[member.path] = hash((member.size, head))

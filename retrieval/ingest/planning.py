@@ -39,6 +39,11 @@ class ImportPlan:
     #: The tables in the source, any of which could be named as the label file.
     tables: list[str] = field(default_factory=list)
 
+    @property
+    def has_label_column(self) -> bool:
+        """A file of patients or splits alone leaves the labels to folders and headers."""
+        return any(file.label_column for file in self.label_files.values())
+
 
 def make_plan(options: Options, progress: Callable[[int], None] = lambda _: None) -> ImportPlan:
     """Raises Refused."""
@@ -51,13 +56,13 @@ def make_plan(options: Options, progress: Callable[[int], None] = lambda _: None
     matcher = Matcher(list(listing.images))
     found = label_files(options, listing.tables, matcher)
     plan = ImportPlan({}, listing.findings, found, list(listing.tables))
-    if found:
-        plan.files = dict.fromkeys(listing.images, Planned())
-        _label_from_files(plan, matcher)
-    elif options.finding_columns or options.note_columns:
+    if not found and (options.finding_columns or options.note_columns):
         raise Refused("There is no label file whose columns could be kept.")
+    if plan.has_label_column:
+        plan.files = dict.fromkeys(listing.images, Planned())
     else:
         plan.files = _from_folders(listing, options.folder_labels)
+    _label_from_files(plan, matcher)
     note = "It was not taken for the label file. Name it with --labels if it is."
     plan.findings += [
         Finding(path, Outcome.IGNORED, note)
@@ -106,7 +111,8 @@ def _label_from_files(plan: ImportPlan, matcher: Matcher) -> None:
     for path, claimed in claims.items():
         # Beside the id "007", an id "7" means another image than 007.png.
         best = min(max(closeness for closeness, _ in claimed), Closeness.OTHER_CASE)
-        plan.files[path] = _joined([row for closeness, row in claimed if closeness >= best])
+        rows = [row for closeness, row in claimed if closeness >= best]
+        plan.files[path] = _joined(plan.files[path], rows)
         for closeness, row in claimed:
             if closeness < best and row.labels:
                 unmatched.setdefault(row.image, _why_not(row, []))
@@ -119,7 +125,7 @@ def _why_not(row: LabelRow, paths: list[str]) -> str:
     return f"Line {row.line}: it fits {len(paths)} files, such as {paths[0]} and {paths[1]}."
 
 
-def _joined(rows: list[LabelRow]) -> Planned:
+def _joined(planned: Planned, rows: list[LabelRow]) -> Planned:
     """Labels add up. Of patients or splits that differ, none is guessed."""
     labels = tuple(dict.fromkeys(label for row in rows for label in row.labels))
     patients = {real_id(row.patient) for row in rows} - {""}
@@ -129,4 +135,6 @@ def _joined(rows: list[LabelRow]) -> Planned:
     patient, split = (values.pop() if len(values) == 1 else "" for values in (patients, splits))
     findings = tuple(sorted({finding_text(text) for row in rows for text in row.findings}))
     notes = "\n".join(dict.fromkeys(text for row in rows for text in row.notes))
-    return Planned(labels, patient, split, note=note, findings=findings, notes=notes)
+    return Planned(
+        labels or planned.labels, patient, split, planned.from_header, note, findings, notes
+    )

@@ -42,7 +42,7 @@ def summary(plan: ImportPlan) -> dict[str, Any]:
     outcomes = Counter(finding.outcome for finding in plan.findings)
     categories = _categories(plan)
     return {
-        "label_source": "label file" if plan.label_files else source,
+        "label_source": "label file" if plan.has_label_column else source,
         "label_files": [name for name in plan.label_files if name],
         **_columns(plan),
         "images": len(files),

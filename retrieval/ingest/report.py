@@ -44,7 +44,7 @@ def count_entries(entries: QuerySet[Entry]) -> dict[str, int]:
     tests = {note: Q(note__contains=note.value) for note in Note}
     # A later copy of the picture may have brought a label.
     labels = Label.objects.filter(image=OuterRef("image"), source__in=VOTING)
-    tests[Note.UNLABELLED] &= ~Exists(labels)
+    tests[Note.UNLABELLED] &= Q(~Exists(labels))
     notes = {n.name.lower(): Count("image", filter=q, distinct=True) for n, q in tests.items()}
     return entries.aggregate(**outcomes, **notes)
 

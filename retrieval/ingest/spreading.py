@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 
@@ -35,7 +36,8 @@ def share_key(record: Import) -> str:
 
 def spread(run: Run, record: Import, files: dict[str, Planned], total: int) -> None:
     """What a share leaves undone has no entry, and is read by the import's own job."""
-    size, rest, sizes = max(FILES, -(-len(files) // MOST)), iter(files.items()), []
+    size, rest = max(FILES, -(-len(files) // MOST)), iter(files.items())
+    sizes: list[int] = []
     uploads_folder().mkdir(mode=0o700, exist_ok=True)
     record.uploads.mkdir(exist_ok=True)
     # In files, because a job's row never holds a file's name.
@@ -64,5 +66,5 @@ def _list_of(record: Import, part: int) -> Path:
     return record.uploads / f"share-{part}.json"
 
 
-def _frozen(value: object) -> object:
+def _frozen(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value

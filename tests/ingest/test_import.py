@@ -63,6 +63,18 @@ def test_ids_find_files_in_inner_archives_even_if_one_has_been_unpacked(run_impo
     assert labels == {"a.zip/1.png": "hand", "b.zip/1.png": "hip", "b/2.png": "knee"}
 
 
+def test_a_file_of_patients_leaves_the_labels_to_folders_and_headers(run_import):
+    files = {"hand/1.png": png(1), "hip/2.png": png(2), "3": dcm(3, BodyPartExamined="KNEE")}
+    result = run_import(files | {"labels.csv": "id,patient\n1,17\n3,18"})
+    assert stored() == {"1.png": ["hand"], "2.png": ["hip"], "3": ["knee"]}
+    assert (result["label_source"], Image.objects.exclude(patient="").count()) == ("folders", 2)
+
+
+def test_an_image_is_told_by_content_even_if_named_like_a_document(run_import):
+    result = run_import({"a.txt": png(1), "b.log": dcm(2), "c.pdf": b"%PDF", "d.csv": "BMI,age"})
+    assert (sorted(stored()), result["ignored"], result["failed"]) == (["a.txt", "b.log"], 2, [])
+
+
 def test_dicom_folders_are_labels_on_request(run_import):
     run_import({"knee/a": dcm(1, BodyPartExamined="LEG"), "hip/b": dcm(2)}, "--folder-labels")
     assert stored() == {"a": ["knee"], "b": ["hip"]}
