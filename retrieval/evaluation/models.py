@@ -53,7 +53,7 @@ class Run(models.Model):
         ordering = ["-id"]
 
     def __str__(self) -> str:
-        changed = ", ".join(f"{key}={value}" for key, value in self.parameters.items())
+        changed = ", ".join(f"{key}={value}" for key, value in sorted(self.parameters.items()))
         return f"{self.name} ({changed})" if changed else self.name
 
     def get_absolute_url(self) -> str:
@@ -76,7 +76,7 @@ def _part(collection: Collection, splits: list[str]) -> str:
 
 
 class Upload(models.Model):
-    """Names a result matrix that came from an outside system."""
+    """Names a result matrix that is no cache: an outside system's, or one that a run kept."""
 
     matrix = models.OneToOneField(ResultMatrix, models.CASCADE, related_name="upload")
     name = models.CharField(max_length=100)

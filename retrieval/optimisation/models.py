@@ -101,7 +101,7 @@ class Optimisation(Study):
     saved_as = models.TextField(blank=True)
 
     def __str__(self) -> str:
-        fixed = ", ".join(f"{key}={value}" for key, value in self.parameters.items())
+        fixed = ", ".join(f"{key}={value}" for key, value in sorted(self.parameters.items()))
         return f"{self.experiment} ({fixed})" if fixed else self.experiment
 
 

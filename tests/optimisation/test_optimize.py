@@ -48,7 +48,7 @@ def test_the_reported_labels_have_no_say_in_the_choice(irma, images, empty, spli
 
 
 def test_a_reported_patient_neither_chooses_nor_votes(irma, images, splits):
-    Image.objects.filter(pk__in=[image.pk for image in images[:3]]).update(patient="ab" * 32)
+    Image.objects.filter(pk__in=[image.pk for image in images[:3]]).update(patient="ab" * 16)
     result = irma("optimize", "--experiment=ccf", "--grid=shift=0,1")
     reported = result["winner"]["reported"]
     assert (result["withheld"], result["choosing_samples"]) == (2, 7)
