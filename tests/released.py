@@ -13,7 +13,10 @@ from tests.archive_fixtures import phantom_file
 #: Each app's last migration, by release. A release adds its line and changes no other.
 RELEASES = {
     "0.1.0": dict.fromkeys(
-        ["accounts", "jobs", "archive", "pipeline", "search", "evaluation", "ingest", "operations"],
+        [
+            *("accounts", "archive", "evaluation", "ingest", "jobs", "operations"),
+            *("optimisation", "pacs", "pipeline", "regions", "review", "search"),
+        ],
         "0001_initial",
     ),
 }

@@ -20,7 +20,7 @@ READS = _by_name(
         "feature feature-root feature-by-id api-feature api-feature-root api-feature-by-id",
         BROWSE: "archive api-image-list teaching-set api-set-detail review review-proposals "
         "review-changes api-review run run-samples run-compare api-run-samples patient-delete "
-        "feature-browser feature-fit feature-matrix api-feature-fit api-feature-matrix",
+        "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit api-feature-matrix",
         QUERY: "query-result query-pixels api-query feature-query api-feature-query",
     }
 )
@@ -35,7 +35,7 @@ WRITES = _by_name(
         VIEW: "network-preview",
         RELABEL: "review review-proposals review-changes review-terms image-labels "
         "api-proposal-accept api-label-change-undo api-term-detail",
-        IMPORT: "imports import-start api-import-list api-import-start",
+        IMPORT: "imports import-start api-import-list api-import-start api-pacs-imports",
         DELETE: "import-undo api-import-undo run-delete matrix-delete experiment-delete "
         "optimisation-delete reproduction-delete",
         "log in": "login setup",
@@ -48,7 +48,7 @@ COMMANDS = _by_name(
     {
         QUERY: "query",
         EXPORT: "backup export_audit export_labels export_xml dumpdata",
-        IMPORT: "import_archive",
+        IMPORT: "import_archive import_dicomweb",
         # The deleting commands and restore write entries of their own.
         "": "status worker delete_images delete_patient restore",
     }

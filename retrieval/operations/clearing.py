@@ -49,7 +49,9 @@ def _refit(collection: Collection, progress: Progress) -> None:
     left = numbers(list(collection.images.values_list("digest", flat=True)))
     fits = collection.fits.values_list("context__key", "members")
     tainted = {
-        key for key, members in fits if not (members and np.isin(unpack(members), left).all())
+        key
+        for key, members in fits
+        if not (members and np.isin(unpack(bytes(members)), left).all())
     }
     plans = {each.plan.key: each.plan for each in visible() if not each.obstacle}
     for key in plans.keys() & _using(collection, tainted):

@@ -112,10 +112,12 @@ def _may_be_in_use(path: Path) -> bool:
     # A draft may also be a web server's, which runs no job.
     if young and (path.name.startswith(".") or Job.objects.filter(state=State.RUNNING).exists()):
         return True
-    images = Image.objects.filter(checksum=path.name) | Image.objects.filter(digest=path.stem)
-    return (images.exists() and path.parent.name == path.name[:2]) or ResultMatrix.objects.filter(
-        key=path.stem
-    ).exists()
+    rows = (
+        Image.objects.filter(checksum=path.name),
+        Image.objects.filter(digest=path.stem),
+        ResultMatrix.objects.filter(key=path.stem),
+    )
+    return any(row.exists() for row in rows)
 
 
 def _failing(field: str, test: Callable[[str], bool], progress: Progress, stage: str) -> list[str]:
