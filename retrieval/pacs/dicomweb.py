@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import requests
 from dicomweb_client import DICOMwebClient
 from django.conf import settings
-from retrying import RetryError
+from requests.adapters import HTTPAdapter, Retry
 
 from features.imaging.errors import silence
 from retrieval.pacs.configuration import Server
@@ -16,6 +16,13 @@ from retrieval.pacs.feeding import SourceFailed
 
 #: To connect, and between two pieces of an answer. A PACS may fetch a study from tape.
 SECONDS = 10, 120
+RETRY = Retry(
+    3,
+    backoff_factor=1,
+    status_forcelist=(408, 429, 503, 504),
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
 #: Room for the multipart wrapping around a file.
 ENVELOPE = 4096
 #: These concern one instance. Any other status stops the import.
@@ -43,6 +50,7 @@ class Session(requests.Session):
         super().__init__()
         self.trust_env = False  # No proxy or .netrc that was meant for the internet.
         self.verify = server.ca_file or True
+        self.mount(server.url.rstrip("/"), HTTPAdapter(max_retries=RETRY))
         if server.user:
             self.auth = server.user.encode(), server.password.encode()  # type: ignore[assignment]
         if server.token:
@@ -70,7 +78,7 @@ class Client(DICOMwebClient):
         silence("dicomweb_client")  # It logs addresses and headers,
         silence("urllib3")  # and so does this.
         super().__init__(server.url.rstrip("/"), session, timeout=SECONDS)
-        self.set_http_retry_params(max_attempts=3)
+        self.set_http_retry_params(retry=False)  # It would repeat even a refused download.
         self._page_size = server.page_size
 
     def pages(self, filters: dict[str, str]) -> Iterator[list[Instance]]:
@@ -135,8 +143,6 @@ def _plain_errors() -> Iterator[None]:
         raise SourceFailed(f"The server answered {_status(error)}. Check its {advice}.") from None
     except requests.exceptions.SSLError:
         raise SourceFailed("TLS with the server failed. Check its url and ca_file.") from None
-    except RetryError:
-        raise SourceFailed("The server is busy. Resume the job later.") from None
     except requests.JSONDecodeError:
         raise
     except requests.RequestException:

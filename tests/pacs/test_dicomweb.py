@@ -1,0 +1,76 @@
+import io
+import json
+
+import pytest
+from django.core.management import call_command
+
+from retrieval.archive.models import Image
+from retrieval.jobs import runner
+from retrieval.pacs.overview import arrivals, overview
+from tests.ingest.archives import dcm
+from tests.pacs.peers import fetch
+
+
+def test_all_pages_are_imported_and_only_news_are_fetched_later(archive):
+    archive.files = [dcm(seed) for seed in range(5)]
+    assert fetch().result == {"found": 5, "imported": 5}
+    archive.files.append(dcm(5))
+    call_command(
+        "import_dicomweb", "main", "--since=2020-02-01", "--json", stdout=(out := io.StringIO())
+    )
+    assert json.loads(out.getvalue()) == {
+        "found": 6,
+        "imported": 1,
+        "duplicate": 0,
+        "skipped": 0,
+        "failed": 0,
+    }
+    assert archive.fetched == list(range(6))
+    assert archive.searches[-1]["StudyDate"] == "20200201-"
+
+
+def test_import_that_the_server_broke_off_is_resumed(archive, monkeypatch):
+    monkeypatch.setattr("retrieval.ingest.reading.BATCH", {"files": 1, "size": 1})
+    monkeypatch.setattr("retrieval.ingest.reading.cores", lambda: 1)
+    archive.files = [404, *(dcm(seed) for seed in range(1, 6)), 502]
+    job = fetch()
+    stored = Image.objects.count()
+    assert (job.state, overview()[0].state, stored > 0) == ("failed", "failing", True)
+    archive.files[6], archive.fetched = dcm(6), []
+    job = runner.run_now(runner.resume(job))
+    assert job.result == {"found": 7, "imported": 6, "failed": 1}
+    assert (archive.fetched, overview()[0].state) == (list(range(stored + 1, 7)), "ready")
+
+
+def test_bad_instances_fail_alone_and_are_tried_by_the_next_import(archive, settings):
+    settings.IRMA_MAX_UPLOAD_BYTES = 5000
+    archive.files = [500, dcm(1) + bytes(20_000), dcm(2)[:-500], dcm(3)]
+    assert fetch().result == {"found": 4, "imported": 1, "failed": 3}
+    assert "IRMA_MAX_UPLOAD_BYTES" in arrivals(failed=True)[1].entry.note
+    archive.files[0] = dcm(0)
+    assert fetch().result == {"found": 4, "imported": 1, "failed": 2}
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"password": "changed"}, "401. Check its credentials"),
+        ({"pages": False}, "cannot page"),
+        ({"files": [302]}, "redirects"),
+    ],
+)
+def test_faults_of_the_server_stop_the_job_with_their_cause(archive, fault, reason):
+    vars(archive).update({"files": [dcm(1)]} | fault)
+    assert reason in fetch().error
+    assert len(archive.fetched) <= 1
+
+
+def test_only_a_configured_server_can_be_asked(archive, admin, api, as_user):
+    client, url = api(admin), "/api/v1/pacs/imports/"
+    backwards = {"server": "main", "since": "2021-01-01", "until": "2020-01-01"}
+    assert client.post(url, {"server": archive.url}).status_code == 400
+    assert client.post(url, backwards).json() == {"until": ["The last day is before the first."]}
+    job = client.post(url, {"server": "main"}).json()
+    page = as_user(admin).post("/pacs/", {"server": "main"}, follow=True).text
+    assert page.count('class="job"') == 1
+    assert f'id="job-{job["id"]}"' in page

@@ -1,0 +1,132 @@
+"""Against DCMTK and Orthanc, on the loopback address."""
+
+import json
+import re
+import signal
+import subprocess
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+import pytest
+import requests
+from pydicom import dcmread, uid
+
+from features.imaging.decoding import decodable_syntaxes
+from retrieval.archive.files import original_name, read
+from retrieval.archive.models import Image
+from retrieval.pacs.overview import arrivals, overview
+from tests.ingest.archives import dcm
+from tests.pacs.peers import PASSWORD, fetch
+from tests.server import Server, wait_until
+from tests.services import Service
+
+pytestmark = pytest.mark.peers
+
+# pynetdicom installs a storescu of its own, which comes first on the path.
+STORESCU = Path("/usr/bin/storescu")
+ORTHANC = Path("/usr/sbin/Orthanc")
+PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
+needs_dcmtk = pytest.mark.skipif(not STORESCU.exists(), reason="needs Debian's dcmtk")
+needs_orthanc = pytest.mark.skipif(
+    not (ORTHANC.exists() and PLUGIN.exists()), reason="needs Debian's orthanc-dicomweb"
+)
+PROPOSALS = {"RG3_RLE": "-xr", "RG3_JPLL": "-xs", "RG3_JLSL": "-xt", "RG3_J2KR": "-xv"}
+PROPOSALS |= {"RG3_J2KI": "-xw", "RG2_J2KI": "-xw"}
+
+
+def storescu(port, file, *flags, caller="PACS"):
+    command = [
+        STORESCU,
+        "-v",
+        "-R",
+        "-aet",
+        caller,
+        "-aec",
+        "IRMA",
+        *flags,
+        "127.0.0.1",
+        port,
+        file,
+    ]
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True).stderr
+
+
+class Orthanc(Service):
+    crash_signal = signal.SIGKILL
+
+    def __init__(self):
+        super().__init__()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.session = requests.Session()
+        self.session.auth, self.session.trust_env = ("irma", PASSWORD), False
+
+    def command(self):
+        options = {
+            "HttpPort": self.port,
+            "RemoteAccessAllowed": False,
+            "DicomServerEnabled": False,
+            "AuthenticationEnabled": True,
+            "RegisteredUsers": {"irma": PASSWORD},
+            "Plugins": [str(PLUGIN)],
+            "DicomWeb": {"Enable": True},
+        }
+        (self.folder / "orthanc.json").write_text(json.dumps(options))
+        return [ORTHANC, "orthanc.json"]
+
+    def answers(self):
+        with suppress(requests.ConnectionError):
+            return self.session.get(f"{self.url}/system").ok
+
+    def store(self, data):
+        self.session.post(f"{self.url}/instances", data).raise_for_status()
+
+
+@needs_dcmtk
+def test_storescu_sends_each_encoding(receiver, datasets, tmp_path):
+    port, samples = receiver.server_address[1], datasets / "dicom"
+    for name, proposal in PROPOSALS.items():
+        assert "Store Response (Success)" in storescu(port, samples / f"{name}.dcm", proposal), name
+    (plain := dcmread(samples / "RG3_JLSL.dcm")).decompress()
+    plain.save_as(tmp_path / "plain.dcm")
+    for proposal in "-xi", "-xe", "-xb", "-xd":
+        assert "Store Response (Success)" in storescu(port, tmp_path / "plain.dcm", proposal)
+    assert [overview()[0].counts[name] for name in ("imported", "duplicates")] == [3, 7]
+    assert uid.RLELossless.encode() in read(original_name(Image.objects.earliest("pk").checksum))
+
+    # Without its decoder, 12-bit JPEG is declined, which leaves the conversion to the sender.
+    said = storescu(port, samples / "RG2_JPLY.dcm", "-xx")
+    assert ("(Success)" in said) == (uid.JPEGExtended12Bit in decodable_syntaxes())
+
+
+@needs_dcmtk
+def test_serve_receives_from_listed_callers_only_and_keeps_what_it_acknowledged(tmp_path):
+    (tmp_path / "pacs.toml").write_text('[receiver]\nport = 0\ncallers = ["PACS@127.0.0.1"]')
+    (file := tmp_path / "1.dcm").write_bytes(dcm(1, PatientName="Quillfeather^Zebulon"))
+    with Server(tmp_path / "data", IRMA_PACS_FILE=str(tmp_path / "pacs.toml")) as server:
+        server.start()
+        port = wait_until(lambda: re.findall(r"Receiving .* port (\d+)", server.log.read_text()))[0]
+        assert "Calling AE Title Not Recognized" in storescu(port, file, caller="STRANGER")
+        assert "Store Response (Success)" in storescu(port, file)
+        server.process.kill()
+        wait_until(lambda: "Connection refused" in storescu(port, file, caller="STRANGER"))
+    assert server.irma("verify_archive").returncode == 0
+    assert len(list(server.folder.glob("files/originals/*/*"))) == 1
+    assert "Quillfeather" not in server.log.read_text()
+
+
+@needs_orthanc
+def test_orthanc_is_imported_from_over_several_pages(transactional_db, configure):
+    with Orthanc() as orthanc, orthanc.session:
+        for n in range(12):
+            uids = {f"{of}InstanceUID": f"1.2.{n}.{len(of)}" for of in ("Study", "Series", "SOP")}
+            kind = {"Modality": ["CR", "CR", "DX", "CR", "CR", "CT"][n % 6]}
+            orthanc.store(dcm(n, PatientID=f"P{n}", StudyDate=f"2020{n + 1:02}01", **uids, **kind))
+        login = f'user = "irma"\npassword = "{PASSWORD}"'
+        configure(f'[servers.main]\nurl = "{orthanc.url}/dicom-web/"\n{login}\npage_size = 2')
+        assert fetch(since=date(2020, 2, 1), until=date(2020, 9, 1)).result == {
+            "found": 7,
+            "imported": 7,
+        }
+        assert fetch().result == {"found": 10, "imported": 3}
+    assert arrivals().count() == Image.objects.count() == 10
