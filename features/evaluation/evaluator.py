@@ -12,7 +12,7 @@ from features.engine.batch import Batch
 from features.engine.executor import Answer, Model
 from features.engine.fitting import Fitter
 from features.engine.plan import Plan, Scope
-from features.engine.values import Rows
+from features.engine.values import Distances, Rows
 from features.evaluation.judge import Judge
 from features.evaluation.outcomes import RESULT, Outcomes
 
@@ -21,6 +21,13 @@ T = TypeVar("T")
 FOLDS = 10
 #: Samples between two reports of progress.
 CHUNK = 256
+
+#: Is shown each sample's row and its final distances, from any thread.
+Watcher = Callable[[int, Distances], None]
+
+
+def unwatched(row: int, distances: Distances) -> None:
+    pass
 
 
 class Evaluator:
@@ -40,10 +47,11 @@ class Evaluator:
         self.batch, self.judge, self.progress = batch, judge, progress
         self.fitter = Fitter(batch.store, batch.references, judge.labels)
 
-    def run(self, plan: Plan) -> Outcomes:
+    def run(self, plan: Plan, watch: Watcher = unwatched) -> Outcomes:
         by_vote = plan[plan.outputs["posteriors"]].method.function is knn
 
         def read(row: int, answer: Answer) -> tuple[Any, ...]:
+            watch(row, answer.distances)
             found = self.batch.candidates(row), answer.distances, answer.posteriors
             return self.judge.result(row, *found, by_vote=by_vote, unfamiliar=answer.unfamiliar)
 

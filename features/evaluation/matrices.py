@@ -10,7 +10,7 @@ from features.classifiers.neighbours import knn
 from features.distances.combination import combine
 from features.engine.store import Matrix
 from features.engine.values import Candidates, Distances, Rows
-from features.evaluation.evaluator import Evaluator
+from features.evaluation.evaluator import Evaluator, Watcher
 from features.evaluation.outcomes import RESULT, Outcomes
 
 #: The parameters of ``combine``, and so the most matrices that can be combined.
@@ -37,7 +37,7 @@ class Part:
         return Distances(candidates, np.where(known, values, farthest))
 
 
-def run_matrices(evaluator: Evaluator, parts: Sequence[Part], k: int = 1) -> Outcomes:
+def run_matrices(evaluator: Evaluator, parts: Sequence[Part], k: int, watch: Watcher) -> Outcomes:
     """Combine the matrices by equations 1 and 2, and let the k nearest references vote."""
     batch, judge = evaluator.batch, evaluator.judge
     weights: dict[str, Any] = {WEIGHTS[n]: part.weight for n, part in enumerate(parts)}
@@ -47,6 +47,7 @@ def run_matrices(evaluator: Evaluator, parts: Sequence[Part], k: int = 1) -> Out
         candidates = batch.candidates(row)
         first, *others = (part.distances(row, candidates) for part in parts)
         distances = combine(first, *others, **weights) if others else first
+        watch(row, distances)
         posteriors = knn(distances, judge.labels, k=k)
         results[row] = judge.result(row, candidates, distances, posteriors, by_vote=True)
     return evaluator.outcomes(results)

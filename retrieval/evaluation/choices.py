@@ -20,17 +20,18 @@ def start_run(given: Mapping[str, Any], request: HttpRequest | None = None) -> R
     """``given`` holds the options of ``irma evaluate``. A request limits what they may name."""
     trial, parameters = read_trial(given, request), read_parameters(given.get("set") or ())
     owner: Any = request and request.user
+    keep_matrix = bool(given.get("keep_matrix"))
     if given.get("matrix"):
         if given.get("experiment"):
             raise Refused("Choose an experiment or result matrices, not both.")
         weighted = [_weighted(text, request) for text in given["matrix"]]
-        return runs.start_matrices(trial, weighted, parameters, owner)
+        return runs.start_matrices(trial, weighted, parameters, owner, keep_matrix)
     try:
         name = given.get("experiment")
         experiment = find(name, request) if name else wanted_default(trial.collection)
     except UnknownExperiment as error:
         raise Refused(str(error)) from None
-    return runs.start(trial, experiment, parameters, owner)
+    return runs.start(trial, experiment, parameters, owner, keep_matrix)
 
 
 def read_trial(given: Mapping[str, Any], request: HttpRequest | None = None) -> Trial:

@@ -47,6 +47,7 @@ class RunForm(CollectionsForm):
     sources = optional_text("Label sources", "imported, dicom, confirmed")
     matrix = optional_text("Result matrices", "12, or 12:0.6 15:0.4")
     shortlist = forms.BooleanField(label="Use shortlists", required=False)
+    keep_matrix = forms.BooleanField(label="Keep the final matrix", required=False)
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request)

@@ -1,7 +1,8 @@
 """Runs that score stored result matrices instead of an experiment."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from django.http import HttpRequest
 from features.engine.methods import Setting, catalogue
 from features.engine.store import Matrix, Numbers
 from features.engine.values import Rows
+from features.evaluation.evaluator import Evaluator, Watcher
 from features.evaluation.matrices import WEIGHTS, Part, run_matrices
 from features.evaluation.outcomes import Outcomes
 from retrieval.accounts.roles import Role, has_role
@@ -98,13 +100,13 @@ def check(
     _voters(parameters)
 
 
-def evaluate(
+def evaluation(
     trial: Trial,
     weighted: Sequence[tuple[int, float]],
     parameters: Mapping[str, Setting],
     progress: Progress,
-) -> Outcomes:
-    """Over the trial's samples and references that every one of the matrices has."""
+) -> tuple[Evaluator, Callable[[Watcher], Outcomes]]:
+    """An evaluator over the images that all the matrices have, and the function that runs it."""
     found = ResultMatrix.objects.in_bulk([pk for pk, _ in weighted])
     if gone := [pk for pk, _ in weighted if pk not in found]:
         raise Refused(f"Result matrix {gone[0]} was deleted.")
@@ -123,7 +125,7 @@ def evaluate(
         rows = _positions(samples, evaluator.batch.samples.ids)
         columns = _positions(references, evaluator.batch.references.ids)
         parts.append(Part(values_of(found[pk]), rows, columns, found[pk].is_score, weight))
-    return run_matrices(evaluator, parts, _voters(parameters))
+    return evaluator, partial(run_matrices, evaluator, parts, _voters(parameters))
 
 
 def _positions(ids: Numbers, wanted: Numbers) -> Rows:

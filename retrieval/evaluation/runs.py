@@ -1,6 +1,7 @@
 """Starts runs, carries them out and reads them back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,21 @@ from django.db import transaction
 from features.engine.executor import StepFailed
 from features.engine.methods import Setting, Unavailable
 from features.engine.network import NetworkError
+from features.evaluation.evaluator import Evaluator, Watcher, unwatched
 from features.evaluation.metrics import summary
 from features.evaluation.outcomes import Outcomes
 from retrieval.accounts.models import User
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Image
 from retrieval.evaluation import matrices
+from retrieval.evaluation.keeping import with_matrix
 from retrieval.evaluation.models import Run
 from retrieval.evaluation.trial import Refused, Trial
 from retrieval.jobs import runner
 from retrieval.pipeline.encoding import pack_fit, unpack_fit
 from retrieval.pipeline.experiments import Experiment
 from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.runner import Progress
 
 
 def start(
@@ -28,6 +32,7 @@ def start(
     experiment: Experiment,
     parameters: Mapping[str, Setting],
     owner: User | None = None,
+    keep_matrix: bool = False,
 ) -> Run:
     """Queue a run of an experiment. Raises Refused."""
     try:
@@ -36,7 +41,8 @@ def start(
             raise Refused(bound.obstacle)
     except NetworkError as error:
         raise Refused(str(error)) from None
-    return _queue(trial, owner, experiment.name, parameters, network=bound.network.as_dict())
+    network = bound.network.as_dict()
+    return _queue(trial, owner, experiment.name, parameters, keep_matrix, network=network)
 
 
 def start_matrices(
@@ -44,6 +50,7 @@ def start_matrices(
     weighted: Sequence[tuple[ResultMatrix, float]],
     parameters: Mapping[str, Setting],
     owner: User | None = None,
+    keep_matrix: bool = False,
 ) -> Run:
     """Queue a run of one result matrix, or of a weighted combination. Raises Refused."""
     matrices.check(weighted, parameters)
@@ -51,11 +58,17 @@ def start_matrices(
         f"{weight:g} {matrices.name_of(matrix)}" if len(weighted) > 1 else matrices.name_of(matrix)
         for matrix, weight in weighted
     )
-    return _queue(trial, owner, name, parameters, matrices=[(m.pk, w) for m, w in weighted])
+    parts = [(matrix.pk, weight) for matrix, weight in weighted]
+    return _queue(trial, owner, name, parameters, keep_matrix, matrices=parts)
 
 
 def _queue(
-    trial: Trial, owner: User | None, name: str, parameters: Mapping[str, Setting], **what: Any
+    trial: Trial,
+    owner: User | None,
+    name: str,
+    parameters: Mapping[str, Setting],
+    keep_matrix: bool,
+    **what: Any,
 ) -> Run:
     trial.rosters()
     with transaction.atomic():
@@ -70,7 +83,7 @@ def _queue(
         )
         run.job = runner.submit(
             f"{__name__}.evaluation_job",
-            {"pk": run.pk},
+            {"pk": run.pk, "keep_matrix": keep_matrix},
             title=f"Evaluation {run.pk}",
             owner=owner,
             # Reversing a URL imports every view, which a command need not wait for.
@@ -90,16 +103,16 @@ def trial_of(run: Run) -> Trial:
     return Trial(run.collection, run.test_collection, **run.options)
 
 
-def evaluation_job(job: runner.Run, pk: int) -> dict[str, Any]:
+def evaluation_job(job: runner.Run, pk: int, keep_matrix: bool = False) -> dict[str, Any]:
     try:
         run = Run.objects.get(pk=pk)
         trial = trial_of(run)
         wanted = len(trial.rosters()[0])
-        if run.network:
-            plan = Experiment.of(run.name, run.network).plan
-            outcomes = trial.evaluator([plan], job.report).run(plan)
+        evaluator, evaluate = _evaluation(run, trial, job.report)
+        if keep_matrix:
+            outcomes, matrix = with_matrix(run, evaluator.batch, evaluate)
         else:
-            outcomes = matrices.evaluate(trial, run.matrices, run.parameters, job.report)
+            outcomes, matrix = evaluate(unwatched), None
     except Run.DoesNotExist:
         raise runner.JobFailed("The run was deleted.") from None
     except (Refused, StepFailed, Unavailable, NetworkError) as error:
@@ -109,9 +122,20 @@ def evaluation_job(job: runner.Run, pk: int) -> dict[str, Any]:
         "skipped": max(wanted - len(outcomes), 0),
         "code_table": code_table() is not None,
         "deleted": 0,
+        "matrix": matrix,
     }
     Run.objects.filter(pk=pk).update(**_stored(outcomes, notes))
     return {"run": pk}
+
+
+def _evaluation(
+    run: Run, trial: Trial, progress: Progress
+) -> tuple[Evaluator, Callable[[Watcher], Outcomes]]:
+    if not run.network:
+        return matrices.evaluation(trial, run.matrices, run.parameters, progress)
+    plan = Experiment.of(run.name, run.network).plan
+    evaluator = trial.evaluator([plan], progress)
+    return evaluator, partial(evaluator.run, plan)
 
 
 def outcomes_of(run: Run) -> Outcomes:

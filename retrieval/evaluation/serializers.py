@@ -33,6 +33,7 @@ class StartRun(CollectionsRequest):
     leave_out = s.ChoiceField(LEAVE_OUT, required=False)
     sources = optional_text("The labels to score by, such as `imported,confirmed`.")
     shortlist = s.BooleanField(required=False)
+    keep_matrix = s.BooleanField(required=False, help_text="Keeps the final distances.")
 
 
 class RunSerializer(s.ModelSerializer[Run]):
@@ -42,12 +43,13 @@ class RunSerializer(s.ModelSerializer[Run]):
     test_collection = s.CharField(source="test_collection.name")
     job = JobSerializer(allow_null=True)
     caveats = s.SerializerMethodField()
+    kept_matrix = s.IntegerField(source="notes.matrix", allow_null=True)
 
     class Meta:
         model = Run
         fields = [
             *("id", "name", "collection", "test_collection", "options", "parameters"),
-            *("network", "matrices", "created", "job", "figures", "caveats"),
+            *("network", "matrices", "created", "job", "figures", "caveats", "kept_matrix"),
         ]
 
     def get_caveats(self, run: Run) -> list[str]:

@@ -18,7 +18,7 @@ class OptimisationForm(RunForm):
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request)
-        for name in ("split", "matrix", "shortlist"):
+        for name in ("split", "matrix", "shortlist", "keep_matrix"):
             del self.fields[name]
         self.fields["collection"].label = "Collection"
         self.fields["test_collection"].label = "Collection to report on"

@@ -36,6 +36,20 @@ def test_exported_parts_combine_to_the_baseline(irma, mislabelled, tmp_path):
         assert combined[figure] == pytest.approx(baseline[figure])
 
 
+def test_a_kept_matrix_is_the_combination_without_the_pairs_left_out(irma, mislabelled, api, admin):
+    run = irma("evaluate", "--experiment", "clef-baseline", "--keep-matrix")
+    again = irma("evaluate", "--matrix", run["kept_matrix"], "--keep-matrix")
+    for figure in ("error_rate", "mean_average_precision", "irma_score"):
+        assert again[figure] == run[figure]
+    client = api(admin)
+    kept, same = (download(client, each["kept_matrix"])["distances"] for each in (run, again))
+    assert (np.isnan(kept) == np.eye(24)).all()
+    assert np.nanmean(kept, axis=1) == pytest.approx(1)
+    np.testing.assert_array_equal(kept, same)
+    assert f"matrices/{run['kept_matrix']}.npz" in client.get(f"/evaluation/{run['id']}/").text
+    assert client.get(f"/api/v1/runs/{run['id']}/").json()["kept_matrix"] == run["kept_matrix"]
+
+
 def test_an_outside_system_names_files_in_its_own_order(irma, images, api, admin, developer):
     names = np.array(["stranger", *(image.path.removesuffix(".png") for image in images[::-1])])
     regions = np.array([name[:5] for name in names])

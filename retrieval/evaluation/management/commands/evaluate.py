@@ -23,6 +23,7 @@ class Command(commands.Command):
         add("--experiment", metavar="E", help="default: the collection's")
         add("--set", metavar="NAME=VALUE", action="append", help="change a parameter")
         add("--matrix", metavar="ID[:WEIGHT]", action="append", help="score result matrices")
+        add("--keep-matrix", action="store_true", help="keep the final distances as a matrix")
         add("--report", metavar="FILE.html", type=Path, help="save the report as one file")
         add("--radiographs", action="store_true", help="put the errors' pictures in the report")
         add("--submission", metavar="FILE", type=Path, help="save the predictions for irma score")
@@ -44,6 +45,7 @@ class Command(commands.Command):
         except (Refused, OSError) as error:
             raise CommandError(str(error)) from None
         result = {"id": run.pk, "experiment": run.name, "level": run.options["level"]}
+        result["kept_matrix"] = run.notes["matrix"]
         self.emit(result | run.figures | {"caveats": wording.caveats(run)}, _in_words(run))
 
 
@@ -58,6 +60,7 @@ def _finished(run: Run) -> Run:
 
 def _in_words(run: Run) -> str:
     figures = [f"  {f.title:<25}{f.value:>7}  {f.detail}" for f in wording.figures(run)]
-    return "\n".join(
-        [f"Run {run.pk}: {run}", wording.setting(run), *figures, *wording.caveats(run)]
-    )
+    lines = [f"Run {run.pk}: {run}", wording.setting(run), *figures, *wording.caveats(run)]
+    if matrix := run.notes["matrix"]:
+        lines.append(f"Save its distances with irma matrices --export {matrix} FILE.npz.")
+    return "\n".join(lines)
