@@ -1,12 +1,13 @@
 """Downloads the encoder's weights, once, as a job."""
 
+import sys
 from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
 
 from features import encoder
-from retrieval.jobs.models import Job
+from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.jobs.runner import JobFailed, Run, run_now, submit
 from retrieval.pipeline.experiments import UnknownExperiment, find
 from retrieval.pipeline.preparation import prepare_defaults
@@ -32,8 +33,16 @@ def download_for_command(experiment: str | None = None) -> None:
         needed = experiment is None or find(experiment).obstacle
     except UnknownExperiment:
         return
-    if needed and (job := submit_download(asked=experiment is not None)):
-        run_now(job)
+    job = submit_download(asked=experiment is not None) if needed else None
+    if job and run_now(job).error and experiment is None:
+        print(f"The default experiment stays icons. {job.error}", file=sys.stderr)
+
+
+def why_missing() -> str:
+    """Why ``best`` cannot run here and what to do about it, or ""."""
+    obstacle = find("best").obstacle
+    waiting = Job.objects.filter(key=KEY, state__in=UNFINISHED)
+    return "It is being downloaded." if obstacle and waiting.exists() else obstacle
 
 
 def download_job(run: Run) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import Collection
 from retrieval.archive.pictures import briefly_cached
 from retrieval.archive.tree import tree_of
+from retrieval.pipeline.encoder import why_missing
 from retrieval.pipeline.experiments import current_default, visible
 from retrieval.pipeline.searcher import Preparing
 from retrieval.search import keeping, refining
@@ -145,6 +146,7 @@ def _controls(
         "lines": tree.lines(code_table()),
         "experiments": [each for each in visible(request) if not each.obstacle],
         "default_experiment": usual,
+        "missing_encoder": why_missing,
         "levels": list(Level),
         "views": list(VIEWS),
         "patients": PATIENTS,

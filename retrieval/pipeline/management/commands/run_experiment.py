@@ -7,6 +7,7 @@ from retrieval.archive.cards import cards
 from retrieval.archive.commands import add_collection_argument, collection_named
 from retrieval.jobs import commands
 from retrieval.jobs.runner import run_now
+from retrieval.pipeline.encoder import download_for_command
 from retrieval.pipeline.experiments import UnknownExperiment, find
 from retrieval.pipeline.running import submit_run
 
@@ -21,6 +22,7 @@ class Command(commands.Command):
         add_collection_argument(parser)
 
     def handle(self, experiment: str, collection: str, **_: Any) -> None:
+        download_for_command(experiment)
         try:
             found = find(experiment)
         except (UnknownExperiment, NetworkError) as error:
