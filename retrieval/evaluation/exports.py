@@ -13,12 +13,15 @@ from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 
 from retrieval.archive import files
+from retrieval.archive.cards import Card
+from retrieval.archive.label_files import image_key
 from retrieval.archive.label_files.columns import PICTURE_SUFFIX
 from retrieval.archive.models import Image
 from retrieval.archive.spreadsheets import csv_response
 from retrieval.evaluation import plots, wording
 from retrieval.evaluation.entries import Entry, entries
-from retrieval.evaluation.report import Report
+from retrieval.evaluation.report import Report, sees_names
+from retrieval.evaluation.scoring import namesakes
 
 STYLES = ("vendor/pico/pico.min.css", "app.css", "evaluation/report.css")
 #: A saved report with radiographs shows this many errors, each with this many neighbours.
@@ -53,9 +56,16 @@ def standalone(report: Report, radiographs: bool = False) -> str:
 
 def submission(report: Report) -> str:
     """A line for each sample: its name and its predicted code, as ImageCLEF takes them."""
+    images = report.run.test_collection.images.values_list("pk", "path")
+    paths = dict(images) if sees_names(report.request) else {}
+    shared = namesakes(paths.values())
+
+    def name(card: Card) -> str:
+        text = paths[card.id] if image_key(card.name) in shared else card.name
+        return " ".join(PICTURE_SUFFIX.sub("", text).split())
+
     return "".join(
-        f"{' '.join(PICTURE_SUFFIX.sub('', entry.card.name).split())}\t"
-        f"{entry.code or entry.guesses[0].named.category}\n"
+        f"{name(entry.card)}\t{entry.code or entry.guesses[0].named.category}\n"
         for entry in _everyone(report)
     )
 

@@ -1,13 +1,16 @@
 """The ImageCLEF score of a submission file against a file of true codes."""
 
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from features.codes import CodeTable, is_clutter, parse_code
 from features.codes.score import image_score
 from retrieval.archive.categories import code_table
 from retrieval.archive.label_files import LabelFileError, image_key, read_labels
-from retrieval.archive.label_files.columns import Choice
+from retrieval.archive.label_files.columns import AmbiguousColumns, Choice
+from retrieval.archive.label_files.reader import LabelRow
 from retrieval.archive.models import Category
 from retrieval.evaluation.trial import Refused
 
@@ -22,8 +25,10 @@ def score_files(
     label_column: Choice = None,
 ) -> dict[str, Any]:
     """The columns are those of the truth. Of several true codes, the kindest counts."""
-    true = _codes(truth, False, id_column, label_column)
-    predicted = _codes(predictions, True, None, None)
+    rows = _rows(truth, False, id_column, label_column)
+    shared = namesakes(row.image for row in rows)
+    true = _codes(rows, False, shared)
+    predicted = _codes(_rows(predictions, True, None, None), True, shared)
     if not true:
         raise Refused("The truth holds no codes.")
     table = table or code_table()
@@ -48,18 +53,40 @@ def score_files(
     }
 
 
-def _codes(source: Source, predicted: bool, ids: Choice, labels: Choice) -> dict[str, list[Any]]:
-    what = "predictions" if predicted else "truth"
+def namesakes(paths: Iterable[str]) -> set[str]:
+    """The keys of the file names that occur in more than one folder."""
+    counts = Counter(key for key, _ in {(image_key(path), _folder(path)) for path in paths})
+    return {key for key, count in counts.items() if count > 1}
+
+
+def _folder(path: str) -> PureWindowsPath:
+    """Of the kind that takes either slash, and ignores case."""
+    return PureWindowsPath(path).parent
+
+
+def _rows(source: Source, predicted: bool, ids: Choice, labels: Choice) -> Sequence[LabelRow]:
     try:
-        rows = read_labels(source, ids, labels).rows
+        return read_labels(source, ids, labels).rows
     except LabelFileError as error:
-        raise Refused(f"The {what}: {error}") from None
-    found: dict[str, list[str]] = {}
+        if predicted and isinstance(error, AmbiguousColumns):
+            columns = " or ".join(map(str, error.columns))
+            raise Refused(
+                f"The predictions could be read from column {columns}. "
+                "Keep only the ids and the predicted codes."
+            ) from None
+        raise Refused(f"The {'predictions' if predicted else 'truth'}: {error}") from None
+
+
+def _codes(rows: Sequence[LabelRow], predicted: bool, shared: set[str]) -> dict[object, list[Any]]:
+    what = "predictions" if predicted else "truth"
+    found: dict[object, list[str]] = {}
     for row in rows:
+        key = image_key(row.image)
+        image = (_folder(row.image), key) if key in shared else key
         for label in row.labels:
             if not (code := parse_code(label, predicted)):
                 raise Refused(f"Line {row.line} of the {what}: {label[:60]!r} is not an IRMA code.")
-            codes = found.setdefault(image_key(row.image), [])
+            codes = found.setdefault(image, [])
             if predicted and codes and codes != [code]:
                 raise Refused(f"Line {row.line} of the {what}: {row.image} has a second code.")
             codes[:] = dict.fromkeys([*codes, code])

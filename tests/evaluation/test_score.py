@@ -42,6 +42,7 @@ def test_clutter_is_free_and_a_missing_prediction_costs_one(score, encoding):
         (f"1 {CODE}\n2 1124-410\n", "Line 2 of the predictions: '1124-410' is not an IRMA code"),
         (f"1 {CODE}\n1 1124-410-620-62*\n", "Line 2 of the predictions: 1 has a second code"),
         ("", "empty"),
+        (f"id,label,predicted\n1,{CODE},{CODE}\n", "Keep only the ids and the predicted codes"),
     ],
 )
 def test_a_bad_submission_is_refused(score, predictions, reason):
