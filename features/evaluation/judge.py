@@ -1,6 +1,7 @@
 """Holds one sample's distances and posteriors against its true classes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Judge:
         unfamiliar: bool = False,
     ) -> tuple[Any, ...]:
         """A ``RESULT``. With ``by_vote``, the predicted code is the voters' common code."""
+        posteriors = self._among(allowed, posteriors)
         relevant = np.asarray(self._true(row)[self.labels.classes].any(axis=1))
         rows, values = distances.among(self.labels.labelled).nearest()
         hits, guesses = relevant[rows], posteriors.ranking[:GUESSES]
@@ -67,6 +69,13 @@ class Judge:
             unfamiliar,
             *self._scored(row, posteriors, by_vote),
         )
+
+    def _among(self, allowed: Candidates, posteriors: Posteriors) -> Posteriors:
+        """Ranks no class that is known only from the sample's own label, or its patient's."""
+        present = np.zeros(len(self.names) + 1, bool)
+        present[self.labels.classes[allowed.rows]] = True
+        ranking = posteriors.ranking[present[posteriors.ranking]]
+        return replace(posteriors, ranking=ranking) if len(ranking) else posteriors
 
     def _true(self, row: int) -> NDArray[np.bool_]:
         """Whether each class is one of the sample's. A last, false item answers for the padding."""

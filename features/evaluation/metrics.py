@@ -30,6 +30,7 @@ def summary(outcomes: Outcomes) -> dict[str, Any]:
         "references": len(outcomes.references),
         "classes": len(np.unique(outcomes.truth[outcomes.truth >= 0])),
         "errors": int(wrong.sum()),
+        "without_example": int(np.isnan(results["average_precision"]).sum()),
         "error_rate": _mean(wrong),
         "error_interval": wilson(int(wrong.sum()), len(wrong)),
         "nearest_neighbour_error_rate": _mean(~results["nearest_right"]),

@@ -1,7 +1,7 @@
 """Which images are classified against which, and by whose labels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -76,13 +76,14 @@ class Trial:
         batch = Batch(store, samples.images, references.images, patient, not self.shortlist)
         labels = references.labels(level)
         rows = range(len(samples))
-        if not any(labels.labelled[batch.candidates(row).rows].any() for row in rows):
+        voted = np.array([labels.labelled[batch.candidates(row).rows].any() for row in rows], bool)
+        samples = samples.only(voted)
+        if not len(samples):
             raise Refused(
                 f"No sample has a labelled reference once its own {self.leave_out} is left out."
             )
-        return Evaluator(
-            batch, Judge(samples.labels(level), labels, key_of, code_table()), progress
-        )
+        judge = Judge(samples.labels(level), labels, key_of, code_table())
+        return Evaluator(replace(batch, samples=samples.images), judge, progress)
 
     def unscored(self) -> dict[str, int]:
         """For each source that is not scored, the test images that have labels only from such."""

@@ -72,6 +72,7 @@ def caveats(run: Run) -> list[str]:
     """What a reader must know before quoting the figures."""
     notes, options = run.notes, run.options
     confirmed, dicom = (notes["unscored"].get(source, 0) for source in ("confirmed", "dicom"))
+    alone = run.figures.get("without_example", 0)
     possible = [
         (
             confirmed,
@@ -86,6 +87,10 @@ def caveats(run: Run) -> list[str]:
         (
             notes["skipped"],
             f"Left out: {_count(notes['skipped'], 'sample')} for which there are no distances.",
+        ),
+        (
+            alone,
+            f"Counted as wrong: {_count(alone, 'sample')} whose class none of the references has.",
         ),
         (
             notes["deleted"],

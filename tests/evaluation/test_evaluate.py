@@ -41,6 +41,19 @@ def test_another_collection_may_spell_classes_differently(irma, empty):
     assert (figures["samples"], figures["error_rate"]) == (2, 0)
 
 
+def test_samples_that_cannot_be_right_are_named(irma, empty):
+    add_file(empty, phantom_file("chest", 0)[0], ["chest"])
+    other = Collection.objects.create(name="other")
+    for region in ("chest", "skull"):
+        add_file(other, phantom_file(region, 0)[0], [region])
+    figures = irma("evaluate", "--test-collection", "other", "--experiment", "euclidean")
+    assert (figures["samples"], figures["error_rate"]) == (1, 1)
+    assert [text.partition(" sample")[0] for text in figures["caveats"]] == [
+        "Left out: 1",
+        "Counted as wrong: 1",
+    ]
+
+
 def test_header_labels_are_scored_only_on_request(irma, images):
     Label.objects.update(source="dicom")
     with pytest.raises(CommandError, match="add --sources dicom"):
@@ -94,6 +107,18 @@ def test_the_submission_scores_as_the_run_did(irma, mislabelled, tmp_path):
     assert (score["images"], score["missing"]) == (24, 0)
     assert score["total"] == pytest.approx(figures["irma_score"])
     assert score["total"] > 0
+
+
+def test_a_submission_tells_namesakes_apart(irma, empty, tmp_path):
+    truth = ""
+    for region, seed in ((region, seed) for region in ("chest", "skull") for seed in (0, 2)):
+        data, code = phantom_file(region, seed)
+        add_file(empty, data, [code], f"{region}/{seed}.png")
+        truth += f"{region}\\{seed}.png;{code}\n"
+    (tmp_path / "truth.csv").write_text(truth)
+    irma("evaluate", "--experiment", "clef-baseline", "--submission", tmp_path / "run.txt")
+    score = irma("score", tmp_path / "truth.csv", tmp_path / "run.txt")
+    assert (score["images"], score["total"]) == (4, 0)
 
 
 def test_the_saved_report_stands_alone(irma, mislabelled, tmp_path):

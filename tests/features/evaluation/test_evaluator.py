@@ -45,6 +45,7 @@ def nearest_neighbour(k=1):
 
 @pytest.mark.parametrize(("name", "changes"), [*((n, {}) for n in experiments()), SYNERGETIC])
 def test_shuffled_labels_do_not_leak(name, changes, monkeypatch, tmp_path):
+    monkeypatch.setattr("features.evaluation.evaluator.FOLDS", 3)
     monkeypatch.delenv("IRMA_ENCODER")
     monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
     labels = np.random.default_rng(0).permutation(list(REGIONS) * (COUNT // 6)).tolist()
@@ -90,6 +91,12 @@ def test_a_patients_other_labels_reach_no_fit():
     same = (before.results["probabilities"] == after.results["probabilities"]).all(axis=1)
     assert same[:2].all()
     assert not same.all()
+
+
+def test_a_class_known_only_from_the_sample_is_never_guessed():
+    figures = summary(leave_one_out(greys([0, 10, 100], "aab"), nearest_neighbour()))
+    assert figures["top3_error_rate"] == 1 / 3
+    assert (figures["mean_rank"], figures["without_example"]) == (4 / 3, 1)
 
 
 def test_any_of_several_labels_is_right():
