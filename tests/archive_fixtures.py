@@ -1,7 +1,9 @@
 """Small collections of phantoms, made without the import's detours."""
 
 import hashlib
+from copy import deepcopy
 from functools import cache
+from itertools import product
 
 import pytest
 
@@ -16,6 +18,8 @@ from retrieval.pipeline.experiments import find
 from retrieval.pipeline.intake import Intake
 from retrieval.pipeline.preparation import prepare
 
+_described = {}
+
 
 @cache
 def phantom_file(region, seed):
@@ -27,18 +31,36 @@ def phantom_file(region, seed):
 def add_file(collection, data, labels=(), path="image.png", **fields):
     """Stores one file with the default experiment's features, and returns its image."""
     intake = Intake(collection)
-    found = describe_file(data, intake.plan, max_pixels=10**8, modalities=PROJECTION_MODALITIES)
-    image = stage(found.radiograph, path, data, hashlib.sha256(data).hexdigest(), found.thumbnail)
-    vars(image).update(fields)
-    [(image, _)] = add_images(collection, [NewImage(image, [Given(text) for text in labels])])
-    intake.save([(image.pk, found.features)])
-    return image
+    return _store(intake, [(_describe(intake, data), data, labels, path)], **fields)[0]
 
 
 def fill(collection, seeds=range(4), regions=REGIONS):
-    """Adds a phantom with its code for each region and seed."""
-    files = {f"{r}-{seed}.png": phantom_file(r, seed) for r in regions for seed in seeds}
-    return [add_file(collection, data, [code], path) for path, (data, code) in files.items()]
+    """Adds a phantom with its code for each region and seed. Each is described only once."""
+    intake, files = Intake(collection), []
+    for region, seed in product(regions, seeds):
+        data, code = phantom_file(region, seed)
+        if (key := (region, seed, intake.plan.key, *intake.plan.stored)) not in _described:
+            _described[key] = _describe(intake, data)
+        files.append((deepcopy(_described[key]), data, [code], f"{region}-{seed}.png"))
+    return _store(intake, files)
+
+
+def _describe(intake, data):
+    return describe_file(data, intake.plan, max_pixels=10**8, modalities=PROJECTION_MODALITIES)
+
+
+def _store(intake, files, **fields):
+    new = []
+    for found, data, labels, path in files:
+        checksum = hashlib.sha256(data).hexdigest()
+        image = stage(found.radiograph, path, data, checksum, found.thumbnail)
+        vars(image).update(fields)
+        new.append(NewImage(image, [Given(text) for text in labels]))
+    images = [image for image, _ in add_images(intake.collection, new)]
+    intake.save(
+        (image.pk, found.features) for image, (found, *_) in zip(images, files, strict=True)
+    )
+    return images
 
 
 def prepared(collection, experiment="icons"):

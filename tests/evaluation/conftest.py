@@ -9,6 +9,12 @@ from retrieval.evaluation.models import Run
 from tests.archive_fixtures import fill
 
 
+@pytest.fixture(autouse=True)
+def few_folds(monkeypatch):
+    """Three folds take every path that ten do."""
+    monkeypatch.setattr("features.evaluation.evaluator.FOLDS", 3)
+
+
 @pytest.fixture
 def irma(db):
     """Runs a command with --json, and gives what it printed."""

@@ -1,3 +1,3 @@
-from tests.evaluation.conftest import images, irma
+from tests.evaluation.conftest import few_folds, images, irma
 
-__all__ = ["images", "irma"]
+__all__ = ["few_folds", "images", "irma"]
