@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from features.engine.executor import StepFailed
+from features.engine.methods import Unavailable
 from features.imaging import UnreadableImage
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
@@ -78,6 +79,8 @@ class SearchView(APIView):
             exc = refusal("image", str(exc))
         elif isinstance(exc, EmptyCollection):
             exc = refusal("collection", str(exc))
+        elif isinstance(exc, Unavailable):
+            exc = refusal("experiment", str(exc))
         return super().handle_exception(exc)
 
 
