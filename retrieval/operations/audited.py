@@ -20,7 +20,8 @@ READS = _by_name(
         "feature feature-root feature-by-id api-feature api-feature-root api-feature-by-id",
         BROWSE: "archive api-image-list teaching-set api-set-detail review review-proposals "
         "review-changes api-review run run-samples run-compare api-run-samples patient-delete "
-        "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit api-feature-matrix",
+        "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit "
+        "api-feature-matrix",
         QUERY: "query-result query-pixels api-query feature-query api-feature-query",
     }
 )
