@@ -35,6 +35,8 @@ FINDINGS_PER_BATCH = 200
 def start(record: Import) -> Job:
     """Queues the import. Asked twice, it gives the same job. Raises Refused."""
     record.refresh_from_db(from_queryset=Import.objects.select_for_update())
+    if record.options.from_pacs:
+        raise Refused("Its images come from a PACS, so there is nothing to start.")
     if record.job is None:
         if problem := record.preview.get("problem"):
             raise Refused(problem, **record.preview["choices"])

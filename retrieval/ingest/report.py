@@ -17,7 +17,7 @@ WORDS = {
     "unlabelled": "without a label",
     "unmatched_labels": "labels without an image",
     "failures": "failed",
-    "skipped": "of another modality",
+    "skipped": "skipped",
     "ignored": "other files ignored",
     "held": "held for burned-in text",
     "relabelled": "relabelled",

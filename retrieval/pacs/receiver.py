@@ -40,7 +40,7 @@ IDLE_SECONDS = 300
 
 _CLASSES = {Verification, *(context.abstract_syntax for context in AllStoragePresentationContexts)}
 # Video is taken in order to be skipped: a sender that cannot convert it would try for ever.
-_SYNTAXES = [*decodable_syntaxes(), *uid.MPEGTransferSyntaxes]
+_SYNTAXES: list[str] = [*decodable_syntaxes(), *uid.MPEGTransferSyntaxes]
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ class Listener(ThreadedAssociationServer):
             association.kill()
             return
         # Only what is asked for, because pynetdicom would copy every class for each association.
-        asked = _CLASSES.intersection(each.abstract_syntax for each in caller.requested_contexts)
+        asked = {str(each.abstract_syntax) for each in caller.requested_contexts} & _CLASSES
         association.acceptor.supported_contexts = [build_context(c, _SYNTAXES) for c in asked]
 
     def _note_rejection(self, event: evt.Event) -> None:

@@ -97,6 +97,14 @@ def test_new_image_is_categorised(deliver):
     assert (best.category.text, best.source) == (code, "predicted")
 
 
+def test_a_days_arrivals_are_one_import_that_cannot_be_started(receiver, admin, api):
+    send(receiver, dcm(1), dcm(2))
+    record = Import.objects.get()
+    assert record.counts["imported"] == 2
+    assert api(admin).post(f"/api/v1/imports/{record.pk}/start/").status_code in (400, 409)
+    assert not Job.objects.exists()
+
+
 def test_undoing_an_import_keeps_what_the_pacs_has_sent_too(receiver, tmp_path):
     source = folder_of(tmp_path / "disc", {"1.dcm": dcm(1), "2.dcm": dcm(2)})
     record = import_now("disc", Options(str(source), "pacs"))
