@@ -15,7 +15,7 @@ from features.engine.methods import Range, method
 from features.engine.types import ARRAY, Box, FeatureType
 from features.engine.values import Candidates, References
 from features.regions.boxes import Floats, pool, unit
-from features.regions.local import BLOB_CHANNELS, Patches, Statistics
+from features.regions.local import BLOB_CHANNELS, GREY, Patches, Statistics
 
 #: A blob's row: x, y, its spread along each, their correlation, its parent, 24 bits for its
 #: neighbours within its scale, and then its mean features at length 127.
@@ -59,16 +59,18 @@ def blobs(
     patches: Patches,
     statistics: Statistics,
     *,
+    grey_weight: Annotated[float, Range(0, 100)] = 1.0,
     compactness: Annotated[float, Range(0, 100)] = 2.0,
 ) -> Blobs:
-    """Merges patches that are alike and near by Ward's rule, into 20, 8, 3 regions and one."""
+    """Merges neighbouring patches that are alike, by Ward's rule, into 20, 8, 3 regions and one."""
     rows = np.zeros((FIRST[-1], WIDTH), np.int8)
     side = len(patches)
     points = (np.indices((side, side))[::-1].reshape(2, -1).T + 0.5) / side
     features = _whitened(patches, statistics).reshape(side * side, -1)
-    look = patches.reshape(side * side, -1) @ statistics["axes"]
-    look = (look - look.mean(axis=0)) / (np.sqrt(look.var(axis=0).sum()) or 1)
-    regions = _regions(np.hstack([look, compactness * points]))
+    cells = patches.reshape(side * side, -1).astype(np.float64)
+    look, grey = _standardised(cells @ statistics["axes"]), _standardised(cells[:, [GREY]])
+    history = _merged(np.hstack([look, grey_weight * grey, compactness * points]), side)
+    regions = [np.unique_inverse(history[count])[1] for count in SCALES]
     for scale, region in enumerate(regions):
         members = np.eye(SCALES[scale])[region].T
         shares, part = members / members.sum(axis=1)[:, None], rows[FIRST[scale] : FIRST[scale + 1]]
@@ -115,17 +117,34 @@ def _whitened(patches: Patches, statistics: Statistics) -> Floats:
     return np.asarray((patches - statistics["mean"]) @ statistics["axes"])
 
 
-def _regions(vectors: Floats) -> list[NDArray[np.intp]]:
-    """Each vector's region at each scale. SciPy's own cuts merge further where costs tie."""
-    from scipy.cluster.hierarchy import ward
+def _standardised(vectors: Floats) -> Floats:
+    return np.asarray((vectors - vectors.mean(axis=0)) / (np.sqrt(vectors.var(axis=0).sum()) or 1))
 
-    count = len(vectors)
-    node, cuts = np.arange(count), []
-    for step, (first, second) in enumerate(ward(vectors)[:, :2]):
-        node[(node == first) | (node == second)] = count + step
-        if count - step - 1 in SCALES:
-            cuts.append(np.unique_inverse(node)[1])
-    return cuts[::-1]
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _merged(means: Any, side: int) -> Any:
+    """Row n gives each patch's region when there are n. Only regions that touch are merged.
+
+    Ward's cost of a merger is |mean_a - mean_b|^2 / (1 / size_a + 1 / size_b).
+    """
+    count = len(means)
+    history, sizes = np.empty((count + 1, count), np.intp), np.ones(count)
+    history[count] = np.arange(count)
+    for left in range(count, 1, -1):
+        region, least, kept, gone = history[left], np.inf, 0, 0
+        for patch in range(count):
+            for beside in (patch + ((patch + 1) % side > 0), patch + side * (patch + side < count)):
+                a, b, cost = region[patch], region[beside], 0.0
+                if a != b:
+                    for k in range(means.shape[1]):
+                        cost += (means[a, k] - means[b, k]) ** 2
+                    cost /= 1 / sizes[a] + 1 / sizes[b]
+                    if cost < least:
+                        least, kept, gone = cost, a, b
+        sizes[kept] += sizes[gone]
+        means[kept] += (means[gone] - means[kept]) * (sizes[gone] / sizes[kept])
+        history[left - 1] = np.where(region == gone, kept, region)
+    return history
 
 
 def _ellipses(shares: Floats, points: Floats, side: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from features.engine.methods import method
-from features.engine.types import Box, FeatureType, Picture
+from features.engine.types import Box, FeatureType
 from features.regions.alignment import carried
 from features.regions.blobs import FIRST, blobs, read_blobs
 from features.regions.boxes import Floats, around, centres, sizes
@@ -17,7 +17,7 @@ from features.regions.windows import best_windows, template_of
 #: What a place's squared distance from where registration puts it costs in cosine.
 PULL = 8.0
 #: The cost at which a place is as likely wrong as right, and how sharply that changes.
-DOUBTFUL, SHARPNESS = 0.7, 10.0
+DOUBTFUL, SHARPNESS = 0.5, 12.0
 #: How far, as a share of the picture, an identified blob tells where other things lie.
 REACH = 0.2
 
@@ -31,7 +31,7 @@ class Identities:
     known: Floats
     found: Floats
     confidences: Floats
-    prototype: Picture | None = None
+    registration: Registration | None = None
 
 
 @method()
@@ -68,7 +68,7 @@ def carry(
         guess = sizes(start)[None, None], centres(start), np.array([PULL])
         (found[n],), (costs[n],) = best_windows(template_of(source, box), target[None], *guess)
     confidences = 1 / (1 + np.exp(SHARPNESS * (costs - DOUBTFUL)))
-    return Identities(known, found, confidences, registration.prototype)
+    return Identities(known, found, confidences, registration)
 
 
 @method()

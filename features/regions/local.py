@@ -19,6 +19,8 @@ from features.regions.boxes import pool
 
 #: Patches along each side, and the channels of each that come from the encoder.
 GRID, TOKEN_CHANNELS = 12, 56
+#: The channel of a patch that holds its grey value: the first after the tokens.
+GREY = TOKEN_CHANNELS
 #: The whitened channels that a blob keeps.
 BLOB_CHANNELS = 55
 #: Grey levels of the co-occurrence, and how far apart its pixels are.

@@ -35,7 +35,7 @@ def match_patches(
     aspects: References[Scalar],
     candidates: Candidates,
     *,
-    pull: Annotated[float, Range(0, 100)] = 0.5,
+    pull: Annotated[float, Range(0, 100)] = 1.0,
 ) -> Matches:
     """In each candidate, the window whose selected features are most like the box's.
 
@@ -78,7 +78,7 @@ def match_greys(
     own = size / np.sqrt(size.prod())
     coarse, fine = cut(picture, box, COARSE), cut(picture, box, FINE)
     # A small box has few pixels, and correlates with much by chance.
-    trust, edges = min(1, sizes(box).prod() * picture.size / FINE**2), _edges(fine)
+    trust, edges = min(1, float(sizes(box).prod()) * picture.size / FINE**2), _edges(fine)
     factors, boxes = np.ones(len(best)), matches.boxes[best]
     for n, row in enumerate(matches.candidates.rows[best]):
         reference, other = references[row], frame(aspects[row])

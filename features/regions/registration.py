@@ -23,11 +23,15 @@ Prototypes = Annotated[
 Prototype = tuple[Picture, Scalar, Patches]
 _COLUMNS = "pictures", "aspects", "patches"
 
-#: The search starts from no motion, from shifts and from rotations.
+#: The search starts from each combination of small shifts and rotations, and from none.
 STARTS = np.array(
-    [[1, 0, x, y] for x, y in product((0, -0.1, 0.1), repeat=2)]
-    + [[0.98, s, 0, 0] for s in (-0.2, 0.2)]
+    [
+        [np.cos(angle), np.sin(angle), x, y]
+        for angle, x, y in product((0, -0.2, 0.2), (0, -0.1, 0.1), (0, -0.1, 0.1))
+    ]
 )
+#: The reach of the local contrast, as a share of the side, and the share of its mean that is added.
+REACH, FLOOR = 0.055, 0.3
 #: What a pose's squared distance from no motion costs in correlation.
 STIFFNESS = 0.3
 MOST_CATEGORIES = 3
@@ -101,7 +105,7 @@ def register(
     """
     known = prototypes_in(prototypes)
     ranked = [(name, p) for name, p in posteriors.ranked() if name in known][:MOST_CATEGORIES]
-    found = {}
+    found: dict[str, tuple[float, Registration]] = {}
     for name, probability in ranked:
         if probability >= likely or not found:
             found[name] = probability, register_to(*known[name][:2], picture, aspect)
@@ -113,9 +117,9 @@ def register_to(
 ) -> Registration:
     """Coarse to fine, from many starts to one. The pictures are square, of one side."""
     own, other = frame(prototype_aspect), frame(aspect)
-    pair = np.array([prototype, in_contrast_of(prototype, picture)])
+    pair = np.array([_in_local_contrast(prototype), _in_local_contrast(picture)])
     poses = STARTS
-    for level, keep in ((halved(halved(pair)), 2), (halved(pair), 1), (pair, 1)):
+    for level, keep in ((halved(halved(pair)), 4), (halved(pair), 1), (pair, 1)):
         poses, correlations = align(level[0], own, level[1], other, poses, steps=12)
         costs = STIFFNESS * np.square(poses - UNMOVED).sum(axis=1) - correlations
         poses = poses[np.argsort(costs, kind="stable")[:keep]]
@@ -128,6 +132,16 @@ def in_contrast_of(prototype: Picture, picture: Picture) -> Picture:
     counts = np.bincount(picture.ravel(), minlength=256)
     ranks = np.minimum(counts.cumsum() - (counts + 1) // 2, prototype.size - 1)
     return np.asarray(np.sort(prototype, axis=None, kind="stable")[ranks][picture])
+
+
+def _in_local_contrast(picture: Picture) -> Floats:
+    """Outlines agree between two patients where their greys do not."""
+    places = np.arange(len(picture), dtype=np.float32) / len(picture)
+    blur = np.exp(-0.5 * np.square((places[:, None] - places) / REACH))
+    blur /= blur.sum(axis=1, keepdims=True)
+    detail = picture - blur @ picture @ blur.T
+    spread = np.sqrt(blur @ np.square(detail) @ blur.T)
+    return np.asarray(detail / (spread + FLOOR * spread.mean() + 0.1))
 
 
 def _table(found: Mapping[str, Prototype]) -> Prototypes:

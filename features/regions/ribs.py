@@ -47,14 +47,14 @@ def compare_ribs(
 
 
 def ridges(pictures: NDArray[Any]) -> NDArray[np.float32]:
-    """How much more the greys bend down a picture than across it, where they bend downwards."""
-    grey = np.pad(pictures.astype(np.float32), [(0, 0), (2, 2), (2, 2)], "edge")
+    """How much brighter a stretch of a row is than both the one two rows above and the one below.
+
+    An edge, such as the diaphragm's, is brighter than only one of them.
+    """
+    grey = np.pad(pictures.astype(np.float32), [(0, 0), (2, 2), (1, 1)], "edge")
     smooth = grey[:, :, :-2] + grey[:, :, 1:-1] + grey[:, :, 2:]
-    smooth = smooth[:, :-2] + 4 * smooth[:, 1:-1] + smooth[:, 2:]
-    twice = 2 * smooth[:, 1:-1, 1:-1]
-    down = twice - smooth[:, :-2, 1:-1] - smooth[:, 2:, 1:-1]
-    across = twice - smooth[:, 1:-1, :-2] - smooth[:, 1:-1, 2:]
-    return np.asarray(np.sqrt((down - np.abs(across) / 2).clip(0)))
+    height = smooth[:, 2:-2] - np.maximum(smooth[:, :-4], smooth[:, 4:])
+    return np.asarray(np.sqrt(height.clip(0)))
 
 
 def _is_chest(name: str) -> bool:

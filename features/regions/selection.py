@@ -53,7 +53,7 @@ def select_features(
     scatter: Scatter,
     *,
     category_weight: Annotated[float, Range(0, 100)] = 1.0,
-    query_weight: Annotated[float, Range(0, 100)] = 1.0,
+    query_weight: Annotated[float, Range(0, 100)] = 0.3,
 ) -> Selection:
     """Fisher's discriminants for three tasks at once: to tell all places of all categories apart,
     those of the query's likely categories, and the query's box from the rest of its picture.

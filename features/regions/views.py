@@ -46,8 +46,11 @@ def _identities(identities: Identities, picture: Picture | None) -> View:
     def numbered(boxes: Floats) -> list[tuple[str, Floats]]:
         return [(str(number), _corners(box)) for number, box in enumerate(boxes, 1)]
 
+    if not (registration := identities.registration):
+        return View(facts={"blobs": "none: no category has a prototype"})
+    prototype = _framed(registration.prototype, registration.frames[0])
     panels = [
-        Panel("on the prototype", _over(identities.prototype, numbered(identities.known))),
+        Panel("on the prototype", _over(prototype, numbered(identities.known))),
         Panel("found in this image", _over(picture, numbered(identities.found))),
     ]
     sure = enumerate(identities.confidences, 1)

@@ -27,8 +27,11 @@ def best_windows(
     ``shapes`` holds the widths and heights to start from, grids x shapes x 2.
     """
     boxes, costs = np.empty((len(grids), 4)), np.empty(len(grids))
-    geometry = [np.array(given, np.float64, order="C") for given in (shapes, expected, pulls)]
-    _search(template, np.ascontiguousarray(grids, np.float32), *geometry, boxes, costs)
+    shapes, expected, pulls = (
+        np.array(a, np.float64, order="C") for a in (shapes, expected, pulls)
+    )
+    grids = np.ascontiguousarray(grids, np.float32)
+    _search(template, grids, shapes, expected, pulls, boxes, costs)
     return boxes, costs
 
 

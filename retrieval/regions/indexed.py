@@ -6,6 +6,7 @@ import numpy as np
 
 from features.codes import Level
 from features.engine.executor import Values, compute
+from features.engine.store import Numbers
 from features.regions.blobs import Blob, read_blobs
 from features.regions.registration import Prototype, prototypes_in, with_prototypes
 from retrieval.archive.models import Category, Collection
@@ -48,9 +49,7 @@ class Indexed:
         for image, category, _ in np.sort(self.roster.links).tolist():
             members[self.roster.categories[category]].append(image)
         found = {
-            category: self._showing(fitted[category.text], ids)
-            if category.text in fitted
-            else ids[0]
+            category: self._showing(fitted.get(category.text), np.array(ids)) or ids[0]
             for category, ids in members.items()
         }
         return found | self.picks()
@@ -63,9 +62,17 @@ class Indexed:
         picked = {category.text: self.features(image) for category, image in picks.items()}
         return {"prototypes": with_prototypes(self.model.fits["prototypes"], picked)}
 
-    def _showing(self, prototype: Prototype, ids: list[int]) -> int:
-        rows, collected = np.searchsorted(self.ids, ids), self.searcher.references
-        for at in np.flatnonzero(collected["aspects"][rows][:, 0] == prototype[1][0]):
-            if np.array_equal(collected["icons"][rows[at]], prototype[0]):
-                return ids[at]
-        return ids[0]
+    def has_lost_a_prototype(self) -> bool:
+        """Whether the fit holds the icon of an image that was deleted, held or masked since."""
+        fitted = prototypes_in(self.model.fits["prototypes"])
+        return not all(self._showing(prototype, self.ids) for prototype in fitted.values())
+
+    def _showing(self, prototype: Prototype | None, ids: Numbers) -> int | None:
+        """The first of these images whose icon is the prototype's."""
+        if prototype is None:
+            return None
+        rows, icons = np.searchsorted(self.ids, ids), self.searcher.references["icons"]
+        middle = len(prototype[0]) // 2
+        alike = icons.data[icons.slots[rows], middle, middle] == prototype[0][middle, middle]
+        same = (row for row in rows[alike] if np.array_equal(icons[row], prototype[0]))
+        return next((int(self.ids[row]) for row in same), None)

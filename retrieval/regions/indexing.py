@@ -14,10 +14,14 @@ from retrieval.accounts.models import User
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job, State
+from retrieval.jobs.runner import Run, submit
 from retrieval.pipeline.experiments import Experiment, find
+from retrieval.pipeline.preparation import expected_failures, prepare
 from retrieval.pipeline.running import run_key, submit_run
 
 TRIED = 6
+#: A feature is in the index once, and in the database's pages, which are not full.
+COPIES = 2.3
 #: The collectors whose features the default experiment does not keep.
 OWN = "all_blobs", "all_patches", "icons"
 
@@ -55,6 +59,17 @@ def turn_off(collection: Collection) -> None:
         collection.preparations.filter(plan=experiment().plan.key).delete()
 
 
+def submit_refit(collection: Collection) -> None:
+    arguments, key = {"collection": collection.pk}, f"refit regions {collection.uuid}"
+    submit(f"{__name__}.refit", arguments, title="Choosing new prototypes", key=key)
+
+
+def refit(run: Run, collection: int) -> dict[str, int]:
+    with expected_failures():
+        found = Collection.objects.get(pk=collection)
+        return prepare(found, experiment().plan, run.report, refit=True) if is_on(found) else {}
+
+
 def last_job(collection: Collection) -> Job | None:
     """The last job that was to turn it on, unless it succeeded."""
     job = (
@@ -78,7 +93,7 @@ def cost(collection: Collection) -> Cost:
         raise ValidationError("The collection's originals cannot be read. Run irma verify_archive.")
     # The median passes over the first image, which also loads the encoder.
     count, each = images.count(), sorted(times)[(len(times) - 1) // 2]
-    return Cost(count, count * each, 2 * count * size)
+    return Cost(count, count * each, round(COPIES * count * size))
 
 
 def _check(collection: Collection) -> None:

@@ -15,7 +15,7 @@ from retrieval.jobs.runner import Run, submit
 from retrieval.pipeline.preparation import expected_failures
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.regions.indexed import Indexed
-from retrieval.regions.indexing import is_on
+from retrieval.regions.indexing import is_on, submit_refit
 from retrieval.regions.models import Name, Pick, Place
 
 CHUNK = 200
@@ -59,7 +59,8 @@ def keep_up() -> None:
     """A chore: indexes new images where the search by region is on, and carries names to them."""
     for collection in filter(is_on, Collection.objects.all()):
         with suppress(Preparing, EmptyCollection):
-            Indexed.of(collection)
+            if Indexed.of(collection).has_lost_a_prototype():
+                submit_refit(collection)
             names = Name.objects.filter(category__collection=collection)
             for name in names.filter(revision__lt=collection.revision):
                 _submit(name)
@@ -89,9 +90,9 @@ def carry_name(run: Run, name: int) -> dict[str, Any]:
 
 
 def _carried(index: Indexed, source: Any, image: int, likelihood: float) -> Place:
-    (*prototype, known), (*picture, patches) = map(index.features, (source.image_id, image))
-    registration, statistics = register_to(*prototype, *picture), index.model.fits["statistics"]
-    found = carry(np.array([source.box]), known, patches, registration, statistics)
+    named, target = index.features(source.image_id), index.features(image)
+    registration, statistics = register_to(*named[:2], *target[:2]), index.model.fits["statistics"]
+    found = carry(np.array([source.box]), named[2], target[2], registration, statistics)
     confidence = min(found.confidences[0] * likelihood * source.confidence, SUREST)
     box = found.found[0].clip(0, 1).round(4).tolist()
     return Place(name_id=source.name_id, image_id=image, box=box, confidence=confidence)

@@ -9,11 +9,12 @@ from contextlib import suppress
 from django.db import DatabaseError, connection
 
 from features.engine import memory
+from features.engine.methods import Unavailable
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
-from retrieval.pipeline.experiments import current_default, wanted_default
+from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.search.examples import Example, read_upload
@@ -50,8 +51,9 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
     fits = set(Preparation.objects.values_list("collection", "plan", "revision"))
     for collection in Collection.objects.filter(pk__in={fit[0] for fit in fits - seen}):
         try:
-            with suppress(Preparing, EmptyCollection):
-                find_neighbours(example, Options(collection, current_default(collection)), None)
+            for experiment in (current_default(collection), find("regions")):
+                with suppress(Preparing, EmptyCollection, Unavailable):
+                    find_neighbours(example, Options(collection, experiment), None)
         except Exception:
             log.exception("Collection %d cannot be searched.", collection.pk)
     return fits

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from features.regions.boxes import overlap
+from retrieval.archive.images import delete_images
 from retrieval.archive.models import Category, Image
 from retrieval.jobs.models import Job, State
 from retrieval.jobs.runner import run_now
@@ -119,7 +120,7 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
 
     named = api(admin).post(f"{url}names/", {"name": " Linker  Lungenflügel", "box": LEFT_LUNG})
     work_off()
-    picked.delete()
+    delete_images(indexed, [picked.pk])
     fill(indexed, [6], ["chest"])
     for _ in ("index", "carry"):
         keep_up()
@@ -136,6 +137,18 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
     assert api(radiologist).get("/api/v1/regions/places/?collection=default").status_code == 404
     api(admin).delete(f"/api/v1/regions/names/{named.json()['id']}/")
     assert not Place.objects.exists()
+
+
+def test_a_deleted_prototype_leaves_the_fit(indexed):
+    category = Category.objects.get(text=CHEST)
+    typical = Indexed.of(indexed).prototypes()[category]
+    icon = Indexed.of(indexed).features(typical)[0].copy()
+    delete_images(indexed, [typical])
+    keep_up()
+    work_off()
+    indexed.refresh_from_db()
+    kept = Indexed.of(indexed).model.fits["prototypes"]["pictures"]
+    assert [np.array_equal(each, icon) for each in kept] == [False] * 4
 
 
 def test_each_step_has_a_view_in_the_feature_browser(indexed, as_user, developer):
