@@ -34,6 +34,8 @@ def euclidean(
     cost = query.nbytes / 80_000
     if query.dtype in (np.uint8, np.int8) and query.size <= MOST_BYTES:
         values = simd.in_blocks(query.ravel(), LANES, np.int16)
+        if query.size == HALF and not threshold:
+            return scan(_one_vector, references, candidates, values, microseconds=0.003)
         return scan(_bytes, references, candidates, values, threshold, microseconds=cost)
     kernel = _floats if query.dtype == np.float32 else _converted
     values, limit = query.astype(np.float32).ravel(), np.float32(threshold or np.inf)
@@ -58,6 +60,15 @@ def _bytes(data: Any, slots: Any, out: Any, query: Any, threshold: int) -> None:
         for i in range(whole, size):
             rest += min((np.int32(reference[i]) - query[i]) ** 2, limit)
         out[n] = simd.total(simd.widen(sums, np.int64)) + rest
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _one_vector(data: Any, slots: Any, out: Any, query: Any) -> None:
+    """For sketches, so short that the general loop would spend its time on bookkeeping."""
+    own = simd.load(query, 0, HALF)
+    for n in range(len(slots)):
+        d = simd.widen(simd.load(simd.address(data, slots[n] * HALF), 0, HALF), np.int16) - own
+        out[n] = simd.total(simd.pair_products(d, d))
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})

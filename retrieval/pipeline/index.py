@@ -44,14 +44,13 @@ class Mapped:
 
     def slots(self, digests: Numbers) -> Rows:
         """Where each picture's feature is, or -1."""
-        hits = np.flatnonzero(np.isin(self.keys, digests))
-        if not len(hits):
-            return np.full(len(digests), -1)
-        hits = hits[np.argsort(self.keys[hits])]
-        order = np.argsort(digests)  # Searching in order is several times quicker.
-        slots = np.empty(len(digests), np.intp)
-        slots[order] = hits[np.searchsorted(self.keys[hits], digests[order]) % len(hits)]
-        return np.where(self.keys[slots] == digests, slots, -1)
+        wanted, position = np.unique_inverse(digests)
+        slots = np.full(len(wanted), -1)
+        if len(wanted):
+            places = np.minimum(np.searchsorted(wanted, self.keys), len(wanted) - 1)
+            hits = np.flatnonzero(wanted[places] == self.keys)
+            slots[places[hits]] = hits
+        return slots[position]
 
     def references(self, slots: Rows) -> References[Any]:
         return References(self.data, slots)

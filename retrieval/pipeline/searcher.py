@@ -1,5 +1,6 @@
 """All that a query needs, held in the process and kept in step with the collection."""
 
+import mmap
 import threading
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,12 +73,17 @@ class Searcher:
         """The same objects for every query, so that a method can remember what it made of them."""
         return {name: m.references(slots) for name, (_, m, slots) in self.collected.items()}
 
+    def page_in(self) -> None:
+        """Read the indexes once. A shortlist's scattered rows would each wait for the disk."""
+        for _, mapped, _ in self.collected.values():
+            mapped.data.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].max()
+
     def is_current(self, revision: int, salts: Any) -> bool:
         intact = all(index.holds(mapped) for index, mapped, _ in self.collected.values())
         return self.roster.revision >= revision and self.salts == salts and intact
 
 
-_searchers: dict[tuple[UUID, str], Searcher] = {}
+_searchers: dict[tuple[UUID, str, str], Searcher] = {}
 _building = threading.Lock()
 
 
@@ -85,7 +91,7 @@ def searcher_for(
     collection: Collection, experiment: Experiment, allow_stale: bool = True
 ) -> Searcher:
     """Raises Preparing, EmptyCollection or Unavailable. Stale fits serve until a job swaps them."""
-    key = collection.uuid, experiment.plan.key
+    key = collection.uuid, experiment.plan.key, experiment.plan.wiring
     preparation = collection.preparations.filter(plan=experiment.plan.key).first()
     searcher = _searchers.get(key)
     if preparation and searcher and searcher.is_current(collection.revision, preparation.salts):
