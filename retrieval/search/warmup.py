@@ -16,7 +16,7 @@ from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
 from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
-from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from retrieval.search.examples import Example, read_upload
 from retrieval.search.finding import find_neighbours
 from retrieval.search.options import Options
@@ -54,6 +54,8 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
             for experiment in (current_default(collection), find("regions")):
                 with suppress(Preparing, EmptyCollection, Unavailable):
                     find_neighbours(example, Options(collection, experiment), None)
+                    page_in = searcher_for(collection, experiment).page_in
+                    threading.Thread(target=page_in, name="page-in", daemon=True).start()
         except Exception:
             log.exception("Collection %d cannot be searched.", collection.pk)
     return fits

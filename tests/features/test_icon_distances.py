@@ -92,6 +92,8 @@ def plain_ccf(x, m, shift):
 
 @few
 @given(seeds, shapes, thresholds, st.sampled_from(["uint8", "int8", "float16", "float32", "int64"]))
+@example(1, (8, 8), 0, "int8")
+@example(1, (8, 8), 0, "uint8")
 def test_euclidean_follows_its_formula(seed, shape, threshold, dtype):
     data = pictures(seed, shape).astype(dtype)
     expected = [capped_sum((m - data[0].astype(float)) ** 2, threshold) for m in data]
