@@ -1,6 +1,6 @@
 """Each page, endpoint and command at three sizes, beside its floor.
 
-A request's floor is an empty authenticated request, plus its SQL, plus its bare decoding and kernels.
+A request's floor is an empty authenticated request, its SQL, and its bare decoding and kernels.
 A command's floor is a command that only starts. Requests run in this process, without HTTP.
 """
 
