@@ -123,7 +123,6 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "retrieval.provenance.switching.switch",
     "retrieval.operations.auditing.audit_requests",
     "axes.middleware.AxesMiddleware",
 ]

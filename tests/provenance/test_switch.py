@@ -73,6 +73,8 @@ def test_report_is_switched(client):
     page = client.get(f"/evaluation/{run}/samples/", {"context": key_of(ICON)})
     assert inline(page)
     assert "thumbnail.jpg" not in page.text
+    tabs = re.search(r'(?s)aria-label="This run">.*?</nav>', page.text)[0]
+    assert tabs.count(f"context={key_of(ICON)}") == tabs.count("<a ") == 4
 
 
 def test_lost_feature_says_why(client, new_version):

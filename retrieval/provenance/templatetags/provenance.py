@@ -1,10 +1,16 @@
+from dataclasses import dataclass, field
 from typing import Any
 
 from django import template
+from django.core.validators import slug_re
+from django.http import Http404
+from django.template.base import NodeList, Parser, Token
+from django.urls import reverse
 
 from features.engine.network import NetworkError
 from retrieval.pipeline.experiments import Experiment, current_default
 from retrieval.provenance.choices import choices
+from retrieval.provenance.switching import Thumbnail, thumbnails
 
 register = template.Library()
 
@@ -34,3 +40,59 @@ def context_switch(
         "kept": [(k, v) for k, values in request.GET.lists() if k != "context" for v in values],
         "searched": isinstance(network, Experiment),
     }
+
+
+@dataclass
+class Switch:
+    """The variable ``switch`` inside ``{% switched %}``, while a context is chosen."""
+
+    key: str
+    images: set[int] = field(default_factory=set)
+    drawn: dict[int, Thumbnail] = field(default_factory=dict)
+
+
+class Switched(template.Node):
+    """Renders its content twice: first to learn the images, so that one look-up draws them all."""
+
+    def __init__(self, content: NodeList) -> None:
+        self.nodelist = content
+
+    def render(self, context: template.Context) -> str:
+        key = context.get("is_developer") and context["request"].GET.get("context", "")
+        if not key or not slug_re.fullmatch(key):
+            return self.nodelist.render(context)
+        switch = Switch(key)
+        with context.push(switch=switch):
+            self.nodelist.render(context)
+        try:
+            switch.drawn = thumbnails(context["request"], key, sorted(switch.images))
+        except Http404:  # The control says that there is no such context.
+            return self.nodelist.render(context)
+        with context.push(switch=switch):
+            return self.nodelist.render(context)
+
+
+@register.tag
+def switched(parser: Parser, token: Token) -> Switched:
+    """Up to ``{% endswitched %}``, thumbnails show the context that the URL names."""
+    content = parser.parse(("endswitched",))
+    parser.delete_first_token()
+    return Switched(content)
+
+
+@register.simple_tag
+def feature_thumbnail(switch: Switch, image: int) -> dict[str, Any]:
+    """Its ``url`` and whether it is ``coarse``, or the ``problem``."""
+    switch.images.add(image)
+    outcome = switch.drawn.get(image, LookupError("The image is no longer in the archive."))
+    if isinstance(outcome, Exception):
+        return {"problem": str(outcome)}
+    return {"url": outcome[0], "coarse": outcome[1]}
+
+
+@register.simple_tag(takes_context=True)
+def thumbnail_link(context: template.Context, image: int) -> str:
+    """The page of what a thumbnail shows: the image, or its feature."""
+    if switch := context.get("switch"):
+        return reverse("feature", args=[image, switch.key])
+    return reverse("image", args=[image])
