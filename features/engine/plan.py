@@ -155,6 +155,11 @@ class Plan:
         contexts = self.contexts({step.name: "" for step in self.in_scope(Scope.FIT)})
         return digest({name: context.key for name, context in contexts.items()}, self.outputs)
 
+    @cached_property
+    def wiring(self) -> str:
+        """What ``key`` leaves out: which candidates each step is given."""
+        return digest({step.name: step.inputs for step in self.steps.values()})
+
     def needs(self, targets: Iterable[str], known: Container[str] = ()) -> list[Step]:
         """The steps on the way to the targets, in order. The way ends at a known step."""
         wanted = set(targets)
@@ -190,7 +195,11 @@ def _context(step: Step, inputs: dict[str, Context], salt: str) -> Context:
         captions = [f"{k}={v}" for k, v in step.settings.items() if v != defaults[k]]
     # Spelling out every input would double the name at each distance and fit.
     first = list(inputs.values())[: None if step.plain or len(inputs) < 2 else 1]
-    rest = [c.method for c in inputs.values() if c not in first and c.method != collect.__name__]
+    # By key, as comparing contexts walks every path through their lineage.
+    named = {c.key for c in first}
+    rest = [
+        c.method for c in inputs.values() if c.key not in named and c.method != collect.__name__
+    ]
     name = f"{method.name}({', '.join([c.name for c in first] + rest + captions)})"
     salt += method.fingerprint() if method.fingerprint else ""
     return Context(method.name, step.type.name, name, method.version, step.settings, inputs, salt)

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,7 @@ from retrieval.pipeline import experiments
 from retrieval.pipeline.encoder import submit_download
 from retrieval.pipeline.experiments import current_default, find
 from retrieval.pipeline.index import folder
-from retrieval.pipeline.preparation import prepare_defaults
+from retrieval.pipeline.preparation import prepare, prepare_defaults
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from tests.archive_fixtures import fill
 from tests.encoders import write_encoder
@@ -112,3 +113,13 @@ def test_a_failed_download_is_not_repeated_unasked(db, monkeypatch):
     assert run_now(submit_download()).error == "No network."
     assert submit_download() is None
     assert submit_download(asked=True)
+
+
+def test_copy_with_other_candidates_does_not_answer_for_the_original(collection):
+    original = find("icons").bind({"shortlist.above": 0})
+    nodes = original.network.nodes
+    rewired = nodes | {"layout": nodes["layout"] | {"candidates": "CANDIDATES"}}
+    copy = experiments.Experiment("copy", replace(original.network, nodes=rewired))
+    prepare(collection, original.plan)
+    plans = [searcher_for(collection, each).models[Level.LABEL].plan for each in (copy, original)]
+    assert [plan["layout"].inputs["candidates"] for plan in plans] == ["CANDIDATES", "shortlist"]

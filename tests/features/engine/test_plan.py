@@ -1,4 +1,5 @@
 import pickle
+from itertools import product
 
 import pytest
 
@@ -101,3 +102,13 @@ def test_a_shortlist_sleeps_in_a_small_collection():
 def test_a_plan_reaches_another_process():
     plan = Plan.of(experiments()["icons"])
     assert pickle.loads(pickle.dumps(plan)) == plan
+
+
+def test_twin_chains_with_countless_paths_share_their_contexts():
+    nodes = {"a0": NODES["distance"], "b0": NODES["distance"]}
+    for side, n in product("ab", range(25)):
+        ports = dict.fromkeys(("first", "second", "third", "fourth"), f"{side}{n}")
+        nodes[f"{side}{n + 1}"] = {"method": "combine", **ports}
+    plan = plan_with(**nodes, distance={"method": "combine", "first": "a25", "second": "b25"})
+    keys = {name: context.key for name, context in plan.contexts({}).items()}
+    assert keys["a25"] == keys["b25"] != keys["a24"]
