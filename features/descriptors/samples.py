@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+#: The most values of a feature that is fitted. A full sample of them takes 1 GB.
+MOST_VALUES = 256 * 256
+
 
 def as_matrix(arrays: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
     """A fresh matrix with a row per array, and 0 x 0 for none."""
@@ -17,6 +20,11 @@ def as_matrix(arrays: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
         )
     if not shapes:
         return np.empty((0, 0), np.float32)
+    if arrays[0].size > MOST_VALUES:
+        raise ValueError(
+            f"A fit takes features of up to {MOST_VALUES:,} values, not {arrays[0].size:,}. "
+            "Scale the pictures down first."
+        )
     return np.array(arrays, np.float32).reshape(len(arrays), -1)
 
 

@@ -45,6 +45,12 @@ def test_fits_and_distances_use_other_images_and_store_nothing(show, empty):
     assert Feature.objects.count() == stored
 
 
+def test_fit_that_would_take_gigabytes_is_refused(show, empty):
+    fill(empty, range(2), ["chest"])
+    definition = figure_2(scaled={"size": 257}, axes={"method": "pca", "vectors": "scaled"})
+    assert "axes: A fit takes features of up to 65,536 values" in show(definition, "axes").text
+
+
 def test_closed_collection_is_not_previewed(show, empty):
     fill(empty, [0], ["chest"])
     empty.open = False
