@@ -30,6 +30,7 @@ def install(package, target):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.packaging
 def test_installed_method_answers_a_query(tmp_path):
     # Building leaves files beside the source.
     install(shutil.copytree(PACKAGE[0].parent, tmp_path / "source"), tmp_path / "site")

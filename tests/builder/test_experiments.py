@@ -8,7 +8,7 @@ from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import current_default, find, wanted_default
-from tests.builder.networks import NETWORKS, bind, figure_2
+from tests.builder.networks import NETWORKS, bind, figure_2, save
 
 MINE = "/api/v1/experiments/mine/"
 
@@ -20,6 +20,25 @@ def offered(client):
 def test_settings_are_bound(api, developer):
     assert bind(api(developer), size=64).json()["settings"] == {"size": 64}
     assert find("mine").plan.key == find("tamura").bind({"scaled.size": 64}).plan.key
+
+
+def test_drawn_network_has_the_steps_and_contexts_of_its_built_in_twin(api, developer):
+    nodes = {
+        "scale": {"method": "scale", "picture": "ROOT", "size": "256"},
+        "tamura": {"method": "tamura", "picture": "scale"},
+        "collect": {"method": "collect", "feature": "tamura"},
+        "js": {"method": "jensen_shannon", "query": "tamura", "references": "collect"},
+    }
+    version = save(api(developer), {"nodes": nodes, "outputs": {"distances": "js"}}).json()
+    api(developer).put(MINE, {"network": version["id"]}, "json")
+
+    def steps(plan):
+        contexts = plan.contexts({"width": "a sample"})
+        return [
+            (contexts[name].key, s.scope, name in plan.stored) for name, s in plan.steps.items()
+        ]
+
+    assert steps(find("mine").plan) == steps(find("tamura").plan)
 
 
 @pytest.mark.parametrize(
