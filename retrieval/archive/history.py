@@ -6,7 +6,7 @@ from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
 from retrieval.archive.labels import Given, labels_of, set_labels
-from retrieval.archive.models import VOTING, Edit
+from retrieval.archive.models import VOTING, Edit, EditedImage
 
 
 class CannotUndo(ValueError):
@@ -21,15 +21,24 @@ def undo(edit: Edit, by: User) -> Edit:
     with changing(edit.collection):
         if not Edit.objects.filter(pk=edit.pk, undone=False).update(undone=True):
             raise CannotUndo("This change has been undone already.")
-        now = labels_of(edit.images.values_list("image", flat=True))
         restored = {
-            entry.image_id: [Given(*label) for label in entry.before]
-            for entry in edit.images.all()
-            if _essence(now[entry.image_id]) == _essence(Given(*label) for label in entry.after)
+            image: [Given(*label) for label in entry.before]
+            for image, entry in in_force(edit.images.all()).items()
         }
         if not restored:
             raise CannotUndo("Its images have been labelled again or deleted since.")
         return set_labels(edit.collection, restored, by, f"undoes change {edit.pk}")
+
+
+def in_force(entries: Iterable[EditedImage]) -> dict[int, EditedImage]:
+    """By image, the last of the entries that gave it the labels which it has now."""
+    entries = list(entries)
+    now = labels_of(entry.image_id for entry in entries)
+    return {
+        entry.image_id: entry
+        for entry in entries
+        if _essence(now[entry.image_id]) == _essence(Given(*label) for label in entry.after)
+    }
 
 
 def _essence(labels: Iterable[Given]) -> set[tuple[str, str]]:

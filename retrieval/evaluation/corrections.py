@@ -7,12 +7,14 @@ from django.db import transaction
 from features.codes import Level
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
-from retrieval.archive.categories import key_of
-from retrieval.archive.labels import Given, labels_of, set_labels
-from retrieval.archive.models import Source
-from retrieval.evaluation.models import Correction
+from retrieval.archive import history
+from retrieval.archive.labels import Given, set_labels
+from retrieval.archive.models import EditedImage, Source
 from retrieval.evaluation.report import Report
 from retrieval.evaluation.trial import Refused
+
+#: How the note starts that tells a correction from the other changes of labels.
+NOTE = "from run "
 
 
 @transaction.atomic
@@ -23,12 +25,8 @@ def correct(report: Report, image: int, label: str, author: User) -> None:
         raise Refused("Labels are corrected from a run at the level label.")
     if label not in report.outcomes.names.tolist():
         raise Refused("The label must be one of the run's classes.")
-    earlier = standing([image]).get(image)
-    before = earlier.before if earlier else labels_of([image])[image]
-    fields = {"before": before, "label": label, "author": author}
-    Correction.objects.update_or_create(defaults=fields, image_id=image)
     labels = {image: [Given(label, Source.CONFIRMED)]}
-    set_labels(report.run.test_collection, labels, author, f"from run {report.run.pk}")
+    set_labels(report.run.test_collection, labels, author, f"{NOTE}{report.run.pk}")
     audit.record(report.request, "correct label", image=image, run=report.run.pk)
 
 
@@ -37,22 +35,14 @@ def undo(report: Report, image: int, author: User) -> None:
     _check_sample(report, image)
     if not (correction := standing([image]).get(image)):
         raise Refused(f"Image {image} has no correction, or was labelled again since.")
-    labels = {image: [Given(*label) for label in correction.before]}
-    set_labels(report.run.test_collection, labels, author, f"undone in run {report.run.pk}")
-    correction.delete()
+    history.undo(correction.edit, author)
     audit.record(report.request, "undo correction", image=image, run=report.run.pk)
 
 
-def standing(images: Iterable[int]) -> dict[int, Correction]:
-    """By image, the corrections that still are its only label."""
-    corrections = {c.image_id: c for c in Correction.objects.filter(image__in=list(images))}
-    labels = labels_of(corrections)
-    return {
-        image: correction
-        for image, correction in corrections.items()
-        if [(key_of(given.text), given.source) for given in labels[image]]
-        == [(key_of(correction.label), Source.CONFIRMED)]
-    }
+def standing(images: Iterable[int]) -> dict[int, EditedImage]:
+    """By image, the latest correction that still is its only label."""
+    entries = EditedImage.objects.filter(image__in=list(images), edit__undone=False)
+    return history.in_force(entries.filter(edit__note__startswith=NOTE).order_by("pk"))
 
 
 def _check_sample(report: Report, image: int) -> None:

@@ -1,4 +1,4 @@
-"""Evaluation runs, outside systems' matrices, and labels corrected from a report."""
+"""Evaluation runs, and outside systems' matrices."""
 
 from django.conf import settings
 from django.db import models
@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from retrieval.accounts.roles import Role, has_role
-from retrieval.archive.models import Collection, Image
+from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job
 from retrieval.pipeline.models import ResultMatrix
 
@@ -84,16 +84,3 @@ class Upload(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-
-class Correction(models.Model):
-    """An image's labels from before an admin corrected them, so that this can be undone."""
-
-    image = models.OneToOneField(Image, models.CASCADE, related_name="correction")
-    before = models.JSONField()
-    label = models.TextField()
-    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True)
-    created = models.DateTimeField(auto_now=True)
-
-    def __str__(self) -> str:
-        return f"correction {self.pk}"

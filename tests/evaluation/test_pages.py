@@ -91,6 +91,8 @@ def test_a_likely_wrong_label_is_corrected_and_restored(run, mislabelled, as_use
     assert client.put(address, {"category": "invented"}, "application/json").status_code == 400
     assert [client.delete(address).status_code for _ in range(2)] == [204, 400]
     assert labels_of([pk])[pk] == before
+    *_, correction, _ = mislabelled.edits.order_by("pk")
+    assert correction.edit.undone
 
 
 def test_a_recompressed_copy_is_a_near_duplicate(images, empty, irma, api, developer):
