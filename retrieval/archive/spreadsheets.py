@@ -32,6 +32,14 @@ def _lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
 
 def _inert(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS):
-        return f"'{value}"
-    return value
+    return f"'{value}" if isinstance(value, str) and _needs_guard(value) else value
+
+
+def unguarded(cell: str) -> str:
+    """A cell without the apostrophe that a download put before it."""
+    return cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell
+
+
+def _needs_guard(text: str) -> bool:
+    """Text with apostrophes of its own there gets one more, so that it reads back the same."""
+    return text.lstrip("'").lstrip().startswith(FORMULA_STARTS)

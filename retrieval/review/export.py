@@ -24,6 +24,6 @@ def _rows(collection: Collection) -> Iterator[list[str]]:
         for pk, path, split in block:
             voting = [label for label in labels[pk] if label.source in VOTING]
             sources = dict.fromkeys(label.source for label in voting)
-            # After "./", a name that starts with "-" is no formula and needs no apostrophe.
+            # After "./", no name is taken for a formula or a comment.
             file = path if path[:1].isalnum() else f"./{path}"
             yield [file, "|".join(label.text for label in voting), split, "|".join(sources)]

@@ -86,7 +86,8 @@ def test_exported_labels_import_again(empty, admin, api, tmp_path):
     paths = {
         "a/1.png": ["hand, left", "wrist"],
         "b/1.png": ["Schädel"],
-        "-2.png": ["x"],
+        "-2.png": ["-ve", "+ve"],
+        "4.png": ["'=x"],
         "3.png": [],
     }
     files = {path: phantom_file("chest", seed)[0] for seed, path in enumerate(paths)}

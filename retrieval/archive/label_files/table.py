@@ -15,6 +15,8 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from retrieval.archive.spreadsheets import unguarded
+
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\u200b\u200e\u200f\u2060\ufeff]")
@@ -116,4 +118,4 @@ def _text(value: object) -> str:
     text = str(value)
     if not (text.isascii() and text.isprintable()):
         text = INVISIBLE.sub("", unicodedata.normalize("NFC", text)).replace("\xa0", " ")
-    return text.strip()
+    return unguarded(text).strip()
