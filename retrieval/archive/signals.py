@@ -10,3 +10,5 @@ pictures_gone = Signal()
 relabelled = Signal()
 #: Sent with ``digests`` and a ``patient`` or "", when an admin deletes them for good.
 pictures_erased = Signal()
+#: Sent inside the transaction, with ``image`` (an id), when its masks have changed its picture.
+remasked = Signal()

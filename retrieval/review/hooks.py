@@ -1,4 +1,4 @@
-"""Keeps the queue in step with the labels, whoever changes them."""
+"""Keeps the queue in step with the labels and masks, whoever changes them."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from django.dispatch import receiver
 
 from retrieval.archive.labels import Given
 from retrieval.archive.models import VOTING
-from retrieval.archive.signals import relabelled
+from retrieval.archive.signals import relabelled, remasked
 from retrieval.review.models import Prediction
 
 
@@ -16,3 +16,8 @@ def update_queue(labels: dict[int, list[Given]], **_: Any) -> None:
     Prediction.objects.filter(pk__in=settled).update(waiting=False)
     # Without a basis, the next sweep makes it anew.
     Prediction.objects.filter(pk__in=labels.keys() - settled).update(waiting=True, basis="")
+
+
+@receiver(remasked)
+def predict_again(image: int, **_: Any) -> None:
+    Prediction.objects.filter(pk=image).update(basis="")

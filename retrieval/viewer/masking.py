@@ -11,6 +11,7 @@ from retrieval.archive.changes import changing
 from retrieval.archive.decoding import from_original
 from retrieval.archive.images import release
 from retrieval.archive.models import Image
+from retrieval.archive.signals import remasked
 from retrieval.pipeline.hooks import drop_computed_matrices
 from retrieval.pipeline.intake import Intake
 
@@ -48,6 +49,7 @@ def set_masks(image: Image, boxes: Sequence[Box]) -> None:
             copy.failures.all().delete()
             drop_computed_matrices(copy.collection)
             intake.save([(copy.pk, features)])
+            remasked.send(Image, image=copy.pk)
     release(old)
     image.refresh_from_db()
 

@@ -11,6 +11,7 @@ from retrieval.jobs import runner
 from retrieval.pipeline.roster import roster_of
 from retrieval.review.categorising import Categoriser
 from retrieval.review.predicting import submit_categorising
+from retrieval.viewer.masking import set_masks
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
 
 
@@ -30,6 +31,15 @@ def test_predictions_are_redone_only_for_new_images_or_new_fits(collection, unla
     assert runner.run_now(submit_categorising(collection)).result["categorised"] == 1
     fill(collection, seeds=[5])
     assert runner.run_now(submit_categorising(prepared(collection))).result["categorised"] == 5
+
+
+def test_a_masked_image_is_predicted_again(collection, unlabelled):
+    pk = min(unlabelled)
+    before = labels_of([pk])
+    set_masks(Image.objects.get(pk=pk), [[0, 0, 1, 0.6]])
+    collection.refresh_from_db()
+    assert sum(runner.run_now(submit_categorising(collection)).result.values()) == 1
+    assert labels_of([pk]) != before
 
 
 def test_late_prediction_does_not_replace_a_persons_label(collection, unlabelled):
