@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.text import Truncator
@@ -16,7 +17,7 @@ from retrieval.archive.models import Image
 from retrieval.search.asks import Ask, Origin
 from retrieval.search.models import Query
 from retrieval.search.options import FILTERS, Options, refusal
-from retrieval.search.searches import under
+from retrieval.search.searches import search_of, under
 
 MOST_EXAMPLES, MOST_RATINGS, MOST_STEPS = 16, 200, 500
 
@@ -67,6 +68,7 @@ def change_options(query: Query, given: Given, request: HttpRequest) -> Query:
     return _after(query, replace(ask, options=options.data), ", ".join(words) or "The same options")
 
 
+@transaction.atomic
 def combine(query: Query, given: Given, operator: str, other: Query, request: HttpRequest) -> Query:
     """AND or OR of two results. Each keeps its own filters and ratings."""
     ask, numbers = under(query.ask, given), list(history(query).values_list("pk", flat=True))
@@ -76,7 +78,9 @@ def combine(query: Query, given: Given, operator: str, other: Query, request: Ht
         second, name = _grafted(query, other, request), f"query {other.first}"
     options = {name: value for name, value in ask.options.items() if name not in FILTERS}
     caption = f"Step {numbers.index(query.pk) + 1} {operator.upper()} {name}"
-    return _after(query, Ask(options, operator=operator, operands=[ask, second]), caption)
+    step = _after(query, Ask(options, operator=operator, operands=[ask, second]), caption)
+    search_of(step, {}, request)  # A refusal takes the copied uploads back.
+    return step
 
 
 def history(query: Query) -> QuerySet[Query]:

@@ -9,6 +9,7 @@ from django.http import Http404
 from django.test import RequestFactory
 from django.utils import timezone
 
+from retrieval.pipeline.models import Context, Feature
 from retrieval.search.keeping import delete_expired
 from retrieval.search.models import Query
 from retrieval.search.results import result_at
@@ -51,6 +52,31 @@ def test_not_even_an_admin_reaches_an_unshared_query(ask, api, admin):
     request.user = admin
     with pytest.raises(Http404):
         result_at(request, f"/queries/{first['id']}/")
+
+
+def test_the_viewer_and_the_feature_browser_serve_only_a_living_query_to_its_owner(
+    collection, api, developer, admin, monkeypatch
+):
+    owner, outsider = Asker(api(developer)), api(admin)
+    features = Feature.objects.count()
+    first = owner.query()
+    result = f"result=/queries/{first['id']}/&at={ids(first)[0]}"
+    pages = "viewer/", "viewer/about/", "api/v1/why/", "features/query/", "features/query.npy"
+    icon = Context.objects.filter(method="scale").earliest("pk").key
+    urls = [f"/{page}?{result}" for page in (*pages, "api/v1/features/query/")]
+    urls += [f"/queries/{first['id']}/pixels", f"/features/pictures/{icon}?query={first['id']}"]
+    assert {owner.client.get(url).status_code for url in urls} == {200}
+    urls += [f"/regions/uploads/{first['id']}/"]
+    assert {outsider.get(url).status_code for url in urls} == {404}
+    assert Feature.objects.count() == features
+    later(monkeypatch)
+    assert {owner.client.get(url).status_code for url in urls} == {404}
+
+
+def test_a_refused_combination_copies_no_upload_into_a_shared_query(ask):
+    first, private = ask.query(), ask.query(upload("skull"))
+    ask.step(first, "combine", {"operator": "or", "other": private["id"]}, status=400, view="x")
+    assert Query.objects.count() == 2
 
 
 def test_a_colleague_refines_a_shared_query_until_it_is_withdrawn(ask, api, colleague):
