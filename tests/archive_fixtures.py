@@ -1,11 +1,15 @@
 """Small collections of phantoms, made without the import's detours."""
 
 import hashlib
+import shutil
 from copy import deepcopy
 from functools import cache
 from itertools import product
 
 import pytest
+from django.apps import apps
+from django.core.management.color import no_style
+from django.db import connection, transaction
 
 from features.imaging import PROJECTION_MODALITIES
 from features.imaging.pictures import png
@@ -14,11 +18,11 @@ from features.phantoms import REGIONS, phantom
 from retrieval.archive.images import NewImage, add_images, stage
 from retrieval.archive.labels import Given
 from retrieval.archive.models import Collection
-from retrieval.pipeline.experiments import find
+from retrieval.pipeline.experiments import find, wanted_default
 from retrieval.pipeline.intake import Intake
 from retrieval.pipeline.preparation import prepare
 
-_described = {}
+_described, _snapshots = {}, {}
 
 
 @cache
@@ -75,7 +79,43 @@ def empty(db):
 
 
 @pytest.fixture
-def collection(empty):
-    """The collection `default` with 24 phantoms, two of each code, prepared for `icons`."""
+def collection(empty, data_folder, tmp_path_factory):
+    """The collection `default` with 24 phantoms, two of each code, prepared for `icons`.
+
+    Where the archive is still blank, it is copied from the first test that made it.
+    """
+    blank = not any(model.objects.exists() for model in _tables())
+    key = wanted_default(empty).plan.key, find("icons").plan.key
+    if blank and key in _snapshots:
+        return _snapshots[key].restore(empty, data_folder)
     fill(empty)
-    return prepared(empty)
+    prepared(empty)
+    if blank:
+        _snapshots[key] = Snapshot(empty, data_folder, tmp_path_factory.mktemp("snapshot"))
+    return empty
+
+
+def _tables():
+    """All that filling and preparing a collection writes to."""
+    models = [m for app in ("archive", "pipeline") for m in apps.get_app_config(app).get_models()]
+    return [model for model in models if model is not Collection]
+
+
+class Snapshot:
+    def __init__(self, collection, data_folder, folder):
+        self.revision, self.folder = collection.revision, folder
+        self.rows = {model: list(model.objects.values()) for model in _tables()}
+        for name in "files", "index":
+            shutil.copytree(data_folder / name, folder / name)
+
+    def restore(self, collection, data_folder):
+        shutil.copytree(self.folder, data_folder, dirs_exist_ok=True)
+        with transaction.atomic(), connection.cursor() as cursor:
+            for model, rows in self.rows.items():
+                home = {"collection_id": collection.pk} if hasattr(model, "collection_id") else {}
+                model.objects.bulk_create(model(**row | home) for row in rows)
+            for statement in connection.ops.sequence_reset_sql(no_style(), self.rows):
+                cursor.execute(statement)
+        collection.revision = self.revision
+        collection.save(update_fields=["revision"])
+        return collection

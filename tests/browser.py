@@ -7,11 +7,17 @@ import pytest
 from django.test import Client
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_LOCAL = ("127.0.0.1", "localhost")
+# Intercepting requests would block other hosts too, but it turns the browser's cache off.
+_OFFLINE += ["--host-resolver-rules=MAP * ~NOTFOUND" + "".join(f", EXCLUDE {h}" for h in _LOCAL)]
+
+
+def chromium_path():
+    return next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 
 
 def start_chromium():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if path is None:
+    if (path := chromium_path()) is None:
         pytest.skip("browser tests need `chromium` on PATH")
     from playwright.sync_api import sync_playwright
 
@@ -29,11 +35,12 @@ def open_page(browser):
     page = context.new_page()
     page.problems = problems = []
 
-    def refuse(route):
-        problems.append(f"request to another host: {route.request.url}")
-        route.abort()
+    def check(request):
+        url = urlsplit(request.url)
+        if url.netloc and url.hostname not in _LOCAL:
+            problems.append(f"request to another host: {request.url}")
 
-    context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost"), refuse)
+    context.on("request", check)
     page.on("console", lambda line: line.type == "error" and problems.append(line.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
     yield page
