@@ -5,6 +5,7 @@ import pytest
 
 from features import encoder
 from features.codes import Level
+from retrieval.archive.decoding import decoders
 from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Source
@@ -38,8 +39,10 @@ def with_encoder(monkeypatch, tmp_path):
     def switch_on():
         monkeypatch.delenv("IRMA_ENCODER")
         monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
+        decoders().close()  # They keep the environment that they started with.
 
     yield switch_on
+    decoders().close()
     experiments._built_in.cache_clear()
 
 
@@ -100,6 +103,7 @@ def test_a_collection_gains_best_and_stays_searchable_meanwhile(collection, with
     assert current_default(collection).name == "icons"
     assert run_jobs() == ["done"]
     assert current_default(collection).name == "best"
+    assert len(searched(collection, "best")) == 24
     [new] = fill(collection, [50], ["chest"])
     assert searched(collection, "best")[-1] == new.pk
 
