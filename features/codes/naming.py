@@ -1,6 +1,7 @@
 """Codes in plain words."""
 
 import re
+from functools import lru_cache
 
 from features.codes.syntax import AXES, UNSPECIFIED, Level, is_clutter, parse_code, split
 from features.codes.table import CodeTable
@@ -15,6 +16,7 @@ _BREAST, _BREAST_TISSUE = "6", "625"
 _PREFIX = re.compile(r"[0-9*][0-9a-z*]*|[a-z]([0-9*][0-9a-z*]*)?")
 
 
+@lru_cache(maxsize=8192)
 def describe(
     category: str, level: Level | str = Level.LABEL, table: CodeTable | None = None
 ) -> str:

@@ -80,8 +80,9 @@ def find(search: Search, request: HttpRequest | None) -> Result:
     posteriors, code = [], None
     if (ranking.shared[LABELS].labelled & ~ranking.copies).any():
         mean, table = _mean(answers), code_table()
-        names = _names(mean.names, options.level, table)
-        posteriors = [Posterior(text, names[text], p) for text, p in mean.ranked()]
+        posteriors = [
+            Posterior(text, describe(text, options.level, table), p) for text, p in mean.ranked()
+        ]
         code = _code(mean, table) if options.level is Level.LABEL else None
     return Result(
         options,
@@ -122,11 +123,6 @@ def _mean(answers: list[Answer]) -> Posteriors:
     mean = np.mean([found.posteriors.probabilities for found in answers], axis=0)
     ranking = np.argsort(-mean, kind="stable")
     return replace(answers[0].posteriors, probabilities=mean, ranking=ranking)
-
-
-@lru_cache(maxsize=16)
-def _names(classes: tuple[str, ...], level: Level, table: CodeTable | None) -> dict[str, str]:
-    return {text: describe(text, level, table) for text in classes}
 
 
 def _code(posteriors: Posteriors, table: CodeTable | None) -> str | None:
