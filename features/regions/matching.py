@@ -85,7 +85,7 @@ def match_greys(
         start = np.array([np.sqrt(sizes(boxes[n]).prod()), 0, *(centres(boxes[n]) - 0.5) * other])
         pose = align(coarse, own, halved(reference), other, start, steps=10)[0]
         pose = align(fine, own, reference, other, pose, steps=6)[0][0]
-        correlation = edges @ _edges(warp(reference, other, pose, own, FINE))
+        correlation = float(edges @ _edges(warp(reference, other, pose, own, FINE)))
         sure = trust * max(correlation - CHANCE, 0) / (1 - CHANCE)
         factors[n] = max(1 - sure**2, 0)
         if sure > 0.5:
