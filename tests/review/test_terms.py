@@ -50,7 +50,9 @@ def test_mapping_holds_for_later_images_and_can_be_taken_back(mixed, admin, as_u
     add_file(mixed, phantom_file("chest", 6)[0], ["BRUSTKORB"])
     assert vote(mixed, 6) == {PA: 0, LATERAL: 1, "chest": 0}
     assert "Take back" in client.get("/review/terms/").text
+    unmapped = client.get("/review/terms/").text.count("not mapped")
     client.post("/review/terms/", chosen)
+    assert client.get("/review/terms/").text.count("not mapped") == unmapped + 1
     assert vote(mixed, 6) == before
 
 
