@@ -11,7 +11,7 @@ from features.engine.types import FIT, FeatureType, Fit, Vector
 from features.engine.values import Labels, Posteriors, Sample
 
 Prototypes = Annotated[
-    Fit, FeatureType("prototypes", "A prototype and its adjoint vector for each class.", FIT)
+    Fit, FeatureType("adjoints", "A prototype and its adjoint vector for each class.", FIT)
 ]
 
 #: Prototypes that differ by less than float32 features can tell count as linearly dependent.

@@ -18,7 +18,8 @@ class FeatureType:
     parent: "FeatureType | None" = None
 
     def __post_init__(self) -> None:
-        TYPES[self.name] = self
+        if TYPES.setdefault(self.name, self) != self:
+            raise ValueError(f"There is another feature type named {self.name}.")
 
     def is_a(self, other: "FeatureType") -> bool:
         return self == other or (self.parent is not None and self.parent.is_a(other))

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from features.descriptors.icons import scale
+from features.engine.types import FeatureType
 from retrieval.archive.decoding import decode_original
 from retrieval.pipeline.models import Feature
 from tests.archive_fixtures import fill
@@ -43,6 +44,15 @@ def test_fits_and_distances_use_other_images_and_store_nothing(show, empty):
     assert query.pk not in neighbours
     assert "sample of 7 other images" in page
     assert Feature.objects.count() == stored
+
+
+def test_synergetic_prototypes_are_not_taken_for_those_of_the_regions(show, empty):
+    fill(empty, range(2), ["chest", "skull"])
+    assert (
+        "adjoints" in show(figure_2(p={"method": "prototypes", "vectors": "histogram"}), "p").text
+    )
+    with pytest.raises(ValueError, match="another feature type named prototypes"):
+        FeatureType("prototypes", "A package's own.")
 
 
 def test_fit_that_would_take_gigabytes_is_refused(show, empty):
