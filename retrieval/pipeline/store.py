@@ -9,7 +9,7 @@ from django.conf import settings
 from numpy.typing import NDArray
 
 from features.engine.contexts import Context, digest
-from features.engine.executor import Model, StepFailed
+from features.engine.executor import LARGE, Model, StepFailed
 from features.engine.store import Images, Matrix, Numbers
 from features.engine.types import Fit, Picture
 from features.engine.values import References, Rows
@@ -20,7 +20,8 @@ from retrieval.pipeline.index import Index, Mapped
 from retrieval.pipeline.matrices import open_matrix, save_matrix
 from retrieval.pipeline.runner import Progress, Runner, no_progress
 
-BLOCK = 4096
+#: The most features, and the most bytes of them, that are read at once.
+BLOCK, BLOCK_BYTES = 4096, 64 << 20
 #: The fewest entries of a result matrix that are worth another worker's while.
 SHARE_ENTRIES = 1 << 20
 
@@ -113,12 +114,13 @@ def indexed(
     absent, row = images.take(np.flatnonzero(slots < 0)), feature_table.context_id(context)
 
     def blocks() -> Iterator[tuple[Numbers, NDArray[Any]]]:
-        for start in range(0, len(absent), BLOCK):
+        size = _block_size(row, len(absent))
+        for start in range(0, len(absent), size):
             progress(start, len(absent), f"Indexing {step}")
-            ids = absent.ids[start : start + BLOCK].tolist()
+            ids = absent.ids[start : start + size].tolist()
             if values := feature_table.load(row, ids):
                 found = [image in values for image in ids]
-                digests = absent.digests[start : start + BLOCK][found]
+                digests = absent.digests[start : start + size][found]
                 yield digests, encoding.unpack_all([values[i] for i in ids if i in values])
 
     try:
@@ -127,3 +129,10 @@ def indexed(
         raise StepFailed(f"{step}: {error} Scale the picture to a fixed size first.") from None
     mapped = index.map()
     return mapped, mapped.slots(images.digests)
+
+
+def _block_size(context: int, count: int) -> int:
+    if count * LARGE <= BLOCK_BYTES:
+        return BLOCK
+    values = models.Feature.objects.filter(context=context).values_list("value", flat=True)
+    return min([BLOCK, *(BLOCK_BYTES // len(value) for value in values[:1])])

@@ -8,7 +8,7 @@ from retrieval.archive import files
 from retrieval.archive.labels import Given, set_labels
 from retrieval.jobs.models import Job
 from retrieval.jobs.run import attempt
-from retrieval.pipeline import computing, sharing
+from retrieval.pipeline import computing, feature_table, sharing, store
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.models import Feature
 from tests.archive_fixtures import add_file, phantom_file, prepared
@@ -109,6 +109,15 @@ def test_long_run_is_shared_and_always_finishes(collection, monkeypatch, other_w
     assert len(taken) == (4 if other_worker == "absent" else 2)
     assert Feature.objects.filter(context__method="tamura").count() == 24
     assert not Job.objects.filter(handler=sharing.HANDLER).exists()
+
+
+def test_large_features_are_indexed_a_few_at_a_time(collection, monkeypatch):
+    monkeypatch.setattr(store, "BLOCK_BYTES", 11_000)
+    load, blocks = feature_table.load, []
+    monkeypatch.setattr(feature_table, "load", lambda c, ids: blocks.append(ids) or load(c, ids))
+    save("plain", {"feature": {"method": "equalise", "picture": "icon"}, "icon": ICON})
+    run("plain")
+    assert [len(ids) for ids in blocks] == [10, 10, 4]
 
 
 def test_unknown_experiment_is_refused_with_the_choices(collection):
