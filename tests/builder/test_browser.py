@@ -5,52 +5,25 @@ import pytest
 from playwright.sync_api import expect
 
 from features.experiments import experiments
-from features.phantoms import REGIONS
-from tests.archive_fixtures import phantom_file
+from retrieval.evaluation.models import Run
+from retrieval.jobs.runner import run_now
+from tests.archive_fixtures import fill, prepared
+from tests.browser import log_in
 from tests.builder.canvas import Canvas, centre
-from tests.server import PASSWORD, Server, wait_until
+from tests.provenance.helpers import irma
 
 SLOW = 60_000
 
 
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    """A server with 24 phantoms and a developer."""
-    folder = tmp_path_factory.mktemp("builder")
-    for region in REGIONS:
-        for seed in range(4):
-            data, code = phantom_file(region, seed)
-            (folder / "images" / code).mkdir(parents=True, exist_ok=True)
-            (folder / "images" / code / f"{region}-{seed}.png").write_bytes(data)
-    with Server(folder / "served") as server:
-        assert server.irma("import_archive", folder / "images").returncode == 0
-        server.irma("shell", "-c", f"User.objects.create_user('developer', {PASSWORD!r}, 2)")
-        server.start()
-        yield server
-
-
 @pytest.fixture
-def canvas(page, served):
-    page.goto(f"{served.url}/networks/new/")
-    page.fill("[name=username]", "developer")
-    page.fill("[name=password]", PASSWORD)
-    page.keyboard.press("Enter")
-    canvas = Canvas(page)
-    expect(canvas.node("ROOT")).to_be_visible()
-    return canvas
+def canvas(page, live_server, developer):
+    log_in(page, live_server.url, developer)
+    return Canvas(page)
 
 
-def evaluate(page, server, experiment):
-    """Starts a run from the experiment's page, and returns its figures."""
-    page.goto(f"{server.url}/networks/experiments/{experiment}/")
-    page.get_by_role("link", name="Evaluate").click()
-    page.get_by_role("button", name="Evaluate").click()
-    page.wait_for_url(re.compile(r"/evaluation/\d+/"))
-    run = page.url.replace("/evaluation/", "/api/v1/runs/")
-    return wait_until(lambda: page.request.get(run).json()["figures"])
-
-
-def test_figure_2_is_built_evaluated_and_queried(page, served, canvas):
+def test_figure_2_is_built_evaluated_and_queried(page, live_server, canvas, empty):
+    fill(empty)
+    page.goto(f"{live_server.url}/networks/new/")
     canvas.add("scale", 0.5, 0.25)
     page.get_by_label("size").fill("256")
     canvas.add("tamura", 0.5, 0.42)
@@ -73,15 +46,20 @@ def test_figure_2_is_built_evaluated_and_queried(page, served, canvas):
     expect(page.locator("#preview .neighbours img")).to_have_count(6, timeout=SLOW)
     canvas.save_experiment("figure-2")
 
-    drawn = evaluate(page, served, "figure-2")
+    page.get_by_role("link", name="Evaluate").click()
+    page.get_by_role("button", name="Evaluate").click()
+    page.wait_for_url(re.compile(r"/evaluation/\d+/"))
+    run_now(Run.objects.get().job)
+    drawn = Run.objects.get().figures
     assert drawn["samples"] == 24
-    built_in = evaluate(page, served, "tamura")
+    built_in = irma("evaluate", "--experiment", "tamura")
     for measure in ("error_rate", "mean_rank", "calibration_error"):
         assert drawn[measure] == built_in[measure]
 
-    page.goto(f"{served.url}/networks/experiments/figure-2/")
+    prepared(empty, "figure-2")
+    page.goto(f"{live_server.url}/networks/experiments/figure-2/")
     page.get_by_role("link", name="Query").click()
-    expect(page.locator("[name=experiment]")).to_have_value("figure-2")
+    expect(page.locator("select[name=experiment]")).to_have_value("figure-2")
     expect(page.locator("main .cards img").nth(20)).to_be_visible(timeout=SLOW)
 
     page.get_by_label("Show as").select_option(label="tamura(scale(ROOT, 256x256))")
@@ -97,7 +75,7 @@ def test_figure_2_is_built_evaluated_and_queried(page, served, canvas):
     page.wait_for_url(f"**/archive/{neighbour}/")
 
 
-def test_keyboard_alone_builds_and_undoes(page, canvas):
+def test_keyboard_alone_builds_and_undoes(page, live_server, canvas):
     def add(method, *sources):
         page.keyboard.type(f"/{method}\n\n")
         for source in sources:
@@ -105,6 +83,8 @@ def test_keyboard_alone_builds_and_undoes(page, canvas):
             page.keyboard.press("Tab")
         page.keyboard.press("Escape")
 
+    page.goto(f"{live_server.url}/networks/new/")
+    expect(canvas.node("ROOT")).to_be_visible()
     add("scale", "ROOT")
     add("collect", "scale")
     add("cosine", "scale", "collect")
@@ -126,8 +106,8 @@ def test_keyboard_alone_builds_and_undoes(page, canvas):
     canvas.expect_wires(5)
 
 
-def test_cycle_is_refused_and_the_server_blames_a_node(page, served, canvas):
-    page.goto(f"{served.url}/networks/experiments/icons/")
+def test_cycle_is_refused_and_the_server_blames_a_node(page, live_server, canvas):
+    page.goto(f"{live_server.url}/networks/experiments/icons/")
     canvas.connect("stretched", "icon", "picture")
     expect(page.locator("#message")).to_contain_text("cycle")
     canvas.connect("ROOT", "aspects", "feature")
@@ -141,9 +121,9 @@ def test_cycle_is_refused_and_the_server_blames_a_node(page, served, canvas):
     expect(page.locator(".selected")).to_have_attribute("model-id", "icon")
 
 
-def test_largest_built_in_experiment_opens_without_overlaps(page, served, canvas):
+def test_largest_built_in_experiment_opens_without_overlaps(page, live_server, canvas):
     name, network = max(experiments().items(), key=lambda item: len(item[1].nodes))
-    page.goto(f"{served.url}/networks/experiments/{name}/")
+    page.goto(f"{live_server.url}/networks/experiments/{name}/")
     canvas.expect_ready()
     boxes = page.locator(".body").evaluate_all("b => b.map(e => e.getBoundingClientRect())")
     assert len(boxes) > len(network.nodes)
