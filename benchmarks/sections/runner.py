@@ -1,4 +1,4 @@
-"""The runner against the bare method calls, one worker against two, and the context switch."""
+"""The runner against the bare calls, one worker against two, a drawn network, and the switch."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
+from typing import Any
 
 from benchmarks.collections import filled  # Sets Django up.
 
@@ -15,18 +16,23 @@ from benchmarks.collections import filled  # Sets Django up.
 from django.core.files.storage import default_storage
 from django.test import RequestFactory
 
-from benchmarks.measure import Row, best_time, duration, race
-from features.engine.executor import Model
+from benchmarks.measure import Row, best_time, duration, pictures, race
+from features.codes import Level
+from features.engine.executor import Model, answer
+from features.engine.network import CANDIDATES, ROOT, Network
+from features.engine.values import Candidates
 from features.parallel import cores
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role
 from retrieval.archive import files
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import State
-from retrieval.pipeline.experiments import Experiment, find
+from retrieval.pipeline.experiments import Experiment, find, save_experiment
+from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.roster import roster_of
 from retrieval.pipeline.runner import Runner
 from retrieval.pipeline.running import submit_run
+from retrieval.pipeline.searcher import searcher_for
 from retrieval.provenance.choices import choices
 from retrieval.provenance.switching import thumbnails
 
@@ -56,6 +62,7 @@ def rows(quick: bool) -> Iterator[Row]:
     size = 2000 if quick else 12000
     few, many = filled(200, BASE, files=200), filled(size, BASE, files=200 if quick else 1000)
     yield _overhead(few, many, size)
+    yield _drawn(many, size)
     if cores() > 1 and hasattr(os, "sched_setaffinity"):
         one, two = (_with_workers(workers, few, many) for workers in (1, 2))
         # In a short run, fitting and indexing on one core outweigh what is shared.
@@ -82,6 +89,34 @@ def _overhead(few: Collection, many: Collection, size: int) -> Row:
     bare = float(subprocess.check_output(command, input=paths, text=True))
     what, peer = f"tamura for {size:,} images, stored", f"the bare calls {duration(bare)}"
     return Row(what, duration(seconds), peer, bare / seconds, "20 % more", seconds <= 1.2 * bare)
+
+
+def _drawn(collection: Collection, size: int) -> Row:
+    """`euclidean` as the builder saves it, where each node is named after its method."""
+    nodes: dict[str, Any] = {
+        "scale": {"method": "scale", "picture": ROOT},
+        "collect": {"method": "collect", "feature": "scale"},
+        "euclidean": {"method": "euclidean", "query": "scale", "references": "collect"},
+        "kernel_width": {"method": "kernel_width", "distances": "euclidean", "variance": "pooled"},
+        "kernel_density": {
+            "method": "kernel_density",
+            "distances": "euclidean",
+            "widths": "kernel_width",
+        },
+    }
+    sinks = {"distances": "euclidean", "posteriors": "kernel_density"}
+    save_experiment("drawn", Network(nodes, sinks), {}, None)
+    assert prepare(collection, find("drawn").plan)["computed"] == 0
+    [picture] = pictures(1)
+
+    def query(experiment: Experiment) -> None:
+        searcher = searcher_for(collection, experiment)
+        shared = searcher.shared(Level.LABEL) | {CANDIDATES: Candidates.all(size)}
+        found = answer(searcher.models[Level.LABEL].plan, shared, {ROOT: picture}, lambda: picture)
+        assert found.posteriors.ranked()
+
+    drawn, built_in = (best_time(partial(query, find(name)), 50) for name in ("drawn", BASE))
+    return race(f"a drawn network's query of {size:,}", drawn, built_in, "built in", must=0.8)
 
 
 def _with_workers(workers: int, few: Collection, many: Collection) -> float:
