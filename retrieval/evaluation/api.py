@@ -146,6 +146,7 @@ class MatrixViewSet(ForDevelopers, viewsets.GenericViewSet[ResultMatrix]):
 
 class Score(ForDevelopers, generics.GenericAPIView[Any]):
     parser_classes = [MultiPartParser]
+    serializer_class = serializers.ScoreFiles
 
     @extend_schema(request=serializers.ScoreFiles, responses=serializers.SubmissionScore)
     def post(self, request: Request) -> Response:

@@ -6,6 +6,7 @@ from django.db import OperationalError, connection
 from irma_web import readiness
 from retrieval.operations import workers
 from tests.server import Server
+from tests.web.test_access import requests
 
 
 @pytest.fixture
@@ -56,3 +57,8 @@ def test_deploy_check_is_clean_behind_tls(tmp_path):
     site = Server(tmp_path / "data", IRMA_HTTPS="true", IRMA_ALLOWED_HOSTS="irma.example.org")
     result = site.irma("check", "--deploy", "--fail-level", "WARNING")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_options_requests_are_no_server_errors(admin, api):
+    client, urls = api(admin), {url for _, url, _ in requests() if url.startswith("/api/")}
+    assert max(client.options(url).status_code for url in urls) < 500
