@@ -25,14 +25,14 @@ def align(
 ) -> tuple[Floats, Floats]:
     """The best pose near each start, and its correlation. ``own`` and ``other`` are the frames."""
     poses = np.array(starts, np.float64, ndmin=2)
-    arrays = np.array(template, np.float32), own, np.array(picture, np.float32), other
+    arrays = _square(template), own, _square(picture), other
     return poses, _align(*arrays, poses, steps)
 
 
 def warp(picture: NDArray[Any], other: Floats, pose: Floats, own: Floats, side: int) -> Floats:
     """The picture as the template's frame sees it. Its border continues outside."""
     out = np.empty((3, side, side), np.float32)
-    _warp(np.array(picture, np.float32), other, pose, own, out)
+    _warp(_square(picture), other, pose, own, out)
     return np.asarray(out[0])
 
 
@@ -47,6 +47,13 @@ def carried(boxes: Floats, own: Floats, pose: Floats, other: Floats) -> Floats:
 def halved(pictures: NDArray[Any]) -> NDArray[np.float32]:
     rows = np.add(pictures[..., ::2, :], pictures[..., 1::2, :], dtype=np.float32)
     return np.asarray((rows[..., ::2] + rows[..., 1::2]) / 4)
+
+
+def _square(picture: NDArray[Any]) -> NDArray[np.float32]:
+    """The kernels would read beyond the rows of any other."""
+    if picture.shape != (len(picture), len(picture)):
+        raise ValueError(f"Only square icons can be aligned, not one of shape {picture.shape}.")
+    return np.array(picture, np.float32)
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")

@@ -174,3 +174,8 @@ def test_blank_pictures_and_one_image_are_enough(ask, shape, labels):
     assert 0 <= left < right <= 1
     assert 0 <= top < bottom <= 1
     assert np.isfinite(compute(found.plan, "usual", found.values)).all()
+
+
+def test_icon_that_is_not_square_is_not_read_beyond_its_rows():
+    with pytest.raises(ValueError, match="Only square icons"):
+        warp(np.zeros((64, 16)), np.ones(2), np.array([1.0, 0, 0, 0]), np.ones(2), 8)
