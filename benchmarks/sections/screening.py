@@ -37,7 +37,7 @@ def rows(quick: bool) -> Iterator[Row]:
 
 
 def _held_out(name: str, foreign: list[Picture]) -> tuple[list[list[bool]], list[bool]]:
-    """Per image: wrong when upright, wrong when turned, marked. Per foreign one and fold: marked."""
+    """Per image: wrong when upright, wrong when turned, marked. Per foreign one: marked."""
     from retrieval.archive.models import Collection
     from retrieval.pipeline.experiments import find
     from retrieval.pipeline.roster import roster_of

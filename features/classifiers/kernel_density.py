@@ -30,9 +30,9 @@ def kernel_width(
 ) -> Widths:
     """Fit the kernel width, sigma^2 gamma, that makes the sample's own labels most likely.
 
-    ``class`` is the first paper's rule: sigma^2 is the variance of each class's features. ``pooled``
-    has one width for all classes. ``local`` has one too, in units of the query's nearest distance,
-    so that it widens where references are sparse.
+    ``class`` is the first paper's rule: sigma^2 is the variance of each class's features.
+    ``pooled`` has one width for all classes. ``local`` has one too, in units of the query's nearest
+    distance, so that it widens where references are sparse.
     """
     ratios = np.ones(len(labels.names)) if features is None else _variance_ratios(features, labels)
     near, classes, weights, right = _neighbourhoods(distances, labels)
@@ -55,7 +55,7 @@ def kernel_width(
 
 @method()
 def kernel_density(distances: Distances, labels: Labels, widths: Widths) -> Posteriors:
-    """p(c | x) is proportional to the sum of exp(-d / (sigma_c^2 gamma)) over the class's images."""
+    """p(c | x) is proportional to the sum of exp(-d / (sigma_c^2 gamma)) over c's images."""
     rows = distances.candidates.rows[: len(distances.candidates)]
     voter, column = np.nonzero(labels.weights[rows])
     classes, weights = labels.classes[rows[voter], column], labels.weights[rows[voter], column]

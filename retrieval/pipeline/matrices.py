@@ -15,7 +15,7 @@ from retrieval.pipeline.encoding import pack
 from retrieval.pipeline.models import ResultMatrix
 
 
-class _Blocks(File):  # type: ignore[type-arg]
+class _Blocks(File):
     """An .npy file whose rows are computed as the storage asks for them."""
 
     def __init__(self, shape: tuple[int, int], blocks: Iterable[Matrix]) -> None:

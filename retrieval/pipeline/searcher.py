@@ -4,7 +4,7 @@ import mmap
 import threading
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 import numpy as np
@@ -65,7 +65,7 @@ class Searcher:
         """The fits, references and labels that every query at this level starts with."""
         shared = {**self.models[level].fits, **self.references, LABELS: self.roster.labels(level)}
         for _, replaced in sharing.send(Searcher, searcher=self, level=level):
-            shared |= replaced
+            shared |= cast(Values, replaced)
         return shared
 
     @cached_property
@@ -137,7 +137,7 @@ def _build(
     collected, whole = {}, np.ones(len(roster), bool)
     for step in model.plan.in_scope(Scope.REFERENCES):
         feature = step.inputs["feature"]
-        mapped, slots = _slots(model, feature, roster.images, old and old.known(step.name))
+        mapped, slots = _slots(model, feature, roster.images, old.known(step.name) if old else None)
         if (slots < 0).any() and not _derivable(model, feature, roster.images.ids[slots < 0]):
             return None
         collected[step.name] = Index(model.contexts[feature].key), mapped, slots

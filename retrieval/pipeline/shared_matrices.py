@@ -31,7 +31,7 @@ def shared_blocks(
     """The same input is always cut alike, so a job that was killed finds its shares' rows."""
     count = min(len(samples) * len(references) // SHARE_ENTRIES, len(samples), MOST)
     cuts = [samples.take(rows) for rows in np.array_split(np.arange(len(samples)), count)]
-    common = {
+    common: dict[str, Any] = {
         "collections": [collection.pk for collection in store.collections],
         "references": _listed(references),
         **_recipe(context),
