@@ -45,7 +45,7 @@ def open_page(browser):
     page.on("pageerror", lambda error: problems.append(str(error)))
     yield page
     context.close()
-    assert problems == []
+    assert problems == [], problems
 
 
 def log_in(page, url, user):

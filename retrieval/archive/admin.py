@@ -3,7 +3,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import ManyToManyField, Q, QuerySet
 from django.http import HttpRequest
 
 from retrieval.archive.categories import key_of, tidy
@@ -24,7 +24,7 @@ class CollectionForm(forms.ModelForm):
 class CollectionAdmin(admin.ModelAdmin):
     form = CollectionForm
     list_display = ["name", "description", "open", "synthetic"]
-    filter_horizontal = ["groups"]
+    formfield_overrides = {ManyToManyField: {"widget": forms.CheckboxSelectMultiple}}
 
     def save_model(self, request: HttpRequest, obj: Collection, form: Any, change: bool) -> None:
         # Saving every field would put back the revision from before a running import's last batch.
