@@ -13,7 +13,8 @@ from retrieval.archive.models import Collection
 from retrieval.jobs.models import State
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline.encoder import download_for_command
-from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
+from retrieval.pipeline.preparation import submit_preparation
+from retrieval.pipeline.searcher import EmptyCollection, NotIndexed, Preparing, searcher_for
 from retrieval.search.examples import Example, read_upload
 from retrieval.search.finding import find_neighbours
 from retrieval.search.keeping import delete_expired
@@ -56,6 +57,8 @@ def _prepare(options: Options) -> None:
         return
     except Preparing as preparing:
         job = preparing.job
+    except NotIndexed:
+        job = submit_preparation(options.collection, options.experiment)
     except EmptyCollection as error:
         raise CommandError(str(error)) from None
     if run_now(job).state != State.DONE:
