@@ -46,8 +46,8 @@ def under(ask: Ask, given: Mapping[str, Any]) -> Ask:
 def search_of(query: Query, given: Mapping[str, Any], request: HttpRequest) -> Search:
     """A step's search, under the options that are given and otherwise its own.
 
-    Examples that are deleted or closed to this user are left out. Raises ValidationError, and
-    Http404 for a collection that is closed.
+    Examples that are deleted or closed to this user are left out, unless a box was drawn on one.
+    Raises ValidationError, and Http404 for a collection that is closed.
     """
     ask = under(query.ask, given)
     examples = _examples(query, ask.origins, request)
@@ -57,6 +57,8 @@ def search_of(query: Query, given: Mapping[str, Any], request: HttpRequest) -> S
         ratings = {int(image): rating for image, rating in part.ratings.items()}
         operands = list(map(read, part.operands))
         search = Search(Options.asked(part.options, request), own, ratings, part.operator, operands)
+        if search.options.box and _key(part.origins[0]) not in examples:
+            raise refusal("box", "Its image has been deleted, or is not open to you.")
         return checked(search)
 
     return read(ask)
@@ -68,6 +70,8 @@ def checked(search: Search) -> Search:
         raise refusal("example", "The image has been deleted, or is not open to you.")
     if any(each.options.collection != search.options.collection for each in search.operands):
         raise refusal("collection", "Only results from the same collection can be combined.")
+    if search.operands and search.options.box != search.operands[0].options.box:
+        raise refusal("box", "Combined results keep their boxes. Change it in an earlier step.")
     if search.options.filters.patient == "same" and not search.patients:
         raise refusal("patient", "The example has no patient id.")
     return search
