@@ -54,9 +54,11 @@ def viewer(request: HttpRequest) -> HttpResponse:
         "back": request.GET["result"],
         "result": result,
         "at": int(at) if at.isdecimal() else next(iter(others), None),
+        "box": _sides(result.options.box),
         "neighbours": [
-            (neighbour, _source(pk, digests.get(pk, "")) | {"rank": ranks.get(pk, "=")})
+            (neighbour, _source(pk, digests.get(pk, "")) | marks)
             for pk, neighbour in shown.items()
+            for marks in [{"rank": ranks.get(pk, "="), "box": _sides(neighbour.box)}]
         ],
     }
     return render(request, "viewer/viewer.html", context | _first(request, example.source))
@@ -170,6 +172,10 @@ def _source(pk: int, digest: str) -> dict[str, str]:
     """The digest keeps a browser from showing the picture that it had before a mask."""
     names = {"preview": "thumbnail", "pixels": "image-pixels"}
     return {key: f"{reverse(name, args=[pk])}?v={digest[:8]}" for key, name in names.items()}
+
+
+def _sides(box: list[float] | None) -> str:
+    return ",".join(map(str, box or ()))
 
 
 def _case(request: HttpRequest, image: Image) -> dict[str, Any]:

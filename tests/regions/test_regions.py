@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import call_command
 from django.urls import reverse
 from playwright.sync_api import expect
 
@@ -18,11 +18,21 @@ from retrieval.jobs.runner import run_now
 from retrieval.regions.indexed import Indexed
 from retrieval.regions.models import Place
 from retrieval.regions.naming import keep_up
+from retrieval.search.models import Query
 from tests.archive_fixtures import fill, phantom_file
 from tests.conftest import PASSWORD
 
 CHEST = phantom_file("chest", 0)[1]
 LEFT_LUNG = "0.6,0.2,0.9,0.7"
+#: The middle of a canvas's coloured pixels, as a share of its width. Radiographs are grey.
+COLOURED = """(canvas) => new Promise((resolve) => requestAnimationFrame(() => {
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    let [sum, count] = [0, 0];
+    for (let at = 0; at < data.length; at += 4) {
+        if (data[at] > data[at + 2]) [sum, count] = [sum + (at / 4) % canvas.width, count + 1];
+    }
+    resolve(count ? sum / count / canvas.width : null);
+}))"""
 
 
 def ask(client, data=None, **options):
@@ -91,12 +101,23 @@ def test_a_box_is_found_filtered_and_refined(indexed, api, radiologist):
     assert "takes no box" in ask(client, box=LEFT_LUNG, experiment="icons").text
 
 
-def test_the_command_finds_a_crop_once_the_experiment_has_run(unindexed, tmp_path):
+def test_a_box_is_never_moved_to_another_example_or_ignored(indexed, as_user, radiologist):
+    client, first = as_user(radiologist), image("chest-0").pk
+    start = f"/?image={first}&box={LEFT_LUNG}"
+    both = client.post(start, {"action": "ticked", "ticked": image("limbs-0").pk}).url
+    other = Query.objects.latest("pk").first
+    combined = client.post(both, {"action": "combine", "operator": "or", "other": other}).url
+    assert client.get(combined).context["result"].neighbours
+    redrawn = client.post(combined, {"action": "options", "box": "0,0,0.5,0.5"}, follow=True)
+    assert "Combined results keep their boxes" in redrawn.text
+
+    delete_images(indexed, [first])
+    assert "Its image has been deleted" in client.get(both).text
+
+
+def test_the_command_turns_it_on_and_finds_a_crop(unindexed, tmp_path):
     pixels = phantom("chest", 2, 96).pixels
     (crop := tmp_path / "crop.png").write_bytes(png(pixels[10:70, 30:90]))
-    with pytest.raises(CommandError, match="is off in default"):
-        call_command("query", crop, experiment="regions")
-    call_command("run_experiment", "regions", stdout=io.StringIO())
     call_command("query", crop, "--json", experiment="regions", stdout=(out := io.StringIO()))
     best = json.loads(out.getvalue())["neighbours"][0]
     assert best["name"] == "chest-2.png"
@@ -189,3 +210,12 @@ def test_a_radiologist_draws_a_box_and_then_takes_a_blob(indexed, radiologist, l
     blob = page.locator("polygon.medium").first
     blob.press("Enter")
     expect(page.get_by_label("Box, as fractions")).to_have_value(blob.get_attribute("data-box"))
+
+    page.locator("#neighbours a:has(rect)").first.click()
+    expect(page.locator(".pane[data-state=full]")).to_have_count(2)
+    panes = page.locator(".pane canvas").all()
+    assert [0.6 < pane.evaluate(COLOURED) < 0.85 for pane in panes] == [True, True]
+    page.keyboard.press("h")
+    assert 0.15 < panes[1].evaluate(COLOURED) < 0.4
+    page.keyboard.press("b")
+    assert [pane.evaluate(COLOURED) for pane in panes] == [None, None]

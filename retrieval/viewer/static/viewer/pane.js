@@ -90,6 +90,7 @@ export class Pane {
     resample(level, toLevel, picture.colours(this.contrast, this.inverted), this.screen);
     context.putImageData(this.screen, 0, 0);
     this.overlay?.(context, matrix);
+    if (this.source.box && !this.boxHidden) outline(this.source.box, context, matrix);
     this.annotate();
   }
 
@@ -105,6 +106,15 @@ export class Pane {
     const altered = [mirrored ? "mirrored" : this.orientation.a < 0.5 && "rotated", this.inverted && "inverted"];
     this.element.querySelector(".window").textContent = [...altered, `W ${Math.round(width)} L ${Math.round(centre)}`].filter(Boolean).join(" · ");
   }
+}
+
+/** `box` is "left,top,right,bottom" in fractions, which `matrix` takes to the canvas. */
+function outline(box, context, matrix) {
+  const [left, top, right, bottom] = box.split(",").map(Number);
+  const [inFractions, onCanvas] = [new Path2D(), new Path2D()];
+  inFractions.rect(left, top, right - left, bottom - top);
+  onCanvas.addPath(inFractions, matrix);
+  Object.assign(context, { strokeStyle: "#ffc94d", lineWidth: 2 * devicePixelRatio }).stroke(onCanvas);
 }
 
 /** Bilinear in the values, and only then through the window. */

@@ -81,6 +81,10 @@ const ACTIONS = {
     for (const pane of panes) pane.view = isOn("link") ? active.view : { ...pane.view };
   },
   field: () => toggle("field"),
+  boxes() {
+    toggle("boxes");
+    for (const pane of panes) pane.boxHidden = !isOn("boxes");
+  },
 };
 
 const KEYS = {
@@ -107,6 +111,7 @@ const KEYS = {
   v: ACTIONS.flip,
   k: ACTIONS.link,
   d: ACTIONS.field,
+  b: ACTIONS.boxes,
   w: () => chooseTool("window"),
   p: () => chooseTool("pan"),
   z: () => chooseTool("zoom"),
