@@ -17,6 +17,13 @@ def save(name: str, data: bytes) -> None:
         default_storage.save(name, ContentFile(data))
 
 
+def holds(name: str, data: bytes) -> bool:
+    try:
+        return read(name) == data
+    except FileNotFoundError:
+        return False
+
+
 def read(name: str) -> bytes:
     with default_storage.open(name) as file:
         data: bytes = file.read()

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+
 from retrieval.archive.changes import changing
+from retrieval.archive.files import holds, original_name
 from retrieval.archive.images import NewImage, add_images, pseudonym, release
 from retrieval.archive.labels import Given
 from retrieval.archive.models import Image
@@ -12,11 +16,13 @@ from retrieval.ingest.models import Entry, Import, Outcome
 from retrieval.ingest.options import Options
 from retrieval.ingest.reading import Item, describe, stored_copies
 from retrieval.pipeline.intake import Intake
+from retrieval.pipeline.models import Failure
 
 
 def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[Entry]:
     """Returns each item's entry."""
     options = record.options
+    damaged = [i for i in batch if not (i.failure or holds(original_name(i.checksum), i.data))]
     with changing(intake.collection) as touched:
         copies = _settle(batch, intake)
         erased = _keep_out_erased(batch) if options.from_pacs else []
@@ -24,6 +30,7 @@ def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[E
         files = [item.image or copies[item.checksum] for item in readable]
         brought = [brought_by(*pair, options) for pair in zip(readable, files, strict=True)]
         stored = _add(intake, readable, files, brought)
+        _mend(damaged)
         old = facts_of(image for image, new in stored if not new)
         facts, read = dict(old), []
         for item, file, given, (image, new) in zip(readable, files, brought, stored, strict=True):
@@ -67,6 +74,14 @@ def _settle(batch: Sequence[Item], intake: Intake) -> dict[str, Image]:
         elif not item.failure and item.checksum not in copies:
             describe([item], intake)
     return copies
+
+
+def _mend(items: Sequence[Item]) -> None:
+    """A power cut or a bad disk can spoil an original, and staging skips a name that exists."""
+    for item in items:
+        if (images := Image.objects.filter(checksum=item.checksum)).exists():
+            default_storage.save(original_name(item.checksum), ContentFile(item.data))
+            Failure.objects.filter(image__in=images).delete()
 
 
 def _keep_out_erased(batch: Sequence[Item]) -> list[Image]:

@@ -21,7 +21,7 @@ from retrieval.ingest.reading import Item, describe_batches
 from retrieval.ingest.report import count_entries
 from retrieval.ingest.writing import write_batch
 from retrieval.pacs.configuration import Source
-from retrieval.pacs.durability import flush_files, flushed_commits, mend_original
+from retrieval.pacs.durability import flush_files, flushed_commits
 from retrieval.pacs.models import Arrival, Feed
 from retrieval.pipeline.intake import Intake
 
@@ -85,8 +85,6 @@ class Inlet:
             entries = write_batch(record, self.intake, batch)
             for item, entry in zip(batch, entries, strict=True):
                 item.entry = entry
-                if entry.image and entry.image.checksum == item.checksum:
-                    mend_original(item.checksum, item.data)
             flush_files(entry.image for entry in entries if entry.image)
             self._note(record, batch, entries)
 

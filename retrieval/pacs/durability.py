@@ -5,19 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection
 
 from retrieval.archive.files import original_name, thumbnail_name
 from retrieval.archive.models import Image
-
-
-def mend_original(checksum: str, data: bytes) -> None:
-    """A power cut can leave an original cut short, and a name that exists is not written again."""
-    name = original_name(checksum)
-    if not default_storage.exists(name) or default_storage.size(name) != len(data):
-        default_storage.save(name, ContentFile(data))
 
 
 def flush_files(images: Iterable[Image]) -> None:
