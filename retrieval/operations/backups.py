@@ -1,26 +1,32 @@
 """Writes a backup: a ZIP of the data folder as it is at one moment, without its caches."""
 
+import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 from django.conf import settings
 from django.db import DatabaseError
 
 from retrieval.archive.files import original_name
-from retrieval.archive.models import Image
+from retrieval.archive.models import Collection, Image
 from retrieval.operations import snapshots
 from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.runner import Progress, no_progress
 
 MARK = b"IRMA backup, format 1"
 DATABASE = "irma.sqlite3"
-KEYS = "secret.key", "patient.key"
+PATIENT_KEY = "patient.key"
+KEYS = "secret.key", PATIENT_KEY
 FILES = "files/"
+WRONG_DATABASE = (
+    "database has no collection, but the data folder has originals. Check DATABASE_URL, "
+    "or clear files/originals if they are not wanted"
+)
 
 
 class BackupError(Exception):
@@ -28,9 +34,14 @@ class BackupError(Exception):
 
 
 def write_backup(target: Path, progress: Progress = no_progress) -> dict[str, int]:
-    """``target`` appears whole or not at all. Returns counts, among them originals ``missing``."""
-    if target.exists() and not _is_backup(target):
-        raise BackupError(f"{target} exists and is not a backup. Choose another name.")
+    """``target`` appears whole or not at all. Returns counts.
+
+    Among them, ``missing`` is the images whose stored original is absent or damaged.
+    """
+    if database_is_wrong():
+        raise BackupError(f"The {WRONG_DATABASE}.")
+    if target.exists():
+        _check_replaceable(target)
     if target.resolve().is_relative_to(settings.MEDIA_ROOT):
         raise BackupError("A backup cannot be kept among the files that it copies.")
     try:
@@ -39,7 +50,7 @@ def write_backup(target: Path, progress: Progress = no_progress) -> dict[str, in
             draft.touch(0o600)
             with draft.open("wb") as file:
                 with ZipFile(file, "w") as archive:
-                    counts = _fill(archive, Path(scratch, DATABASE), progress)
+                    counts = _fill(archive, Path(scratch, DATABASE), target, progress)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
@@ -56,13 +67,36 @@ def stored_names(folder: str = "") -> Iterator[str]:
         yield from (f"{parent}/{name}"[len(root) + 1 :] for name in names)
 
 
-def _is_backup(path: Path) -> bool:
-    with suppress(Exception), ZipFile(path) as archive:
-        return archive.comment == MARK
-    return False
+def database_is_wrong() -> bool:
+    """A shell that lacks the server's DATABASE_URL gets a new, empty database without a word."""
+    return not Collection.objects.exists() and any(stored_names("originals"))
 
 
-def _fill(archive: ZipFile, snapshot: Path, progress: Progress) -> dict[str, int]:
+def original_in(backup: ZipFile, checksum: str) -> bytes:
+    """An intact original, or nothing."""
+    with suppress(KeyError, BadZipFile):
+        data = backup.read(FILES + original_name(checksum))
+        if hashlib.sha256(data).hexdigest() == checksum:
+            return data
+    return b""
+
+
+def _check_replaceable(target: Path) -> None:
+    """Without the server's IRMA_DATA_DIR, an empty archive would take a good backup's place."""
+    key = None
+    with suppress(Exception), ZipFile(target) as archive:
+        key = archive.read(PATIENT_KEY) if archive.comment == MARK else None
+    if key is None:
+        raise BackupError(f"{target} exists and is not a backup. Choose another name.")
+    own = settings.IRMA_DATA_DIR / PATIENT_KEY
+    if own.exists() and own.read_bytes() != key:
+        raise BackupError(
+            f"{target} is a backup of another archive than {settings.IRMA_DATA_DIR}. "
+            "Check IRMA_DATA_DIR, or choose another name."
+        )
+
+
+def _fill(archive: ZipFile, snapshot: Path, earlier: Path, progress: Progress) -> dict[str, int]:
     """An image's files are there before its row, and may go as soon as it has gone.
 
     So files are copied before the snapshot, and again after it. Should an image have come and
@@ -82,6 +116,8 @@ def _fill(archive: ZipFile, snapshot: Path, progress: Progress) -> dict[str, int
         }
         if not missing or missing <= set(Image.objects.values_list("pk", flat=True)):
             break
+    for checksum in {checksums[pk] for pk in missing}:
+        _add_what_is_left(archive, checksum, earlier)
     _add(archive, snapshot, DATABASE)
     for name in KEYS:
         _add(archive, settings.IRMA_DATA_DIR / name, name)
@@ -99,8 +135,24 @@ def _add_files(archive: ZipFile, copied: set[str], progress: Progress) -> None:
     for done, name in enumerate(wanted):
         progress(done, len(wanted), "Copying files")
         with suppress(FileNotFoundError):
-            _add(archive, settings.MEDIA_ROOT / name, FILES + name)
-            copied.add(name)
+            path = settings.MEDIA_ROOT / name
+            if not name.startswith("originals/") or _checksum(path) == path.name:
+                _add(archive, path, FILES + name)
+                copied.add(name)
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb", buffering=0) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _add_what_is_left(archive: ZipFile, checksum: str, earlier: Path) -> None:
+    """The backup that is about to be replaced may hold the last good copy of an original."""
+    name, spare = original_name(checksum), b""
+    with suppress(FileNotFoundError), ZipFile(earlier) as backup:
+        spare = original_in(backup, checksum)
+    with suppress(FileNotFoundError):
+        archive.writestr(FILES + name, spare or (settings.MEDIA_ROOT / name).read_bytes())
 
 
 def _add(archive: ZipFile, path: Path, name: str) -> None:

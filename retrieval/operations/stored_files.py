@@ -21,7 +21,7 @@ from retrieval.archive.changes import one_writer
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Image
 from retrieval.jobs.models import Job, State
-from retrieval.operations.backups import FILES, stored_names
+from retrieval.operations.backups import original_in, stored_names
 from retrieval.operations.findings import Finding
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.models import Failure, ResultMatrix
@@ -48,7 +48,7 @@ def check_originals(backup: ZipFile | None, progress: Progress) -> Iterator[Find
             elif not _is_intact(checksum):
                 lost += ids
     yield Finding("originals were missing or damaged, and are back from a copy", repaired)
-    advice = "Give a backup with --backup, or delete them and import them again"
+    advice = "Give a backup with --backup, or import or send the same files again"
     yield Finding(f"images have a missing or damaged original. {advice}", len(lost), False, lost)
 
 
@@ -148,10 +148,9 @@ def _has_thumbnail(digest: str) -> bool:
 def _spare(checksum: str, backup: ZipFile | None) -> bytes:
     """An intact copy of an original, or nothing."""
     data = _read(f"{LOST}/{checksum}")
-    if backup and _hash(data) != checksum:
-        with suppress(KeyError):
-            data = backup.read(FILES + files.original_name(checksum))
-    return data if _hash(data) == checksum else b""
+    if _hash(data) == checksum:
+        return data
+    return original_in(backup, checksum) if backup else b""
 
 
 def _read(name: str) -> bytes:

@@ -8,6 +8,7 @@ from django.db import connection
 
 from retrieval.jobs import leases
 from retrieval.operations import derived, stored_files
+from retrieval.operations.backups import WRONG_DATABASE, database_is_wrong
 from retrieval.operations.findings import Finding
 from retrieval.operations.restoring import opened_backup
 from retrieval.pipeline.runner import Progress, no_progress
@@ -17,6 +18,8 @@ def verify(backup: Path | None = None, progress: Progress = no_progress) -> list
     """What it found. A ``backup`` supplies the originals that are missing or damaged."""
     if not _database_is_sound():
         return [Finding("database is damaged. Restore a backup", 1, False)]
+    if database_is_wrong():
+        return [Finding(WRONG_DATABASE, 1, False)]
     return [finding for finding in _checks(backup, progress) if finding.count]
 
 

@@ -137,3 +137,33 @@ def test_lost_original_comes_back_from_a_backup(small, backup, data_folder):
     assert write_backup(backup.with_name("second"))["missing"] == 1
     assert [finding.repaired for finding in verify(backup)] == [True]
     assert original.read_bytes() == data
+
+
+def test_backup_reports_a_rotten_original_and_keeps_the_last_good_copy(small, backup, data_folder):
+    write_backup(backup)
+    original = next(data_folder.glob("files/originals/*/*"))
+    data = original.read_bytes()
+    original.write_bytes(bytes(len(data)))
+    assert write_backup(backup)["missing"] == 1
+    assert [finding.repaired for finding in verify(backup)] == [True]
+    assert original.read_bytes() == data
+
+
+def test_backup_of_another_data_folder_replaces_none(backup, data_folder):
+    write_backup(backup)
+    before = backup.read_bytes()
+    (data_folder / "patient.key").write_text("another")
+    with pytest.raises(BackupError, match="another archive"):
+        write_backup(backup)
+    assert backup.read_bytes() == before
+
+
+def test_files_beside_an_empty_database_are_neither_backed_up_nor_cleared(
+    small, backup, data_folder
+):
+    before = files(data_folder / "files")
+    call_command("flush", interactive=False, verbosity=0)
+    with pytest.raises(BackupError, match="DATABASE_URL"):
+        write_backup(backup)
+    assert [finding.repaired for finding in verify()] == [False]
+    assert files(data_folder / "files") == before

@@ -21,4 +21,7 @@ class Command(commands.Command):
         size = filesizeformat(counts["bytes"])
         self.emit(counts, f"{file} holds {counts['images']:,} images, in {size}.")
         if counts["missing"]:
-            raise CommandError(f"{counts['missing']:,} have no original. Run irma verify_archive.")
+            raise CommandError(
+                f"{counts['missing']:,} have a missing or damaged original in the data folder. "
+                f"Run irma verify_archive --backup {file}."
+            )
