@@ -14,6 +14,8 @@ from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job, State
 from retrieval.operations import workers
 from retrieval.operations.models import Clearing
+from retrieval.pacs.configuration import BadConfiguration
+from retrieval.pacs.overview import overview
 from retrieval.pipeline.experiments import find, wanted_default
 from retrieval.pipeline.models import Preparation
 
@@ -39,7 +41,7 @@ def status() -> dict[str, Any]:
     parts = [*can_answer(), *disks, _redis(), _encoder()]
     collections = []
     if parts[0].ok:
-        parts += [_workers(), _jobs()]
+        parts += [_workers(), _jobs(), _pacs()]
         collections = _collections()
     ok = all(part.ok for part in parts)
     return {"ok": ok, "parts": [part._asdict() for part in parts], "collections": collections}
@@ -98,6 +100,16 @@ def _jobs() -> Part:
     counts = dict(Job.objects.order_by().values_list("state").annotate(Count("pk")))
     shown = State.RUNNING, State.QUEUED, State.FAILED
     return Part("Jobs", True, ", ".join(f"{counts.get(s, 0):,} {s.label}" for s in shown))
+
+
+def _pacs() -> Part:
+    try:
+        sources = overview()
+    except BadConfiguration as error:
+        return Part("PACS", False, str(error))
+    detail = "; ".join(f"{source.title}: {source.state}" for source in sources)
+    ok = not any(source.state in ("stopped", "failing") for source in sources)
+    return Part("PACS", ok, detail or "Not used.")
 
 
 def _collections() -> list[dict[str, Any]]:

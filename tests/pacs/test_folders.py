@@ -1,6 +1,8 @@
 import os
 
+from retrieval.archive.files import original_name
 from retrieval.archive.models import Image
+from retrieval.operations.status import status
 from retrieval.pacs.overview import overview
 from tests.ingest.archives import dcm, folder_of, png
 from tests.pacs.peers import watch
@@ -51,3 +53,26 @@ def test_missing_folder_is_shown_until_it_is_back(folder):
     assert (watch(), overview()[0].state) == (None, "failing")
     folder.mkdir()
     assert (watch(), overview()[0].state) == (None, "watching")
+
+
+def test_file_is_removed_only_once_it_has_mended_its_rotten_original(folder, configure, settings):
+    configure("remove = true")
+    folder_of(folder, {"first": (data := dcm(1))})
+    watch()
+    original = settings.MEDIA_ROOT / original_name(Image.objects.get().checksum)
+    original.write_bytes(bytes(len(data)))
+    folder_of(folder, {"again": data})
+    assert watch().result == {"duplicate": 1}
+    assert (original.read_bytes(), contents(folder)) == (data, {})
+
+
+def test_status_is_faulty_while_a_source_is(folder):
+    def part():
+        return next((p["ok"], p["detail"]) for p in status()["parts"] if p["name"] == "PACS")
+
+    assert part() == (False, "Watched folder drop: stopped")
+    watch()
+    assert part() == (True, "Watched folder drop: watching")
+    folder.rmdir()
+    watch()
+    assert part() == (False, "Watched folder drop: failing")
