@@ -23,6 +23,8 @@ x-irma: &irma
   volumes:
     - data:/data
     - cache:/cache
+    # For the file that IRMA_PACS_FILE names.
+    - ./config:/config:ro
   depends_on:
     postgres:
       condition: service_healthy
@@ -46,6 +48,17 @@ services:
     healthcheck:
       test: [CMD, irma, status, --worker]
       interval: 1m
+      start_period: 2m
+
+  receiver:
+    <<: *irma
+    profiles: [receiver]
+    command: [irma, receive_dicom]
+    ports:
+      - "11112:11112"
+    healthcheck:
+      # Whether port 11112 listens. A connection would be noted as a refused caller.
+      test: [CMD, grep, -q, "00000000:2B68 00000000:0000 0A", /proc/net/tcp]
       start_period: 2m
 
   postgres:
