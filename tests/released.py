@@ -26,7 +26,12 @@ IMAGES = 6
 def build(release, folder):
     """Through the release's own models. One image more was imported last, and deleted."""
     with opened(folder / "irma.sqlite3", DEFAULT_DB_ALIAS) as database:
-        model = MigrationExecutor(database).migrate(list(RELEASES[release].items())).apps.get_model
+        executor, targets = MigrationExecutor(database), list(RELEASES[release].items())
+        # Spelled out, because one target may depend on a later migration than another names.
+        graph = executor.loader.graph
+        steps = dict.fromkeys(key for target in targets for key in graph.forwards_plan(target))
+        plan = [(graph.nodes[key], False) for key in steps]
+        model = executor.migrate(targets, plan).apps.get_model
         model("accounts.User").objects.create(username="admin", role=3)
         collection = model("archive.Collection").objects.create(name="default", revision=IMAGES + 2)
         for seed in range(IMAGES + 1):

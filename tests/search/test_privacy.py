@@ -115,6 +115,7 @@ def test_a_query_expires_with_its_steps_unless_it_is_kept(ask, monkeypatch):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="it reads SQLite's own files")
 def test_an_expired_upload_is_in_no_file(ask, monkeypatch):
     query = Query.objects.get(pk=ask.query()["id"])
     traces = [bytes(query.picture)[start : start + 48] for start in (3000, 4000, 5000)]
