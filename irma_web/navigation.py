@@ -15,13 +15,16 @@ _PAGES = [
     ("archive", "Archive", Role.RADIOLOGIST),
     ("regions", "Regions", Role.RADIOLOGIST),
     ("review", "Review", Role.RADIOLOGIST),
-    ("imports", "Import", Role.ADMIN),
-    ("pacs", "PACS", Role.ADMIN),
     ("runs", "Evaluation", Role.DEVELOPER),
     ("feature-browser", "Features", Role.DEVELOPER),
     ("networks", "Networks", Role.DEVELOPER),
     ("jobs", "Jobs", Role.RADIOLOGIST),
     ("api-docs", "API", Role.RADIOLOGIST),
+]
+#: These share one menu.
+_MANAGING = [
+    ("imports", "Import", Role.ADMIN),
+    ("pacs", "PACS", Role.ADMIN),
     ("status", "Status", Role.ADMIN),
     ("admin:index", "Admin", Role.ADMIN),
 ]
@@ -37,14 +40,15 @@ def context(request: HttpRequest) -> dict[str, Any]:
     return {
         "is_developer": has_role(request, Role.DEVELOPER),
         "is_admin": has_role(request, Role.ADMIN),
-        "navigation": partial(_links, request),  # Fragments never call it.
+        "navigation": partial(_links, request, _PAGES),  # Fragments never call these.
+        "managing": partial(_links, request, _MANAGING),
     }
 
 
-def _links(request: HttpRequest) -> list[Link]:
+def _links(request: HttpRequest, pages: list[tuple[str, str, Role]]) -> list[Link]:
     return [
         Link(url, text, request.path == url or (url != "/" and request.path.startswith(url)))
-        for name, text, role in _PAGES
+        for name, text, role in pages
         if has_role(request, role) and (url := _url(name))
     ]
 

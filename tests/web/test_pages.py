@@ -1,4 +1,5 @@
 import io
+import re
 
 import pytest
 from django.core.files.base import ContentFile
@@ -12,6 +13,11 @@ from irma_web import readiness
 def test_navigation_follows_the_role(radiologist, admin, as_user):
     assert 'href="/admin/"' not in as_user(radiologist).get("/jobs/").text
     assert 'href="/admin/"' in as_user(admin).get("/jobs/").text
+
+
+def test_pages_for_admins_alone_share_one_menu(admin, as_user):
+    menu = as_user(admin).get("/jobs/").text.partition("Manage</summary>")[2].split("</ul>")[0]
+    assert re.findall(r">(\w+)</a>", menu) == ["Import", "PACS", "Status", "Admin"]
 
 
 def test_pages_carry_the_policy_and_the_disclaimer(db, client):
