@@ -23,7 +23,7 @@ UNIT = 16
 def encode(picture: Picture, *, cells: Annotated[int, Range(1, 16)] = 3) -> Tokens:
     """The pretrained encoder's patch tokens, averaged over a grid of overlapping cells."""
     check_picture(picture)
-    tokens = encoder()(picture)
+    tokens = encoder().tokens_for("encode", picture)
     # einsum adds in one order, whereas BLAS would split the sum by its number of threads.
     rows = np.einsum("ai,ijc->ajc", gaussian_cells(cells, tokens.shape[0]), tokens)
     pooled = np.einsum("bj,ajc->abc", gaussian_cells(cells, tokens.shape[1]), rows)

@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+import weakref
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ class Encoder:
         given = self.session.get_inputs()
         if len(given) != 1 or len(given[0].shape) != 4:
             raise ValueError("It must have one input, of 1 x channels x rows x columns.")
+        self._last = threading.local()
         self.input, self.output = given[0].name, self.session.get_outputs()[0].name
         self.channels, self.rows, self.columns = (
             size if isinstance(size, int) else usual
@@ -57,6 +59,14 @@ class Encoder:
         if not np.isfinite(tokens).all():
             raise ValueError("The encoder's output holds values that are not finite.")
         return tokens.astype(np.float32, copy=False)
+
+    def tokens_for(self, reader: str, picture: Picture) -> NDArray[np.float32]:
+        """The same, in one pass for two methods that read a picture one after the other."""
+        before, seen, tokens = vars(self._last).pop("pass", (reader, None, None))
+        if before == reader or seen() is not picture:
+            tokens = self(picture)
+            vars(self._last)["pass"] = reader, weakref.ref(picture), tokens
+        return np.asarray(tokens)
 
 
 def encoder() -> Encoder:

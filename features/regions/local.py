@@ -70,7 +70,7 @@ def patch_tokens(picture: Picture) -> Patches:
     Fitted axes would need the full tokens of every image kept, or a new pass at each refit.
     """
     check_picture(picture)
-    tokens = encoder()(picture)
+    tokens = encoder().tokens_for("patch_tokens", picture)
     reduced = np.einsum("ijc,ck->ijk", tokens, _random_axes(tokens.shape[-1]))
     scale = 2 * UNIT / (np.sqrt(np.square(tokens).mean()) or 1)
     return to_int8(pool(reduced, WHOLE, GRID) * scale)
