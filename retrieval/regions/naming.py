@@ -7,6 +7,7 @@ import numpy as np
 from django.db import transaction
 from rest_framework.exceptions import ValidationError
 
+from features.regions.boxes import around, centres, sizes
 from features.regions.identification import carry
 from features.regions.registration import register_to
 from retrieval.archive.models import Category, Collection, Image
@@ -17,6 +18,7 @@ from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.regions.indexed import Indexed
 from retrieval.regions.indexing import is_on, submit_refit
 from retrieval.regions.models import Name, Pick, Place
+from retrieval.search.options import SMALLEST_BOX
 
 CHUNK = 200
 #: A carried name is never as sure as the one that was given.
@@ -94,7 +96,9 @@ def _carried(index: Indexed, source: Any, image: int, likelihood: float) -> Plac
     registration, statistics = register_to(*named[:2], *target[:2]), index.model.fits["statistics"]
     found = carry(np.array([source.box]), named[2], target[2], registration, statistics)
     confidence = min(found.confidences[0] * likelihood * source.confidence, SUREST)
-    box = found.found[0].clip(0, 1).round(4).tolist()
+    # A click on the place searches for it, so even rounded it must be a box that a query takes.
+    size = sizes(found.found[0]).clip(SMALLEST_BOX + 0.001)
+    box = around(centres(found.found[0]), size).round(4).tolist()
     return Place(name_id=source.name_id, image_id=image, box=box, confidence=confidence)
 
 

@@ -8,17 +8,20 @@ from django.core.management import call_command
 from django.urls import reverse
 from playwright.sync_api import expect
 
+from features.encoder.session import Encoder
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from features.regions.boxes import overlap
-from retrieval.archive.images import delete_images
+from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.models import Category, Image
 from retrieval.jobs.models import Job, State
 from retrieval.jobs.runner import run_now
 from retrieval.regions.indexed import Indexed
 from retrieval.regions.models import Place
-from retrieval.regions.naming import keep_up
+from retrieval.regions.naming import keep_up, name_place
 from retrieval.search.models import Query
+from retrieval.search.options import BoxField
+from retrieval.viewer.masking import set_masks
 from tests.archive_fixtures import fill, phantom_file
 from tests.conftest import PASSWORD
 
@@ -101,6 +104,15 @@ def test_a_box_is_found_filtered_and_refined(indexed, api, radiologist):
     assert "takes no box" in ask(client, box=LEFT_LUNG, experiment="icons").text
 
 
+def test_an_upload_passes_the_encoder_once(indexed, api, radiologist, monkeypatch):
+    client, passes, run = api(radiologist), [], Encoder.__call__
+    first = ask(client, box=LEFT_LUNG).json()["neighbours"]
+    monkeypatch.setattr(Encoder, "__call__", lambda *given: passes.append(1) or run(*given))
+    assert ask(client, phantom_file("limbs", 20)[0], box=LEFT_LUNG).json()["neighbours"] != first
+    assert ask(client, box=LEFT_LUNG).json()["neighbours"] == first
+    assert len(passes) == 2
+
+
 def test_a_box_is_never_moved_to_another_example_or_ignored(indexed, as_user, radiologist):
     client, first = as_user(radiologist), image("chest-0").pk
     start = f"/?image={first}&box={LEFT_LUNG}"
@@ -158,6 +170,27 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
     assert api(radiologist).get("/api/v1/regions/places/?collection=default").status_code == 404
     api(admin).delete(f"/api/v1/regions/names/{named.json()['id']}/")
     assert not Place.objects.exists()
+
+
+def test_the_smallest_named_place_can_be_searched_for_in_every_image(indexed):
+    name_place(Category.objects.get(text=CHEST), "nodule", [0.7, 0.4, 0.72, 0.42])
+    work_off()
+    assert len([BoxField().run_validation(place.option) for place in Place.objects.all()]) == 3
+
+
+def test_held_and_masked_images_leave_the_index_at_once(indexed, api, radiologist):
+    client, held, masked = api(radiologist), image("chest-0"), image("chest-2")
+    name_place(Category.objects.get(text=CHEST), "lung", [0.6, 0.2, 0.9, 0.7])
+    work_off()
+    set_held(held, True)
+    places = client.get("/api/v1/regions/places/?name=lung").json()["results"]
+    assert {place["image"] for place in places} == {masked.pk, image("chest-4").pk}
+    assert held.pk not in [n["id"] for n in ask(client, box=LEFT_LUNG, k=20).json()["neighbours"]]
+    set_masks(masked, [[0, 0, 1, 0.5]])
+    assert "neighbours" not in ask(client, box=LEFT_LUNG).json()
+    work_off()
+    indexed.refresh_from_db()
+    assert not Indexed.of(indexed).features(masked.pk)[0][:30].any()
 
 
 def test_a_deleted_prototype_leaves_the_fit(indexed):
