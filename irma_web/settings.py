@@ -12,6 +12,7 @@ import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
+from features.compilation import sources_stamp
 from irma_web.folder import DATABASE, open_data_folder
 
 env = environ.Env()
@@ -45,7 +46,7 @@ IRMA_DATA_DIR = _folder("IRMA_DATA_DIR", platformdirs.user_data_path("irma"))
 IRMA_CACHE_DIR = _folder("IRMA_CACHE_DIR", platformdirs.user_cache_path("irma"))
 IRMA_INDEX_DIR = _folder("IRMA_INDEX_DIR", IRMA_DATA_DIR / "index")
 SECRET_KEY, IRMA_PATIENT_KEY = open_data_folder(IRMA_DATA_DIR)
-os.environ.setdefault("NUMBA_CACHE_DIR", str(IRMA_CACHE_DIR / "numba"))
+os.environ.setdefault("NUMBA_CACHE_DIR", str(IRMA_CACHE_DIR / "numba" / sources_stamp()))
 # OpenBLAS's idle threads spin, and take the cores from the encoder and the kernels.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -46,6 +46,9 @@ def test_every_command_is_one_that_irma_accepts():
     )
     assert len(lines) > 30
     for line in lines:
+        line = (
+            line.replace("[", "").replace("]", "").replace("VERSION", "1").replace(" L ", " label ")
+        )
         name, *arguments = shlex.split(line, comments=True)
         parser = load_command_class(get_commands()[name], name).create_parser("irma", name)
         parser.parse_args(arguments)

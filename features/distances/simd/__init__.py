@@ -3,8 +3,6 @@
 A vector has a dtype and a fixed number of lanes. LLVM splits it over the registers that the
 processor has, so a kernel is the same on AVX-512, AVX2 and ARM. Operators work lane by lane, wrap
 around like NumPy's, and take a scalar on the right.
-
-Numba's cache does not notice a change to this package: clear it after one.
 """
 
 from features.distances.simd.arithmetic import (
