@@ -173,9 +173,10 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
 
 
 def test_the_smallest_named_place_can_be_searched_for_in_every_image(indexed):
-    name_place(Category.objects.get(text=CHEST), "nodule", [0.7, 0.4, 0.72, 0.42])
+    for at in (0.2, 0.4, 0.6, 0.8):
+        name_place(Category.objects.get(text=CHEST), f"nodule {at}", [at, at, at + 0.02, at + 0.02])
     work_off()
-    assert len([BoxField().run_validation(place.option) for place in Place.objects.all()]) == 3
+    assert len([BoxField().run_validation(place.option) for place in Place.objects.all()]) == 12
 
 
 def test_held_and_masked_images_leave_the_index_at_once(indexed, api, radiologist):
