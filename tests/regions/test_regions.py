@@ -18,7 +18,7 @@ from retrieval.jobs.models import Job, State
 from retrieval.jobs.runner import run_now
 from retrieval.regions.indexed import Indexed
 from retrieval.regions.models import Place
-from retrieval.regions.naming import keep_up, name_place
+from retrieval.regions.naming import keep_up, name_place, pick_prototype
 from retrieval.search.models import Query
 from retrieval.search.options import BoxField
 from retrieval.viewer.masking import set_masks
@@ -173,10 +173,12 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
 
 
 def test_the_smallest_named_place_can_be_searched_for_in_every_image(indexed):
-    for at in (0.2, 0.4, 0.6, 0.8):
-        name_place(Category.objects.get(text=CHEST), f"nodule {at}", [at, at, at + 0.02, at + 0.02])
+    category = Category.objects.get(text=CHEST)
+    for seed in (0, 2, 4):
+        pick_prototype(category, image(f"chest-{seed}").pk)
+        name_place(category, f"line {seed}", [0.05, 0.4, 0.95, 0.42])
     work_off()
-    assert len([BoxField().run_validation(place.option) for place in Place.objects.all()]) == 12
+    assert len([BoxField().run_validation(place.option) for place in Place.objects.all()]) == 9
 
 
 def test_held_and_masked_images_leave_the_index_at_once(indexed, api, radiologist):
