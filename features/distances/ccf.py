@@ -39,6 +39,8 @@ def ccf(
     centred = query - query.mean()
     template = np.rint(centred * (unit / (np.linalg.norm(centred) or 1)))
     planes, starts, sums = _shifted(template, shift)
+    # Rounding changes the length: in a faint picture, many pixels are rounded the same way.
+    unit = float(np.linalg.norm(template - template.mean())) or 1
 
     def kernel(data: Any, slots: Any, out: Any) -> None:
         words = simd.in_blocks(query.ravel(), LANES, np.int16)

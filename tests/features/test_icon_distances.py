@@ -176,6 +176,7 @@ def test_idm_is_exact_between_opposite_extremes(cap):
 
 @few
 @given(seeds, shapes, st.sampled_from([0, 1, 2, 4]))
+@example(1171, (32, 32), 0)
 def test_ccf_follows_its_formula(seed, shape, shift):
     x, *_ = data = pictures(seed, shape)
     expected = [plain_ccf(x, m, shift) for m in data]
