@@ -50,6 +50,7 @@ def test_figure_2_is_built_evaluated_and_queried(page, live_server, canvas, empt
     page.get_by_role("button", name="Evaluate").click()
     page.wait_for_url(re.compile(r"/evaluation/\d+/"))
     run_now(Run.objects.get().job)
+    expect(page.locator(".job")).to_have_count(0, timeout=SLOW)  # The page reloads by itself.
     drawn = Run.objects.get().figures
     assert drawn["samples"] == 24
     built_in = irma("evaluate", "--experiment", "tamura")
