@@ -158,7 +158,8 @@ if _database["ENGINE"] == "django.db.backends.sqlite3":
         "timeout": 30,
         # Without secure_delete, a deleted image's features would stay in the file's free pages.
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
-        "PRAGMA secure_delete=ON",
+        "PRAGMA secure_delete=ON; PRAGMA temp_store=MEMORY; PRAGMA cache_size=-8000; "
+        "PRAGMA wal_autocheckpoint=4000",
     }
 else:
     _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}

@@ -19,6 +19,8 @@ def pack(message: object) -> list[bytes]:
 class Channel:
     def __init__(self, end: socket.socket) -> None:
         end.setblocking(True)
+        # Room for a whole request, so that the two ends need not take turns to pass it.
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 << 20)
         self._socket = end
         self._reader = end.makefile("rb")
 

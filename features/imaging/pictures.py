@@ -16,7 +16,7 @@ _UP_FILTER = 2
 def jpeg(pixels: Pixels, side: int) -> bytes:
     """Fitted within ``side`` x ``side``, never enlarged and never stretched."""
     image, file = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((side, side), Image.Resampling.HAMMING, reducing_gap=2)
+    image.thumbnail((side, side), Image.Resampling.HAMMING, reducing_gap=1)
     image.save(file, "JPEG", quality=85)
     return file.getvalue()
 

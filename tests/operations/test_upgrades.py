@@ -41,6 +41,7 @@ def test_data_folder_of_a_release_opens(old_folder, data_folder):
         assert_it_works()
 
 
+@pytest.mark.django_db(transaction=True, reset_sequences=True)
 def test_backup_of_a_release_restores(old_folder, tmp_path):
     with ZipFile(tmp_path / "old.zip", "w") as archive:
         archive.comment = MARK
