@@ -64,7 +64,9 @@ def rows(quick: bool) -> Iterator[Row]:
     yield _overhead(few, many, size)
     yield _drawn(many, size)
     if cores() > 1 and hasattr(os, "sched_setaffinity"):
-        one, two = (_with_workers(workers, few, many) for workers in (1, 2))
+        # Large enough to be shared, so that each worker has started its decoders.
+        first = filled(size // 3, BASE, files=200)
+        one, two = (_with_workers(workers, first, many) for workers in (1, 2))
         # In a short run, fitting and indexing on one core outweigh what is shared.
         yield race("a run on two single-core workers", two, one, "one", must=0 if quick else 1.7)
     size = 10_000 if quick else 100_000

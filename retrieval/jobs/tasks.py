@@ -15,6 +15,9 @@ from retrieval.jobs.run import attempt
 THREADS = 8
 # Fewer than the threads, so that a row of imports never keeps another kind of job waiting.
 THREADS_PER_HANDLER = 3
+# A share fills the cores, and a second covers the wait for the next. More would only be hoarded
+# while other workers run out.
+THREADS_PER_SHARE = 2
 
 log = logging.getLogger(__name__)
 _running: Counter[str] = Counter()
@@ -50,7 +53,8 @@ def has_room(handler: str) -> bool:
 
 
 def _has_room(handler: str) -> bool:
-    return _running[handler] < THREADS_PER_HANDLER and _running.total() < THREADS
+    most = THREADS_PER_SHARE if handler.endswith(".share_job") else THREADS_PER_HANDLER
+    return _running[handler] < most and _running.total() < THREADS
 
 
 @app.task(name="irma.run_job")

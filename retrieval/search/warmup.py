@@ -4,12 +4,14 @@ import io
 import logging
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from django.db import DatabaseError, connection
 
 from features.engine import memory
 from features.engine.methods import Unavailable
+from features.engine.types import Picture
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from retrieval.archive.decoding import decoders
@@ -31,9 +33,12 @@ log = logging.getLogger(__name__)
 
 def warm_up() -> None:
     """Start the decoders and query each collection, and go on doing so after each new fit."""
-    decoders().warm("features.imaging.dicom")
-    example = Example(read_upload(io.BytesIO(png(phantom("chest", 0).pixels)), None))
-    _rehearse(example)
+    picture = phantom("chest", 0).pixels
+    with ThreadPoolExecutor(1) as aside:
+        started = aside.submit(decoders().warm, "features.imaging.dicom")
+        _rehearse(picture)
+        started.result()
+    example = Example(read_upload(io.BytesIO(png(picture)), None))
     seen = _query_refitted(example, set())
     threading.Thread(target=_follow, args=(example, seen), name="warm-up", daemon=True).start()
 
@@ -61,10 +66,10 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
     return fits
 
 
-def _rehearse(example: Example) -> None:
+def _rehearse(picture: Picture) -> None:
     """Load the kernels and the encoder, which a collection that is yet to come will need."""
     try:
         phantoms = memory.Collection([phantom("chest", seed, side=64).pixels for seed in (1, 2)])
-        phantoms.searcher(wanted_default(Collection()).network)(example.picture).distances.mean()
+        phantoms.searcher(wanted_default(Collection()).network)(picture).distances.mean()
     except Exception:
         log.exception("The default experiment cannot run.")
