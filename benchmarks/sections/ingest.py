@@ -11,15 +11,21 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import Row, datasets, pictures, race
+from features import encoder
 from features.parallel import cores, spread
 
 FLOOR = """
-import multiprocessing, pathlib, sys
+import multiprocessing, os, pathlib, sys
+os.environ["OMP_NUM_THREADS"] = "1"
 from PIL import Image
 from features.imaging import read_radiograph
 
 def scale(path):
-    Image.fromarray(read_radiograph(path).pixels).resize((32, 32), Image.Resampling.BOX)
+    pixels = read_radiograph(path).pixels
+    Image.fromarray(pixels).resize((32, 32), Image.Resampling.BOX)
+    if sys.argv[3:]:
+        from features.encoder.session import encoder
+        encoder()(pixels)
 
 with multiprocessing.get_context("fork").Pool(int(sys.argv[2])) as pool:
     pool.map(scale, list(pathlib.Path(sys.argv[1]).glob("*.png")))
@@ -50,6 +56,18 @@ def rows(quick: bool) -> Iterator[Row]:
     yield race(f"import {many:,} PNG files, no encoder", seconds, floor, "decoding alone", **bar)
     yield race("the same import again", again, floor, "decoding alone")
     yield Row(f"peak memory, {many:,} files", f"{large:.0f} MB", f"{few:,} files {small:.0f} MB")
+    if encoder.available() and not quick:
+        yield with_encoder(4000)
+
+
+def with_encoder(count: int) -> Row:
+    with tempfile.TemporaryDirectory() as scratch:
+        source, data = Path(scratch, "files"), Path(scratch, "data")
+        _write(source, count)
+        floor, _ = _run(["-c", FLOOR, str(source), str(cores()), "encode"], data, "")
+        seconds, _ = _import(source, data, "")
+    what = f"import {count:,} PNG files, best"
+    return race(what, seconds, floor, "decoding and encoder", must=0.7)
 
 
 def _write(folder: Path, count: int) -> None:
@@ -71,14 +89,14 @@ def _write(folder: Path, count: int) -> None:
     (folder / "labels.csv").write_text("image,label\n" + "".join(labels))
 
 
-def _import(source: Path, data: Path) -> tuple[float, float]:
-    return _run(["-m", "irma_web", "import_archive", str(source)], data)
+def _import(source: Path, data: Path, switch: str = "off") -> tuple[float, float]:
+    return _run(["-m", "irma_web", "import_archive", str(source)], data, switch)
 
 
-def _run(arguments: list[str], data: Path) -> tuple[float, float]:
+def _run(arguments: list[str], data: Path, switch: str = "off") -> tuple[float, float]:
     """A Python program's seconds, and the megabytes of its largest process."""
     # The encoder costs many times the decoding, and would hide what the import itself costs.
-    settings = {"IRMA_DATA_DIR": str(data), "DATABASE_URL": "", "IRMA_ENCODER": "off"}
+    settings = {"IRMA_DATA_DIR": str(data), "DATABASE_URL": "", "IRMA_ENCODER": switch}
     environment = os.environ | settings
     command = [sys.executable, "-c", MEASURED, sys.executable, *arguments]
     seconds, peak = map(float, subprocess.check_output(command, env=environment).split())

@@ -21,12 +21,12 @@ from retrieval.pipeline.experiments import find
 from retrieval.pipeline.roster import roster_of
 from retrieval.pipeline.store import DatabaseStore
 
-#: It encodes 20,000 pictures, so it runs only when it is named.
+#: It encodes 12,000 pictures, so it runs only when it is named.
 ON_REQUEST = True
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    size = 5000 if quick else 20_000
+    size = 5000 if quick else 12_000
     names = ["best", "icons"] if encoder.available() else ["icons"]
     collection = filled(size, names[0], files=size)
     roster, store = roster_of(collection), DatabaseStore([collection])
