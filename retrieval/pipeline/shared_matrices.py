@@ -31,12 +31,13 @@ def shared_blocks(
     """The same input is always cut alike, so a job that was killed finds its shares' rows."""
     count = min(len(samples) * len(references) // SHARE_ENTRIES, len(samples), MOST)
     cuts = [samples.take(rows) for rows in np.array_split(np.arange(len(samples)), count)]
-    common: dict[str, Any] = {
+    common = {
         "collections": [collection.pk for collection in store.collections],
         "references": _listed(references),
         **_recipe(context),
     }
-    parts, done = [common | {"samples": _listed(cut)} for cut in cuts], 0
+    parts: list[dict[str, Any]] = [common | {"samples": _listed(cut)} for cut in cuts]
+    done = 0
     stage = f"Comparing with {context.method}"
 
     def watch() -> None:
