@@ -126,7 +126,9 @@ def answer(plan: Plan, shared: Values, own: Values, picture: Callable[[], Pictur
         Answer(plan, shared | {ROOT: turned(picture(), turn)}, turn) if turn else upright
         for turn in turns or [0]
     ]
-    return min(tried, key=_misfit) if len(tried) > 1 else tried[0]
+    best = min(tried, key=_misfit) if len(tried) > 1 else tried[0]
+    # A doubtful turn that leaves the query unlike the collection has shown nothing.
+    return upright if best.turn and 0 in turns and best.unfamiliar else best
 
 
 def turned(picture: Picture, turn: int) -> Picture:
