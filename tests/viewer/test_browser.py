@@ -43,6 +43,28 @@ def test_result_is_read_by_keyboard_alone(page, live_server, collection, radiolo
     page.wait_for_url(f"**/?image={query.pk}")
 
 
+def test_late_answer_about_an_earlier_result_is_dropped(page, live_server, collection, radiologist):
+    log_in(page, live_server.url, radiologist)
+    query = Image.objects.get(path="chest-0.png")
+    held = []
+    page.route("**/viewer/about/**", lambda route: held.append(route))
+
+    def answer(text):
+        while not held:
+            page.wait_for_timeout(10)
+        with page.expect_event("requestfinished", lambda request: "/about/" in request.url):
+            held.pop().fulfill(body=text)
+
+    with page.expect_request("**/viewer/about/**"):
+        page.goto(f"{live_server.url}/viewer/?result=/%3Fimage%3D{query.pk}")
+    with page.expect_request("**/viewer/about/**"):
+        page.keyboard.press("ArrowRight")
+        answer("first")
+    expect(page.locator("#about")).to_be_empty()
+    answer("second")
+    expect(page.locator("#about")).to_have_text("second")
+
+
 def test_admin_windows_rotates_masks_and_releases(page, live_server, empty, admin):
     ramp = np.tile(np.arange(0, 4000, 20, np.uint16), (200, 1))
     data = dicom(ramp, WindowCenter=1000, WindowWidth=1000, BurnedInAnnotation="YES")

@@ -48,7 +48,6 @@ function open(index) {
   byId("about").replaceChildren();
   panes[0].redraw();
   clearTimeout(waiting);
-  htmx.trigger("#about", "htmx:abort");
   waiting = setTimeout(() => htmx.ajax("GET", result.dataset.about, { source: "#about", target: "#about" }).catch(() => {}), 120);
 }
 
@@ -157,6 +156,10 @@ byId("again")?.addEventListener("change", async ({ currentTarget: form, target }
   redraw();
 });
 
+byId("about")?.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  // The reader may have moved on while this answer was on its way.
+  if (detail.requestConfig.path !== results[position].dataset.about) detail.shouldSwap = false;
+});
 document.addEventListener("htmx:afterSwap", redraw);
 
 for (const pane of panes) listen(pane, viewer);
