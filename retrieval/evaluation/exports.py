@@ -44,14 +44,19 @@ def overview(report: Report) -> dict[str, Any]:
     }
 
 
+def saved_page(template: str, context: dict[str, Any], *more_styles: str) -> str:
+    """Renders a template that extends ``_saved.html``, with the stylesheets inside."""
+    styles = [Path(str(finders.find(name))).read_text("utf-8") for name in STYLES + more_styles]
+    return render_to_string(template, context | {"styles": styles})
+
+
 def standalone(report: Report, radiographs: bool = False) -> str:
     """One HTML file that needs nothing else. It is made to be passed on, so it names no file."""
     context = overview(report)
-    context["styles"] = [Path(str(finders.find(name))).read_text("utf-8") for name in STYLES]
     if radiographs:
         rows = report.select({"only": "wrong"})[:PICTURED_ERRORS]
         context["errors"] = _pictured(entries(report, rows, PICTURED_NEIGHBOURS))
-    return render_to_string("evaluation/standalone.html", context)
+    return saved_page("evaluation/standalone.html", context)
 
 
 def submission(report: Report) -> str:

@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -42,6 +43,14 @@ def page(view: View) -> View:
     return requires(Role.DEVELOPER)(guarded)
 
 
+def _links(request: HttpRequest, run: Run) -> dict[str, Any]:
+    """What the links between a run's pages start from. They keep the chosen context."""
+    chosen = request.GET.get("context")
+    shown_as = urlencode({"context": chosen}) if chosen else ""
+    address = reverse("run-samples", args=[run.pk])
+    return {"shown_as": shown_as, "samples": f"{address}?{shown_as and shown_as + '&'}"}
+
+
 @page
 @form_methods
 def run_list(request: HttpRequest) -> HttpResponse:
@@ -59,7 +68,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
 @require_safe
 def report(request: HttpRequest, pk: int) -> HttpResponse:
     run = access.run_for(request, pk)
-    context: dict[str, Any] = {"run": run, "mine": run.is_controlled_by(request)}
+    context = _links(request, run) | {"run": run, "mine": run.is_controlled_by(request)}
     if run.figures:
         context |= exports.overview(Report(run, request, request.GET.get("fold", "")))
     return render(request, "evaluation/report.html", context)
@@ -72,7 +81,7 @@ def samples(request: HttpRequest, pk: int) -> HttpResponse:
     rows = Paginator(report.select(filters).tolist(), SAMPLES_A_PAGE).get_page(filters.get("page"))
     shown, only = entries(report, rows, NEIGHBOURS_SHOWN), filters.get("only", "")
     named = {named.category: named for named in report.folded}
-    context = {
+    context = _links(request, report.run) | {
         "run": report.run,
         "page": rows,
         "entries": shown,

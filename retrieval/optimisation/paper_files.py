@@ -2,12 +2,9 @@
 
 import json
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-from django.contrib.staticfiles import finders
 from django.http import Http404, HttpResponse
-from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 
 from features import drawing
@@ -16,7 +13,7 @@ from features.descriptors.tangents import tangents
 from features.imaging import UnreadableImage
 from features.views import TRANSFORMS, Panel
 from retrieval.archive.decoding import decode_original
-from retrieval.evaluation.exports import STYLES
+from retrieval.evaluation.exports import saved_page
 from retrieval.evaluation.trial import Refused
 from retrieval.optimisation.models import Reproduction
 from retrieval.optimisation.paper_sections import introduction, sections
@@ -45,9 +42,7 @@ def _tangent_images(study: Reproduction) -> list[Panel]:
 
 
 def html(study: Reproduction) -> str:
-    names = *STYLES, "optimisation/studies.css"
-    styles = [Path(str(finders.find(name))).read_text("utf-8") for name in names]
-    return render_to_string("optimisation/standalone.html", overview(study) | {"styles": styles})
+    return saved_page("optimisation/standalone.html", overview(study), "optimisation/studies.css")
 
 
 def markdown(study: Reproduction) -> str:

@@ -77,6 +77,14 @@ def test_report_is_switched(client):
     assert tabs.count(f"context={key_of(ICON)}") == tabs.count("<a ") == 4
 
 
+def test_every_link_of_a_report_keeps_the_context(client):
+    run = irma("evaluate", "--experiment", "euclidean")["id"]
+    page = client.get(f"/evaluation/{run}/", {"context": key_of(ICON)})
+    links = re.findall(r'href="([^"]*(?:/samples/|fold=)[^"]*)"', page.text)
+    assert all(any(f"{part}=" in link for link in links) for part in ("true", "bin", "only"))
+    assert all(f"context={key_of(ICON)}" in link for link in links)
+
+
 def test_lost_feature_says_why(client, new_version):
     irma("run_experiment", "tamura")
     new_version("scale")
