@@ -4,6 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 from django.test import Client
+from hypothesis.internal.conjecture import providers
 from rest_framework.test import APIClient
 
 from retrieval.accounts.api import RequestsPerMinute
@@ -14,8 +15,17 @@ from tests.server import PASSWORD, Server
 
 pytest_plugins = ["tests.archive_fixtures"]
 
-hypothesis.settings.register_profile("irma", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "irma",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
 hypothesis.settings.load_profile("irma")
+# Hypothesis also draws the literals of whichever of our modules are imported at the time, so a
+# test's examples would depend on the tests before it. No setting turns that off.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ from features.distances.idm import idm
 from features.distances.tangent import tangent
 from features.engine.values import Candidates, Labels, References, Sample
 
-few = settings(max_examples=30, deadline=None, derandomize=True)
+few = settings(max_examples=30)
 seeds = st.integers(0, 2**16)
 shapes = st.tuples(st.integers(1, 40), st.integers(1, 40)) | st.just((32, 32))
 thresholds = st.sampled_from([0, 1, 3500, 65025])

@@ -37,7 +37,7 @@ def test_the_first_window_is_used():
     assert_array_equal(pixels(dicom(WindowCenter=[2048, 99], WindowWidth=[2041, 500])), WINDOWED)
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(
     function=st.sampled_from(["LINEAR", "LINEAR_EXACT", "SIGMOID"]),
     slope=st.sampled_from([1, 0.5, 2]),
