@@ -13,10 +13,10 @@ from rest_framework.response import Response
 from retrieval.accounts.roles import IsAdmin, IsRadiologist
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table
-from retrieval.archive.choosing import chosen_collection
+from retrieval.archive.choosing import collection_of
 from retrieval.archive.erasure import erase_images
 from retrieval.archive.models import Collection, Image
-from retrieval.archive.tree import Tree, tree_of
+from retrieval.archive.tree import tree_of
 
 COLLECTION = OpenApiParameter("collection", str, description="A collection's name.")
 CATEGORY = OpenApiParameter("category", str, description="Its text, its code, or `id:` and its id.")
@@ -60,13 +60,6 @@ class CategorySerializer(serializers.Serializer[Any]):
     images = serializers.IntegerField(source="node.images.size")
 
 
-def _tree(request: Request) -> Tree:
-    collection = chosen_collection(request, request.query_params.get("collection", ""))[0]
-    if collection is None:
-        raise Http404("There is no collection yet.")
-    return tree_of(collection)
-
-
 class CollectionList(generics.ListAPIView[Collection]):
     """The collections that you may see."""
 
@@ -83,7 +76,7 @@ class CategoryList(generics.GenericAPIView[Any]):
     @extend_schema(parameters=[COLLECTION], responses=CategorySerializer(many=True))
     def get(self, request: Request) -> Response:
         """A collection's category tree, each node followed by its children."""
-        page = self.paginate_queryset(_tree(request).lines(code_table()))
+        page = self.paginate_queryset(tree_of(collection_of(request)).lines(code_table()))
         return self.get_paginated_response(CategorySerializer(page, many=True).data)
 
 
@@ -102,7 +95,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
 
     @extend_schema(parameters=[COLLECTION, CATEGORY])
     def list(self, request: Request) -> Response:
-        tree = _tree(request)
+        tree = tree_of(collection_of(request))
         ids = tree.images
         if wanted := request.query_params.get("category"):
             if not (node := tree.find(wanted)):

@@ -10,6 +10,7 @@ from features.codes import Level, parse_code
 from retrieval.archive.categories import ANATOMY, categories_for, class_of
 from retrieval.archive.changes import changing
 from retrieval.archive.models import Category, Label
+from retrieval.inputs import id_in
 
 #: A term's vote is shared among at most this many classes, which bounds the table of labels.
 WIDEST = 8
@@ -45,8 +46,7 @@ def map_term(term: Category, target: str) -> None:
 def _node(term: Category, target: str) -> Category:
     if not target.startswith("id:"):
         return categories_for(term.collection, [target])[target]
-    number = target.removeprefix("id:")
-    if number.isdecimal() and (node := term.collection.categories.filter(pk=number).first()):
+    if node := term.collection.categories.filter(pk=id_in(target.removeprefix("id:")) or 0).first():
         return node
     raise Unmappable(f"This collection has no node {target}.")
 

@@ -16,7 +16,8 @@ from features.engine.network import NetworkError
 from retrieval.accounts.roles import IsAdmin, IsDeveloper, Role, has_role
 from retrieval.builder import documents, experiments, serializers
 from retrieval.builder.experiments import user_of
-from retrieval.jobs.api import JobSerializer
+from retrieval.inputs import validated
+from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import save_experiment
 from retrieval.pipeline.networks import save_network, visible_networks
@@ -34,9 +35,8 @@ class Base(viewsets.GenericViewSet[Any]):
         return super().handle_exception(exc)
 
     def valid(self) -> dict[str, Any]:
-        serializer = self.get_serializer(data=self.request.data)
-        serializer.is_valid(raise_exception=True)
-        return dict(serializer.validated_data)
+        context = self.get_serializer_context()
+        return validated(self.get_serializer_class(), self.request.data, context=context)
 
 
 def _download(name: str, data: bytes) -> HttpResponse:
@@ -168,8 +168,7 @@ class ExperimentViewSet(Base):
     )
     def default(self, request: Request, name: str) -> Response:
         """Publishes an experiment as a collection's default. The job prepares the collection."""
-        job = experiments.make_default(request, name, **self.valid())
-        return Response(JobSerializer(job, context={"request": request}).data, 202)
+        return accepted(request, experiments.make_default(request, name, **self.valid()))
 
     def _described(self, name: str) -> Any:
         return serializers.ExperimentSerializer(experiments.entry(self.request, name)).data

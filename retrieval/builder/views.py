@@ -88,7 +88,7 @@ def experiment(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _builder(request: HttpRequest, document: Document, **context: Any) -> HttpResponse:
-    collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+    collection, collections = chosen_collection(request)
     # Digests are in no order, so the first few are a mixed choice.
     images = Image.objects.filter(collection=collection, held=False).order_by("digest")
     state = {

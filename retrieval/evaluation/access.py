@@ -4,18 +4,17 @@ import tempfile
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.http import FileResponse, Http404, HttpRequest
+from django.http import FileResponse, HttpRequest
 from django.shortcuts import get_object_or_404
 
 from retrieval.evaluation import matrices, npz, runs
 from retrieval.evaluation.models import Run
 from retrieval.evaluation.report import Report
+from retrieval.inputs import id_in
 
 
 def run_for(request: HttpRequest, pk: int | str) -> Run:
-    if not str(pk).isdecimal() or len(str(pk)) > 18:
-        raise Http404("There is no such run.")
-    return get_object_or_404(Run.objects.visible_to(request), pk=pk)
+    return get_object_or_404(Run.objects.visible_to(request), pk=id_in(str(pk)))
 
 
 def report_for(request: HttpRequest, pk: int | str) -> Report:

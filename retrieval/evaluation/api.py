@@ -12,7 +12,6 @@ from rest_framework.exceptions import ParseError
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
 from features.evaluation.metrics import reliability
@@ -23,6 +22,7 @@ from retrieval.evaluation.entries import entries
 from retrieval.evaluation.models import Run
 from retrieval.evaluation.scoring import score_files
 from retrieval.evaluation.trial import Refused
+from retrieval.inputs import validated
 from retrieval.pipeline.models import ResultMatrix
 
 ID = r"\d{1,18}"
@@ -37,11 +37,6 @@ class ForDevelopers(APIView):
         refused = isinstance(error, Refused)
         return super().handle_exception(ParseError(str(error)) if refused else error)
 
-    def given(self, serializer: type[Serializer[Any]]) -> dict[str, Any]:
-        read = serializer(data=self.request.data)
-        read.is_valid(raise_exception=True)
-        return dict(read.validated_data)
-
 
 class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
     """Evaluations of the collections that you may see."""
@@ -55,7 +50,7 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
     @extend_schema(request=serializers.StartRun, responses={202: serializers.RunSerializer})
     def create(self, request: Request) -> Response:
         """Starts a run as a job."""
-        run = start_run(self.given(serializers.StartRun), request)
+        run = start_run(validated(serializers.StartRun, request.data), request)
         return Response(self.get_serializer(run).data, status.HTTP_202_ACCEPTED)
 
     def destroy(self, request: Request, pk: str) -> Response:
@@ -108,7 +103,7 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
         """PUT gives a sample a confirmed label in place of its own, and DELETE takes that back."""
         report = access.report_for(request, pk)
         if request.method == "PUT":
-            label = self.given(serializers.CorrectLabel)["category"]
+            label = validated(serializers.CorrectLabel, request.data)["category"]
             corrections.correct(report, int(image), label, request.user)  # type: ignore[arg-type]
         else:
             corrections.undo(report, int(image), request.user)  # type: ignore[arg-type]
@@ -129,7 +124,7 @@ class MatrixViewSet(ForDevelopers, viewsets.GenericViewSet[ResultMatrix]):
     @extend_schema(request=serializers.ImportMatrix, responses={201: serializers.ImportedMatrix})
     def create(self, request: Request) -> Response:
         """Imports an .npz file with `samples`, `references`, and `distances` or `scores`."""
-        given = self.given(serializers.ImportMatrix)
+        given = validated(serializers.ImportMatrix, request.data)
         collections = read_collections(given, request)
         stored = npz.import_matrix(given["file"], given["name"], *collections, request)
         return Response(stored, status.HTTP_201_CREATED)
@@ -151,5 +146,5 @@ class Score(ForDevelopers, generics.GenericAPIView[Any]):
     @extend_schema(request=serializers.ScoreFiles, responses=serializers.SubmissionScore)
     def post(self, request: Request) -> Response:
         """The ImageCLEF score of a file of predicted codes against a file of true ones."""
-        files = self.given(serializers.ScoreFiles)
+        files = validated(serializers.ScoreFiles, request.data)
         return Response(score_files(files["truth"].read(), files["predictions"].read()))

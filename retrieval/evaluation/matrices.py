@@ -19,6 +19,7 @@ from features.evaluation.outcomes import Outcomes
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
 from retrieval.evaluation.trial import Refused, Trial
+from retrieval.inputs import id_in
 from retrieval.pipeline.encoding import HEADER, unpack
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.models import ResultMatrix
@@ -37,7 +38,7 @@ def visible(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
 
 
 def numbered(number: str, request: HttpRequest | None = None) -> ResultMatrix:
-    if number.isdecimal() and (matrix := visible(request).filter(pk=number[:20]).first()):
+    if matrix := visible(request).filter(pk=id_in(number) or 0).first():
         return matrix
     raise Refused(f"There is no result matrix {number}.")
 

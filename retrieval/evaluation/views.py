@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -23,6 +22,7 @@ from retrieval.evaluation.forms import MatrixForm, RunForm
 from retrieval.evaluation.models import Run
 from retrieval.evaluation.report import KINDS, Report
 from retrieval.evaluation.trial import Refused
+from retrieval.inputs import page_of
 
 View = Callable[..., HttpResponseBase]
 
@@ -60,7 +60,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
             return redirect(start_run(form.cleaned_data, request))
         except Refused as error:
             form.add_error(None, str(error))
-    runs = Paginator(Run.objects.visible_to(request), RUNS_A_PAGE).get_page(request.GET.get("page"))
+    runs = page_of(request, Run.objects.visible_to(request), RUNS_A_PAGE)
     return render(request, "evaluation/runs.html", {"form": form, "page": runs})
 
 
@@ -78,7 +78,7 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
 @require_safe
 def samples(request: HttpRequest, pk: int) -> HttpResponse:
     report, filters = access.report_for(request, pk), request.GET.dict()
-    rows = Paginator(report.select(filters).tolist(), SAMPLES_A_PAGE).get_page(filters.get("page"))
+    rows = page_of(request, report.select(filters).tolist(), SAMPLES_A_PAGE)
     shown, only = entries(report, rows, NEIGHBOURS_SHOWN), filters.get("only", "")
     named = {named.category: named for named in report.folded}
     context = _links(request, report.run) | {
@@ -132,7 +132,7 @@ def compare(request: HttpRequest) -> HttpResponse:
     first, second = sorted(reports, key=lambda report: report.run.pk)
     comparison, lost = comparing.compare(first, second), request.GET.get("changed") == "lost"
     ids = (comparison.lost if lost else comparison.gained).tolist()
-    shown = Paginator(ids, SAMPLES_A_PAGE).get_page(request.GET.get("page"))
+    shown = page_of(request, ids, SAMPLES_A_PAGE)
     context = {
         "first": first.run,
         "second": second.run,
@@ -158,7 +158,7 @@ def matrix_list(request: HttpRequest) -> HttpResponse:
             return redirect("matrices")
         except Refused as error:
             form.add_error(None, str(error))
-    shown = Paginator(matrices.listed(request), RUNS_A_PAGE).get_page(request.GET.get("page"))
+    shown = page_of(request, matrices.listed(request), RUNS_A_PAGE)
     rows = [(matrices.described(m), matrices.may_delete(m, request)) for m in shown]
     return render(request, "evaluation/matrices.html", {"form": form, "page": shown, "rows": rows})
 

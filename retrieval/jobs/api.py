@@ -48,6 +48,11 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         return data
 
 
+def accepted(request: Request, job: Job) -> Response:
+    """The answer to a request that has started a job."""
+    return Response(JobSerializer(job, context={"request": request}).data, 202)
+
+
 class JobViewSet(viewsets.ReadOnlyModelViewSet[Job]):
     """Long work, such as an import. Users see their own jobs, and admins all."""
 

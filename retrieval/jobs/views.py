@@ -1,12 +1,12 @@
 from collections.abc import Callable
 
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
+from retrieval.inputs import page_of
 from retrieval.jobs.models import Job
 
 PAGE_SIZE = 50
@@ -15,7 +15,7 @@ PAGE_SIZE = 50
 @require_safe
 def job_list(request: HttpRequest) -> HttpResponse:
     jobs = Job.objects.listed_for(request).defer("result")
-    page = Paginator(jobs, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = page_of(request, jobs, PAGE_SIZE)
     return render(request, "jobs/list.html", {"page": page})
 
 

@@ -12,6 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from retrieval.evaluation.api import ForDevelopers
+from retrieval.inputs import validated
 from retrieval.optimisation import optimising, paper_files, reproducing, serializers
 from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.optimisation.serializers import OptimisationSerializer, ReproductionSerializer
@@ -41,7 +42,7 @@ class OptimisationViewSet(StudyViewSet):
     @extend_schema(request=serializers.StartOptimisation, responses={202: OptimisationSerializer})
     def create(self, request: Request) -> Response:
         """Starts a search as a job."""
-        study = optimising.start(self.given(serializers.StartOptimisation), request)
+        study = optimising.start(validated(serializers.StartOptimisation, request.data), request)
         return Response(self.get_serializer(study).data, status.HTTP_202_ACCEPTED)
 
     @extend_schema(request=serializers.SaveWinner)
@@ -49,7 +50,9 @@ class OptimisationViewSet(StudyViewSet):
     def save(self, request: Request, pk: str) -> Response:
         """Saves the winner as an experiment of yours."""
         study = self.get_object()
-        optimising.save_winner(study, self.given(serializers.SaveWinner)["name"], request)
+        optimising.save_winner(
+            study, validated(serializers.SaveWinner, request.data)["name"], request
+        )
         return Response(self.get_serializer(study).data)
 
 
@@ -62,7 +65,7 @@ class ReproductionViewSet(StudyViewSet):
     @extend_schema(request=serializers.StartReproduction, responses={202: ReproductionSerializer})
     def create(self, request: Request) -> Response:
         """Starts the papers' experiments as a job."""
-        study = reproducing.start(self.given(serializers.StartReproduction), request)
+        study = reproducing.start(validated(serializers.StartReproduction, request.data), request)
         return Response(self.get_serializer(study).data, status.HTTP_202_ACCEPTED)
 
     @extend_schema(parameters=[FILE], responses=OpenApiTypes.BINARY)

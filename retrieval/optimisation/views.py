@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -13,6 +12,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from retrieval.evaluation.trial import Refused
 from retrieval.evaluation.views import RUNS_A_PAGE, form_methods, page
+from retrieval.inputs import page_of
 from retrieval.optimisation import optimising, outcome, paper_files, reproducing
 from retrieval.optimisation.forms import OptimisationForm, ReproductionForm
 from retrieval.optimisation.models import Optimisation, Reproduction, Study
@@ -39,7 +39,7 @@ def _listing(
             return redirect(start(form.cleaned_data, request))
         except Refused as error:
             form.add_error(None, str(error))
-    studies = Paginator(kind.visible_to(request), RUNS_A_PAGE).get_page(request.GET.get("page"))
+    studies = page_of(request, kind.visible_to(request), RUNS_A_PAGE)
     template = f"optimisation/{kind._meta.model_name}s.html"
     return render(request, template, {"form": form, "page": studies})
 

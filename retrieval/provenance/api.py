@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.http import Http404
 from django.urls import reverse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import serializers, status
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from retrieval.accounts.roles import IsDeveloper
 from retrieval.archive.api import COLLECTION
-from retrieval.archive.choosing import chosen_collection
-from retrieval.jobs.api import JobSerializer
+from retrieval.archive.choosing import collection_of
+from retrieval.inputs import validated
+from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.provenance import runs
 from retrieval.provenance.choices import choices
 from retrieval.provenance.of_images import feature_sheet, image_sheet
@@ -108,8 +108,7 @@ class Contexts(APIView):
     )
     def get(self, request: Request) -> Response:
         """The contexts in which a collection's images can be shown, the experiment's first."""
-        if not (collection := chosen_collection(request, request.GET.get("collection", ""))[0]):
-            raise Http404("There is no collection yet.")
+        collection = collection_of(request)
         asked = {"experiment": request.GET.get("experiment")}
         found = choices(collection, Options.read(collection, asked, request).experiment)
         return Response(ContextChoiceSerializer(found, many=True).data)
@@ -121,8 +120,6 @@ class Runs(APIView):
     @extend_schema(request=RunRequestSerializer, responses={202: JobSerializer})
     def post(self, request: Request) -> Response:
         """Does what `irma run_experiment` does. The job's `result` has the counts so far."""
-        form = RunRequestSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        job = runs.start(request, **form.validated_data)
-        answer = JobSerializer(job, context={"request": request}).data
-        return Response(answer, status.HTTP_202_ACCEPTED)
+        return accepted(
+            request, runs.start(request, **validated(RunRequestSerializer, request.data))
+        )

@@ -23,6 +23,7 @@ from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.pictures import briefly_cached
 from retrieval.evaluation import matrices
+from retrieval.inputs import id_in
 from retrieval.pipeline.experiments import current_default, visible
 from retrieval.provenance import runs
 from retrieval.provenance.choices import choices
@@ -136,7 +137,6 @@ def _npy(name: str, array: NDArray[Any]) -> FileResponse:
 
 
 def _number(request: HttpRequest, name: str) -> int:
-    text = request.GET.get(name, "0").strip()
-    if not (text.isascii() and text.isdecimal() and len(text) < 18):
+    if (number := id_in(request.GET.get(name, "0").strip())) is None:
         raise Http404(f"The {name} must be given as a whole number.")
-    return int(text)
+    return number

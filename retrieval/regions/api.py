@@ -2,33 +2,26 @@
 
 from typing import Any, cast
 
-from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
-from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.models import Category, Collection
-from retrieval.jobs.api import JobSerializer
+from retrieval.archive.api import COLLECTION
+from retrieval.archive.choosing import collection_of
+from retrieval.archive.models import Category
+from retrieval.inputs import validated
+from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.regions import indexing, naming
 from retrieval.regions.indexed import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
 from retrieval.search.api import SearchView
 from retrieval.search.options import BoxField, sides_of
-from retrieval.search.serializers import IdField, validated
-
-COLLECTION = OpenApiParameter("collection", description="Default: `default`.")
-
-
-def collection_of(request: HttpRequest) -> Collection:
-    if collection := chosen_collection(request, request.GET.get("collection", ""))[0]:
-        return collection
-    raise Http404("There is no collection yet. Import an archive first.")
+from retrieval.search.serializers import IdField
 
 
 class IndexSerializer(serializers.Serializer[Any]):
@@ -80,9 +73,7 @@ class Index(SearchView):
     @extend_schema(parameters=[COLLECTION], request=None, responses={202: JobSerializer})
     def post(self, request: Request) -> Response:
         """Turn it on."""
-        job = indexing.turn_on(collection_of(request), cast(User, request.user))
-        body = JobSerializer(job, context={"request": request}).data
-        return Response(body, status.HTTP_202_ACCEPTED)
+        return accepted(request, indexing.turn_on(collection_of(request), cast(User, request.user)))
 
     @extend_schema(parameters=[COLLECTION], responses={204: None})
     def delete(self, request: Request) -> Response:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.db.models import Count, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -18,11 +17,12 @@ from features.engine.methods import Unavailable
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.categories import code_table, readable
-from retrieval.archive.choosing import chosen_collection
+from retrieval.archive.choosing import chosen_collection, collection_of
 from retrieval.archive.models import Category, Collection, Image
+from retrieval.inputs import page_of, validated
 from retrieval.pipeline.searcher import Preparing
 from retrieval.regions import indexing, naming
-from retrieval.regions.api import NamingSerializer, PickSerializer, collection_of
+from retrieval.regions.api import NamingSerializer, PickSerializer
 from retrieval.regions.indexed import Indexed
 from retrieval.regions.markers import marker_of
 from retrieval.regions.models import Name, Place
@@ -32,14 +32,13 @@ from retrieval.search.finding import FAILURES
 from retrieval.search.options import reasons, sides_of
 from retrieval.search.outlines import outlines
 from retrieval.search.results import stored
-from retrieval.search.serializers import validated
 
 PAGE = 48
 
 
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
-    collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+    collection, collections = chosen_collection(request)
     context: dict[str, Any] = {"collection": collection, "collections": collections}
     if collection and (obstacle := indexing.experiment().obstacle):
         context["problem"] = obstacle
@@ -124,7 +123,7 @@ def _catalogue(request: HttpRequest, collection: Collection) -> dict[str, Any]:
     index, table = Indexed.of(collection), code_table()
     sizes = dict(collection.categories.values_list("pk").annotate(Count("labels")))
     largest = sorted(index.prototypes().items(), key=lambda pair: -sizes.get(pair[0].pk, 0))
-    page = Paginator(largest, PAGE).get_page(request.GET.get("page"))
+    page = page_of(request, largest, PAGE)
     cards = [(each, readable(each, table), image, sizes.get(each.pk)) for each, image in page]
     return context | {"page": page, "prototypes": cards}
 
@@ -145,11 +144,11 @@ def _of(request: HttpRequest, category: Category) -> dict[str, Any]:
         places = shown.places.filter(image__held=False).select_related("name__category")
         return context | {"shown": shown} | _listed(request, places)
     members = index.ids[index.roster.within([category.pk])].tolist()
-    return context | {"page": Paginator(members, PAGE).get_page(request.GET.get("page"))}
+    return context | {"page": page_of(request, members, PAGE)}
 
 
 def _listed(request: HttpRequest, places: QuerySet[Place]) -> dict[str, Any]:
-    page = Paginator(places, PAGE).get_page(request.GET.get("page"))
+    page = page_of(request, places, PAGE)
     frames = outlines({place.image_id: place.box for place in page})
     shown = [(p, replace(frames[p.image_id], box=p.box)) for p in page if p.image_id in frames]
     return {"page": page, "places": shown, "searched": True}

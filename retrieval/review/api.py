@@ -3,7 +3,7 @@
 from typing import Any, cast
 
 from django.db.models import QuerySet
-from django.http import Http404, StreamingHttpResponse
+from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics, mixins, status, viewsets
@@ -17,9 +17,10 @@ from retrieval.accounts.roles import IsAdmin
 from retrieval.archive import history
 from retrieval.archive.api import COLLECTION
 from retrieval.archive.cards import cards
-from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.models import Category, Collection, Edit
+from retrieval.archive.choosing import collection_of
+from retrieval.archive.models import Category, Edit
 from retrieval.archive.terms import map_term
+from retrieval.inputs import validated
 from retrieval.review import deciding, mapping, queue, serializers
 from retrieval.review.export import labels_csv
 from retrieval.review.models import Prediction, Proposal
@@ -30,12 +31,6 @@ class Refusing(APIView):
         if isinstance(error, deciding.REFUSALS):
             return Response({"detail": str(error)}, status.HTTP_400_BAD_REQUEST)
         return super().handle_exception(error)
-
-
-def _collection(request: Request) -> Collection:
-    if collection := chosen_collection(request, request.query_params.get("collection", ""))[0]:
-        return collection
-    raise Http404("There is no collection yet.")
 
 
 class Queue(generics.GenericAPIView[Prediction]):
@@ -51,7 +46,7 @@ class Queue(generics.GenericAPIView[Prediction]):
     )
     def get(self, request: Request) -> Response:
         """Unlabelled images with their predicted labels, the least certain first."""
-        waiting, given = queue.waiting(request, _collection(request)), request.query_params
+        waiting, given = queue.waiting(request, collection_of(request)), request.query_params
         ordered = queue.in_order(waiting, given.get("group", ""), given.get("order") == "surest")
         page: Any = self.paginate_queryset(ordered.values_list("pk", flat=True))
         shown = list(cards(page, request).values())
@@ -65,9 +60,8 @@ class Labels(Refusing):
     )
     def post(self, request: Request) -> Response:
         """Replaces images' labels (200). From anyone but an admin, it proposes them (202)."""
-        given = serializers.LabelsSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        decision = deciding.decide(request, given.validated_data["labels"])
+        given = validated(serializers.LabelsSerializer, request.data)
+        decision = deciding.decide(request, given["labels"])
         code = status.HTTP_200_OK if decision.edit else status.HTTP_202_ACCEPTED
         return Response(serializers.DecisionSerializer(decision).data, code)
 
@@ -78,7 +72,7 @@ class LabelFile(APIView):
     @extend_schema(parameters=[COLLECTION], responses={(200, "text/csv"): OpenApiTypes.STR})
     def get(self, request: Request) -> StreamingHttpResponse:
         """A collection's labels as a label file."""
-        return labels_csv(_collection(request))
+        return labels_csv(collection_of(request))
 
 
 class ProposalViewSet(
@@ -128,13 +122,11 @@ class TermViewSet(Refusing, viewsets.GenericViewSet[Any]):
 
     @extend_schema(parameters=[COLLECTION])
     def list(self, request: Request) -> Response:
-        page = self.paginate_queryset(mapping.terms_of(_collection(request)))
+        page = self.paginate_queryset(mapping.terms_of(collection_of(request)))
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
     @extend_schema(responses={204: None})
     def update(self, request: Request, pk: str) -> Response:
         """Maps a term. A blank `target` takes the mapping back."""
-        term, given = self.get_object(), self.get_serializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        map_term(term, given.validated_data["target"])
+        map_term(self.get_object(), validated(serializers.TermSerializer, request.data)["target"])
         return Response(status=status.HTTP_204_NO_CONTENT)

@@ -10,6 +10,7 @@ from retrieval.archive.cards import Card, ShownLabel
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Collection
 from retrieval.archive.tree import LIKELY
+from retrieval.inputs import id_in
 from retrieval.review.models import Prediction, Proposal
 
 #: Stands for the images without a likely category wherever a category's id is taken.
@@ -36,8 +37,8 @@ def waiting(request: HttpRequest, collection: Collection) -> QuerySet[Prediction
 
 def in_order(predictions: QuerySet[Prediction], group: str, surest: bool) -> QuerySet[Prediction]:
     """One group, or all that have a category, with the least certain first unless ``surest``."""
-    if group.isdecimal():
-        predictions = predictions.filter(best__id__exact=int(group[:18]))
+    if (category := id_in(group)) is not None:
+        predictions = predictions.filter(best__id__exact=category)
     else:
         predictions = predictions.filter(best__isnull=group == UNFAMILIAR)
     ordered = predictions.order_by("certainty", "image")

@@ -4,6 +4,7 @@ from rest_framework import serializers
 
 from retrieval.archive.api import LabelSerializer
 from retrieval.archive.models import Edit, EditedImage
+from retrieval.inputs import id_in
 from retrieval.review.deciding import LONGEST_LABEL
 from retrieval.review.models import Proposal
 
@@ -21,7 +22,7 @@ class LabelsSerializer(serializers.Serializer[Any]):
     )
 
     def validate_labels(self, labels: dict[str, list[str]]) -> dict[int, list[str]]:
-        if not all(key.isdecimal() and len(key) < 19 for key in labels):
+        if None in map(id_in, labels):
             raise serializers.ValidationError("Each key must be an image's id.")
         return {int(key): texts for key, texts in labels.items()}
 

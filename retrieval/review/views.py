@@ -6,7 +6,6 @@ from typing import Any, cast
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Page, Paginator
 from django.db.models import Count, Prefetch
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -22,6 +21,7 @@ from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import VOTING, Category, Collection, Edit, EditedImage, Image
+from retrieval.inputs import id_in, page_of
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.review import deciding, mapping, queue
 from retrieval.review.export import labels_csv
@@ -45,7 +45,7 @@ def review_page(act: Callable[[HttpRequest], str]) -> Callable[..., Any]:
             if request.method == "POST":
                 _attempt(request, act)
                 return redirect(request.get_full_path())
-            collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+            collection, collections = chosen_collection(request)
             context: Context = {"collection": collection, "collections": collections}
             if collection:
                 proposals = deciding.proposals_for(request).filter(image__collection=collection)
@@ -65,7 +65,7 @@ def _attempt(request: HttpRequest, act: Callable[[HttpRequest], str]) -> None:
 
 
 def _numbers(request: HttpRequest, name: str) -> list[int]:
-    return [int(text[:18]) for text in request.POST.getlist(name) if text.isdecimal()]
+    return [pk for pk in map(id_in, request.POST.getlist(name)) if pk is not None]
 
 
 def _admin(request: HttpRequest) -> User:
@@ -106,15 +106,11 @@ def _map(request: HttpRequest) -> str:
     return f"{term} now stands for {readable(term.meaning, code_table())}."
 
 
-def _page(request: HttpRequest, items: Any) -> Page[Any]:
-    return Paginator(items, PAGE).get_page(request.GET.get("page"))
-
-
 @review_page(_label)
 def unlabelled(request: HttpRequest, collection: Collection) -> Context:
     waiting, group = queue.waiting(request, collection), request.GET.get("group", "")
     ordered = queue.in_order(waiting, group, request.GET.get("order") == "surest")
-    page = _page(request, ordered.values_list("pk", flat=True))
+    page = page_of(request, ordered.values_list("pk", flat=True), PAGE)
     shown = cards(list(page), request).values()
     return {
         "page": page,
@@ -128,7 +124,9 @@ def unlabelled(request: HttpRequest, collection: Collection) -> Context:
 
 @review_page(_judge)
 def proposals(request: HttpRequest, collection: Collection) -> Context:
-    page = _page(request, deciding.proposals_for(request).filter(image__collection=collection))
+    page = page_of(
+        request, deciding.proposals_for(request).filter(image__collection=collection), PAGE
+    )
     shown, table = cards([proposal.image_id for proposal in page], request), code_table()
     rows = [(p, shown[p.image_id], [describe(t, table=table) for t in p.labels]) for p in page]
     return {"page": page, "rows": rows}
@@ -138,7 +136,7 @@ def proposals(request: HttpRequest, collection: Collection) -> Context:
 @review_page(_label)
 def changes(request: HttpRequest, collection: Collection) -> Context:
     first = Prefetch("images", EditedImage.objects.order_by("pk")[:SHOWN], "first")
-    page = _page(request, collection.edits.order_by("-pk").values_list("pk", flat=True))
+    page = page_of(request, collection.edits.order_by("-pk").values_list("pk", flat=True), PAGE)
     edits = Edit.objects.filter(pk__in=list(page)).select_related("author").order_by("-pk")
     edits, table = edits.annotate(size=Count("images")).prefetch_related(first), code_table()
     return {"page": page, "rows": [(e, [_told(i, table) for i in vars(e)["first"]]) for e in edits]}
@@ -147,7 +145,7 @@ def changes(request: HttpRequest, collection: Collection) -> Context:
 @requires(Role.ADMIN)
 @review_page(_map)
 def vocabulary(request: HttpRequest, collection: Collection) -> Context:
-    page = _page(request, mapping.terms_of(collection))
+    page = page_of(request, mapping.terms_of(collection), PAGE)
     return {"page": page, "choices": mapping.node_choices(collection)}
 
 

@@ -17,6 +17,7 @@ from features.imaging import UnreadableImage
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
+from retrieval.inputs import validated
 from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
@@ -35,7 +36,6 @@ from retrieval.search.serializers import (
     ResultSerializer,
     StepSerializer,
     as_json,
-    validated,
 )
 
 PREPARING = inline_serializer(

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from rest_framework.exceptions import ValidationError
 
 from retrieval.archive.spreadsheets import csv_response
+from retrieval.inputs import id_in
 from retrieval.pipeline.searcher import Preparing
 from retrieval.search.finding import FAILURES, find
 from retrieval.search.options import reasons
@@ -65,7 +66,7 @@ def spreadsheet(request: HttpRequest) -> HttpResponseBase:
 
 
 def _ids(given: list[str]) -> list[int]:
-    return [int(pk) if pk.isdecimal() and len(pk) < 18 else 0 for pk in given[:MOST_FILES]]
+    return [id_in(pk) or 0 for pk in given[:MOST_FILES]]
 
 
 def _row(request: HttpRequest, pk: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from rest_framework.exceptions import ValidationError
 from features.imaging import UnreadableImage
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
+from retrieval.inputs import validated
 from retrieval.search import keeping, steps
 from retrieval.search.examples import read_upload
 from retrieval.search.models import Query
@@ -20,7 +21,6 @@ from retrieval.search.serializers import (
     CombinationSerializer,
     FeedbackSerializer,
     IdField,
-    validated,
 )
 
 #: A slider's name is this and an image's id.

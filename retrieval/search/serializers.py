@@ -4,16 +4,10 @@ from typing import Any
 
 from rest_framework import serializers
 
+from retrieval.inputs import id_in
 from retrieval.search.finding import Result
 from retrieval.search.models import Query
 from retrieval.search.options import FiniteField
-
-
-def validated(form: type[serializers.Serializer[Any]], data: Any) -> dict[str, Any]:
-    """Raises ValidationError."""
-    filled = form(data=data)
-    filled.is_valid(raise_exception=True)
-    return dict(filled.validated_data)
 
 
 class IdField(serializers.IntegerField):
@@ -34,7 +28,7 @@ class FeedbackSerializer(serializers.Serializer[Any]):
 
     def validate_ratings(self, ratings: dict[str, float]) -> dict[int, float]:
         for image in ratings:
-            if not image.isdecimal() or len(image) > 15:
+            if id_in(image) is None:
                 raise serializers.ValidationError(f"{image[:40]!r} is not the id of an image.")
         return {int(image): rating for image, rating in ratings.items()}
 

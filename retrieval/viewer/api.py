@@ -12,6 +12,7 @@ from rest_framework.views import APIView
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
+from retrieval.inputs import validated
 from retrieval.viewer.masking import BadMasks
 from retrieval.viewer.views import chosen_image, chosen_result, mask
 from retrieval.viewer.why import explain
@@ -79,12 +80,11 @@ class Masks(APIView):
 
     def put(self, request: Request, pk: int) -> Response:
         """Replaces the masks."""
-        image, given = get_object_or_404(Image, pk=pk), MasksSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
+        image, given = get_object_or_404(Image, pk=pk), validated(MasksSerializer, request.data)
         try:
-            mask(request, image, given.validated_data["masks"])
+            mask(request, image, given["masks"])
         except BadMasks as error:
             raise serializers.ValidationError({"masks": [str(error)]}) from None
         if "held" in request.data:
-            set_held(image, given.validated_data["held"])
+            set_held(image, given["held"])
         return self.get(request, pk)

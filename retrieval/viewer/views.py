@@ -24,6 +24,7 @@ from retrieval.archive.decoding import decoders, from_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.archive.pictures import briefly_cached
+from retrieval.inputs import id_in
 from retrieval.pipeline.searcher import Preparing
 from retrieval.search.examples import Example, read_upload
 from retrieval.search.finding import FAILURES, Result
@@ -45,15 +46,15 @@ def viewer(request: HttpRequest) -> HttpResponse:
     example, result = chosen_result(request)
     shown = {neighbour.card.id: neighbour for neighbour in result.neighbours}
     digests = dict(Image.objects.filter(pk__in=shown).values_list("pk", "digest"))
-    at = request.GET.get("at", "")
-    if at.isdecimal() and int(at[:18]) not in shown:
+    at = id_in(request.GET.get("at", ""))
+    if at is not None and at not in shown:
         return redirect(f"{reverse('viewer')}?at={at}")
     others = [pk for pk, neighbour in shown.items() if not neighbour.same_image]
     ranks = {pk: rank for rank, pk in enumerate(others, 1)}
     context = {
         "back": request.GET["result"],
         "result": result,
-        "at": int(at) if at.isdecimal() else next(iter(others), None),
+        "at": at or next(iter(others), None),
         "box": _sides(result.options.box),
         "neighbours": [
             (neighbour, _source(pk, digests.get(pk, "")) | marks)
@@ -133,8 +134,8 @@ def mask(request: HttpRequest, image: Image, boxes: list[list[float]]) -> None:
 
 
 def chosen_image(request: HttpRequest) -> Image:
-    at = request.GET.get("at", "")
-    return get_object_or_404(Image.objects.visible_to(request), pk=at[:18] if at.isdecimal() else 0)
+    at = id_in(request.GET.get("at", ""))
+    return get_object_or_404(Image.objects.visible_to(request), pk=at)
 
 
 def chosen_result(request: HttpRequest) -> tuple[Example, Result]:

@@ -1,0 +1,26 @@
+"""Reads what a request gives, in the same way for every app."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest
+
+if TYPE_CHECKING:
+    from rest_framework.serializers import BaseSerializer
+
+
+def id_in(text: str) -> int | None:
+    """The number that a text spells, unless it is none, or too long for a row's id."""
+    return int(text) if text.isdecimal() and len(text) <= 18 else None
+
+
+def page_of(request: HttpRequest, items: Any, size: int) -> Page[Any]:
+    """The page that ``?page=`` names, or the nearest one that there is."""
+    return Paginator(items, size).get_page(request.GET.get("page"))
+
+
+def validated(form: "type[BaseSerializer[Any]]", data: Any, **options: Any) -> dict[str, Any]:
+    """Raises DRF's ValidationError."""
+    filled = form(data=data, **options)
+    filled.is_valid(raise_exception=True)
+    return dict(filled.validated_data)
