@@ -66,7 +66,7 @@ def _folder(path: str) -> PureWindowsPath:
 
 def _rows(source: Source, predicted: bool, ids: Choice, labels: Choice) -> Sequence[LabelRow]:
     try:
-        return read_labels(source, ids, labels).rows
+        return list(read_labels(source, ids, labels).rows)
     except LabelFileError as error:
         if predicted and isinstance(error, AmbiguousColumns):
             columns = " or ".join(map(str, error.columns))

@@ -1,14 +1,18 @@
 """Takes labels from folder names, where those are classes and not patients."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 from features.codes import parse_code
 from retrieval.archive.label_files import SPLITS
 
 from .kinds import INNER_ARCHIVE
 from .matching import wrapping_folders
+from .scratch import Pile, Shelf, by_key
 
 # Folders that sort files without saying what they show.
 CONTAINERS = re.compile(
@@ -40,26 +44,59 @@ IDENTIFYING = re.compile(
 MOST_SMALL_CLASSES, FILES_PER_LARGE_CLASS = 20, 30
 
 
-def folder_labels(paths: Sequence[str], trusted: bool, by_patient: bool = False) -> dict[str, str]:
+@dataclass
+class _Depth:
+    """How many different folder names one depth has, in all and of each kind."""
+
+    names: int = 0
+    files: int = 0
+    plain: int = 0
+    known: int = 0
+    anatomy: int = 0
+
+    def add(self, name: str, files: int) -> None:
+        self.names += 1
+        self.files += files
+        self.plain += not _is_personal(name)
+        self.known += is_class_name(name)
+        self.anatomy += _is_anatomy(name)
+
+    def half(self, count: int) -> bool:
+        return 2 * count >= self.names
+
+
+def folder_labels(paths: Iterable[str], trusted: bool, by_patient: bool = False) -> Shelf[str]:
     """The label of each folder that has one, such as "chest/pa".
 
     ``trusted`` takes every folder for a class. ``by_patient`` says that the source is of a kind
-    that is usually filed so.
+    that is usually filed so. ``paths`` is read twice.
     """
     wrapper = len(wrapping_folders(paths))
-    sizes = Counter(path.rpartition("/")[0] for path in paths)
-    names = {folder: _names(folder.split("/")[wrapper:]) for folder in sizes}
-    depths: dict[int, Counter[str]] = {}
-    for folder, parts in names.items():
-        for depth, name in enumerate(parts):
-            depths.setdefault(depth, Counter())[name] += sizes[folder]
-    found = list(depths.values())
-    classes = [set(depth) for depth in found] if trusted else list(_classes(found, by_patient))
-    labels = {
-        folder: "/".join(name for depth, name in enumerate(parts) if name in classes[depth])
-        for folder, parts in names.items()
-    }
-    return {folder: _code_in(label) or label for folder, label in labels.items() if label}
+    folders = Pile(
+        (folder, _names(folder.split("/")[wrapper:]), sum(1 for _ in run))
+        for folder, run in groupby(path.rpartition("/")[0] for path in paths)
+    )
+    depths = _depths((names, files) for _, names, files in folders)
+    classes = list(_hold_classes(depths, by_patient))
+    labels = Shelf[str]()
+    for folder, names, _ in folders:
+        kept = (n for at, n in enumerate(names) if trusted or (classes[at] and not _is_personal(n)))
+        if label := "/".join(kept):
+            labels[folder] = _code_in(label) or label
+    return labels
+
+
+def _depths(folders: Iterable[tuple[list[str], int]]) -> list[_Depth]:
+    """From each folder's names and its number of files."""
+    depths: dict[int, _Depth] = defaultdict(_Depth)
+    uses = ((name, (at, files)) for names, files in folders for at, name in enumerate(names))
+    for name, same in groupby(by_key(uses), itemgetter(0)):
+        sizes = Counter[int]()
+        for _, (at, files) in same:
+            sizes[at] += files
+        for at, files in sizes.items():
+            depths[at].add(name, files)
+    return [depths[at] for at in range(len(depths))]
 
 
 def _names(parts: list[str]) -> list[str]:
@@ -73,23 +110,19 @@ def _names(parts: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _classes(depths: list[Counter[str]], by_patient: bool) -> Iterator[set[str]]:
+def _hold_classes(depths: list[_Depth], by_patient: bool) -> Iterator[bool]:
     """Each depth is judged by itself, so chest/Doe^Jane and Doe^Jane/chest both give "chest".
 
     An unknown word may be a class or a surname. It gets the benefit of the doubt unless other
     words name the anatomy, as in "Doe_chest", or it lies below patients.
     """
-    doubted = by_patient or any(_half(filter(_is_anatomy, sizes), sizes) for sizes in depths)
-    for sizes in depths:
-        plain = {name for name in sizes if not _is_personal(name)}
-        few = len(sizes) <= MOST_SMALL_CLASSES and not doubted
-        large = sizes.total() >= FILES_PER_LARGE_CLASS * len(sizes)
-        known = _half(filter(is_class_name, sizes), sizes)
-        if known or ((few or large) and 2 * len(plain) > len(sizes)):
-            yield plain
-        else:
-            doubted = True
-            yield set()
+    doubted = by_patient or any(depth.half(depth.anatomy) for depth in depths)
+    for depth in depths:
+        few = depth.names <= MOST_SMALL_CLASSES and not doubted
+        large = depth.files >= FILES_PER_LARGE_CLASS * depth.names
+        classes = depth.half(depth.known) or ((few or large) and 2 * depth.plain > depth.names)
+        doubted |= not classes
+        yield classes
 
 
 def is_class_name(name: str) -> bool:
@@ -108,10 +141,6 @@ def _is_personal(name: str) -> bool:
 
 def _is_anatomy(name: str) -> bool:
     return bool(parse_code(name)) or any(map(ANATOMY.fullmatch, _words(name)))
-
-
-def _half(some: Iterable[str], names: Counter[str]) -> bool:
-    return 2 * len(list(some)) >= len(names)
 
 
 def _unknown_words(name: str) -> list[str]:

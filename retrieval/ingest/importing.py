@@ -1,6 +1,7 @@
 """The import job: the one function behind the page, the API and the command."""
 
 import time
+from collections.abc import MutableMapping
 from contextlib import closing
 from dataclasses import asdict
 
@@ -18,6 +19,7 @@ from retrieval.ingest.planning import ImportPlan, Planned, make_plan, read_code_
 from retrieval.ingest.preview import refusal, summary
 from retrieval.ingest.reading import read_batches
 from retrieval.ingest.report import count
+from retrieval.ingest.scratch import chunks
 from retrieval.ingest.sources import SourceError
 from retrieval.ingest.uploads import remove_uploads
 from retrieval.ingest.writing import add_entries, write_batch
@@ -118,7 +120,7 @@ def _import(run: Run, record: Import) -> None:
     run.report(total, total)
 
 
-def _drop_entered(record: Import, files: dict[str, Planned]) -> None:
+def _drop_entered(record: Import, files: MutableMapping[str, Planned]) -> None:
     for path in record.entries.filter(found_early=False).values_list("path", flat=True).iterator():
         files.pop(path, None)
 
@@ -127,7 +129,7 @@ def _read(
     run: Run,
     record: Import,
     intake: Intake,
-    files: dict[str, Planned],
+    files: MutableMapping[str, Planned],
     total: int,
     is_share: bool = False,
 ) -> None:
@@ -161,10 +163,10 @@ def _begin(run: Run, record: Import) -> ImportPlan:
     if code_table:
         import_code_table(code_table)
     record.entries.filter(found_early=True).delete()
-    for at in range(0, len(plan.findings), FINDINGS_PER_BATCH):
+    for findings in chunks(plan.findings, FINDINGS_PER_BATCH):
         entries = [
             Entry(path=path, outcome=outcome, note=note, found_early=True)
-            for path, outcome, note in plan.findings[at : at + FINDINGS_PER_BATCH]
+            for path, outcome, note in findings
         ]
         add_entries(record, entries)
         time.sleep(PAUSE)

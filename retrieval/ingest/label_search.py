@@ -1,6 +1,7 @@
 """Finds an import's label files: the one that was named, or those that lie among the images."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from retrieval.archive.label_files import AmbiguousColumns, LabelFile, LabelFileError, read_labels
@@ -9,6 +10,7 @@ from retrieval.ingest.class_folders import is_class_name
 from retrieval.ingest.listing import NAMED_LIKE_LABELS
 from retrieval.ingest.matching import Matcher
 from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.scratch import Pile, Shelf
 
 
 def label_files(
@@ -44,6 +46,7 @@ def _read(name: str, source: Path | bytes, options: Options, matcher: Matcher) -
             is_image=matcher.is_image,
             finding_columns=options.finding_columns,
             note_columns=options.note_columns,
+            keep=Pile,
         )
     except AmbiguousColumns as error:
         choices = [(str(column.number), str(column)) for column in error.columns]
@@ -54,7 +57,8 @@ def _read(name: str, source: Path | bytes, options: Options, matcher: Matcher) -
 
 def _names_images(data: bytes, matcher: Matcher) -> bool:
     try:
-        rows = (row for table in read_tables(data) for row in table.rows if len(row.cells) > 1)
+        tables = read_tables(data, Pile)
+        rows = (row for table in tables for row in table.rows if len(row.cells) > 1)
         return any(matcher.is_image(cell) for row in rows for cell in row.cells)
     except LabelFileError:
         return True  # Reading it will say what is wrong.
@@ -71,7 +75,7 @@ def _plausible(
             if error.choices:
                 raise
             continue
-        labels = [label for row in file.rows[:1000] for label in row.labels]
+        labels = [label for row in islice(file.rows, 1000) for label in row.labels]
         headed = file.label_column is not None and file.label_column.headed_as_labels
         if options.label_column or headed or 2 * sum(map(is_class_name, labels)) > len(labels):
             yield path, file
@@ -81,7 +85,7 @@ def _check_disjoint(files: dict[str, LabelFile], matcher: Matcher) -> None:
     """train.csv and test.csv add up, but two files about the same images are two opinions."""
     if len(files) < 2:
         return
-    labelled_by: dict[str, str] = {}
+    labelled_by = Shelf[str]()
     for name, file in files.items():
         for row in file.rows:
             paths = matcher.match(row.image, name.rpartition("/")[0]).paths

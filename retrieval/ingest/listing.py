@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from retrieval.ingest.kinds import (
 )
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import Options
+from retrieval.ingest.scratch import Pile, Shelf
 from retrieval.ingest.sources import Limits, Member, UnreadableMember, walk
 
 NAMED_LIKE_LABELS = re.compile(r"(label|truth|annotation)[^/]*$", re.IGNORECASE)
@@ -34,13 +36,17 @@ class Finding(NamedTuple):
 
 @dataclass
 class Listing:
-    #: Whether each image is a plain picture, and so not DICOM.
-    images: dict[str, bool] = field(default_factory=dict)
+    #: Whether each is a plain picture, and so not DICOM; and a hash of its size and first bytes.
+    images: Shelf[tuple[bool, int]] = field(default_factory=Shelf)
     #: The content of the files that may hold labels.
     tables: dict[str, bytes] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
-    #: A hash of each image's size and first bytes, and of each table.
-    marks: dict[str, int] = field(default_factory=dict)
+    findings: Pile[Finding] = field(default_factory=Pile)
+
+    def mark(self, path: str) -> int | None:
+        """What copies of a file share."""
+        if path in self.tables:
+            return hash(self.tables[path])
+        return image[1] if (image := self.images.get(path)) else None
 
 
 def members(options: Options) -> Generator[Member, None, None]:
@@ -71,7 +77,7 @@ def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
             if kind is Kind.IMAGE or is_misnamed_image(data):
                 _add_image(listing, member, data[:HEAD_BYTES])
             elif is_table:
-                listing.tables[member.path], listing.marks[member.path] = data, hash(data)
+                listing.tables[member.path] = data
                 room -= member.size
             else:
                 listing.findings.append(Finding(member.path, Outcome.IGNORED, "It is no image."))
@@ -83,15 +89,18 @@ def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
 
 def _ignore_unpacked(listing: Listing) -> None:
     """An archive often stays beside its own files, and then every id would fit two."""
-    for path, mark in listing.marks.items():
+    unpacked = Pile[str]()
+    for path in chain(listing.images, listing.tables):
         if found := INNER_ARCHIVE.search(path):
             name, rest = path[: found.start()], path[found.end() + 1 :]
             beside = posixpath.join(posixpath.dirname(name), rest)
-            if mark in (listing.marks.get(f"{name}/{rest}"), listing.marks.get(beside)):
-                listing.images.pop(path, None)
-                listing.tables.pop(path, None)
-                note = "It has been unpacked beside its archive, and is read there."
-                listing.findings.append(Finding(path, Outcome.IGNORED, note))
+            if listing.mark(path) in map(listing.mark, [f"{name}/{rest}", beside]):
+                unpacked.append(path)
+    for path in unpacked:
+        listing.images.pop(path, None)
+        listing.tables.pop(path, None)
+        note = "It has been unpacked beside its archive, and is read there."
+        listing.findings.append(Finding(path, Outcome.IGNORED, note))
 
 
 def _head(member: Member) -> bytes:
@@ -102,7 +111,5 @@ def _head(member: Member) -> bytes:
 
 
 def _add_image(listing: Listing, member: Member, head: bytes) -> None:
-    if member.path in listing.images:
+    if not listing.images.add(member.path, (is_plain_picture(head), hash((member.size, head)))):
         raise UnreadableMember("An earlier file in the archive has the same path.")
-    listing.images[member.path] = is_plain_picture(head)
-    listing.marks[member.path] = hash((member.size, head))

@@ -1,7 +1,9 @@
 """Decides, before any image is read, what each file will be labelled with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from retrieval.ingest.listing import Finding, Listing, list_source
 from retrieval.ingest.matching import Closeness, Matcher
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.scratch import Pile, Shelf, by_key
 from retrieval.ingest.sources import SourceError
 
 
@@ -33,8 +36,8 @@ class Planned(NamedTuple):
 
 @dataclass
 class ImportPlan:
-    files: dict[str, Planned]
-    findings: list[Finding]
+    files: Shelf[Planned]
+    findings: Pile[Finding]
     label_files: dict[str, LabelFile] = field(default_factory=dict)
     #: The tables in the source, any of which could be named as the label file.
     tables: list[str] = field(default_factory=list)
@@ -53,22 +56,22 @@ def make_plan(options: Options, progress: Callable[[int], None] = lambda _: None
         raise Refused(str(error)) from error
     if not listing.images and Outcome.FAILED not in {found.outcome for found in listing.findings}:
         raise Refused("There are no images in it.")
-    matcher = Matcher(list(listing.images))
+    matcher = Matcher(listing.images)
     found = label_files(options, listing.tables, matcher)
-    plan = ImportPlan({}, listing.findings, found, list(listing.tables))
+    plan = ImportPlan(Shelf(), listing.findings, found, list(listing.tables))
     if not found and (options.finding_columns or options.note_columns):
         raise Refused("There is no label file whose columns could be kept.")
     if plan.has_label_column:
-        plan.files = dict.fromkeys(listing.images, Planned())
+        plan.files.store((path, Planned()) for path in listing.images)
     else:
-        plan.files = _from_folders(listing, options.folder_labels)
+        plan.files.store(_from_folders(listing, options.folder_labels))
     _label_from_files(plan, matcher)
     note = "It was not taken for the label file. Name it with --labels if it is."
-    plan.findings += [
+    plan.findings.extend(
         Finding(path, Outcome.IGNORED, note)
         for path in listing.tables
         if path not in found and Path(options.source, path) != Path(options.labels)
-    ]
+    )
     return plan
 
 
@@ -86,37 +89,41 @@ def read_code_table(options: Options) -> str:
     return text
 
 
-def _from_folders(listing: Listing, trusted: bool) -> dict[str, Planned]:
-    eligible = [path for path, plain in listing.images.items() if plain or trusted]
+def _from_folders(listing: Listing, trusted: bool) -> Iterator[tuple[str, Planned]]:
+    eligible = Pile(path for path, (plain, _) in listing.images.pairs() if plain or trusted)
     # The pictures in a DICOM export are previews, and lie in its patients' folders.
-    labels = folder_labels(eligible, trusted, by_patient=2 * len(eligible) <= len(listing.images))
-    classes = {folder: Planned((text,)) for folder, text in labels.items()}
-    files = dict.fromkeys(listing.images, Planned(from_header=True))
-    for path in eligible:
-        unlabelled = Planned() if listing.images[path] else files[path]
-        files[path] = classes.get(path.rpartition("/")[0], unlabelled)
-    return files
+    by_patient = 2 * sum(1 for _ in eligible) <= len(listing.images)
+    labels = folder_labels(eligible, trusted, by_patient)
+    for path, (plain, _) in listing.images.pairs():
+        label = (plain or trusted) and labels.get(path.rpartition("/")[0])
+        yield path, Planned((label,)) if label else Planned(from_header=not plain)
 
 
-def _label_from_files(plan: ImportPlan, matcher: Matcher) -> None:
-    claims: dict[str, list[tuple[Closeness, LabelRow]]] = {}
-    unmatched: dict[str, str] = {}
+def _claims(
+    plan: ImportPlan, matcher: Matcher, unmatched: Shelf[str]
+) -> Iterator[tuple[str, tuple[Closeness, LabelRow]]]:
+    """Each row that fits one file, under that file's path."""
     for name, file in plan.label_files.items():
         for row in file.rows:
             paths, closeness = matcher.match(row.image, name.rpartition("/")[0])
             if len(paths) == 1:
-                claims.setdefault(paths[0], []).append((closeness, row))
+                yield paths[0], (closeness, row)
             elif row.labels:
-                unmatched.setdefault(row.image or f"(line {row.line})", _why_not(row, paths))
-    for path, claimed in claims.items():
+                unmatched.add(row.image or f"(line {row.line})", _why_not(row, paths))
+
+
+def _label_from_files(plan: ImportPlan, matcher: Matcher) -> None:
+    unmatched = Shelf[str]()
+    for path, claims in groupby(by_key(_claims(plan, matcher, unmatched)), itemgetter(0)):
+        claimed = [claim for _, claim in claims]
         # Beside the id "007", an id "7" means another image than 007.png.
         best = min(max(closeness for closeness, _ in claimed), Closeness.OTHER_CASE)
         rows = [row for closeness, row in claimed if closeness >= best]
         plan.files[path] = _joined(plan.files[path], rows)
         for closeness, row in claimed:
             if closeness < best and row.labels:
-                unmatched.setdefault(row.image, _why_not(row, []))
-    plan.findings += [Finding(image, Outcome.UNMATCHED, why) for image, why in unmatched.items()]
+                unmatched.add(row.image, _why_not(row, []))
+    plan.findings.extend(Finding(image, Outcome.UNMATCHED, why) for image, why in unmatched.pairs())
 
 
 def _why_not(row: LabelRow, paths: list[str]) -> str:

@@ -1,6 +1,7 @@
 """What an import would do, as far as names and labels tell. No image is decoded."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -9,6 +10,7 @@ from retrieval.ingest.destination import check_destination
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import Options, Refused
 from retrieval.ingest.planning import ImportPlan, make_plan, read_code_table
+from retrieval.ingest.scratch import Shelf
 
 EXAMPLES = 8
 MOST_CATEGORIES = 200
@@ -33,29 +35,50 @@ def refusal(error: Refused) -> dict[str, Any]:
     return {"problem": str(error), "choices": error.choices}
 
 
+@dataclass
+class _Tally:
+    images: int = 0
+    from_header: int = 0
+    unlabelled: int = 0
+    patients: int = 0
+    first_unlabelled: list[str] = field(default_factory=list)
+    spellings: Counter[str] = field(default_factory=Counter)
+
+
+def _tally(plan: ImportPlan) -> _Tally:
+    tally, patients = _Tally(), Shelf[None]()
+    for path, file in plan.files.pairs():
+        tally.images += 1
+        tally.from_header += file.from_header
+        tally.patients += bool(file.patient) and patients.add(file.patient, None)
+        tally.spellings.update(file.labels)
+        if not (file.labels or file.from_header):
+            tally.unlabelled += 1
+            tally.first_unlabelled += [path] * (tally.unlabelled <= EXAMPLES)
+    return tally
+
+
 def summary(plan: ImportPlan) -> dict[str, Any]:
-    files = plan.files
-    from_header = sum(planned.from_header for planned in files.values())
-    unlabelled = [path for path, file in files.items() if not (file.labels or file.from_header)]
-    labelled = len(files) - from_header - len(unlabelled)
-    source = "folders" if labelled else "DICOM headers" if from_header else "none"
+    tally = _tally(plan)
+    labelled = tally.images - tally.from_header - tally.unlabelled
+    source = "folders" if labelled else "DICOM headers" if tally.from_header else "none"
     outcomes = Counter(finding.outcome for finding in plan.findings)
-    categories = _categories(plan)
+    categories = _categories(tally.spellings)
     return {
         "label_source": "label file" if plan.has_label_column else source,
         "label_files": [name for name in plan.label_files if name],
         **_columns(plan),
-        "images": len(files),
+        "images": tally.images,
         "labelled": labelled,
-        "from_header": from_header,
-        "unlabelled": len(unlabelled),
+        "from_header": tally.from_header,
+        "unlabelled": tally.unlabelled,
         "unmatched_labels": outcomes[Outcome.UNMATCHED],
         "unreadable": outcomes[Outcome.FAILED],
-        "patients": len({file.patient for file in files.values()} - {""}),
+        "patients": tally.patients,
         "category_count": len(categories),
         "categories": [{"category": text, "images": n} for text, n in categories[:MOST_CATEGORIES]],
         "examples": {
-            "unlabelled": [{"name": path, "reason": ""} for path in unlabelled[:EXAMPLES]],
+            "unlabelled": [{"name": path, "reason": ""} for path in tally.first_unlabelled],
             "unmatched_labels": _examples(plan, Outcome.UNMATCHED),
             "unreadable": _examples(plan, Outcome.FAILED),
         },
@@ -77,8 +100,7 @@ def _columns(plan: ImportPlan) -> dict[str, Any]:
     }
 
 
-def _categories(plan: ImportPlan) -> list[tuple[str, int]]:
-    spellings = Counter(label for file in plan.files.values() for label in file.labels)
+def _categories(spellings: Counter[str]) -> list[tuple[str, int]]:
     texts: dict[str, str] = {}
     counts: Counter[str] = Counter()
     for label, count in spellings.items():

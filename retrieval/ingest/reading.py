@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, MutableMapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (OtherMod
 
 
 def read_batches(
-    options: Options, files: dict[str, Planned], intake: Intake
+    options: Options, files: MutableMapping[str, Planned], intake: Intake
 ) -> Generator[list[Item], None, None]:
     """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
     return describe_batches(source_items(options, files), intake, (OtherModality,))
@@ -98,8 +98,10 @@ def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
     return batch
 
 
-def source_items(options: Options, files: dict[str, Planned]) -> Generator[Item, None, None]:
-    """Empties ``files``."""
+def source_items(
+    options: Options, files: MutableMapping[str, Planned]
+) -> Generator[Item, None, None]:
+    """Uses up ``files``."""
     with closing(members(options)) as source:
         for member in source:
             if (planned := files.pop(member.path, None)) is None:
@@ -110,8 +112,8 @@ def source_items(options: Options, files: dict[str, Planned]) -> Generator[Item,
                 yield Item(member.path, planned, failure=(Outcome.FAILED, str(error)))
             else:
                 yield Item(member.path, planned, data, hashlib.sha256(data).hexdigest())
-    while files:
-        yield Item(*files.popitem(), failure=(Outcome.FAILED, "The file is no longer there."))
+    for path, planned in files.items():
+        yield Item(path, planned, failure=(Outcome.FAILED, "The file is no longer there."))
 
 
 def _groups(items: Iterable[T], files: int, size: int) -> Iterator[list[T]]:

@@ -19,16 +19,16 @@ from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import Options
 from retrieval.ingest.planning import ImportPlan
 from retrieval.ingest.reading import Item, source_items
+from retrieval.ingest.scratch import Shelf
 from retrieval.ingest.writing import brought_by
 
 
 def rehearse(options: Options, plan: ImportPlan) -> dict[str, Any]:
-    """The counts and the ``failed`` of the import. Empties ``plan.files``. Raises SourceError."""
+    """The counts and the ``failed`` of the import. Uses up ``plan.files``. Raises SourceError."""
     collection = Collection.objects.filter(name=options.collection).first()
     outcomes = Counter(finding.outcome for finding in plan.findings)
     failed = [(path, note) for path, outcome, note in plan.findings if outcome == Outcome.FAILED]
-    facts: dict[str, Facts] = {}
-    noted: dict[Note, set[str]] = {note: set() for note in Note}
+    facts, noted = Shelf[Facts](), {note: Shelf[None]() for note in Note}
     for item in _decoded(options, plan, collection):
         if item.failure:
             outcome, reason = item.failure
@@ -41,9 +41,9 @@ def rehearse(options: Options, plan: ImportPlan) -> dict[str, Any]:
             facts[digest], notes = (before or brought).merged(brought, options.update_labels)
             for note in Note:
                 if note in " ".join([*notes, Note.HELD * item.image.held]):
-                    noted[note].add(digest)
+                    noted[note].add(digest, None)
         outcomes[outcome] += 1
-    noted[Note.UNLABELLED] = {digest for digest in facts if not facts[digest].classes}
+    noted[Note.UNLABELLED] = Shelf((key, None) for key, final in facts.pairs() if not final.classes)
     counts = {name: outcomes[outcome] for name, outcome in report.OUTCOMES.items()}
     counts |= {note.name.lower(): len(digests) for note, digests in noted.items()}
     return counts | {"failed": report.as_failures(failed)}

@@ -20,6 +20,8 @@ from django.conf import settings
 from django.template.defaultfilters import filesizeformat
 
 from retrieval.ingest.kinds import Kind, kind_of
+from retrieval.ingest.scratch import Pile, by_key
+from retrieval.ingest.zips import LargeZip
 
 DAMAGE = (
     OSError,
@@ -168,43 +170,51 @@ def is_tar(file: IO[bytes]) -> bool:
 
 
 def _folder(root: Path) -> Iterator[Member]:
-    folders = [(str(root), "")]
-    while folders:
-        folder, prefix = folders.pop()
+    """A folder's files by name, and then its folders."""
+    levels = [iter([(str(root), "")])]
+    while levels:
+        if not (found := next(levels[-1], None)):
+            levels.pop()
+            continue
+        (folder, prefix), below = found, Pile[tuple[str, str]]()
         try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            entries = os.scandir(folder)
         except OSError as error:
             if not prefix:
                 raise
             yield Member(prefix.rstrip("/"), problem=_cause(error))
             continue
-        below = []
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                below.append((entry.path, f"{prefix}{_clean(entry.name)}/"))
-            elif member := _folder_member(entry, prefix + _clean(entry.name), root):
-                yield member
-        folders.extend(reversed(below))
+        with entries:
+            for name, is_folder in by_key(
+                (e.name, e.is_dir(follow_symlinks=False)) for e in entries
+            ):
+                place, path = f"{folder}/{name}", prefix + _clean(name)
+                if is_folder:
+                    below.append((place, f"{path}/"))
+                elif member := _folder_member(place, path, root):
+                    yield member
+        levels.append(iter(below))
 
 
-def _folder_member(entry: os.DirEntry[str], path: str, root: Path) -> Member | None:
-    if entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(root):
-        return Member(path, problem="A link that leads out of the folder is not followed.")
+def _folder_member(place: str, path: str, root: Path) -> Member | None:
     try:
-        status = entry.stat()
+        status = os.lstat(place)
+        if stat.S_ISLNK(status.st_mode):
+            if not (target := Path(os.path.realpath(place))).is_relative_to(root):
+                return Member(path, problem="A link that leads out of the folder is not followed.")
+            status = target.stat()
     except OSError as error:
         return Member(path, problem=_cause(error))
     if not stat.S_ISREG(status.st_mode):  # A pipe would block; a linked folder comes by itself.
         return None
-    return Member(path, status.st_size, lambda: Path(entry).open("rb"))
+    return Member(path, status.st_size, lambda: open(place, "rb"))  # noqa: PTH123
 
 
 def _zip(file: IO[bytes], budget: _Budget) -> Iterator[Member]:
-    with zipfile.ZipFile(file) as archive:
-        files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
-        _check_members(len(files), budget.limits)
-        budget.spend(sum(info.file_size for info in files))
-        for info in files:
+    with LargeZip(file) as archive:
+        _check_members(archive.files.number, budget.limits)
+        budget.spend(archive.files.size)
+        for info in archive:
             path = _clean(_zip_name(info))
             if info.flag_bits & 1:
                 yield Member(path, problem="The file is encrypted. Pack it without a password.")

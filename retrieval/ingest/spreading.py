@@ -1,8 +1,8 @@
 """Spreads the reading of a large folder or ZIP over all workers."""
 
 import json
+from collections.abc import Mapping
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from django.conf import settings
 from retrieval.ingest.kinds import INNER_ARCHIVE
 from retrieval.ingest.models import Import, uploads_folder
 from retrieval.ingest.planning import Planned
+from retrieval.ingest.scratch import chunks
 from retrieval.ingest.sources import is_tar
 from retrieval.jobs.runner import Run
 from retrieval.jobs.shares import share_out
@@ -20,7 +21,7 @@ HANDLER = "retrieval.ingest.importing.share_job"
 FILES, MOST = 250, 48
 
 
-def is_worth_spreading(record: Import, files: dict[str, Planned]) -> bool:
+def is_worth_spreading(record: Import, files: Mapping[str, Planned]) -> bool:
     """A tar can only be read from its start, and each share would unpack every inner archive."""
     if not settings.REDIS_URL or len(files) < 4 * FILES or any(map(INNER_ARCHIVE.search, files)):
         return False
@@ -34,14 +35,14 @@ def share_key(record: Import) -> str:
     return f"import {record.uuid}"
 
 
-def spread(run: Run, record: Import, files: dict[str, Planned], total: int) -> None:
+def spread(run: Run, record: Import, files: Mapping[str, Planned], total: int) -> None:
     """What a share leaves undone has no entry, and is read by the import's own job."""
-    size, rest = max(FILES, -(-len(files) // MOST)), iter(files.items())
+    size = max(FILES, -(-len(files) // MOST))
     sizes: list[int] = []
     uploads_folder().mkdir(mode=0o700, exist_ok=True)
     record.uploads.mkdir(exist_ok=True)
     # In files, because a job's row never holds a file's name.
-    while part := list(islice(rest, size)):
+    for part in chunks(files.items(), size):
         _list_of(record, len(sizes)).write_text(json.dumps(part))
         sizes.append(len(part))
     parts = [{"record": record.pk, "part": at} for at in range(len(sizes))]

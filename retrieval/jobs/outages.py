@@ -13,6 +13,8 @@ def outage(error: BaseException | None) -> str:
     """One of the two messages, or ""."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return DISK_FULL
+    if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:  # An import's scratch file.
+        return DISK_FULL
     if not isinstance(error, OperationalError | InterfaceError):
         return ""
     cause = error.__cause__

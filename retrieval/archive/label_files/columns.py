@@ -1,8 +1,9 @@
 """Finds a label file's header, and which column holds what."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from .table import LabelFileError, Row
@@ -66,8 +67,9 @@ class AmbiguousColumns(LabelFileError):
         )
 
 
-def find_header(rows: Sequence[Row], choices: Sequence[Choice]) -> int | None:
+def find_header(table: Iterable[Row], choices: Sequence[Choice]) -> int | None:
     """The index of the row with the most known headings. What lies above it is a title."""
+    rows = list(islice(table, SAMPLE_ROWS))
     named = {_squeezed(choice) for choice in choices if choice and not str(choice).isdigit()}
 
     def headings(row: Row) -> int:
@@ -90,7 +92,7 @@ def _header_in_other_words(rows: Sequence[Row]) -> int | None:
     def has_id(row: Row) -> bool:
         return any(re.search(r"\d", cell) or PICTURE_SUFFIX.search(cell) for cell in row.cells)
 
-    wide = [index for index, row in enumerate(rows[:SAMPLE_ROWS]) if len(row.cells) > 1]
+    wide = [index for index, row in enumerate(rows) if len(row.cells) > 1]
     without = [index for index in wide[:TITLE_ROWS] if not has_id(rows[index])]
     if without and (below := [index for index in wide if index > without[-1]]):
         return without[-1] if len(below) >= len(without) else None
@@ -100,8 +102,9 @@ def _header_in_other_words(rows: Sequence[Row]) -> int | None:
 class Columns:
     """Tells the columns of a table apart by heading and content. Indices count from 0."""
 
-    def __init__(self, header: Row | None, body: Sequence[Row]) -> None:
-        sample = [row for row in body[:: len(body) // SAMPLE_ROWS + 1] if len(row.cells) > 1]
+    def __init__(self, header: Row | None, body: Iterable[Row], count: int) -> None:
+        spaced = islice(body, 0, None, count // SAMPLE_ROWS + 1)
+        sample = [row for row in spaced if len(row.cells) > 1]
         width = len(header.cells) if header else max(len(row.cells) for row in body)
         self.names = [header.cell(index) if header else "" for index in range(width)]
         self.values = [

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from .columns import LIKE_A_CODE, NOTHING, PICTURE_SUFFIX, Choice, Column, Columns, find_header
-from .table import LabelFileError, Row, Table, read_tables
+from .table import Keep, LabelFileError, Row, Table, read_tables
 
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -40,7 +42,7 @@ class LabelRow(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelFile:
-    rows: list[LabelRow]
+    rows: Iterable[LabelRow]
     columns: list[Column]
     id_column: Column
     label_column: Column | None
@@ -71,6 +73,7 @@ def read_labels(
     is_image: Callable[[str], bool] | None = None,
     finding_columns: Sequence[str] = (),
     note_columns: Sequence[str] = (),
+    keep: Keep = list,
 ) -> LabelFile:
     """Reads delimited text, or the first sheet of a workbook that holds labels.
 
@@ -82,14 +85,13 @@ def read_labels(
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
     except OSError as error:
         raise LabelFileError(f"{error.filename} cannot be read: {error.strerror}.") from error
-    tables = [table for table in read_tables(data) if table.rows]
+    tables = [table for table in read_tables(data, keep) if any(table.rows)]
     if not tables:
         raise LabelFileError("The label file is empty.")
     table = max(tables, key=lambda table: _promise(table, is_image))
-    header, body = _header_and_body(
-        table, [id_column, label_column, *finding_columns, *note_columns]
-    )
-    columns = Columns(header, body)
+    choices = [id_column, label_column, *finding_columns, *note_columns]
+    header, body, count = _header_and_body(table, choices, keep)
+    columns = Columns(header, body, count)
     findings, notes = (list(map(columns.chosen, kept)) for kept in (finding_columns, note_columns))
     columns.filled = [index for index in columns.filled if index not in findings + notes]
     labels = columns.chosen(label_column) if label_column else None
@@ -100,45 +102,50 @@ def read_labels(
     if split is not None and not any(value.lower() in SPLITS for value in columns.values[split]):
         split = None
     described = columns.described(range(len(columns.names)))
-    rows = [_label_row(row, ids, labels, patient, split) for row in body]
+    rows = (_label_row(row, ids, labels, patient, split) for row in body)
     if findings or notes:
-        rows = [
+        rows = (
             read._replace(
                 findings=tuple(t for i in findings for t in _findings(row.cell(i), described[i])),
                 notes=tuple(row.cell(i) for i in notes if _value(row.cell(i))),
             )
             for read, row in zip(rows, body, strict=True)
-        ]
-    return LabelFile(rows, described, described[ids], None if labels is None else described[labels])
+        )
+    labelled = None if labels is None else described[labels]
+    return LabelFile(keep(rows), described, described[ids], labelled)
 
 
 def _promise(table: Table, is_image: Callable[[str], bool] | None) -> tuple[bool, bool]:
     """Passes over a workbook's cover sheets and notes."""
-    cells = (cell for row in table.rows[:200] for cell in row.cells)
-    wide = sum(len(row.cells) > 1 for row in table.rows)
-    return bool(is_image and any(map(is_image, cells))), 2 * wide > len(table.rows)
+    cells = (cell for row in islice(table.rows, 200) for cell in row.cells)
+    wide = Counter(len(row.cells) > 1 for row in table.rows)
+    return bool(is_image and any(map(is_image, cells))), wide[True] > wide[False]
 
 
-def _header_and_body(table: Table, choices: list[Choice]) -> tuple[Row | None, list[Row]]:
+def _header_and_body(
+    table: Table, choices: list[Choice], keep: Keep
+) -> tuple[Row | None, Iterable[Row], int]:
+    """And the number of rows in the body."""
     at = find_header(table.rows, choices)
-    header = None if at is None else table.rows[at]
-    below = table.rows if at is None else table.rows[at + 1 :]
-    body = [row for row in below if not _is_remark(row, header)]
-    if header is None:  # A title fills one cell.
-        body = body[next((i for i, row in enumerate(body) if len(row.cells) > 1), 0) :]
-    if not body:
+    below = islice(table.rows, at, None)
+    header = None if at is None else next(below)
+    body = keep(row for row in below if not _is_remark(row, header))
+    # A title fills one cell.
+    if not header and (top := next((i for i, row in enumerate(body) if len(row.cells) > 1), 0)):
+        body = keep(islice(body, top, None))
+    if not (widths := Counter(len(row.cells) for row in body)):
         raise LabelFileError("The label file has no rows below its header.")
-    widths = {len(row.cells) for row in body} - {1}
-    width = len(header.cells) if header else min(widths, default=1)
+    width = len(header.cells) if header else min(widths.keys() - {1}, default=1)
     if table.blank_separated:  # The last column keeps its blanks: "7 lumbar spine".
         last = width - 1
-        body = [Row(line, [*cells[:last], " ".join(cells[last:])]) for line, cells in body]
-    elif header and (long := next((row for row in body if len(row.cells) > width), None)):
+        body = keep(Row(line, [*cells[:last], " ".join(cells[last:])]) for line, cells in body)
+    elif header and max(widths) > width:
+        long = next(row for row in body if len(row.cells) > width)
         raise LabelFileError(
             f"Line {long.line} has {len(long.cells)} cells, but the header has {width}. "
             'Put quotation marks around a label with a comma, and "|" between several labels.'
         )
-    return header, body
+    return header, body, widths.total()
 
 
 def _is_remark(row: Row, header: Row | None) -> bool:
