@@ -45,7 +45,14 @@ def read_dicom(
         patient=metadata.issued_id(dataset, "PatientID"),
         study=metadata.issued_id(dataset, "StudyInstanceUID"),
         burned_in=header.text(dataset, "BurnedInAnnotation").upper() == "YES",
+        instances=metadata.instances(dataset),
     )
+
+
+def instances(data: bytes, *, max_pixels: int) -> tuple[str, ...]:
+    """``Radiograph.instances`` of a file that has been read before, without decoding it."""
+    silence("pydicom")
+    return metadata.instances(_parse(data, max_pixels))
 
 
 def study_uid(data: bytes, *, max_pixels: int) -> str:

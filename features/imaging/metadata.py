@@ -15,6 +15,8 @@ _VIEWS = {
     *("CC", "MLO", "ML", "LM", "LMO", "FB", "SIO", "ISO", "XCC", "XCCL", "XCCM"),
 }
 _UNITS_PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
+#: DICOM's codes for "uncompressed predecessor" and "lossy compressed predecessor".
+_PREDECESSORS = {"121320", "121330"}
 
 
 def safe_metadata(dataset: Dataset) -> dict[str, str]:
@@ -58,6 +60,20 @@ def issued_id(dataset: Dataset, keyword: str) -> str:
     """The text "issuer|id", or "" for a blank or placeholder id."""
     value = real_id(header.text(dataset, keyword))
     return value and f"{real_id(header.text(dataset, 'IssuerOfPatientID'))}|{value}"
+
+
+def instances(dataset: Dataset) -> tuple[str, ...]:
+    """The text "study|instance" for the file, and for the one that it was compressed from.
+
+    Lossy compression should give a file a new UID and name the old one, but some keep it.
+    """
+    uids = [header.text(dataset, "SOPInstanceUID")]
+    for source in header.items(dataset, "SourceImageSequence"):
+        purposes = header.items(source, "PurposeOfReferenceCodeSequence")
+        if _PREDECESSORS & {header.text(purpose, "CodeValue") for purpose in purposes}:
+            uids.append(header.text(source, "ReferencedSOPInstanceUID"))
+    study = real_id(header.text(dataset, "StudyInstanceUID"))
+    return tuple(f"{study}|{uid}" for uid in uids if study and real_id(uid))
 
 
 def _term(dataset: Dataset, keyword: str, terms: set[str]) -> str:

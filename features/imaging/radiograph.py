@@ -32,6 +32,8 @@ class Radiograph:
     patient: str = field(default="", repr=False)
     study: str = field(default="", repr=False)
     burned_in: bool = False
+    #: What a DICOM file shares with its re-encoded copies. Hash these too.
+    instances: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, pixels: Pixels, format: str, **header: Any) -> Self:

@@ -241,7 +241,7 @@ class CodeTableFile(models.Model):
 class Tombstone(models.Model):
     """A picture or a patient that was deleted for good, and that no PACS may bring back."""
 
-    #: The keyed hash of a picture's digest, or a patient's pseudonym.
+    #: The keyed hash of a picture's digest or of its DICOM UIDs, or a patient's pseudonym.
     mark = models.CharField(max_length=32, unique=True)
     created = models.DateTimeField(auto_now_add=True)
 

@@ -6,15 +6,18 @@ from retrieval.archive.images import pseudonym
 from retrieval.archive.models import Tombstone
 
 
-def is_erased(digest: str, patient: str) -> bool:
-    """Whether this picture or this patient was deleted. Both are as an ``Image`` holds them.
+def is_erased(digest: str, patient: str, instances: Iterable[str] = ()) -> bool:
+    """Whether this picture, this patient or one of these ``Radiograph.instances`` was deleted.
 
-    Ask under the collection's lock (``changing``), so that no deletion comes between the answer
-    and the insert.
+    The first two are as an ``Image`` holds them. Ask under the collection's lock (``changing``),
+    so that no deletion comes between the answer and the insert.
     """
-    return Tombstone.objects.filter(mark__in=[pseudonym(digest), patient]).exists()
+    return Tombstone.objects.filter(mark__in=marks_of([digest, *instances], patient)).exists()
 
 
-def bury(digests: Iterable[str], patients: Iterable[str] = ()) -> None:
-    marks = {*map(pseudonym, digests), *patients} - {""}
+def marks_of(identifiers: Iterable[str], patient: str) -> set[str]:
+    return {*map(pseudonym, identifiers), patient} - {""}
+
+
+def bury(marks: Iterable[str]) -> None:
     Tombstone.objects.bulk_create((Tombstone(mark=mark) for mark in marks), ignore_conflicts=True)

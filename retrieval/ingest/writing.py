@@ -88,7 +88,8 @@ def _keep_out_erased(batch: Sequence[Item]) -> list[Image]:
     """Skips the pictures and patients that an admin has deleted. Returns their staged rows."""
     erased = []
     for item in batch:
-        if item.image and is_erased(item.image.digest, item.image.patient):
+        instances = item.described.radiograph.instances if item.described else ()
+        if item.image and is_erased(item.image.digest, item.image.patient, instances):
             item.failure = Outcome.SKIPPED, "The image or its patient was deleted for good."
             erased.append(item.image)
     return erased

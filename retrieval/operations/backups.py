@@ -12,6 +12,7 @@ from zipfile import BadZipFile, ZipFile
 from django.conf import settings
 from django.db import DatabaseError
 
+from retrieval.archive import deletion_log
 from retrieval.archive.files import original_name
 from retrieval.archive.models import Collection, Image
 from retrieval.operations import snapshots
@@ -121,6 +122,8 @@ def _fill(archive: ZipFile, snapshot: Path, earlier: Path, progress: Progress) -
     _add(archive, snapshot, DATABASE)
     for name in KEYS:
         _add(archive, settings.IRMA_DATA_DIR / name, name)
+    with suppress(FileNotFoundError):
+        _add(archive, deletion_log.own_file(), deletion_log.NAME)
     archive.comment = MARK
     return {"images": len(checksums), "files": len(copied), "missing": len(missing)}
 

@@ -3,14 +3,17 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from django.conf import settings
-from django.db import DatabaseError, OperationalError, connection
+from django.contrib.sessions.models import Session
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, OperationalError, connection
 
 from retrieval.accounts import audit
+from retrieval.accounts.models import Token
+from retrieval.archive import deletion_log
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.leases import release
 from retrieval.jobs.models import Job, State
@@ -40,6 +43,7 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
         progress(0, 0, "Loading the database")
         if not snapshots.upgrade(staging / DATABASE):
             raise BackupError(f"{source} is from a later release of IRMA. Upgrade first.")
+        _end_logins(staging / DATABASE)
         os.sync()
         snapshots.load(staging / DATABASE)
         _move_into_place(staging)
@@ -101,7 +105,16 @@ def _unpack(archive: ZipFile, staging: Path, progress: Progress) -> None:
         os.umask(mask)
 
 
+def _end_logins(snapshot: Path) -> None:
+    """A backup cannot know which of its tokens and sessions have been ended since."""
+    with snapshots.opened(snapshot, DEFAULT_DB_ALIAS):
+        Token.objects.all().delete()
+        Session.objects.all().delete()
+
+
 def _move_into_place(staging: Path) -> None:
+    with suppress(FileNotFoundError):  # A log that is here already may know of later deletions.
+        deletion_log.append((staging / deletion_log.NAME).read_bytes())
     for name in KEYS:
         shutil.move(staging / name, settings.IRMA_DATA_DIR / name)
     for folder in (staging / FILES).glob("*"):

@@ -2,15 +2,19 @@ import stat
 from zipfile import ZipFile
 
 import pytest
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db.migrations.recorder import MigrationRecorder
 
 from retrieval.accounts.models import AuditEntry
-from retrieval.archive.images import delete_images
+from retrieval.archive import deletion_log
+from retrieval.archive.erasure import erase_images, erase_patient
+from retrieval.archive.images import delete_images, pseudonym
 from retrieval.archive.models import Collection, Image
+from retrieval.archive.tombstones import is_erased
 from retrieval.jobs.models import Job
 from retrieval.operations import snapshots
 from retrieval.operations.backups import KEYS, BackupError, write_backup
+from retrieval.operations.redoing import redo_deletions
 from retrieval.operations.restoring import restore
 from retrieval.operations.verification import verify
 from retrieval.pipeline import roster, searcher
@@ -62,6 +66,54 @@ def test_restore_brings_back_every_row_file_and_answer(
     assert add_file(Collection.objects.get(), phantom_file("spine", 0)[0]).pk > last
     with pytest.raises(BackupError, match="holds an archive"):
         restore(backup)
+
+
+def test_restore_ends_tokens_and_sessions(admin, api, as_user, backup, move_house):
+    clients = api(admin), as_user(admin)
+    assert [client.get("/api/v1/jobs/").status_code for client in clients] == [200, 200]
+    write_backup(backup)
+    move_house()
+    restore(backup)
+    assert [client.get("/api/v1/jobs/").status_code for client in clients] == [401, 401]
+
+
+def test_deletions_since_the_backup_are_redone(small, backup, move_house, data_folder):
+    def add(seed, collection=small, **fields):
+        return add_file(collection, phantom_file("spine", seed)[0], **fields)
+
+    def erase(image):
+        erase_images(Image.objects.filter(pk=image.pk), None)
+
+    erase(add(0))
+    add(0)  # An admin has imported it again.
+    add(1, Collection.objects.create(name="teaching"))
+    single, undone = add(1), add(2, patient=(patient := pseudonym("|4711")))
+    write_backup(backup)
+    delete_images(small, [undone.pk])
+    erase(single)
+    erase(later := add(3))
+    add(4, patient=patient)
+    erase_patient(patient, None)
+
+    folder = move_house()
+    restore(backup)
+    assert len(deletion_log.read(folder / "deletions.log")[0]) == 1
+    assert redo_deletions(data_folder / "deletions.log") == ([single.pk, undone.pk], 0)
+    assert redo_deletions(folder / "deletions.log") == ([], 0)
+    assert is_erased(later.digest, "")
+    assert is_erased("another picture", patient)
+
+
+def test_log_that_is_damaged_or_another_archives_is_reported(small, settings, data_folder):
+    log = data_folder / "deletions.log"
+    erase_images(Image.objects.filter(path="chest-0.png"), None)
+    log.write_bytes(log.read_bytes()[:-9])
+    erase_images(Image.objects.filter(path="chest-1.png"), None)
+    with pytest.raises(CommandError, match="left out: 1"):
+        call_command("redo_deletions", log)
+    settings.IRMA_PATIENT_KEY = b"another"
+    with pytest.raises(CommandError, match="of this archive"):
+        call_command("redo_deletions", log)
 
 
 def test_images_that_come_and_go_meanwhile_are_whole_or_absent(

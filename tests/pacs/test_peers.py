@@ -13,6 +13,7 @@ import requests
 from pydicom import dcmread, uid
 
 from features.imaging.decoding import decodable_syntaxes
+from retrieval.archive.erasure import erase_images
 from retrieval.archive.files import original_name, read
 from retrieval.archive.models import Image
 from retrieval.pacs.overview import arrivals, overview
@@ -113,6 +114,20 @@ def test_serve_receives_from_listed_callers_only_and_keeps_what_it_acknowledged(
     assert server.irma("verify_archive").returncode == 0
     assert len(list(server.folder.glob("files/originals/*/*"))) == 1
     assert "Quillfeather" not in server.log.read_text()
+
+
+@needs_dcmtk
+@pytest.mark.parametrize("order", [1, -1])
+def test_erasing_a_file_or_its_lossy_copy_keeps_the_other_out(receiver, tmp_path, order):
+    files = tmp_path / "plain.dcm", tmp_path / "lossy.dcm"
+    files[0].write_bytes(dcm(1, StudyInstanceUID="1.2.9", HighBit=7))
+    subprocess.run([STORESCU.with_name("dcmcjpeg"), "+eb", *files], check=True)
+    for file in files[::order]:
+        erase_images(Image.objects.all(), None)
+        storescu(receiver.server_address[1], file, "-xy")
+    assert [arrival.entry.note for arrival in arrivals()] == [
+        "The image or its patient was deleted for good."
+    ]
 
 
 @needs_orthanc

@@ -18,7 +18,7 @@ from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pacs.body_parts import start_check
 from tests.archive_fixtures import fill, phantom_file, prepared
-from tests.features.imaging.files import dicom
+from tests.features.imaging.files import dicom, item
 from tests.ingest.archives import dcm, folder_of
 from tests.pacs.peers import PASSWORD, fetch, send, watch
 
@@ -85,6 +85,22 @@ def test_collection_starts_closed_and_the_erased_stay_out(deliver, radiologist, 
     deliver(dcm(1, PatientID="C3"), dcm(3, PatientID="B2"), dcm(4, PatientID="A1"))
     assert Image.objects.get().patient == first.patient
     assert len(list(data_folder.glob("files/originals/*/*"))) == 1
+
+
+def test_lossy_copy_of_an_erased_image_stays_out(deliver):
+    def derived(seed, purpose):
+        purposes = [item(CodeValue=purpose)]
+        source = item(ReferencedSOPInstanceUID="1.2.7", PurposeOfReferenceCodeSequence=purposes)
+        return dcm(seed, SOPInstanceUID=f"1.3.{seed}", SourceImageSequence=[source], **study)
+
+    study = {"StudyInstanceUID": "1.2.9"}
+    deliver(dcm(1, SOPInstanceUID="1.2.7", **study))
+    erase_images(Image.objects.all(), None)
+    deliver(dcm(2, SOPInstanceUID="1.2.7", **study), derived(3, "121320"))
+    assert not Image.objects.exists()
+    # One that was processed from it, and one of another study whose device repeats UIDs.
+    deliver(derived(4, "121322"), dcm(5, SOPInstanceUID="1.2.7", StudyInstanceUID="1.2.10"))
+    assert Image.objects.count() == 2
 
 
 def test_new_image_is_categorised(deliver):

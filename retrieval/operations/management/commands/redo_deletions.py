@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from retrieval.operations.redoing import redo_deletions
+from retrieval.operations.terminal import DeletingCommand, working
+
+
+class Command(DeletingCommand):
+    help = "After a restore, delete again the images and patients that a deletions.log lists."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path, metavar="FILE")
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        with working("Deleting"):
+            deleted, damaged = redo_deletions(file)
+        self.finish(deleted)
+        if damaged:
+            raise CommandError(f"Damaged lines in {file}, which were left out: {damaged:,}.")
