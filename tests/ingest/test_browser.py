@@ -10,10 +10,15 @@ def test_a_picked_folder_is_previewed_imported_and_undone(server, page, tmp_path
     page.goto(f"{server.url}/imports/")
     page.set_input_files("#picked-folder", folder_of(tmp_path / "scans", files))
     page.get_by_role("button", name="Preview").click()
-    expect(page.locator("#import-errors")).to_contain_text("at least one group", timeout=60_000)
+    access = page.get_by_label("Everyone who logs in")
+    expect(access).to_be_focused()  # Asked for before anything is uploaded.
+    access.check()
+    page.fill("[name=name]", "no/name")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#import-errors .error")).to_be_visible(timeout=60_000)
     page.problems.clear()  # The refusal's status.
 
-    page.get_by_label("Everyone who logs in").check()
+    page.fill("[name=name]", "default")
     page.get_by_role("button", name="Preview").click()
     expect(page.locator(".categories td:first-child")).to_have_text(
         ["hand", "Schädel"], timeout=60_000

@@ -14,12 +14,22 @@ if (form) {
       for (const other of sources) if (other !== source) other.value = "";
     });
   }
+  form.addEventListener("change", requireAccess);
+  requireAccess();
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const data = new FormData(form);
     if (picked.files.length) data.set("archive", tar(picked.files));
     send(data);
   });
+}
+
+// The server checks this too, but only after an upload that may take an hour.
+function requireAccess() {
+  const { existing, name, access } = form.elements;
+  const settled = existing.value || access.value === "open" || (access.value && form.querySelector("[name=groups]:checked"));
+  name.required = !existing.value;
+  access[0].setCustomValidity(settled ? "" : "Open the collection to everyone, or choose at least one group.");
 }
 
 function send(data) {
