@@ -18,7 +18,7 @@ _EXPOSURES = {
     "4": "(low kV)",
     "7": "(magnified)",
 }
-_BREATH = {"1": "breathing in", "2": "breathing out", "5": "standing"}
+_BREATH = {"1": "on inspiration", "2": "on expiration", "5": "standing"}
 _FRONTAL = _BREATH | {
     "6": "seated",
     "7": "lying on the back",

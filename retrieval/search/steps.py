@@ -63,6 +63,8 @@ def change_options(query: Query, given: Given, request: HttpRequest) -> Query:
         name for name in {**before, **options.data} if before.get(name) != options.data.get(name)
     ]
     words = [f"{name} {options.data[name]}" for name in changed if name not in FILTERS]
+    if "box" in changed and options.box:
+        words = ["a region of the picture"]
     if set(changed) & set(FILTERS):
         words += options.filters.described() or ["no filter"]
     return _after(query, replace(ask, options=options.data), ", ".join(words) or "The same options")

@@ -180,6 +180,13 @@ document.addEventListener("keydown", (event) => {
   action();
 });
 
+// Only a new width counts: a tablet's keyboard changes the height, and must not undo a zoom.
+let width = innerWidth;
+addEventListener("resize", () => {
+  if (width !== innerWidth) canvas.fit();
+  width = innerWidth;
+});
+
 canvas.draw();
 canvas.fit();
 refresh();
