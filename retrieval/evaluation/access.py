@@ -7,26 +7,19 @@ from django.core.exceptions import PermissionDenied
 from django.http import FileResponse, HttpRequest
 from django.shortcuts import get_object_or_404
 
-from retrieval.evaluation import matrices, npz, runs
+from retrieval.evaluation import matrices, npz
 from retrieval.evaluation.models import Run
 from retrieval.evaluation.report import Report
 from retrieval.inputs import id_in
 
 
 def run_for(request: HttpRequest, pk: int | str) -> Run:
-    return get_object_or_404(Run.objects.visible_to(request), pk=id_in(str(pk)))
+    return get_object_or_404(Run.visible_to(request), pk=id_in(str(pk)))
 
 
 def report_for(request: HttpRequest, pk: int | str) -> Report:
     """Folded as the query string says. Raises Refused."""
     return Report(run_for(request, pk), request, request.GET.get("fold", ""))
-
-
-def delete_run(request: HttpRequest, pk: int | str) -> None:
-    run = run_for(request, pk)
-    if not run.is_controlled_by(request):
-        raise PermissionDenied("Only the run's owner or an admin may delete it.")
-    runs.delete(run)
 
 
 def delete_matrix(request: HttpRequest, pk: int | str) -> None:

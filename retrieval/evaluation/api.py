@@ -45,7 +45,7 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
     serializer_class = serializers.RunSerializer
 
     def get_queryset(self) -> QuerySet[Run]:
-        return Run.objects.visible_to(self.request).select_related("job__owner")
+        return Run.visible_to(self.request)
 
     @extend_schema(request=serializers.StartRun, responses={202: serializers.RunSerializer})
     def create(self, request: Request) -> Response:
@@ -55,7 +55,7 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
 
     def destroy(self, request: Request, pk: str) -> Response:
         """For the run's owner and admins."""
-        access.delete_run(request, pk)
+        access.run_for(request, pk).discard(request)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(parameters=[serializers.FoldQuery], responses=serializers.RunReport)

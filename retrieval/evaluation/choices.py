@@ -6,13 +6,14 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from features.engine.network import NetworkError
 from retrieval.archive.commands import collection_named
 from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION, VOTING, Collection
 from retrieval.evaluation import matrices, runs
 from retrieval.evaluation.models import Run
 from retrieval.evaluation.trial import Refused, Trial
-from retrieval.pipeline.experiments import UnknownExperiment, find, wanted_default
+from retrieval.pipeline.experiments import Experiment, find, wanted_default
 from retrieval.pipeline.models import ResultMatrix
 
 
@@ -26,12 +27,25 @@ def start_run(given: Mapping[str, Any], request: HttpRequest | None = None) -> R
             raise Refused("Choose an experiment or result matrices, not both.")
         weighted = [_weighted(text, request) for text in given["matrix"]]
         return runs.start_matrices(trial, weighted, parameters, owner, keep_matrix)
+    experiment = read_experiment(given, trial, parameters, request)
+    return runs.start(trial, experiment, parameters, owner, keep_matrix)
+
+
+def read_experiment(
+    given: Mapping[str, Any],
+    trial: Trial,
+    parameters: Mapping[str, str],
+    request: HttpRequest | None,
+) -> Experiment:
+    """The named one or the collection's, with the parameters bound. Raises Refused."""
     try:
         name = given.get("experiment")
-        experiment = find(name, request) if name else wanted_default(trial.collection)
-    except UnknownExperiment as error:
+        bound = (find(name, request) if name else wanted_default(trial.collection)).bind(parameters)
+    except NetworkError as error:
         raise Refused(str(error)) from None
-    return runs.start(trial, experiment, parameters, owner, keep_matrix)
+    if bound.obstacle:
+        raise Refused(bound.obstacle)
+    return bound
 
 
 def read_trial(given: Mapping[str, Any], request: HttpRequest | None = None) -> Trial:

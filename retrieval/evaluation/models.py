@@ -1,43 +1,28 @@
 """Evaluation runs, and outside systems' matrices."""
 
+from typing import Self
+
 from django.conf import settings
 from django.db import models
 from django.http import HttpRequest
-from django.urls import reverse
 
-from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
-from retrieval.jobs.models import Job
+from retrieval.evaluation.studies import Study, with_parameters
 from retrieval.pipeline.models import ResultMatrix
 
 
-class RunQuerySet(models.QuerySet["Run"]):
-    def visible_to(self, request: HttpRequest) -> "RunQuerySet":
-        seen = Collection.objects.visible_to(request)
-        runs = self.filter(collection__in=seen, test_collection__in=seen)
-        related = runs.select_related("collection", "test_collection", "owner", "job")
-        return related.defer("outcomes", "job__arguments")
-
-
-class Run(models.Model):
+class Run(Study):
     """One evaluation. It keeps the images, labels and parameters that it had."""
+
+    title = "Evaluation"
 
     #: The experiment's name, or the matrices'.
     name = models.TextField()
-    collection = models.ForeignKey(Collection, models.CASCADE, "runs")
-    #: The samples' collection, which may be the references'.
-    test_collection = models.ForeignKey(Collection, models.CASCADE, "test_runs")
-    #: The other fields of ``trial.Trial``.
-    options = models.JSONField()
     #: The experiment's bound network; or else None, and the ids and weights of result matrices.
     network = models.JSONField(null=True)
     matrices = models.JSONField(default=list)
     #: The parameters that differ from the experiment's own.
     parameters = models.JSONField(default=dict)
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True)
-    job = models.ForeignKey(Job, models.SET_NULL, "+", null=True)
-    created = models.DateTimeField(auto_now_add=True)
-
     #: ``features.evaluation.metrics.summary``, empty until the run has ended.
     figures = models.JSONField(default=dict)
     #: Counts of the images that it passed over, and where the score's tree came from.
@@ -47,20 +32,12 @@ class Run(models.Model):
     #: Whether images were deleted that ``outcomes`` may still hold.
     stale = models.BooleanField(default=False)
 
-    objects = RunQuerySet.as_manager()
-
-    class Meta:
-        ordering = ["-id"]
-
     def __str__(self) -> str:
-        changed = ", ".join(f"{key}={value}" for key, value in sorted(self.parameters.items()))
-        return f"{self.name} ({changed})" if changed else self.name
+        return with_parameters(self.name, self.parameters)
 
-    def get_absolute_url(self) -> str:
-        return reverse("run", args=[self.pk])
-
-    def is_controlled_by(self, request: HttpRequest) -> bool:
-        return self.owner_id == request.user.pk or has_role(request, Role.ADMIN)
+    @classmethod
+    def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
+        return super().visible_to(request).defer("outcomes", "job__arguments")
 
     @property
     def samples_from(self) -> str:

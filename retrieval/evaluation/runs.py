@@ -34,14 +34,8 @@ def start(
     owner: User | None = None,
     keep_matrix: bool = False,
 ) -> Run:
-    """Queue a run of an experiment. Raises Refused."""
-    try:
-        bound = experiment.bind(parameters)
-        if bound.obstacle:
-            raise Refused(bound.obstacle)
-    except NetworkError as error:
-        raise Refused(str(error)) from None
-    network = bound.network.as_dict()
+    """Queue a run of an experiment that has ``parameters`` bound. Raises Refused."""
+    network = experiment.network.as_dict()
     return _queue(trial, owner, experiment.name, parameters, keep_matrix, network=network)
 
 
@@ -71,42 +65,14 @@ def _queue(
     **what: Any,
 ) -> Run:
     trial.rosters()
-    with transaction.atomic():
-        run = Run.objects.create(
-            name=name,
-            collection=trial.collection,
-            test_collection=trial.test_collection,
-            options=trial.options(),
-            parameters=parameters,
-            owner=owner,
-            **what,
-        )
-        run.job = runner.submit(
-            f"{__name__}.evaluation_job",
-            {"pk": run.pk, "keep_matrix": keep_matrix},
-            title=f"Evaluation {run.pk}",
-            owner=owner,
-            # Reversing a URL imports every view, which a command need not wait for.
-            link=run.get_absolute_url() if owner else "",
-        )
-        run.save(update_fields=["job"])
-    return run
-
-
-def delete(run: Run) -> None:
-    if run.job:
-        runner.cancel(run.job)
-    run.delete()
-
-
-def trial_of(run: Run) -> Trial:
-    return Trial(run.collection, run.test_collection, **run.options)
+    handler, arguments = f"{__name__}.evaluation_job", {"keep_matrix": keep_matrix}
+    return Run.queue(handler, trial, owner, arguments, name=name, parameters=parameters, **what)
 
 
 def evaluation_job(job: runner.Run, pk: int, keep_matrix: bool = False) -> dict[str, Any]:
     try:
         run = Run.objects.get(pk=pk)
-        trial = trial_of(run)
+        trial = run.trial
         wanted = len(trial.rosters()[0])
         evaluator, evaluate = _evaluation(run, trial, job.report)
         if keep_matrix:

@@ -60,7 +60,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
             return redirect(start_run(form.cleaned_data, request))
         except Refused as error:
             form.add_error(None, str(error))
-    runs = page_of(request, Run.objects.visible_to(request), RUNS_A_PAGE)
+    runs = page_of(request, Run.visible_to(request), RUNS_A_PAGE)
     return render(request, "evaluation/runs.html", {"form": form, "page": runs})
 
 
@@ -118,7 +118,7 @@ def export(request: HttpRequest, pk: int, name: str) -> HttpResponseBase:
 @page
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    access.delete_run(request, pk)
+    access.run_for(request, pk).discard(request)
     return HttpResponseClientRedirect(reverse("runs"))
 
 

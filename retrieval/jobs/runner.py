@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from django.conf import settings
+from django.core.management import CommandError
 from django.db import IntegrityError, transaction
 
 from retrieval.accounts.models import User
@@ -15,7 +16,7 @@ from retrieval.jobs.models import RESUMABLE, UNFINISHED, Job, State
 from retrieval.jobs.run import REPORT_SECONDS, Cancelled, JobFailed, Run, attempt
 from retrieval.jobs.terminal import progress_on_stderr
 
-__all__ = ["Cancelled", "JobFailed", "Run", "cancel", "resume", "run_now", "submit"]
+__all__ = ["Cancelled", "JobFailed", "Run", "cancel", "finish", "resume", "run_now", "submit"]
 
 
 def submit(
@@ -55,6 +56,13 @@ def run_now(job: Job) -> Job:
             else:
                 show(job)
                 time.sleep(REPORT_SECONDS)
+
+
+def finish(job: Job) -> Job:
+    """``run_now`` for a command. Raises CommandError unless the job gets done."""
+    if run_now(job).state != State.DONE:
+        raise CommandError(job.error or "It was cancelled.")
+    return job
 
 
 def cancel(job: Job) -> Job:

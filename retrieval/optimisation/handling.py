@@ -8,9 +8,9 @@ from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from retrieval.evaluation.trial import Refused
 from retrieval.jobs.runner import JobFailed
-from retrieval.optimisation.models import Study
+from retrieval.optimisation.models import Optimisation, Reproduction
 
-S = TypeVar("S", bound=Study)
+S = TypeVar("S", Optimisation, Reproduction)
 
 
 def carry_out(kind: type[S], pk: int, work: Callable[[S], dict[str, Any]]) -> dict[str, Any]:

@@ -16,18 +16,15 @@ from features.evaluation.grid import Grid, Point, read_grid, setting_of
 from features.evaluation.metrics import summary
 from features.evaluation.optimiser import Errors, search, winner
 from features.evaluation.scratch import Scratch
-from retrieval.evaluation.choices import read_parameters, read_trial
+from retrieval.evaluation.choices import read_experiment, read_parameters, read_trial
 from retrieval.evaluation.trial import Refused
 from retrieval.jobs.runner import Run
 from retrieval.optimisation.division import Division, with_default_splits
 from retrieval.optimisation.handling import carry_out
 from retrieval.optimisation.models import Optimisation
 from retrieval.pipeline.experiments import (
-    UnknownExperiment,
-    find,
     save_experiment,
     saved_experiments,
-    wanted_default,
 )
 
 
@@ -35,15 +32,12 @@ def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Optim
     """``given`` holds the options of ``irma optimize``. Raises Refused."""
     trial = read_trial({**given, "split": given.get("report_on")}, request)
     choose_on = read_trial({**given, "split": given.get("choose_on")}, request).split
-    parameters, name = read_parameters(given.get("set") or ()), given.get("experiment")
+    parameters = read_parameters(given.get("set") or ())
+    baseline = read_experiment(given, trial, parameters, request)
     try:
-        experiment = find(name, request) if name else wanted_default(trial.collection)
-        baseline = experiment.bind(parameters)
-        if baseline.obstacle:
-            raise Refused(baseline.obstacle)
         asked = given.get("grid") or (), given.get("weights") or ""
         grid = read_grid(baseline.network, *asked, settings.IRMA_MAX_GRID_POINTS)
-    except (UnknownExperiment, NetworkError) as error:
+    except NetworkError as error:
         raise Refused(str(error)) from None
     if given.get("save"):
         with transaction.atomic():  # A bad name is refused now, and not after the search.
@@ -54,11 +48,12 @@ def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Optim
     if not 0 <= seed < 2**31:
         raise Refused(f"The seed must be from 0 to {2**31 - 1}.")
     Division.of(trial, choose_on, seed)
+    owner: Any = request and request.user
     return Optimisation.queue(
         f"{__name__}.search_job",
         trial,
-        request,
-        experiment=experiment.name,
+        owner,
+        experiment=baseline.name,
         network=baseline.network.as_dict(),
         parameters=parameters,
         grid=vars(grid),

@@ -30,7 +30,8 @@ def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Repro
         raise Refused(f"The collection {trial.collection} needs two classes or more.")
     by_region = _mostly_regions(samples.labels(Level.REGION))
     first = replace(trial, level=Level.REGION) if by_region and not given.get("level") else trial
-    return Reproduction.queue(f"{__name__}.papers_job", first, request, baseline_level=trial.level)
+    owner: Any = request and request.user
+    return Reproduction.queue(f"{__name__}.papers_job", first, owner, baseline_level=trial.level)
 
 
 def _mostly_regions(labels: Labels) -> bool:

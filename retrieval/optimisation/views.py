@@ -10,12 +10,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
+from retrieval.evaluation.studies import Study
 from retrieval.evaluation.trial import Refused
 from retrieval.evaluation.views import RUNS_A_PAGE, form_methods, page
 from retrieval.inputs import page_of
 from retrieval.optimisation import optimising, outcome, paper_files, reproducing
 from retrieval.optimisation.forms import OptimisationForm, ReproductionForm
-from retrieval.optimisation.models import Optimisation, Reproduction, Study
+from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.pipeline.experiments import saved_experiments
 
 

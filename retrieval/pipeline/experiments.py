@@ -28,8 +28,8 @@ PREFERRED = ("best", "icons")
 LONGEST_DESCRIPTION = 300
 
 
-class UnknownExperiment(ValueError):
-    pass
+class UnknownExperiment(NetworkError):
+    """No experiment has the name, or its settings no longer fit the installed methods."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,10 @@ def find(name: str, request: HttpRequest | None = None) -> Experiment:
     if name in experiments():
         return _built_in(name)
     if saved := saved_experiments(request).filter(name=name).first():
-        return _of_row(saved)
+        try:
+            return _of_row(saved)
+        except NetworkError as error:
+            raise UnknownExperiment(f"{name} cannot run here. {error}") from None
     known = ", ".join(experiment.name for experiment in visible(request))
     raise UnknownExperiment(f"There is no experiment named {name}. Choose one of: {known}.")
 
@@ -134,7 +137,7 @@ def wanted_default(collection: Collection) -> Experiment:
         try:
             if not ((experiment := find(name)).obstacle or experiment.archive_only):
                 return experiment
-        except (UnknownExperiment, NetworkError):
+        except UnknownExperiment:
             continue
     raise AssertionError("icons needs nothing but the code.")
 

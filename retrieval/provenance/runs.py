@@ -39,7 +39,7 @@ def start(request: HttpRequest, experiment: str, collection: str) -> Job:
     """Raises DRF's ValidationError."""
     try:
         found = find(experiment, request)
-    except (UnknownExperiment, NetworkError) as error:
+    except UnknownExperiment as error:
         raise ValidationError({"experiment": [str(error)]}) from None
     if found.obstacle:
         raise ValidationError({"experiment": [found.obstacle]})

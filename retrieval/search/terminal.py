@@ -10,8 +10,7 @@ from rest_framework.exceptions import ValidationError
 from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
 from retrieval.archive.models import Collection
-from retrieval.jobs.models import State
-from retrieval.jobs.runner import run_now
+from retrieval.jobs.runner import finish
 from retrieval.pipeline.encoder import download_for_command
 from retrieval.pipeline.preparation import submit_preparation
 from retrieval.pipeline.searcher import EmptyCollection, NotIndexed, Preparing, searcher_for
@@ -61,5 +60,4 @@ def _prepare(options: Options) -> None:
         job = submit_preparation(options.collection, options.experiment)
     except EmptyCollection as error:
         raise CommandError(str(error)) from None
-    if run_now(job).state != State.DONE:
-        raise CommandError(job.error or "The preparation was cancelled.")
+    finish(job)

@@ -1,3 +1,5 @@
+from urllib.parse import urlencode
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -133,6 +135,12 @@ def test_removed_method_breaks_only_its_experiment(api, as_user, admin, empty):
     assert wanted_default(empty).name in offered(api(admin))
     assert as_user(admin).get("/networks/experiments/mine/").status_code == 200
     assert "no method named gone" in api(admin).get(f"{MINE}xml/").json()["detail"]
+    chosen = {"collection": empty.name, "experiment": "mine"}
+    for refused in (
+        api(admin).post("/api/v1/runs/", chosen, "json"),
+        api(admin).post(f"/api/v1/queries/?{urlencode(chosen)}"),
+    ):
+        assert (refused.status_code, "no method named gone" in refused.text) == (400, True)
 
 
 def test_list_takes_as_many_queries_however_long_it_is(api, as_user, developer):

@@ -31,10 +31,10 @@ class Migration(migrations.Migration):
                 ('notes', models.JSONField(default=dict)),
                 ('outcomes', models.BinaryField(null=True)),
                 ('stale', models.BooleanField(default=False)),
-                ('collection', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='runs', to='archive.collection')),
+                ('collection', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='archive.collection')),
                 ('job', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='jobs.job')),
-                ('owner', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL)),
-                ('test_collection', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='test_runs', to='archive.collection')),
+                ('owner', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('test_collection', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='archive.collection')),
             ],
             options={
                 'ordering': ['-id'],

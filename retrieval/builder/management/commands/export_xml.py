@@ -7,7 +7,6 @@ from features.engine.network import NetworkError
 from features.engine.xml_format import Document
 from retrieval.builder.documents import experiment_document, network_document
 from retrieval.jobs import commands
-from retrieval.pipeline.experiments import UnknownExperiment
 from retrieval.pipeline.models import Network
 
 
@@ -27,7 +26,7 @@ class Command(commands.QuickCommand):
     def handle(self, *, kind: str, **options: Any) -> None:
         try:
             data = _export(kind, options)
-        except (NetworkError, UnknownExperiment) as error:
+        except NetworkError as error:
             raise CommandError(str(error)) from None
         # As ASCII, it is the UTF-8 that it declares whatever the terminal's encoding.
         self.stdout.write(data.decode().encode("ascii", "xmlcharrefreplace").decode())

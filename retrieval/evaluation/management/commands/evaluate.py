@@ -10,7 +10,6 @@ from retrieval.evaluation.models import Run
 from retrieval.evaluation.report import Report
 from retrieval.evaluation.trial import Refused
 from retrieval.jobs import commands
-from retrieval.jobs.runner import run_now
 from retrieval.pipeline.encoder import download_for_command
 
 
@@ -37,7 +36,7 @@ class Command(commands.Command):
                     f"{path} cannot be written. Name a file in a folder that exists."
                 )
         try:
-            run = _finished(start_run(flags))
+            run = start_run(flags).finish()
             if path := flags["report"]:
                 path.write_text(exports.standalone(Report(run), flags["radiographs"]), "utf-8")
             if path := flags["submission"]:
@@ -47,15 +46,6 @@ class Command(commands.Command):
         result = {"id": run.pk, "experiment": run.name, "level": run.options["level"]}
         result["kept_matrix"] = run.notes["matrix"]
         self.emit(result | run.figures | {"caveats": wording.caveats(run)}, _in_words(run))
-
-
-def _finished(run: Run) -> Run:
-    assert run.job
-    job = run_now(run.job)
-    if job.state != job.State.DONE:
-        raise Refused(job.error or "The run was cancelled.")
-    run.refresh_from_db()
-    return run
 
 
 def _in_words(run: Run) -> str:

@@ -2,11 +2,10 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from features.engine.network import NetworkError
 from retrieval.archive.cards import cards
 from retrieval.archive.commands import add_collection_argument, collection_named
 from retrieval.jobs import commands
-from retrieval.jobs.runner import run_now
+from retrieval.jobs.runner import finish
 from retrieval.pipeline.encoder import download_for_command
 from retrieval.pipeline.experiments import UnknownExperiment, find
 from retrieval.pipeline.running import submit_run
@@ -25,13 +24,11 @@ class Command(commands.Command):
         download_for_command(experiment)
         try:
             found = find(experiment)
-        except (UnknownExperiment, NetworkError) as error:
+        except UnknownExperiment as error:
             raise CommandError(str(error)) from None
         if found.obstacle:
             raise CommandError(found.obstacle)
-        job = run_now(submit_run(collection_named(collection), found))
-        if job.state != job.State.DONE:
-            raise CommandError(job.error or "The run was cancelled.")
+        job = finish(submit_run(collection_named(collection), found))
         named = cards([failure["id"] for failure in job.result["failed"]], None)
         failed = [
             f | {"name": named[f["id"]].name} for f in job.result["failed"] if f["id"] in named

@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 
 from retrieval.archive.commands import add_collection_argument, collection_named
 from retrieval.jobs import commands, runner
@@ -16,9 +16,7 @@ class Command(commands.Command):
     def handle(self, *, collection: str, **flags: Any) -> None:
         counts = {"categorised": 0, "unfamiliar": 0}
         if job := submit_categorising(collection_named(collection)):
-            if runner.run_now(job).state != job.State.DONE:
-                raise CommandError(job.error or "It was cancelled.")
-            counts = job.result
+            counts = runner.finish(job).result
         self.emit(
             counts, "{categorised:,} categorised, {unfamiliar:,} unfamiliar.".format(**counts)
         )

@@ -1,0 +1,106 @@
+"""What a run, a grid search and the papers' experiments have in common."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
+from django.db import models, transaction
+from django.http import HttpRequest
+from django.urls import reverse
+
+from retrieval.accounts.models import User
+from retrieval.accounts.roles import Role, has_role
+from retrieval.archive.models import Collection
+from retrieval.jobs import runner
+from retrieval.jobs.models import Job
+
+if TYPE_CHECKING:
+    from retrieval.evaluation.trial import Trial
+
+
+class Study(models.Model):
+    """One evaluation or many, which one job carries out."""
+
+    #: Its job's title, before its id.
+    title: ClassVar[str]
+
+    collection = models.ForeignKey(Collection, models.CASCADE, "+")
+    #: The samples' collection, which may be the references'.
+    test_collection = models.ForeignKey(Collection, models.CASCADE, "+")
+    #: The other fields of ``Trial``.
+    options = models.JSONField()
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True)
+    job = models.ForeignKey(Job, models.SET_NULL, "+", null=True)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+        ordering = ["-id"]
+
+    def get_absolute_url(self) -> str:
+        return reverse(str(self._meta.model_name), args=[self.pk])
+
+    @classmethod
+    def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
+        seen = Collection.objects.visible_to(request)
+        studies = cls._default_manager.filter(collection__in=seen, test_collection__in=seen)
+        return studies.select_related("collection", "test_collection", "owner", "job__owner")
+
+    @classmethod
+    def queue(
+        cls,
+        handler: str,
+        trial: "Trial",
+        owner: User | None,
+        arguments: Mapping[str, Any] = {},
+        **fields: Any,
+    ) -> Self:
+        """The handler is given the study's ``pk`` and the ``arguments``."""
+        with transaction.atomic():
+            study = cls._default_manager.create(
+                collection=trial.collection,
+                test_collection=trial.test_collection,
+                options=trial.options(),
+                owner=owner,
+                **fields,
+            )
+            study.job = runner.submit(
+                handler,
+                {"pk": study.pk, **arguments},
+                title=f"{cls.title} {study.pk}",
+                owner=owner,
+                # Reversing a URL imports every view, which a command need not wait for.
+                link=study.get_absolute_url() if owner else "",
+            )
+            study.save(update_fields=["job"])
+        return study
+
+    @property
+    def trial(self) -> "Trial":
+        from retrieval.evaluation.trial import Trial  # It would add NumPy to every start-up.
+
+        return Trial(self.collection, self.test_collection, **self.options)
+
+    def finish(self) -> Self:
+        """Run its job in the foreground. Raises CommandError."""
+        assert self.job
+        runner.finish(self.job)
+        self.refresh_from_db()
+        return self
+
+    def is_controlled_by(self, request: HttpRequest) -> bool:
+        return self.owner_id == request.user.pk or has_role(request, Role.ADMIN)
+
+    def discard(self, request: HttpRequest) -> None:
+        if not self.is_controlled_by(request):
+            raise PermissionDenied("Only its owner or an admin may delete it.")
+        if self.job:
+            runner.cancel(self.job)
+        self.delete()
+
+
+def with_parameters(name: str, parameters: Mapping[str, Any]) -> str:
+    """Such as "idm (cap=0, k=5)"."""
+    changed = ", ".join(f"{key}={value}" for key, value in sorted(parameters.items()))
+    return f"{name} ({changed})" if changed else name
