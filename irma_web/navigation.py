@@ -4,7 +4,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from retrieval.accounts.roles import Role, has_role
 
@@ -30,6 +30,9 @@ _MANAGING = [
 ]
 
 
+_url = cache(reverse)
+
+
 class Link(NamedTuple):
     url: str
     text: str
@@ -51,11 +54,3 @@ def _links(request: HttpRequest, pages: list[tuple[str, str, Role]]) -> list[Lin
         for name, text, role in pages
         if has_role(request, role) and (url := _url(name))
     ]
-
-
-@cache
-def _url(name: str) -> str:
-    try:
-        return reverse(name)
-    except NoReverseMatch:
-        return ""

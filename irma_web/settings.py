@@ -115,7 +115,6 @@ MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
     "retrieval.accounts.proxy.trusted_proxy",
     "retrieval.accounts.middleware.token_login",
     "irma_web.uploads.limit_size",

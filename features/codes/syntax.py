@@ -21,7 +21,6 @@ AXES = {Level.TECHNIQUE: 4, Level.DIRECTION: 3, Level.ANATOMY: 3, Level.BIOSYSTE
 
 UNSPECIFIED = "0"
 UNKNOWN = "*"
-CLUTTER = "C"
 
 #: The six regions of Dahmen et al. (2000), by the first character of the anatomy.
 _REGION_OF = {

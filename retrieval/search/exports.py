@@ -1,6 +1,5 @@
 """A result or a teaching set as a CSV file or as a sheet to print."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,8 @@ from django.utils.text import slugify
 
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.cards import Card
-from retrieval.archive.models import Finding, Image
+from retrieval.archive.findings import findings_of
+from retrieval.archive.models import Image
 from retrieval.archive.spreadsheets import csv_response
 
 COLUMNS = ["image", "file", "score", "rating", "labels", "description"]
@@ -36,11 +36,8 @@ def export(
 
 
 def _rows(cards: Sequence[Card]) -> list[dict[str, Any]]:
-    ids, findings = [card.id for card in cards], defaultdict(list)
-    images = Image.objects.only("notes", "metadata").in_bulk(ids)
-    tags = Finding.objects.filter(image__in=ids).order_by("text")
-    for image, text in tags.values_list("image", "text"):
-        findings[image].append(text)
+    ids = [card.id for card in cards]
+    images, findings = Image.objects.only("notes", "metadata").in_bulk(ids), findings_of(ids)
     return [
         {
             "image": card.id,

@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from retrieval.search import api, batches, preferences, sets, views
+from retrieval.search import api, batches, preferences, set_pages, sets, views
 
 urlpatterns = [
     path("", views.start, name="query"),
@@ -12,8 +12,8 @@ urlpatterns = [
     path("batch/", batches.table, name="batch"),
     path("batch/<int:pk>/", batches.row, name="batch-row"),
     path("batch/predictions.csv", batches.spreadsheet, name="batch-csv"),
-    path("sets/", sets.listing, name="teaching-sets"),
-    path("sets/<int:pk>/", sets.detail, name="teaching-set"),
+    path("sets/", set_pages.listing, name="teaching-sets"),
+    path("sets/<int:pk>/", set_pages.detail, name="teaching-set"),
     path("account/preferences/", preferences.preferences, name="preferences"),
 ]
 
