@@ -41,7 +41,9 @@ IDENTIFYING = re.compile(
     re.IGNORECASE,
 )
 # Patients are many, and each has few images.
-MOST_SMALL_CLASSES, FILES_PER_LARGE_CLASS = 20, 30
+MOST_SMALL_CLASSES, FILES_PER_SMALL_CLASS, FILES_PER_LARGE_CLASS = 20, 10, 30
+# So few unknown words, as in "cats" and "dogs", are classes however few their images.
+HANDFUL = 4
 
 
 @dataclass
@@ -49,14 +51,20 @@ class _Depth:
     """How many different folder names one depth has, in all and of each kind."""
 
     names: int = 0
-    files: int = 0
+    #: Those with enough files for a small class, and for a large one.
+    small: int = 0
+    large: int = 0
+    #: Those with a word that could be a surname.
+    strange: int = 0
     plain: int = 0
     known: int = 0
     anatomy: int = 0
 
     def add(self, name: str, files: int) -> None:
         self.names += 1
-        self.files += files
+        self.small += files >= FILES_PER_SMALL_CLASS
+        self.large += files >= FILES_PER_LARGE_CLASS
+        self.strange += any(len(word) > 1 for word in _unknown_words(name))
         self.plain += not _is_personal(name)
         self.known += is_class_name(name)
         self.anatomy += _is_anatomy(name)
@@ -114,13 +122,15 @@ def _hold_classes(depths: list[_Depth], by_patient: bool) -> Iterator[bool]:
     """Each depth is judged by itself, so chest/Doe^Jane and Doe^Jane/chest both give "chest".
 
     An unknown word may be a class or a surname. It gets the benefit of the doubt unless other
-    words name the anatomy, as in "Doe_chest", or it lies below patients.
+    words name the anatomy, as in "Doe_chest", it lies below patients, or it is one of many with
+    few images each.
     """
     doubted = by_patient or any(depth.half(depth.anatomy) for depth in depths)
     for depth in depths:
-        few = depth.names <= MOST_SMALL_CLASSES and not doubted
-        large = depth.files >= FILES_PER_LARGE_CLASS * depth.names
-        classes = depth.half(depth.known) or ((few or large) and 2 * depth.plain > depth.names)
+        filled = depth.strange <= HANDFUL or depth.half(depth.small)
+        few = depth.names <= MOST_SMALL_CLASSES and filled and not doubted
+        likely = (few or depth.half(depth.large)) and 2 * depth.plain > depth.names
+        classes = depth.half(depth.known) or likely
         doubted |= not classes
         yield classes
 

@@ -100,6 +100,20 @@ def test_single_words_are_no_classes_where_they_are_likelier_patients():
     assert folder_labels(["Smith/1.jpg", "Jones/1.jpg"], False, by_patient=True) == {}
 
 
+SURNAMES = ["Abara", "Jones", "Müller", "Okafor", "Smith"]
+
+
+def test_many_unknown_words_with_few_images_each_are_patients():
+    assert labels(*SURNAMES, each=9) == []
+    assert labels(*SURNAMES, each=10) == labels(*SURNAMES, trusted=True) == SURNAMES
+    assert labels(*"0123456789") == list("0123456789")
+
+
+def test_one_large_folder_does_not_make_classes_of_the_small_ones():
+    paths = [f"teaching/{n}.png" for n in range(300)] + [f"{name}/1.png" for name in SURNAMES]
+    assert folder_labels(paths, False) == {}
+
+
 def test_an_inner_archive_names_a_class_only_in_known_words():
     found = labels("more.zip/knee", "chest.tar.gz", "hand.zip/hand", "Smith.zip")
     assert found == ["chest", "hand", "knee"]

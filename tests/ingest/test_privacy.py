@@ -1,12 +1,13 @@
 import io
 
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.management import call_command
 
 from retrieval.archive.models import Category, Image
 from retrieval.ingest.models import Import
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
-from tests.ingest.archives import dcm, png, zipped
+from tests.ingest.archives import dcm, folder_of, png, zipped
 
 NAMES = ["quillfeather", "zebulon", "thistlewood", "marigold"]
 FIRST = {"PatientName": "Quillfeather^Zebulon", "PatientID": "QUILLFEATHER1"}
@@ -43,6 +44,19 @@ def test_no_name_from_headers_or_paths_reaches_anyone_but_an_admin(
     pages += [image.get_absolute_url() for image in Image.objects.all()]
     assert names_in([as_user(developer).get(page).text for page in pages]) == []
     assert names_in(as_user(admin).get(f"/imports/{made['id']}/").text) == NAMES
+
+
+def test_the_command_says_how_to_overrule_its_guess_about_folders(db, tmp_path):
+    def said(*names):
+        source = folder_of(tmp_path / names[0], {f"{n}/1.png": png(len(n)) for n in names})
+        call_command("import_archive", source, stdout=(out := io.StringIO()))
+        return out.getvalue()
+
+    assert "--folder-labels" in said(*NAMES, "okafor")
+    assert not Category.objects.exists()
+    assert "as categories: cats, geese.\nIf they are patients' names, --undo" in said(
+        "cats", "geese"
+    )
 
 
 def test_a_refusal_that_quotes_a_file_stays_out_of_the_job(admin, api, settings, tmp_path):

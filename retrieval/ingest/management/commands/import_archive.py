@@ -6,6 +6,7 @@ from django.core.management import CommandError, CommandParser
 from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION
 from retrieval.ingest import report
+from retrieval.ingest.class_folders import is_class_name
 from retrieval.ingest.importing import import_now
 from retrieval.ingest.models import Import
 from retrieval.ingest.options import Options, Refused
@@ -62,11 +63,8 @@ class Command(commands.Command):
             lines.append(
                 f"  The page {record.get_absolute_url()} has the report with {more:,} more."
             )
+        lines += _advice(record.preview, f"--undo {record.pk} removes them; then use --labels.")
         source = record.preview["label_source"]
-        if source == "none":
-            lines.append("No labels were found. Give them with --labels or --folder-labels.")
-        elif source == "folders" and record.preview["unlabelled"]:
-            lines.append("Some folders gave no label. --folder-labels takes them all for classes.")
         result = {"id": record.pk, "collection": options.collection, "label_source": source}
         self.emit(result | record.counts | {"failed": failed}, _printable(lines))
         if failed:
@@ -99,6 +97,22 @@ def _counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {words}" for number, words in report.in_words(counts))
 
 
+def _advice(found: dict[str, Any], remedy: str) -> list[str]:
+    """How to overrule what was made of the folders."""
+    source, lines = found["label_source"], []
+    if source == "none" or (source == "folders" and found["unlabelled"]):
+        lines.append(
+            "Folders that could be patients' give no label. If they are classes, add "
+            "--folder-labels; or give a label file with --labels."
+        )
+    names = [row["category"] for row in found["categories"]]
+    if source == "folders" and (unknown := [name for name in names if not is_class_name(name)]):
+        listed = ", ".join(unknown[:LISTED])
+        lines.append(f"Every user sees these folders' names as categories: {listed}.")
+        lines.append(f"If they are patients' names, {remedy}")
+    return ["No labels were found."] * (source == "none") + lines
+
+
 def _matching(found: dict[str, Any]) -> list[str]:
     source = ", ".join(found["label_files"]) or found["label_source"]
     lines = [
@@ -113,7 +127,7 @@ def _matching(found: dict[str, Any]) -> list[str]:
         lines += [
             f"{kind.replace('_', ' ')}: {e['name']}  {e['reason']}" for e in found["examples"][kind]
         ]
-    return lines
+    return lines + _advice(found, "give the labels with --labels.")
 
 
 def _options(path: str, flags: dict[str, Any]) -> Options:
