@@ -41,7 +41,7 @@ def test_errors_are_pages_or_json(radiologist, as_user, monkeypatch):
     assert "nothing at this address" in client.get("/api/v1/nowhere/").json()["detail"]
     assert "not allowed" in client.get("/jobs/", headers={"Host": "other.test"}).text
     assert "form has expired" in Client(enforce_csrf_checks=True).post("/login/").text
-    monkeypatch.setattr("retrieval.jobs.views.Paginator", None)
+    monkeypatch.setattr("retrieval.jobs.views.page_of", None)
     assert "went wrong" in client.get("/jobs/").text
 
 
