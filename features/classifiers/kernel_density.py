@@ -56,7 +56,7 @@ def kernel_width(
 @method()
 def kernel_density(distances: Distances, labels: Labels, widths: Widths) -> Posteriors:
     """p(c | x) is proportional to the sum of exp(-d / (sigma_c^2 gamma)) over c's images."""
-    rows = distances.candidates.rows[: len(distances.candidates)]
+    rows = distances.candidates.ranked
     voter, column = np.nonzero(labels.weights[rows])
     classes, weights = labels.classes[rows[voter], column], labels.weights[rows[voter], column]
     count = len(labels.names)

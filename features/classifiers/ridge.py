@@ -10,6 +10,8 @@ from features.engine.types import VECTOR, Array, FeatureType
 from features.engine.values import Distances, Labels, References
 
 Votes = Annotated[np.ndarray, FeatureType("votes", "A score for each class, near 0 to 1.", VECTOR)]
+#: The most values of all neighbours together. Each query multiplies that matrix with itself.
+MOST_VALUES = 1 << 23
 
 
 @method()
@@ -30,6 +32,11 @@ def local_ridge(
     tells their classes apart decides.
     """
     check_alike(query, references)
+    if neighbours * query.size > MOST_VALUES:
+        raise ValueError(
+            f"{neighbours} neighbours of {query.size:,} values each are more than {MOST_VALUES:,} "
+            "values. Take fewer neighbours, or a smaller feature."
+        )
     rows = distances.among(labels.labelled).nearest(neighbours)[0]
     if not len(rows):
         return np.zeros(len(labels.names))

@@ -11,6 +11,8 @@ from features.parallel import cores, spread
 
 #: A share of the work must last this long to pay for waking another thread.
 WORTH_A_THREAD_MICROSECONDS = 150
+#: The most estimated work for one query. It runs in the web process, where nothing can stop it.
+MOST_SECONDS = 5
 
 
 def scan(
@@ -26,6 +28,11 @@ def scan(
     reach the kernel C-ordered and read-only, so that it is compiled once wherever they came from.
     """
     slots = np.asarray(references.slots[candidates.rows], np.intp)
+    if len(slots) * microseconds > MOST_SECONDS * 1e6:
+        raise ValueError(
+            f"Comparing one query with {len(slots):,} references would take more than "
+            f"{MOST_SECONDS} seconds. Take smaller icons, a smaller radius or a shortlist."
+        )
     out = np.empty(len(slots), np.float32)
     if not len(slots):
         return Distances(candidates, out)

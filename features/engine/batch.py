@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from features.engine.executor import Answer, Model, Values, answer, compute
-from features.engine.network import CANDIDATES, LABELS
+from features.engine.network import LABELS
 from features.engine.plan import Scope, Step
 from features.engine.store import Images, Matrix, Store
 from features.engine.values import Candidates, Distances, Labels, References
@@ -86,10 +86,9 @@ class Batch:
     ) -> Callable[[int, Candidates], tuple[Values, Values]]:
         """Load what the targets need. The result gives a sample's shared and own values."""
         plan, targets = model.plan, list(targets)
-        steps = plan.steps.values()
-        bypassed = {s.name for s in steps if s.is_shortlist and self.exhaustive}
+        bypassed = plan.shortlists if self.exhaustive else []
         keep = self.exhaustive and 0 < len(self.samples) * len(self.references) <= MATRIX_ENTRIES
-        tabled = {s.name for s in steps if s.is_comparison and keep}
+        tabled = {s.name for s in plan.steps.values() if s.is_comparison and keep}
         collected = {s.name for s in plan.in_scope(Scope.REFERENCES)}
         ends = {*model.fits, *plan.stored, *bypassed, *collected}
         needed = plan.needs(targets, ends | tabled)
@@ -110,7 +109,7 @@ class Batch:
             own: Values = {name: values[row] for name, values in features.items()}
             for name, matrix in matrices.items():
                 own[name] = Distances(candidates, matrix[row][candidates.rows])
-            return shared | dict.fromkeys([CANDIDATES, *bypassed], candidates), own
+            return shared | plan.among(candidates, self.exhaustive), own
 
         return given
 

@@ -135,6 +135,14 @@ class Plan:
         searching = self.needs([self.outputs["distances"], self.outputs["posteriors"]])
         return {step.name for step in self.in_scope(Scope.FIT) if step not in searching}
 
+    @cached_property
+    def shortlists(self) -> list[str]:
+        return [step.name for step in self.steps.values() if step.is_shortlist]
+
+    def among(self, candidates: Candidates, exhaustive: bool = True) -> dict[str, Candidates]:
+        """A query's candidates as values. When exhaustive, they stand in for every shortlist."""
+        return dict.fromkeys([CANDIDATES, *(self.shortlists if exhaustive else ())], candidates)
+
     def for_size(self, images: int) -> "Plan":
         """Without the shortlists that so few images never reach, nor what only those need."""
         steps: dict[str, Step] = {}

@@ -15,6 +15,8 @@ from features.engine.types import FeatureType
 
 T = TypeVar("T")
 Rows = NDArray[np.intp]
+#: Classes less probable than this are passed over when a code is predicted.
+NEGLIGIBLE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,11 @@ class Candidates:
 
     def __len__(self) -> int:
         return len(self.rows) - self.anchors
+
+    @property
+    def ranked(self) -> Rows:
+        """The rows without the anchors."""
+        return self.rows[: len(self)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +127,9 @@ class Matches(Distances):
         return Matches(self.candidates, values, places)
 
     def by_row(self) -> dict[int, list[float]]:
-        ranked = self.candidates.rows[: len(self.candidates)]
-        return dict(zip(ranked.tolist(), self.boxes.round(4).tolist(), strict=False))
+        return dict(
+            zip(self.candidates.ranked.tolist(), self.boxes.round(4).tolist(), strict=False)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,3 +212,8 @@ class Posteriors:
 
     def ranked(self) -> list[tuple[str, float]]:
         return [(self.names[c], float(self.probabilities[c])) for c in self.ranking]
+
+    def likely(self) -> tuple[list[str], NDArray[np.float64]]:
+        """The classes that a predicted code has to weigh, and their probabilities."""
+        likely = np.flatnonzero(self.probabilities > NEGLIGIBLE)
+        return [self.names[c] for c in likely], self.probabilities[likely]

@@ -12,9 +12,6 @@ from features.codes.score import cautious_code, common_code, image_score
 from features.engine.values import Candidates, Distances, Labels, Posteriors
 from features.evaluation.outcomes import GUESSES, NEIGHBOURS, Classes
 
-#: Classes less probable than this are passed over when a code is predicted.
-NEGLIGIBLE = 1e-4
-
 
 class Judge:
     """``names`` are the references' classes, followed by those that only samples have."""
@@ -88,12 +85,8 @@ class Judge:
         truths = [code for c in self.truth[row] if c >= 0 and (code := self._codes[c])]
         if not truths:
             return "", np.nan, np.nan
-        likely = np.flatnonzero(posteriors.probabilities > NEGLIGIBLE)
-        names = [self.names[c] for c in likely]
-        if by_vote:
-            code = common_code(names)
-        else:
-            code = cautious_code(names, posteriors.probabilities[likely], self.table)
+        names, probabilities = posteriors.likely()
+        code = common_code(names) if by_vote else cautious_code(names, probabilities, self.table)
         score, plain = (
             min(image_score(truth, prediction, self.table) for truth in truths)
             for prediction in (code, self._codes[posteriors.ranking[0]])

@@ -1,14 +1,14 @@
 """Each measure's share of one distance, found by running the plan's own methods."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from features.engine.executor import Answer, call, compute
 from features.engine.methods import Gather
-from features.engine.network import CANDIDATES
 from features.engine.plan import Scope, Step
 from features.engine.values import Candidates, Distances, Posteriors
 
@@ -28,13 +28,12 @@ def for_reference(found: Answer, row: int) -> Answer:
     plan, before = found.plan, found.distances.candidates
     anchors = before.rows[-before.anchors :]
     alone = Candidates(np.append(row, anchors), len(anchors))
-    given = {}
-    for step in plan.in_scope(Scope.QUERY):
-        if step.is_shortlist:
-            given[step.name] = alone
-        elif not step.type.is_a(Distances.feature_type) and step.name in found.values:
-            given[step.name] = found.values[step.name]
-    return found.again(given | {CANDIDATES: alone})
+    kept = {
+        step.name: found.values[step.name]
+        for step in plan.in_scope(Scope.QUERY)
+        if not step.type.is_a(Distances.feature_type) and step.name in found.values
+    }
+    return found.again(kept | plan.among(alone))
 
 
 def shares(pair: Answer) -> list[Share]:
@@ -42,19 +41,25 @@ def shares(pair: Answer) -> list[Share]:
 
     They sum to 1, unless the distance is 0.
     """
-    merged: dict[str, Share] = {}
-    for part in _split(pair, pair.plan[pair.plan.outputs["distances"]], 1.0):
-        earlier = merged.get(part.step.name)
-        merged[part.step.name] = part._replace(share=part.share + (earlier.share if earlier else 0))
-    return sorted(merged.values(), key=lambda part: -part.share)
+
+    # Once for each step, as the paths to it can double at every combination.
+    @cache
+    def parts_of(name: str) -> list[Share]:
+        merged: dict[str, Share] = {}
+        for part in _split(pair, pair.plan[name], parts_of):
+            before = merged[part.step.name].share if part.step.name in merged else 0
+            merged[part.step.name] = part._replace(share=part.share + before)
+        return list(merged.values())
+
+    return sorted(parts_of(pair.plan.outputs["distances"]), key=lambda part: -part.share)
 
 
-def _split(pair: Answer, step: Step, share: float) -> Iterator[Share]:
+def _split(pair: Answer, step: Step, parts_of: Callable[[str], list[Share]]) -> Iterator[Share]:
     """An input's part is what the step's distance loses when that input's is 0."""
     plan = pair.plan
     distances = compute(plan, step.name, pair.values)
     whole = float(distances.values[0])
-    share = share if whole else 0.0
+    share = 1.0 if whole else 0.0
     inputs = {port: compute(plan, source, pair.values) for port, source in step.inputs.items()}
     measures = {port: value for port, value in inputs.items() if isinstance(value, Distances)}
     if not measures or step.sources(Gather.REFERENCES):
@@ -70,8 +75,9 @@ def _split(pair: Answer, step: Step, share: float) -> Iterator[Share]:
         for port, value in measures.items()
     }
     for port, loss in losses.items():
-        part = share * loss / (sum(losses.values()) or 1)
-        yield from _split(pair, plan[step.inputs[port]], part)
+        weight = share * loss / (sum(losses.values()) or 1)
+        for part in parts_of(step.inputs[port]):
+            yield part._replace(share=weight * part.share)
 
 
 def _zeroed(distances: Distances) -> Distances:

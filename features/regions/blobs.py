@@ -48,8 +48,8 @@ class Blob:
         reach = np.array([-self.across, -self.down, self.across, self.down])
         return np.asarray((np.array([self.x, self.y] * 2) + reach).clip(0, 1))
 
-    def outline(self, points: int = 32) -> Floats:
-        angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
+    def outline(self) -> Floats:
+        angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
         x, y = np.cos(angles), np.cos(angles - np.arccos(self.slant))
         return np.stack([self.x + self.across * x, self.y + self.down * y], axis=1)
 

@@ -68,7 +68,7 @@ def match_greys(
     references: References[Picture],
     aspects: References[Scalar],
     *,
-    keep: Annotated[int, Range(1, 100_000)] = 32,
+    keep: Annotated[int, Range(1, 1024)] = 32,
 ) -> Matches:
     """Aligns the box's greys with the ``keep`` best matches. Where their edges then correlate
     beyond chance, the match comes nearer and takes the aligned box.

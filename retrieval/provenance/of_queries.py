@@ -86,7 +86,7 @@ class Trace:
         if isinstance(value, Posteriors):
             return _records({"class": value.names, "probability": value.probabilities})
         if isinstance(value, Candidates):
-            return self.images[value.rows[: len(value)]]
+            return self.images[value.ranked]
         small = isinstance(value, np.ndarray) and value.size < self.example.picture.size / 2
         return value if small else None
 
