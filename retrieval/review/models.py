@@ -19,7 +19,12 @@ class Prediction(models.Model):
 
     class Meta:
         indexes = [
-            models.Index("collection", "waiting", "certainty", "image", "best", name="review_queue")
+            models.Index(
+                "collection", "waiting", "certainty", "image", "best", name="review_queue"
+            ),
+            models.Index(
+                "collection", "waiting", "best", "certainty", "image", name="review_groups"
+            ),
         ]
 
     def __str__(self) -> str:

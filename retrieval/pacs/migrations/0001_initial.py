@@ -5,46 +5,84 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('archive', '0001_initial'),
-        ('ingest', '0001_initial'),
+        ("archive", "0001_initial"),
+        ("ingest", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Disagreement',
+            name="Disagreement",
             fields=[
-                ('image', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, serialize=False, to='archive.image')),
-                ('predicted', models.CharField(max_length=20)),
-                ('probability', models.FloatField()),
+                (
+                    "image",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="archive.image",
+                    ),
+                ),
+                ("predicted", models.CharField(max_length=20)),
+                ("probability", models.FloatField()),
             ],
         ),
         migrations.CreateModel(
-            name='Feed',
+            name="Feed",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.CharField(max_length=60, unique=True)),
-                ('counts', models.JSONField(default=dict)),
-                ('alive', models.DateTimeField(null=True)),
-                ('problem', models.TextField(blank=True)),
-                ('refusal', models.TextField(blank=True)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=60, unique=True)),
+                ("counts", models.JSONField(default=dict)),
+                ("alive", models.DateTimeField(null=True)),
+                ("problem", models.TextField(blank=True)),
+                ("refusal", models.TextField(blank=True)),
             ],
         ),
         migrations.CreateModel(
-            name='Arrival',
+            name="Arrival",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('mark', models.CharField(blank=True, db_index=True, max_length=32)),
-                ('failed', models.BooleanField()),
-                ('created', models.DateTimeField(auto_now_add=True)),
-                ('entry', models.OneToOneField(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='ingest.entry')),
-                ('feed', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='arrivals', to='pacs.feed')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("mark", models.CharField(blank=True, db_index=True, max_length=32)),
+                ("failed", models.BooleanField()),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "entry",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="ingest.entry",
+                    ),
+                ),
+                (
+                    "feed",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="arrivals",
+                        to="pacs.feed",
+                    ),
+                ),
             ],
             options={
-                'indexes': [models.Index(models.F('id'), condition=models.Q(('failed', True)), name='failed_arrivals'), models.Index(models.F('feed'), models.F('id'), name='arrivals_by_feed')],
+                "indexes": [
+                    models.Index(
+                        models.F("id"), condition=models.Q(("failed", True)), name="failed_arrivals"
+                    ),
+                    models.Index(models.F("feed"), models.F("id"), name="arrivals_by_feed"),
+                ],
             },
         ),
     ]

@@ -7,141 +7,318 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('archive', '0001_initial'),
+        ("archive", "0001_initial"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Context',
+            name="Context",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.CharField(max_length=32, unique=True)),
-                ('name', models.TextField()),
-                ('method', models.CharField(max_length=100)),
-                ('version', models.PositiveIntegerField()),
-                ('type', models.CharField(max_length=50)),
-                ('settings', models.JSONField()),
-                ('salt', models.TextField(blank=True)),
-                ('created', models.DateTimeField(auto_now_add=True)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=32, unique=True)),
+                ("name", models.TextField()),
+                ("method", models.CharField(max_length=100)),
+                ("version", models.PositiveIntegerField()),
+                ("type", models.CharField(max_length=50)),
+                ("settings", models.JSONField()),
+                ("salt", models.TextField(blank=True)),
+                ("created", models.DateTimeField(auto_now_add=True)),
             ],
         ),
         migrations.CreateModel(
-            name='Network',
+            name="Network",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.SlugField(db_index=False)),
-                ('version', models.PositiveIntegerField(default=1)),
-                ('definition', models.JSONField()),
-                ('layout', models.JSONField(default=dict)),
-                ('created', models.DateTimeField(auto_now_add=True)),
-                ('author', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.SlugField(db_index=False)),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("definition", models.JSONField()),
+                ("layout", models.JSONField(default=dict)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Experiment',
+            name="Experiment",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.SlugField(unique=True)),
-                ('description', models.CharField(blank=True, max_length=300)),
-                ('settings', models.JSONField(default=dict, editable=False)),
-                ('published', models.BooleanField(default=False)),
-                ('created', models.DateTimeField(auto_now_add=True)),
-                ('author', models.ForeignKey(editable=False, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
-                ('network', models.ForeignKey(editable=False, on_delete=django.db.models.deletion.PROTECT, related_name='experiments', to='pipeline.network')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.SlugField(unique=True)),
+                ("description", models.CharField(blank=True, max_length=300)),
+                ("settings", models.JSONField(default=dict, editable=False)),
+                ("published", models.BooleanField(default=False)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "network",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="experiments",
+                        to="pipeline.network",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['name'],
+                "ordering": ["name"],
             },
         ),
         migrations.CreateModel(
-            name='Preparation',
+            name="Preparation",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('plan', models.CharField(max_length=32)),
-                ('salts', models.JSONField()),
-                ('revision', models.BigIntegerField()),
-                ('size', models.PositiveIntegerField()),
-                ('newest', models.BigIntegerField(default=0)),
-                ('labelling', models.CharField(default='', max_length=32)),
-                ('contexts', models.JSONField(default=list)),
-                ('collection', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='preparations', to='archive.collection')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("plan", models.CharField(max_length=32)),
+                ("salts", models.JSONField()),
+                ("revision", models.BigIntegerField()),
+                ("size", models.PositiveIntegerField()),
+                ("newest", models.BigIntegerField(default=0)),
+                ("labelling", models.CharField(default="", max_length=32)),
+                ("contexts", models.JSONField(default=list)),
+                (
+                    "collection",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="preparations",
+                        to="archive.collection",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='ResultMatrix',
+            name="ResultMatrix",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.CharField(max_length=32, unique=True)),
-                ('samples', models.BinaryField()),
-                ('references', models.BinaryField()),
-                ('is_score', models.BooleanField(default=False, help_text='Whether higher means more similar.')),
-                ('created', models.DateTimeField(auto_now_add=True)),
-                ('collections', models.ManyToManyField(related_name='matrices', to='archive.collection')),
-                ('context', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='matrices', to='pipeline.context')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=32, unique=True)),
+                ("samples", models.BinaryField()),
+                ("references", models.BinaryField()),
+                (
+                    "is_score",
+                    models.BooleanField(
+                        default=False, help_text="Whether higher means more similar."
+                    ),
+                ),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "collections",
+                    models.ManyToManyField(related_name="matrices", to="archive.collection"),
+                ),
+                (
+                    "context",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="matrices",
+                        to="pipeline.context",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Failure',
+            name="Failure",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('reason', models.TextField()),
-                ('context', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='failures', to='pipeline.context')),
-                ('image', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='failures', to='archive.image')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("reason", models.TextField()),
+                (
+                    "context",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="failures",
+                        to="pipeline.context",
+                    ),
+                ),
+                (
+                    "image",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="failures",
+                        to="archive.image",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(models.F('context'), models.F('image'), name='each_failure_once')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("context"), models.F("image"), name="each_failure_once"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Feature',
+            name="Feature",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('created', models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                ('value', models.BinaryField()),
-                ('context', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='features', to='pipeline.context')),
-                ('image', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='features', to='archive.image')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "created",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                (
+                    "context",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="features",
+                        to="pipeline.context",
+                    ),
+                ),
+                (
+                    "image",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="features",
+                        to="archive.image",
+                    ),
+                ),
+                # Last, because SQLite reads through a long value to reach the columns after it.
+                ("value", models.BinaryField()),
             ],
             options={
-                'constraints': [models.UniqueConstraint(models.F('context'), models.F('image'), name='each_feature_once')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("context"), models.F("image"), name="each_feature_once"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Fit',
+            name="Fit",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('members', models.BinaryField(default=b'')),
-                ('created', models.DateTimeField(auto_now_add=True)),
-                ('value', models.BinaryField()),
-                ('collection', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='fits', to='archive.collection')),
-                ('context', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='fits', to='pipeline.context')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "collection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="fits",
+                        to="archive.collection",
+                    ),
+                ),
+                (
+                    "context",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="fits",
+                        to="pipeline.context",
+                    ),
+                ),
+                # Last, because SQLite reads through a long value to reach the columns after it.
+                ("members", models.BinaryField(default=b"")),
+                ("value", models.BinaryField()),
             ],
             options={
-                'constraints': [models.UniqueConstraint(models.F('context'), models.F('collection'), name='each_fit_once')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("context"), models.F("collection"), name="each_fit_once"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Input',
+            name="Input",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('port', models.CharField(max_length=100)),
-                ('context', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='inputs', to='pipeline.context')),
-                ('source', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='uses', to='pipeline.context')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("port", models.CharField(max_length=100)),
+                (
+                    "context",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="inputs",
+                        to="pipeline.context",
+                    ),
+                ),
+                (
+                    "source",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="uses",
+                        to="pipeline.context",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(models.F('context'), models.F('port'), name='one_source_a_port')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("context"), models.F("port"), name="one_source_a_port"
+                    )
+                ],
             },
         ),
         migrations.AddConstraint(
-            model_name='network',
-            constraint=models.UniqueConstraint(models.F('name'), models.F('author'), models.F('version'), name='each_version_once'),
+            model_name="network",
+            constraint=models.UniqueConstraint(
+                models.F("name"), models.F("author"), models.F("version"), name="each_version_once"
+            ),
         ),
         migrations.AddConstraint(
-            model_name='preparation',
-            constraint=models.UniqueConstraint(models.F('collection'), models.F('plan'), name='one_preparation'),
+            model_name="preparation",
+            constraint=models.UniqueConstraint(
+                models.F("collection"), models.F("plan"), name="one_preparation"
+            ),
         ),
     ]

@@ -5,54 +5,109 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('archive', '0001_initial'),
+        ("archive", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Name',
+            name="Name",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('text', models.CharField(max_length=100)),
-                ('key', models.TextField()),
-                ('revision', models.BigIntegerField(default=-1)),
-                ('category', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='names', to='archive.category')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("text", models.CharField(max_length=100)),
+                ("key", models.TextField()),
+                ("revision", models.BigIntegerField(default=-1)),
+                (
+                    "category",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="names",
+                        to="archive.category",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['key'],
+                "ordering": ["key"],
             },
         ),
         migrations.CreateModel(
-            name='Pick',
+            name="Pick",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('category', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='pick', to='archive.category')),
-                ('image', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='picks', to='archive.image')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "category",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="pick",
+                        to="archive.category",
+                    ),
+                ),
+                (
+                    "image",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="picks",
+                        to="archive.image",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Place',
+            name="Place",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('box', models.JSONField()),
-                ('confidence', models.FloatField()),
-                ('image', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='places', to='archive.image')),
-                ('name', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='places', to='regions.name')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("box", models.JSONField()),
+                ("confidence", models.FloatField()),
+                (
+                    "image",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="places",
+                        to="archive.image",
+                    ),
+                ),
+                (
+                    "name",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="places",
+                        to="regions.name",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['-confidence', 'pk'],
+                "ordering": ["-confidence", "pk"],
             },
         ),
         migrations.AddConstraint(
-            model_name='name',
-            constraint=models.UniqueConstraint(models.F('category'), models.F('key'), name='each_name_once'),
+            model_name="name",
+            constraint=models.UniqueConstraint(
+                models.F("category"), models.F("key"), name="each_name_once"
+            ),
         ),
         migrations.AddConstraint(
-            model_name='place',
-            constraint=models.UniqueConstraint(models.F('name'), models.F('image'), name='each_place_once'),
+            model_name="place",
+            constraint=models.UniqueConstraint(
+                models.F("name"), models.F("image"), name="each_place_once"
+            ),
         ),
     ]

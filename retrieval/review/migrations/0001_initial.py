@@ -6,48 +6,120 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('archive', '0001_initial'),
+        ("archive", "0001_initial"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Sweep',
+            name="Sweep",
             fields=[
-                ('collection', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, serialize=False, to='archive.collection')),
-                ('revision', models.BigIntegerField()),
-                ('basis', models.CharField(max_length=32)),
+                (
+                    "collection",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="archive.collection",
+                    ),
+                ),
+                ("revision", models.BigIntegerField()),
+                ("basis", models.CharField(max_length=32)),
             ],
         ),
         migrations.CreateModel(
-            name='Prediction',
+            name="Prediction",
             fields=[
-                ('image', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, serialize=False, to='archive.image')),
-                ('basis', models.CharField(max_length=32)),
-                ('certainty', models.FloatField()),
-                ('waiting', models.BooleanField(default=True)),
-                ('best', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='archive.category')),
-                ('collection', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='predictions', to='archive.collection')),
+                (
+                    "image",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="archive.image",
+                    ),
+                ),
+                ("basis", models.CharField(max_length=32)),
+                ("certainty", models.FloatField()),
+                ("waiting", models.BooleanField(default=True)),
+                (
+                    "best",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="archive.category",
+                    ),
+                ),
+                (
+                    "collection",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="predictions",
+                        to="archive.collection",
+                    ),
+                ),
             ],
             options={
-                'indexes': [models.Index(models.F('collection'), models.F('waiting'), models.F('certainty'), models.F('image'), models.F('best'), name='review_queue')],
+                "indexes": [
+                    models.Index(
+                        models.F("collection"),
+                        models.F("waiting"),
+                        models.F("certainty"),
+                        models.F("image"),
+                        models.F("best"),
+                        name="review_queue",
+                    ),
+                    models.Index(
+                        models.F("collection"),
+                        models.F("waiting"),
+                        models.F("best"),
+                        models.F("certainty"),
+                        models.F("image"),
+                        name="review_groups",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Proposal',
+            name="Proposal",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('labels', models.JSONField()),
-                ('created', models.DateTimeField(auto_now=True)),
-                ('author', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='proposals', to=settings.AUTH_USER_MODEL)),
-                ('image', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='proposals', to='archive.image')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("labels", models.JSONField()),
+                ("created", models.DateTimeField(auto_now=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="proposals",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "image",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="proposals",
+                        to="archive.image",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(models.F('image'), models.F('author'), name='one_proposal_each')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("image"), models.F("author"), name="one_proposal_each"
+                    )
+                ],
             },
         ),
     ]
