@@ -137,7 +137,8 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "irma_web.navigation.context",
-            ]
+            ],
+            "builtins": ["retrieval.archive.tags"],
         },
     }
 ]
@@ -250,6 +251,11 @@ REST_FRAMEWORK = {
     ],
     "DEFAULT_PERMISSION_CLASSES": ["retrieval.accounts.roles.IsRadiologist"],
     "DEFAULT_THROTTLE_CLASSES": ["retrieval.accounts.api.RequestsPerMinute"],
+    "DEFAULT_PARSER_CLASSES": [
+        "retrieval.accounts.parsing.JSONParser",
+        "rest_framework.parsers.FormParser",
+        "rest_framework.parsers.MultiPartParser",
+    ],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "rest_framework.pagination.PageNumberPagination",
     "PAGE_SIZE": 100,

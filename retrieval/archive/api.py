@@ -11,10 +11,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from retrieval.accounts.roles import IsAdmin, IsRadiologist
+from retrieval.archive.addresses import address
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table
 from retrieval.archive.choosing import collection_of
 from retrieval.archive.erasure import erase_images
+from retrieval.archive.findings import findings_of
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of
 
@@ -41,8 +43,8 @@ class ImageSerializer(serializers.ModelSerializer[Image]):
         source="card.name", help_text="The file's name for admins, and the id for others."
     )
     labels = LabelSerializer(source="card.labels", many=True)
-    findings = serializers.StringRelatedField[Any](many=True)
-    thumbnail = serializers.HyperlinkedIdentityField("thumbnail")
+    findings = serializers.ListField(child=serializers.CharField(), source="tags", read_only=True)
+    thumbnail = serializers.URLField(read_only=True)
 
     class Meta:
         model = Image
@@ -103,7 +105,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
             ids = node.images
         listed: Any = self.paginate_queryset(ids)  # type: ignore[arg-type]
         page = list(map(int, listed))
-        images = self.get_queryset().filter(pk__in=page).order_by("pk").prefetch_related("findings")
+        images = self.get_queryset().filter(pk__in=page).order_by("pk")
         return self.get_paginated_response(self._serialised(*images))
 
     def retrieve(self, request: Request, pk: str) -> Response:
@@ -113,7 +115,9 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
         erase_images(Image.objects.filter(pk=instance.pk), self.request)
 
     def _serialised(self, *images: Image) -> Any:
-        shown = cards([image.pk for image in images], self.request)
-        for image in images:
-            vars(image)["card"] = shown[image.pk]
+        ids, site = [image.pk for image in images], self.request.build_absolute_uri("/")[:-1]
+        shown, tags = cards(ids, self.request), findings_of(ids)
+        for pk, image in zip(ids, images, strict=True):
+            thumbnail = site + address(pk, "thumbnail")
+            vars(image).update(card=shown[pk], tags=tags[pk], thumbnail=thumbnail)
         return self.get_serializer(images, many=True).data

@@ -9,7 +9,7 @@ from features.codes import describe
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.categories import code_table
 from retrieval.archive.labels import labels_of
-from retrieval.archive.models import Image, Source
+from retrieval.archive.models import Image, Source, file_name
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def cards(ids: Sequence[int], request: HttpRequest | None) -> dict[int, Card]:
     return {
         pk: Card(
             pk,
-            Image(path=paths[pk]).name if named else str(pk),
+            file_name(paths[pk]) if named else str(pk),
             [ShownLabel(text, describe(text, table=table), *rest) for text, *rest in labels[pk]],  # type: ignore[arg-type]
         )
         for pk in ids

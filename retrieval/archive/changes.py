@@ -7,6 +7,8 @@ from django.db import connection, transaction
 
 from retrieval.archive.models import Change, Collection
 
+#: With more changed images than this, reading everything again is quicker than following the log.
+MANY = 10_000
 _ADVISORY_LOCK = int.from_bytes(b"irma")
 
 

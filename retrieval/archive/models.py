@@ -70,6 +70,11 @@ class Change(models.Model):
         return f"change {self.number}"
 
 
+def file_name(path: str) -> str:
+    """Without its folders."""
+    return path.rpartition("/")[2]
+
+
 class ImageQuerySet(models.QuerySet["Image"]):
     def visible_to(self, request: HttpRequest) -> "ImageQuerySet":
         if has_role(request, Role.ADMIN):
@@ -125,8 +130,7 @@ class Image(models.Model):
 
     @property
     def name(self) -> str:
-        """The file's name without its folders."""
-        return self.path.rpartition("/")[2]
+        return file_name(self.path)
 
     @property
     def safe_facts(self) -> dict[str, str]:

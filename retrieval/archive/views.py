@@ -28,8 +28,7 @@ def browse(request: HttpRequest) -> HttpResponse:
     if collection is None:
         return render(request, "archive/browse.html")
     tree, show = tree_of(collection), request.GET.get("show", "")
-    held = collection.images.filter(held=True).order_by("pk").values_list("pk", flat=True)
-    held = held if has_role(request, Role.ADMIN) else held.none()
+    held = tree.held if has_role(request, Role.ADMIN) else []
     images: Any = {"unlabelled": tree.unlabelled, "held": held}.get(show, tree.images)
     lines, current = tree.lines(code_table()), None
     if wanted := request.GET.get("category"):
@@ -46,7 +45,7 @@ def browse(request: HttpRequest) -> HttpResponse:
         "lines": [line for line in lines if opened.issuperset(line.ancestors)],
         "current": current,
         "show": show,
-        "held": held.count(),
+        "held": len(held),
         "page": page,
         "cards": cards([int(pk) for pk in page.object_list], request).values(),
     }

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import Error, connection
-from django.db.models import Count, Q
+from django.db.models import Count
 from django.template.defaultfilters import filesizeformat
 
 from retrieval.archive.models import Collection
+from retrieval.archive.tree import tree_of
 from retrieval.jobs.models import Job, State
 from retrieval.operations import workers
 from retrieval.operations.models import Clearing
@@ -115,12 +116,11 @@ def _pacs() -> Part:
 def _collections() -> list[dict[str, Any]]:
     prepared = {(p.collection_id, p.plan): p for p in Preparation.objects.defer("salts")}
     clearing = set(Clearing.objects.values_list("collection", flat=True))
-    counts = {"count": Count("images"), "held": Count("images", filter=Q(images__held=True))}
     rows = []
-    for collection in Collection.objects.annotate(**counts).order_by("name"):
-        experiment, row = wanted_default(collection), vars(collection)
+    for collection in Collection.objects.all():
+        experiment, tree = wanted_default(collection), tree_of(collection)
         preparation = prepared.get((collection.pk, experiment.plan.key))
-        if row["count"] == row["held"]:
+        if not len(tree.images):
             state = "empty"
         elif preparation is None:
             state = "not prepared yet"
@@ -128,6 +128,7 @@ def _collections() -> list[dict[str, Any]]:
             state = "ready, refit due"
         else:
             state = "ready"
-        facts = {"name": collection.name, "images": row["count"], "held": row["held"]}
+        held = len(tree.held)
+        facts = {"name": collection.name, "images": len(tree.images) + held, "held": held}
         rows.append(facts | {"experiment": experiment.name, "state": state})
     return rows

@@ -12,6 +12,7 @@ from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.changes import changing
 from retrieval.archive.models import Collection
+from retrieval.archive.rows import image_in
 from retrieval.archive.spreadsheets import csv_response
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import JobFailed, Run, submit
@@ -42,7 +43,7 @@ def last_check(collection: Collection) -> Job | None:
 
 
 def disagreements(collection: Collection) -> QuerySet[Disagreement]:
-    found = Disagreement.objects.filter(image__collection=collection).select_related("image")
+    found = Disagreement.objects.filter(image_in(collection)).select_related("image")
     return found.order_by("-probability", "pk")
 
 
@@ -83,7 +84,7 @@ def _check(run: Run, collection: Collection) -> dict[str, int]:
                     found.append(Disagreement(image_id=pk, predicted=best[0], probability=best[1]))
     with changing(collection):
         run.report(len(ids), len(ids))
-        Disagreement.objects.filter(image__collection=collection).delete()
+        Disagreement.objects.filter(image_in(collection)).delete()
         left = set(collection.images.values_list("pk", flat=True)) if found else set()
         kept = Disagreement.objects.bulk_create(row for row in found if row.image_id in left)
     return {"checked": len(ids), "confident": confident, "disagreements": len(kept)}

@@ -8,20 +8,17 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-from django.db import connection
-from django.db.models import QuerySet
 from django.db.models.functions import Left
 from numpy.typing import NDArray
 
 from features.codes import Level
 from features.engine.store import Images, Numbers
 from features.engine.values import Labels
-from retrieval.archive.changes import changed_since
+from retrieval.archive.changes import MANY, changed_since
 from retrieval.archive.models import VOTING, Category, Collection, Image, Label
+from retrieval.archive.rows import fetch
 from retrieval.archive.terms import class_shares
 
-#: With more changed images than this, reading everything again is quicker.
-MANY = 10_000
 LINK = np.dtype([("image", np.int64), ("category", np.int64), ("likelihood", np.float32)])
 
 
@@ -53,13 +50,13 @@ class Roster:
         else:
             images, labels = Image.objects.filter(pk__in=ids), labels.filter(image__in=ids)
         images = images.filter(held=False).order_by("pk")
-        found = _fetch(images.values_list("pk", Left("digest", 16), Left("patient", 16)))
+        found = fetch(images.values_list("pk", Left("digest", 16), Left("patient", 16)))
         listed = Images(
             np.array([row[0] for row in found], np.int64),
             numbers([row[1] for row in found]),
             numbers([row[2] or row[1] for row in found]),
         )
-        links = np.array(_fetch(labels.values_list("image", "category", "likelihood")), LINK)
+        links = np.array(fetch(labels.values_list("image", "category", "likelihood")), LINK)
         categories = Category.objects.filter(collection=collection).in_bulk()
         known = np.isin(links["image"], listed.ids) & np.isin(links["category"], [*categories])
         return cls(collection.revision, listed, links[known], categories)
@@ -133,10 +130,3 @@ def roster_of(collection: Collection) -> Roster:
                 roster = roster.updated(collection)
             _rosters[collection.uuid] = roster
     return roster
-
-
-def _fetch(rows: QuerySet[Any, Any]) -> list[tuple[Any, ...]]:
-    """Straight from the cursor, which is a third quicker for a million rows."""
-    with connection.cursor() as cursor:
-        cursor.execute(*rows.query.sql_with_params())
-        return list(cursor.fetchall())

@@ -164,7 +164,8 @@ def _slots(
     slots = np.full(len(images), -1)
     if known:
         before, old, old_slots = known
-        at = np.searchsorted(before.ids, images.ids) % len(before)
+        same = np.array_equal(before.ids, images.ids)  # As after a relabelling.
+        at = slice(None) if same else np.searchsorted(before.ids, images.ids) % len(before)
         slots = np.where(before.digests[at] == images.digests, old_slots[at], -1)
     new = np.flatnonzero(slots < 0)
     mapped, found = indexed(model, step, images.take(new))

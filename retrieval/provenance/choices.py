@@ -1,6 +1,7 @@
 """The contexts that the switch offers."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from django.db.models import Q
 
@@ -16,6 +17,8 @@ from retrieval.pipeline.experiments import Experiment
 
 #: The newest so many contexts are offered besides the experiment's.
 MOST = 300
+
+Pairs = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,25 @@ def choices(
 
     Of contexts that differ only in their fits, the experiment's or else the newest stands for all.
     """
-    own = _own(collection, experiment.plan) if experiment and not experiment.obstacle else {}
+    plan = experiment.plan if experiment and not experiment.obstacle else None
+    current = collection.preparations.filter(plan=plan.key).first() if plan else None
+    salts = tuple(current.salts[Level.LABEL].items()) if current else ()
     others = [name for name, kind in TYPES.items() if not kind.is_a(ARRAY)]
     newest = models.Context.objects.exclude(type__in=others).order_by("-pk").values("pk")[:MOST]
+    own = _own(plan, salts) if plan else ()
+    wanted = Q(pk__in=newest) | Q(key__in=[chosen, *(key for _, key in own)])
+    stored = tuple(models.Context.objects.filter(wanted).values_list("key", flat=True))
+    fits = frozenset(collection.fits.values_list("context__key", flat=True))
+    return _offered(stored, fits, own, chosen)
+
+
+@lru_cache(maxsize=64)
+def _offered(
+    among: tuple[str, ...], fits: frozenset[str], pairs: Pairs, chosen: str
+) -> list[Choice]:
+    """A context never changes, so the same keys give the same answer."""
+    stored, own = Stored.with_keys(among), dict(pairs)
     keys = [chosen, *own.values()]
-    stored = Stored.of(models.Context.objects.filter(Q(pk__in=newest) | Q(key__in=keys)))
-    fits = {*collection.fits.values_list("context__key", flat=True)}
     named: dict[str, Context] = {}
     for context in sorted(stored.contexts.values(), key=lambda c: (c.key == chosen, c.key in keys)):
         needed = filter(replay.is_fit, replay.lineage([context], through_fits=False).values())
@@ -50,13 +66,11 @@ def choices(
     return [Choice(named[name].key, name, named[name].type, name in own) for name in order]
 
 
-def _own(collection: Collection, plan: Plan) -> dict[str, str]:
-    """The key of each per-image context by name, with the fits that now serve, if any."""
-    salts = dict.fromkeys((step.name for step in plan.in_scope(Scope.FIT)), "")
-    if current := collection.preparations.filter(plan=plan.key).first():
-        salts |= current.salts[Level.LABEL]
-    contexts = plan.contexts(salts)
-    return {contexts[s.name].name: contexts[s.name].key for s in plan.in_scope(Scope.IMAGE)}
+def _own(plan: Plan, salts: Pairs) -> Pairs:
+    """The name and key of each per-image context, with the fits that now serve, if any."""
+    blank = dict.fromkeys((step.name for step in plan.in_scope(Scope.FIT)), "")
+    contexts = plan.contexts(blank | dict(salts))
+    return tuple((contexts[s.name].name, contexts[s.name].key) for s in plan.in_scope(Scope.IMAGE))
 
 
 def _caption(context: Context) -> str:

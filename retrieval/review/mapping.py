@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Count
+import numpy as np
 
 from features.codes.regions import region_of_words
 from retrieval.archive.categories import ANATOMY, code_table, readable
-from retrieval.archive.models import VOTING, Category, Collection, Label
+from retrieval.archive.models import Category, Collection
 from retrieval.archive.terms import is_term
+from retrieval.pipeline.roster import roster_of
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Term:
 
 def terms_of(collection: Collection) -> list[Term]:
     """The free-text categories that have labels or a mapping, the largest first."""
-    labels = Label.objects.filter(category__collection=collection, source__in=VOTING)
-    sizes, table = dict(labels.values_list("category").annotate(size=Count("*"))), code_table()
+    used, counts = np.unique_counts(roster_of(collection).links["category"])
+    sizes, table = dict(zip(used.tolist(), counts.tolist(), strict=True)), code_table()
     found = [
         Term(c, sizes.get(c.pk, 0), *((_target(m), readable(m, table)) if m else ("", "")))
         for c in collection.categories.select_related("meaning").order_by("key")

@@ -8,8 +8,8 @@ from django.http import HttpRequest
 from features.codes import describe
 from retrieval.archive.cards import Card, ShownLabel
 from retrieval.archive.categories import code_table
-from retrieval.archive.models import Collection
-from retrieval.archive.tree import LIKELY
+from retrieval.archive.memberships import LIKELY
+from retrieval.archive.models import Collection, Image
 from retrieval.inputs import id_in
 from retrieval.review.models import Prediction, Proposal
 
@@ -29,7 +29,7 @@ class Group:
 def waiting(request: HttpRequest, collection: Collection) -> QuerySet[Prediction]:
     """Without held images, and without those that this user has made a proposal for."""
     proposed = Proposal.objects.filter(author=request.user.pk).values("image")
-    held = collection.images.filter(held=True).values("pk")
+    held = Image.objects.filter(held=True).values("pk")
     # As a list, the flag is compared with a value, which lets SQLite read the index in order.
     predictions = collection.predictions.filter(waiting__in=[True])
     return predictions.exclude(pk__in=proposed).exclude(pk__in=held)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Count, Prefetch
+from django.db.models import Count, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
@@ -21,6 +21,7 @@ from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import VOTING, Category, Collection, Edit, EditedImage, Image
+from retrieval.archive.rows import image_in
 from retrieval.inputs import id_in, page_of
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.review import deciding, mapping, queue
@@ -48,7 +49,7 @@ def review_page(act: Callable[[HttpRequest], str]) -> Callable[..., Any]:
             collection, collections = chosen_collection(request)
             context: Context = {"collection": collection, "collections": collections}
             if collection:
-                proposals = deciding.proposals_for(request).filter(image__collection=collection)
+                proposals = deciding.proposals_for(request).filter(image_in(collection))
                 context |= {"proposed": proposals.count()} | view(request, collection)
             return render(request, f"review/{view.__name__}.html", context)
 
@@ -115,7 +116,8 @@ def unlabelled(request: HttpRequest, collection: Collection) -> Context:
     return {
         "page": page,
         "entries": [(card, queue.suggestion(card)) for card in shown],
-        "groups": queue.groups(waiting, collection),
+        "groups": [(g.handle, f"{g.name} ({g.size:,})") for g in queue.groups(waiting, collection)],
+        "group": group,
         "choices": mapping.label_choices(collection),
         "undo": request.session.pop("undo", None),
         "job": Job.objects.filter(key=job_key(collection), state__in=UNFINISHED).first(),
@@ -124,9 +126,7 @@ def unlabelled(request: HttpRequest, collection: Collection) -> Context:
 
 @review_page(_judge)
 def proposals(request: HttpRequest, collection: Collection) -> Context:
-    page = page_of(
-        request, deciding.proposals_for(request).filter(image__collection=collection), PAGE
-    )
+    page = page_of(request, deciding.proposals_for(request).filter(image_in(collection)), PAGE)
     shown, table = cards([proposal.image_id for proposal in page], request), code_table()
     rows = [(p, shown[p.image_id], [describe(t, table=table) for t in p.labels]) for p in page]
     return {"page": page, "rows": rows}
@@ -135,11 +135,19 @@ def proposals(request: HttpRequest, collection: Collection) -> Context:
 @requires(Role.ADMIN)
 @review_page(_label)
 def changes(request: HttpRequest, collection: Collection) -> Context:
-    first = Prefetch("images", EditedImage.objects.order_by("pk")[:SHOWN], "first")
     page = page_of(request, collection.edits.order_by("-pk").values_list("pk", flat=True), PAGE)
-    edits = Edit.objects.filter(pk__in=list(page)).select_related("author").order_by("-pk")
-    edits, table = edits.annotate(size=Count("images")).prefetch_related(first), code_table()
-    return {"page": page, "rows": [(e, [_told(i, table) for i in vars(e)["first"]]) for e in edits]}
+    listed = Edit.objects.filter(pk__in=list(page)).select_related("author").order_by("-pk")
+    # An edit may have any number of images. They are numbered in a row, so the first are at hand.
+    own = EditedImage.objects.filter(edit=OuterRef("pk")).values("edit")
+    start, size = own.order_by("pk").values("pk")[:1], own.annotate(size=Count("*")).values("size")
+    edits, table = list(listed.annotate(start=start, size=size)), code_table()
+    first = {e: range(at, at + SHOWN) if (at := vars(e)["start"]) else () for e in edits}
+    found = EditedImage.objects.in_bulk([pk for ids in first.values() for pk in ids])
+    rows = [
+        (e, [_told(found[pk], table) for pk in ids if pk in found and found[pk].edit_id == e.pk])
+        for e, ids in first.items()
+    ]
+    return {"page": page, "rows": rows}
 
 
 @requires(Role.ADMIN)

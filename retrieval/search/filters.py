@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 from django.db.models import Q, QuerySet, Sum
@@ -13,10 +12,11 @@ from numpy.typing import NDArray
 
 from features.codes import Level, class_at, parse_code
 from retrieval.archive.categories import code_table, readable
-from retrieval.archive.changes import changed_since
-from retrieval.archive.models import Collection, Finding, Image, Label
-from retrieval.archive.tree import Ids, Node
-from retrieval.pipeline.roster import MANY, Roster, numbers
+from retrieval.archive.changes import MANY, changed_since
+from retrieval.archive.models import Collection, Image, Label
+from retrieval.archive.rows import Ids
+from retrieval.archive.tree import Node, tree_of
+from retrieval.pipeline.roster import Roster, numbers
 
 Mask = NDArray[np.bool_]
 Rows = QuerySet[Any, Any]
@@ -60,7 +60,9 @@ class Filters:
         if self.view:
             passed &= having(_viewed, self.view) | roster.within(_coded(roster, self.view))
         if self.finding:
-            passed &= having(_found, self.finding.casefold())
+            tree, wanted = tree_of(collection), self.finding.casefold()
+            tagged = [tree.members[text] for text in tree.findings if text.casefold() == wanted]
+            passed &= np.isin(roster.images.ids, np.concatenate(tagged) if tagged else [])
         if self.words:
             passed &= having(_noted, *self.words.split())
         if self.patient:
@@ -81,17 +83,6 @@ class Filters:
             )
             if words
         ]
-
-
-def findings_of(collection: Collection) -> list[str]:
-    """The findings that a collection's searchable images have."""
-    return _findings(collection.pk, collection.uuid, collection.revision)
-
-
-@lru_cache(maxsize=8)
-def _findings(collection: int, uuid: UUID, revision: int) -> list[str]:
-    found = Finding.objects.filter(image__collection=collection, image__held=False)
-    return list(found.order_by("text").values_list("text", flat=True).distinct()[:500])
 
 
 def _below(roster: Roster, node: Node) -> tuple[int, ...]:
@@ -148,12 +139,6 @@ def _likely(_: Collection, categories: list[int], above: float, only: list[int] 
 
 def _viewed(collection: Collection, view: str, only: list[int] | None) -> Rows:
     return _images(collection, only).filter(metadata__view__in=VIEWS[view][0].split())
-
-
-def _found(_: Collection, finding: str, only: list[int] | None) -> Rows:
-    known = _of(Finding.objects.values_list("text", flat=True), only).distinct()
-    spellings = [text for text in known if text.casefold() == finding]
-    return _of(Finding.objects.filter(text__in=spellings), only).values_list("image", flat=True)
 
 
 def _noted(collection: Collection, *words: str, only: list[int] | None) -> Rows:

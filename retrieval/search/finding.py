@@ -15,7 +15,7 @@ from features.imaging import UnreadableImage
 from retrieval.archive.cards import Card, cards
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Image
-from retrieval.archive.tree import Ids
+from retrieval.archive.rows import Ids
 from retrieval.pipeline.searcher import EmptyCollection
 from retrieval.search.examples import Example
 from retrieval.search.options import MOST_NEIGHBOURS, Options
@@ -129,9 +129,7 @@ def _code(posteriors: Posteriors, table: CodeTable | None) -> str | None:
     spanned = _spanned(posteriors.names)
     if not spanned.names:
         return None
-    likely = np.flatnonzero(posteriors.probabilities > 1e-4)
-    names = [posteriors.names[number] for number in likely]
-    return cautious_code(names, posteriors.probabilities[likely], table or spanned)
+    return cautious_code(*posteriors.likely(), table or spanned)
 
 
 _spanned = lru_cache(maxsize=16)(CodeTable.from_codes)

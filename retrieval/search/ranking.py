@@ -17,7 +17,7 @@ from features.engine.types import WHOLE
 from features.engine.values import Candidates
 from features.feedback import Floats, Scores
 from retrieval.archive.models import Image
-from retrieval.archive.tree import Ids
+from retrieval.archive.rows import Ids
 from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.searcher import searcher_for
 from retrieval.search.examples import Example
@@ -64,7 +64,7 @@ class Ranking:
         box = self.search.options.box if example is self.search.all_examples[0] else None
         key = id(example), str(box), plan.key, self.roster, self.search.options.level, exhaustive
         if key not in self._answers:
-            others = feedback.among(plan, Candidates(np.flatnonzero(~self.copies)), exhaustive)
+            others = plan.among(Candidates(np.flatnonzero(~self.copies)), exhaustive)
             known = example.known(self.model) | ({BOX: np.array(box)} if box else {})
             self._answers[key] = answer(plan, self.shared | others, known, lambda: example.picture)
         return self._answers[key]

@@ -25,7 +25,7 @@ from retrieval.search import keeping, refining
 from retrieval.search.batches import MOST_FILES
 from retrieval.search.examples import Example
 from retrieval.search.exports import export
-from retrieval.search.filters import PATIENTS, VIEWS, findings_of
+from retrieval.search.filters import PATIENTS, VIEWS
 from retrieval.search.finding import FAILURES, Result, find
 from retrieval.search.history import history_of
 from retrieval.search.models import Query, TeachingSet
@@ -37,6 +37,7 @@ from retrieval.search.uploads import new_query, sample_file
 
 MORE = 24
 BARS = 5
+MOST_FINDINGS = 500
 TURNS = ("", "turned left", "turned upside down", "turned right")
 
 
@@ -136,21 +137,22 @@ def _controls(
     if collection is None:
         return {}
     tree = tree_of(collection)
+    node = tree.find(chosen["category"]) if chosen.get("category") else None
     usual = preferred(request, {}).get("experiment") or current_default(collection).name
     return {
         "collection": collection,
         "collections": collections,
         "chosen": chosen,
-        "category": tree.find(chosen["category"]) if chosen.get("category") else None,
+        "category": node.handle if node else "",
         "tree": tree,
-        "lines": tree.lines(code_table()),
+        "categories": lambda: [line.option for line in tree.lines(code_table())],
         "experiments": [each for each in visible(request) if not each.obstacle],
         "default_experiment": usual,
         "missing_encoder": why_missing,
         "levels": list(Level),
         "views": list(VIEWS),
         "patients": PATIENTS,
-        "findings": findings_of(collection),
+        "findings": tree.findings[:MOST_FINDINGS],
         "samples": REGIONS if collection.synthetic else (),
         "most_files": MOST_FILES,
     }
@@ -171,7 +173,7 @@ def _shown(result: Result) -> dict[str, Any]:
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
         "others": [(n, places.get(n.card.id)) for n in result.neighbours if not n.same_image],
         "bars": bars,
-        "rest": result.posteriors[len(bars) :],
+        "rest": [(p.name, round(100 * p.probability)) for p in result.posteriors[len(bars) :]],
         "turning": " and ".join(
             filter(None, [TURNS[result.turn % 4], "inverted" * (result.turn > 3)])
         ),

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from django.db import DatabaseError, connection
 
@@ -16,6 +16,7 @@ from features.imaging.pictures import png
 from features.phantoms import phantom
 from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
+from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
@@ -56,6 +57,7 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
     fits = set(Preparation.objects.values_list("collection", "plan", "revision"))
     for collection in Collection.objects.filter(pk__in={fit[0] for fit in fits - seen}):
         try:
+            threading.Thread(target=_read_tree, args=(collection,), daemon=True).start()
             for experiment in (current_default(collection), find("regions")):
                 with suppress(Preparing, EmptyCollection, Unavailable):
                     find_neighbours(example, Options(collection, experiment), None)
@@ -64,6 +66,12 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
         except Exception:
             log.exception("Collection %d cannot be searched.", collection.pk)
     return fits
+
+
+def _read_tree(collection: Collection) -> None:
+    """Pages need it, and the API's queries do not wait for it."""
+    with suppress(DatabaseError), closing(connection):
+        tree_of(collection)
 
 
 def _rehearse(picture: Picture) -> None:

@@ -2,8 +2,13 @@ import pytest
 from django.urls import reverse
 
 from features.codes import Level
-from retrieval.archive.labels import set_predictions
+from retrieval.archive.changes import changing
+from retrieval.archive.findings import add_findings
+from retrieval.archive.images import delete_images, set_held
+from retrieval.archive.labels import Given, set_labels, set_predictions
+from retrieval.archive.memberships import Memberships
 from retrieval.archive.models import Category, Collection, Image
+from retrieval.archive.terms import map_term
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.roster import roster_of
 from tests.archive_fixtures import add_file, phantom_file
@@ -58,3 +63,36 @@ def test_admin_deletes_a_collection_with_its_images(empty, images, admin, as_use
     as_user(admin).post(url, {"post": "yes"})
     assert not Image.objects.exists()
     assert not [path for path in (data_folder / "files").rglob("*") if path.is_file()]
+
+
+def groups(members):
+    return {group: members[group].tolist() for group in members.used}
+
+
+def test_following_the_log_gives_what_reading_everything_does(collection):
+    ids = list(collection.images.order_by("pk").values_list("pk", flat=True))
+
+    def tag():
+        with changing(collection) as touched:
+            add_findings({ids[5]: ["fracture"], ids[6]: ["fracture", "implant"]})
+            touched.update(ids[5:7])
+
+    changes = [
+        lambda: set_labels(collection, {ids[0]: [Given("new/kind")], ids[1]: [], ids[2]: []}),
+        lambda: set_predictions(collection, {ids[1]: {"new/kind": 0.3, "new/other": 0.3}}),
+        lambda: set_predictions(collection, {ids[1]: {"new/other": 0.9}}),
+        tag,
+        lambda: set_held(Image.objects.get(pk=ids[6]), True),
+        lambda: delete_images(collection, [ids[0], ids[5]]),
+        lambda: map_term(collection.categories.get(key="new/other"), "chest"),
+        lambda: set_held(Image.objects.get(pk=ids[6]), False),
+    ]
+    before = groups(tree_of(collection).members)
+    for change in changes:
+        change()
+        collection.refresh_from_db()
+        after = groups(tree_of(collection).members)
+        assert after == groups(Memberships.read(collection, None))
+        assert after != before
+        before = after
+    assert tree_of(collection).findings == ["fracture", "implant"]

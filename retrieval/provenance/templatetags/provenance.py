@@ -5,9 +5,11 @@ from django import template
 from django.core.validators import slug_re
 from django.http import Http404
 from django.template.base import NodeList, Parser, Token
-from django.urls import reverse
+from django.templatetags.static import static
+from django.utils.html import format_html
 
 from features.engine.network import NetworkError
+from retrieval.archive.addresses import address
 from retrieval.pipeline.experiments import Experiment, current_default
 from retrieval.provenance.choices import choices
 from retrieval.provenance.switching import Thumbnail, thumbnails
@@ -32,8 +34,8 @@ def context_switch(
     return {
         "request": request,
         "groups": {
-            "This experiment": [choice for choice in offered if choice.current],
-            "Other contexts": [choice for choice in offered if not choice.current],
+            "This experiment": [(c.key, c.name) for c in offered if c.current],
+            "Other contexts": [(c.key, c.name) for c in offered if not c.current],
         },
         "chosen": chosen,
         "unknown": chosen and all(choice.key != chosen for choice in offered),
@@ -48,7 +50,20 @@ class Switch:
 
     key: str
     images: set[int] = field(default_factory=set)
-    drawn: dict[int, Thumbnail] = field(default_factory=dict)
+    drawn: dict[int, Thumbnail] | None = None
+
+    def thumbnail(self, image: int) -> str:
+        if self.drawn is None:
+            self.images.add(image)
+            return ""
+        outcome = self.drawn.get(image, LookupError("The image is no longer in the archive."))
+        if isinstance(outcome, Exception):
+            note: tuple[str, object]
+            source, note = static("provenance/missing.svg"), ("title", outcome)
+        else:
+            source, note = outcome[0], ("data-feature", "coarse" if outcome[1] else "fine")
+        element = '<img class="thumbnail" src="{}" {}="{}" alt="Image {}">'
+        return format_html(element, source, *note, image)
 
 
 class Switched(template.Node):
@@ -80,19 +95,9 @@ def switched(parser: Parser, token: Token) -> Switched:
     return Switched(content)
 
 
-@register.simple_tag
-def feature_thumbnail(switch: Switch, image: int) -> dict[str, Any]:
-    """Its ``url`` and whether it is ``coarse``, or the ``problem``."""
-    switch.images.add(image)
-    outcome = switch.drawn.get(image, LookupError("The image is no longer in the archive."))
-    if isinstance(outcome, Exception):
-        return {"problem": str(outcome)}
-    return {"url": outcome[0], "coarse": outcome[1]}
-
-
 @register.simple_tag(takes_context=True)
 def thumbnail_link(context: template.Context, image: int) -> str:
     """The page of what a thumbnail shows: the image, or its feature."""
     if switch := context.get("switch"):
-        return reverse("feature", args=[image, switch.key])
-    return reverse("image", args=[image])
+        return address(image, "feature", switch.key)
+    return address(image, "image")
