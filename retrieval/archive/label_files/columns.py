@@ -123,7 +123,7 @@ class Columns:
         for index, name in enumerate(self.names):
             if name and _squeezed(name) == _squeezed(choice):
                 return index
-        if str(choice).isdecimal() and 1 <= int(choice) <= len(self.names):
+        if re.fullmatch(r"\d{1,9}", str(choice)) and 1 <= int(choice) <= len(self.names):
             return int(choice) - 1
         columns = ", ".join(map(str, self.described(range(len(self.names)))))
         raise LabelFileError(f"There is no column {choice}. The columns are {columns}.")
