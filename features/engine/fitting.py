@@ -1,5 +1,6 @@
 """Estimates a plan's fits from a bounded sample of a collection."""
 
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -15,12 +16,24 @@ from features.engine.network import LABELS
 from features.engine.plan import Plan, Scope, Step
 from features.engine.store import Images, Store
 from features.engine.types import Fit
-from features.engine.values import Labels, Sample
+from features.engine.values import Candidates, Labels, Sample
 
 #: The most images that a fit sees.
 MEMBERS = 4096
 #: How many of them are run as queries, for a fit that reads distances.
 PROBES = 512
+
+
+@dataclass
+class _Probes(Batch):
+    """Its samples of distances share their candidates, which are twice as large as the values."""
+
+    _candidates: dict[int, Candidates] = field(default_factory=dict)
+
+    def candidates(self, row: int) -> Candidates:
+        if row not in self._candidates:
+            self._candidates[row] = super().candidates(row)
+        return self._candidates[row]
 
 
 class Fitter:
@@ -36,7 +49,7 @@ class Fitter:
             order = order[(~labelled_first.labelled[order]).argsort(kind="stable")]
         self.store, self.rows = store, order[:MEMBERS]
         self.members = images.take(self.rows)
-        self.probes = Batch(store, images.take(self.rows[:PROBES]), self.members)
+        self.probes = _Probes(store, images.take(self.rows[:PROBES]), self.members)
         self._samples: dict[str, tuple[str, Sample[Any]]] = {}
 
     def fit(self, plan: Plan, labels: Labels, hidden: NDArray[np.bool_] | None = None) -> Model:
