@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import MutableMapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict
 
@@ -27,10 +28,12 @@ from retrieval.jobs import leases, runner
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import JobFailed, Run
 from retrieval.jobs.shares import withdraw
-from retrieval.pipeline.intake import Intake
+from retrieval.pipeline.intake import Intake, start_decoders
 from retrieval.review.predicting import submit_categorising
 
 FINDINGS_PER_BATCH = 200
+#: So many files need every decoder, and these start while the rest is listed.
+MANY_FILES = 500
 
 
 @transaction.atomic
@@ -106,14 +109,15 @@ def share_job(run: Run, record: int, part: int) -> dict[str, int]:
 
 def _import(run: Run, record: Import) -> None:
     withdraw(spreading.share_key(record))
-    files = _begin(run, record).files
+    with ThreadPoolExecutor(1) as meanwhile:
+        files = _begin(run, record, meanwhile).files
+        assert record.collection
+        intake = Intake(record.collection)
     total = len(files)
     _drop_entered(record, files)
     if spreading.is_worth_spreading(record, files):
         spreading.spread(run, record, files, total)
         _drop_entered(record, files)
-    assert record.collection
-    intake = Intake(record.collection)
     _read(run, record, intake, files, total)
     intake.finish(run.report)
     submit_categorising(intake.collection)
@@ -147,13 +151,19 @@ def _read(
             time.sleep(PAUSE)
 
 
-def _begin(run: Run, record: Import) -> ImportPlan:
+def _begin(run: Run, record: Import, meanwhile: Executor) -> ImportPlan:
     """Plans anew at each attempt, since a folder may have changed, and stores what that found."""
     options = record.options
+
+    def listed(files: int) -> None:
+        run.report(files, 0, "Listing files")
+        if files == MANY_FILES:
+            meanwhile.submit(start_decoders)
+
     try:
         check_destination(options)
         code_table = read_code_table(options)
-        plan = make_plan(options, lambda files: run.report(files, 0, "Listing files"))
+        plan = make_plan(options, listed)
         record.store(collection=destination(options), preview=summary(plan))
     except Refused as error:
         record.store(preview=refusal(error))

@@ -21,7 +21,7 @@ from retrieval.ingest.sources import UnreadableMember
 from retrieval.pipeline.intake import Intake
 
 #: A batch is one transaction, and so must be quick to write.
-BATCH = {"files": 24, "size": 8 << 20}
+BATCH = {"files": 60, "size": 8 << 20}
 #: A chunk is one call to a decoder, which stands idle between calls.
 CHUNK = {"files": 12, "size": 2 << 20}
 

@@ -17,6 +17,11 @@ from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.runner import Progress
 
 
+def start_decoders() -> None:
+    """Returns when they have loaded Numba, which is most of their start."""
+    decoders().warm(describe_files.__module__, "features.descriptors.gradients")
+
+
 class Intake:
     """For each file: ``describe`` and ``archive.images.stage``, in any thread. For each batch, in
     one transaction: ``archive.images.add_images`` and ``save``. At the end: ``finish``.

@@ -17,7 +17,7 @@ from retrieval.jobs import runner
 from tests.ingest.archives import folder_of, png, stored
 from tests.server import Server, wait_until
 
-COUNT = 400
+COUNT = 600
 QUICK_COLLECTION = (
     "from retrieval.archive.models import Collection;"
     "Collection.objects.create(name='default', default_experiment='euclidean')"

@@ -1,3 +1,5 @@
+import atexit
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,12 @@ class Command(commands.Command):
         add("--split", choices=dict.fromkeys(SPLITS.values()), help="where the labels give none")
         add("--group", action="append", default=[], help="only these see the new collection")
         add("--dry-run", action="store_true", help="show what would happen, and store nothing")
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        # Looking for cycles among Django's and Numba's objects takes over a second, half at exit.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
+        super().run_from_argv(argv)
 
     def handle(self, *, path: str | None, **flags: Any) -> None:
         try:
