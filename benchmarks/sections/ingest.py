@@ -4,14 +4,18 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.measure import Row, datasets, pictures, race
+from benchmarks.installation import install
+from benchmarks.measure import Row, datasets, duration, pictures, race
 from features import encoder
+from features.imaging.pictures import png
 from features.parallel import cores, spread
 
 FLOOR = """
@@ -41,23 +45,61 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    few, many = (250, 1000) if quick else (1500, 12000)
+    if quick:
+        yield _small(60)
+        return
+    yield from rates(12000)
+    yield from memory(6000, 60000)
+    if encoder.available():
+        yield with_encoder(4000)
+
+
+def rates(count: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        _write(folder / "few", few)
-        _write(folder / "many", many)
+        _write(folder / "few", 100)
+        _write(folder / "many", count)
         _import(folder / "few", folder / "warm")  # Compiles the kernels.
-        _, small = _import(folder / "few", folder / "small")
         floor, _ = _run(["-c", FLOOR, str(folder / "many"), str(cores())], folder)
-        seconds, large = _import(folder / "many", folder / "large")
-        again, _ = _import(folder / "many", folder / "large")
-    # Starting, migrating and fitting take the same time for any archive, and swamp a small one.
-    bar = {} if quick else {"must": 0.4, "goal": 0.7}
-    yield race(f"import {many:,} PNG files, no encoder", seconds, floor, "decoding alone", **bar)
+        seconds, _ = _import(folder / "many", folder / "data")
+        again, _ = _import(folder / "many", folder / "data")
+    what = f"import {count:,} PNG files, no encoder"
+    yield race(what, seconds, floor, "decoding alone", must=0.4, goal=0.7)
     yield race("the same import again", again, floor, "decoding alone")
-    yield Row(f"peak memory, {many:,} files", f"{large:.0f} MB", f"{few:,} files {small:.0f} MB")
-    if encoder.available() and not quick:
-        yield with_encoder(4000)
+
+
+def memory(few: int, many: int) -> Iterator[Row]:
+    """``few`` fills the fits' sample. ``many`` has a shortlist too, which loads scikit-learn.
+
+    The fits need the most, and would hide a growing listing. A dry run has none.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = [_tiny(Path(scratch, f"{count}.zip"), count) for count in (few, many)]
+        for what, flags, share in ("a dry run", ["--dry-run"], 0.1), ("an import", [], 0.25):
+            small, large = (_import(s, s.with_suffix(""), "off", *flags)[1] for s in sources)
+            yield Row(
+                f"peak memory of {what}, ZIP of {many:,}",
+                f"{large:.0f} MB",
+                f"{few:,} files {small:.0f} MB",
+                bar=f"+{share:.0%}",
+                met=large <= (1 + share) * small,
+            )
+
+
+def _small(count: int) -> Row:
+    """In this process and with the simplest experiment, as starting and fitting take seconds."""
+    install()
+    from retrieval.archive.models import Collection
+    from retrieval.ingest.importing import import_now
+    from retrieval.ingest.options import Options
+
+    collection = Collection.objects.create(name="imported", default_experiment="euclidean")
+    with tempfile.TemporaryDirectory() as scratch:
+        _tiny(source := Path(scratch, "files.zip"), count)
+        start = time.perf_counter()
+        imported = import_now("files", Options(str(source), collection.name)).counts["imported"]
+    seconds = duration(time.perf_counter() - start)
+    return Row(f"import {count} tiny PNG files, with start", seconds, met=imported == count)
 
 
 def with_encoder(count: int) -> Row:
@@ -85,12 +127,25 @@ def _write(folder: Path, count: int) -> None:
         Image.fromarray(shifted).save(folder / f"{number}.png", compress_level=3)
 
     spread(write, range(count))
-    labels = (f"{number},class {number % 6}\n" for number in range(count))
-    (folder / "labels.csv").write_text("image,label\n" + "".join(labels))
+    (folder / "labels.csv").write_text(_labels(count))
 
 
-def _import(source: Path, data: Path, switch: str = "off") -> tuple[float, float]:
-    return _run(["-m", "irma_web", "import_archive", str(source)], data, switch)
+def _tiny(path: Path, count: int) -> Path:
+    """A ZIP of distinct files, and their label file."""
+    random = np.random.default_rng(0)
+    with zipfile.ZipFile(path, "w") as archive:
+        for number in range(count):
+            archive.writestr(f"images/{number}.png", png(random.integers(0, 256, (16, 12), "u1")))
+        archive.writestr("labels.csv", _labels(count))
+    return path
+
+
+def _labels(count: int) -> str:
+    return "image,label\n" + "".join(f"{number},class {number % 6}\n" for number in range(count))
+
+
+def _import(source: Path, data: Path, switch: str = "off", *flags: str) -> tuple[float, float]:
+    return _run(["-m", "irma_web", "import_archive", str(source), *flags], data, switch)
 
 
 def _run(arguments: list[str], data: Path, switch: str = "off") -> tuple[float, float]:
