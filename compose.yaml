@@ -1,4 +1,4 @@
-# IRMA with PostgreSQL, Redis and a worker. See docs/operations.md.
+# IRMA with PostgreSQL, Redis and a worker. See docs/deployment.md.
 # It needs POSTGRES_PASSWORD and REDIS_PASSWORD, of letters and digits, in a file named .env.
 name: irma
 
