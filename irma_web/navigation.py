@@ -25,6 +25,8 @@ _PAGES = [
 _MANAGING = [
     ("imports", "Import", Role.ADMIN),
     ("pacs", "PACS", Role.ADMIN),
+    ("admin:accounts_user_changelist", "Users", Role.ADMIN),
+    ("admin:archive_collection_changelist", "Collections", Role.ADMIN),
     ("status", "Status", Role.ADMIN),
     ("admin:index", "Admin", Role.ADMIN),
 ]
