@@ -90,6 +90,7 @@ def delete_images(collection: Collection, ids: Iterable[int]) -> int:
     """Delete images with all that was derived from them. Returns how many there were."""
     ids, count = list(ids), 0
     for start in range(0, len(ids), BATCH):
+        time.sleep(PAUSE if start else 0)
         with changing(collection) as touched:
             doomed = Image.objects.filter(collection=collection, pk__in=ids[start : start + BATCH])
             images = list(doomed.select_for_update().order_by("pk").only("checksum", "digest"))
@@ -98,7 +99,6 @@ def delete_images(collection: Collection, ids: Iterable[int]) -> int:
             doomed.delete()
         release(images)
         count += len(images)
-        time.sleep(PAUSE)
     return count
 
 

@@ -8,6 +8,7 @@ from django.core.management import call_command
 from django.test import Client
 
 from irma_web import readiness
+from irma_web.uploads import IN_MEMORY
 
 
 def test_navigation_follows_the_role(radiologist, admin, as_user):
@@ -17,7 +18,8 @@ def test_navigation_follows_the_role(radiologist, admin, as_user):
 
 def test_pages_for_admins_alone_share_one_menu(admin, as_user):
     menu = as_user(admin).get("/jobs/").text.partition("Manage</summary>")[2].split("</ul>")[0]
-    assert re.findall(r">(\w+)</a>", menu) == ["Import", "PACS", "Status", "Admin"]
+    links = re.findall(r">(\w+)</a>", menu)
+    assert links == ["Import", "PACS", "Users", "Collections", "Status", "Admin"]
 
 
 def test_pages_carry_the_policy_and_the_disclaimer(db, client):
@@ -54,10 +56,10 @@ def test_only_admins_may_send_more_than_an_image(radiologist, admin, api, settin
     assert [post(radiologist, 2**17), post(admin, 2**17), post(admin, 2**19)] == [413, 404, 413]
 
 
-def test_large_upload_has_no_name_on_disk(rf, settings, data_folder):
-    settings.FILE_UPLOAD_MAX_MEMORY_SIZE = 10
-    request = rf.post("/", {"image": ContentFile(b"x" * 100_000, "a.png")})
-    assert request.FILES["image"].read() == b"x" * 100_000
+def test_large_upload_has_no_name_on_disk(rf, data_folder):
+    content = b"x" * 2 * IN_MEMORY
+    request = rf.post("/", {"image": ContentFile(content, "a.png")})
+    assert request.FILES["image"].read() == content
     assert list(data_folder.iterdir()) == []
     request.close()
 

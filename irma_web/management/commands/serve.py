@@ -12,7 +12,7 @@ from django.core.handlers.wsgi import WSGIHandler
 from django.core.management import CommandError, CommandParser, call_command
 
 from irma_web import readiness
-from irma_web.uploads import FORM_BYTES
+from irma_web.uploads import FORM_BYTES, IN_MEMORY
 from retrieval.accounts import first_admin
 from retrieval.jobs.commands import QuickCommand
 from retrieval.jobs.supervisor import supervised
@@ -100,8 +100,7 @@ def _web_server(listener: socket.socket) -> Any:
         url_scheme="https" if settings.IRMA_HTTPS else "http",
         clear_untrusted_proxy_headers=False,  # accounts.proxy decides whom to believe.
         max_request_body_size=largest + FORM_BYTES,
-        # A radiograph then arrives in a few reads and stays in memory.
         recv_bytes=2**20,
-        inbuf_overflow=2**23,
+        inbuf_overflow=IN_MEMORY,
         asyncore_use_poll=True,
     )
