@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
@@ -34,16 +34,14 @@ _KEEP_BUFFERS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(192 << 2
 class DecoderPool:
     """Up to ``processes`` children, each with ``memory`` bytes, and ``seconds`` for a call.
 
-    They start on demand and import the ``preload`` modules. Make the pool after any fork.
+    They start on demand. Make the pool after any fork.
     """
 
-    def __init__(
-        self, processes: int, *, seconds: float, memory: int, preload: Iterable[str] = ()
-    ) -> None:
+    def __init__(self, processes: int, *, seconds: float, memory: int) -> None:
         self.processes = processes
         self._seconds = seconds
         self._memory = memory
-        self._preload = tuple(preload)
+        self._preload: tuple[str, ...] = ()
         self._slots = threading.Semaphore(processes)
         self._idle: list[_Child] = []  # A stack: the child used last has the warmest caches.
         self._lock = threading.Lock()

@@ -100,6 +100,9 @@ class Task:
         try:
             for start in range(0, len(images), chunk):
                 items = self._items(images[start : start + chunk])
+                if not (isolated or window or any(ROOT in item.route.reads for item in items)):
+                    yield self._attempt(function, items, isolated)  # Threads would only take turns.
+                    continue
                 for at in range(0, len(items), size):
                     some = items[at : at + size]
                     window.append(threads.submit(self._attempt, function, some, isolated))

@@ -16,8 +16,8 @@ from tests.features.imaging import tasks
 from tests.features.imaging.files import GREY, dicom
 
 
-def open_pool(processes=1, seconds=30, memory=1 << 30, **options):
-    return closing(DecoderPool(processes, seconds=seconds, memory=memory, **options))
+def open_pool(processes=1, seconds=30, memory=1 << 30):
+    return closing(DecoderPool(processes, seconds=seconds, memory=memory))
 
 
 def is_running(pid):
@@ -112,14 +112,14 @@ def test_threads_share_the_children_and_the_last_used_goes_first():
 
 
 def test_the_limit_leaves_room_to_preload_the_numerical_libraries():
-    with open_pool(memory=512 << 20, preload=["numba", "onnxruntime"]) as pool:
-        pool.warm()
+    with open_pool(memory=512 << 20) as pool:
+        pool.warm("numba", "onnxruntime")
         assert pool.call(tasks.loaded, "numba", "onnxruntime") == ["numba", "onnxruntime"]
 
 
 def test_a_module_that_cannot_be_preloaded_is_not_blamed_on_an_image():
-    with open_pool(preload=["no_such_module"]) as pool, pytest.raises(ModuleNotFoundError):
-        pool.call(abs, -1)
+    with open_pool() as pool, pytest.raises(ModuleNotFoundError):
+        pool.warm("no_such_module")
 
 
 def test_children_are_silent_and_die_with_a_killed_parent(tmp_path):
