@@ -1,12 +1,16 @@
 import argparse
 import pkgutil
 import sys
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from rich.console import Console
 from rich.table import Table
 
 from benchmarks import sections
+
+#: What --quick runs unless sections are named.
+QUICK = ("kernels", "textures", "queries", "interfaces")
 
 
 def main() -> int:
@@ -22,12 +26,12 @@ def main() -> int:
         parser.error(f"no section is called {', '.join(unknown)}; choose from {', '.join(known)}")
 
     table, missed = Table("what", "ours", "peer or floor", "ratio", "bar"), False
-    for name in options.sections or known:
-        section = import_module(f"{sections.__name__}.{name}")
-        if getattr(section, "ON_REQUEST", False) and not options.sections:
-            continue
+    for name in options.sections or (QUICK if options.quick else known):
         print(f"Measuring {name}", file=sys.stderr)
-        for row in section.rows(options.quick):
+        # In a process of its own, each has an empty data folder and nobody else's memory.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            rows = process.submit(sections.measured, name, options.quick).result()
+        for row in rows:
             missed |= not row.met
             ratio = "" if row.ratio is None else f"{row.ratio:.2f}x"
             bar = row.bar if row.met else f"{row.bar} MISSED"

@@ -5,13 +5,14 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image as Pillow
 
 from benchmarks.installation import install
-from benchmarks.measure import datasets, pictures
+from benchmarks.measure import datasets, picture
 from features.engine.types import Picture
 from features.imaging.pictures import png
 from features.intake import Described
@@ -39,18 +40,32 @@ _names = count(1)
 
 
 @cache
-def labels() -> list[str]:
-    """The IRMA code of each of ``pictures(ORIGINALS)``."""
+def label(number: int) -> str:
+    """The IRMA code of an ``augmented`` picture."""
+    if number >= ORIGINALS:
+        return label(number % ORIGINALS)
     if folder := datasets():
-        with (folder / "irma-2007" / "labels.csv").open() as file:
-            codes = {f"{image}.png": code for image, code in csv.reader(file, delimiter=";")}
-        return [codes[name] for name in sorted(codes)]
-    return [phantom(REGIONS[seed % len(REGIONS)], seed, side=32).code for seed in range(ORIGINALS)]
+        return _codes(folder)[number]
+    return phantom(REGIONS[number % len(REGIONS)], number, side=32).code
 
 
-def augmented(number: int) -> Picture:
+@cache
+def _codes(folder: Path) -> list[str]:
+    with (folder / "irma-2007" / "labels.csv").open() as file:
+        codes = {f"{image}.png": code for image, code in csv.reader(file, delimiter=";")}
+    return [codes[name] for name in sorted(codes)]
+
+
+@cache
+def _reduced(number: int, factor: int) -> Picture:
+    pixels = picture(number)
+    factor = min(factor, max(pixels.shape) // 64)
+    return np.asarray(Pillow.fromarray(pixels).reduce(factor)) if factor > 1 else pixels
+
+
+def augmented(number: int, reduction: int = 1) -> Picture:
     """The originals, and from then on each again: a little turned, cropped and re-exposed."""
-    pixels = pictures(ORIGINALS)[number % ORIGINALS]
+    pixels = _reduced(number % ORIGINALS, reduction)
     if number < ORIGINALS:
         return pixels
     random = np.random.default_rng(number)
@@ -107,7 +122,6 @@ def inflate(collection: Collection, size: int) -> None:
 
 def _add_files(collection: Collection, numbers: range) -> None:
     intake = Intake(collection)
-    pictures(ORIGINALS)
 
     def read(number: int) -> tuple[NewImage, dict[str, Any]]:
         data = png(augmented(number))
@@ -115,7 +129,7 @@ def _add_files(collection: Collection, numbers: range) -> None:
         assert isinstance(found, Described), found
         checksum = hashlib.sha256(data).hexdigest()
         image = stage(found.radiograph, f"{number}.png", data, checksum, found.thumbnail)
-        return NewImage(image, [Given(labels()[number % ORIGINALS])]), found.features
+        return NewImage(image, [Given(label(number))]), found.features
 
     with ThreadPoolExecutor(cores() + 1) as threads:
         for start in range(0, len(numbers), 500):

@@ -25,6 +25,20 @@ class Row:
     met: bool = True
 
 
+@dataclass(frozen=True)
+class Timing:
+    """One use of the product at one size."""
+
+    seconds: float
+    floor: float
+    #: How many times longer it may take with ten times the images.
+    growth: float = 2
+    #: The database queries of a request.
+    statements: int = 0
+    #: The most seconds that it may take, where that is its bar.
+    limit: float = 0
+
+
 def race(what: str, ours: float, peer: float, name: str, must: float = 0, goal: float = 0) -> Row:
     """The row for two times in seconds, of which ours must be ``must`` times the faster."""
     bar = (f"{must:.3g}x" if must else "") + (f", goal {goal:.3g}x" if goal else "")
@@ -69,9 +83,17 @@ def datasets() -> Path | None:
 
 
 @cache
-def pictures(count: int) -> list[Picture]:
-    """Radiographs from IRMA_DATASETS if it is set, or else phantoms."""
+def picture(number: int) -> Picture:
+    """A radiograph from IRMA_DATASETS if it is set, or else a phantom."""
     if folder := datasets():
-        files = sorted((folder / "irma-2007" / "images").iterdir())[:count]
-        return [read_reduced(file.read_bytes()).pixels for file in files]
-    return [phantom(REGIONS[seed % len(REGIONS)], seed, side=128).pixels for seed in range(count)]
+        return read_reduced(_files(folder)[number].read_bytes()).pixels
+    return phantom(REGIONS[number % len(REGIONS)], number, side=128).pixels
+
+
+def pictures(count: int) -> list[Picture]:
+    return list(map(picture, range(count)))
+
+
+@cache
+def _files(folder: Path) -> list[Path]:
+    return sorted((folder / "irma-2007" / "images").iterdir())

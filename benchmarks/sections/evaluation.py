@@ -3,12 +3,19 @@
 import resource
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 
+from benchmarks.collections import ORIGINALS, filled
 from benchmarks.measure import Row, duration
+from features.engine.executor import Model, call
+from features.engine.values import Candidates
+from features.parallel import spread
+from retrieval.evaluation.choices import start_run
+from retrieval.jobs.runner import run_now
+from retrieval.pipeline.experiments import find
+from retrieval.pipeline.roster import roster_of
+from retrieval.pipeline.store import DatabaseStore
 
 EXPERIMENT = "clef-baseline"
 MOST_OVERHEAD, MOST_BYTES = 1.3, 2e9
@@ -16,9 +23,7 @@ MOST_OVERHEAD, MOST_BYTES = 1.3, 2e9
 
 def rows(quick: bool) -> Iterator[Row]:
     samples, references = (100, 11_000) if quick else (1_000, 11_000)
-    # A process of its own, so that the peak memory is not an earlier section's.
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        whole, bare, peak = process.submit(_measure, samples, references).result()
+    whole, bare, peak = _measure(samples, references)
     what = f"{EXPERIMENT}, {samples:,} x {references:,}"
     for clock, ours, floor in zip(("elapsed", "processor"), whole, bare, strict=True):
         bar = f"{MOST_OVERHEAD}x the floor at most; is {ours / floor:.2f}x"
@@ -28,16 +33,6 @@ def rows(quick: bool) -> Iterator[Row]:
 
 
 def _measure(samples: int, references: int) -> tuple[list[float], list[float], int]:
-    from benchmarks.collections import ORIGINALS, filled
-    from features.engine.executor import Model, call
-    from features.engine.values import Candidates
-    from features.parallel import spread
-    from retrieval.evaluation.choices import start_run
-    from retrieval.jobs.runner import run_now
-    from retrieval.pipeline.experiments import find
-    from retrieval.pipeline.roster import roster_of
-    from retrieval.pipeline.store import DatabaseStore
-
     archive = filled(references, EXPERIMENT)
     test = filled(samples, EXPERIMENT, first=ORIGINALS)
     model, store = Model(find(EXPERIMENT).plan), DatabaseStore([archive])

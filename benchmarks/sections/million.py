@@ -9,9 +9,6 @@ from benchmarks.serving import median_time, served
 from features import encoder
 from features.imaging.pictures import png
 
-#: It needs 5 GB of disk and several minutes, so it runs only when it is named.
-ON_REQUEST = True
-
 
 def rows(quick: bool) -> Iterator[Row]:
     name, size = "best" if encoder.available() else "icons", 50_000 if quick else 1_000_000

@@ -21,9 +21,6 @@ from retrieval.pipeline.experiments import find
 from retrieval.pipeline.roster import roster_of
 from retrieval.pipeline.store import DatabaseStore
 
-#: It encodes 12,000 pictures, so it runs only when it is named.
-ON_REQUEST = True
-
 
 def rows(quick: bool) -> Iterator[Row]:
     size = 5000 if quick else 12_000

@@ -1,0 +1,90 @@
+"""Times ``irma`` commands. Each floor is a command that only starts, and the bare work."""
+
+import io
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.scene import Scene  # Sets Django up.
+
+# isort: split
+from django.core.management import call_command
+
+from benchmarks.clock import clocked
+from benchmarks.installation import install
+from benchmarks.measure import Timing, best_time
+from benchmarks.needs import needs
+from benchmarks.serving import IRMA
+from features.descriptors.icons import scale
+from features.descriptors.tamura import tamura
+from features.imaging import read_reduced
+from features.parallel import cores
+from retrieval.archive.decoding import original_of
+from retrieval.review.models import Sweep
+
+#: How many times longer a bulk job may take with ten times the images.
+BULK = 12
+
+
+def irma(*arguments: object, **environment: str) -> float:
+    """Its seconds."""
+    command = [*IRMA, *map(str, arguments)]
+    options = {"env": os.environ | environment, "stdout": subprocess.DEVNULL, "check": True}
+    seconds, _ = clocked(subprocess.run, command, stderr=subprocess.PIPE, **options)
+    return seconds
+
+
+def timed_commands(scene: Scene, quick: bool) -> Iterator[tuple[str, Timing]]:
+    start, chosen = irma("create_token", "idle"), ("--collection", scene.collection.name)
+
+    def twice(growth: float, arguments: Callable[[], tuple[object, ...]]) -> Timing:
+        """As a user runs it, and in this process for its floor."""
+        seconds, given = irma(*arguments()), list(map(str, arguments()))
+        with needs() as found:
+            call_command(*given, stdout=io.StringIO(), stderr=io.StringIO())
+        return Timing(seconds, start + found.seconds, growth)
+
+    def uncategorised() -> tuple[str, ...]:
+        scene.collection.predictions.all().delete()
+        Sweep.objects.all().delete()
+        return "categorise", *chosen
+
+    with tempfile.TemporaryDirectory() as scratch:
+        for kind, data in list(scene.uploads.items())[: 1 if quick else None]:
+            (file := Path(scratch, kind)).write_bytes(data)
+            yield f"irma query, {kind}", twice(2, lambda file=file: ("query", file, *chosen))
+        if quick:
+            return
+        yield "irma status", twice(2, lambda: ("status",))
+        yield "irma delete_images, one", twice(2, lambda: ("delete_images", scene.spare.pop()))
+        yield "irma categorise, a twentieth", twice(BULK, uncategorised)
+        evaluate = "evaluate", *chosen, "--split", "test", "--shortlist"
+        yield "irma evaluate, 100 samples", twice(BULK, lambda: evaluate)
+        yield "irma export_labels", twice(BULK, lambda: ("export_labels", *chosen))
+        yield (
+            "irma run_experiment, all done",
+            twice(BULK, lambda: ("run_experiment", "icons", *chosen)),
+        )
+        seconds = irma("run_experiment", "tamura", *chosen)
+        yield "irma run_experiment tamura", Timing(seconds, start + _tamura(scene), BULK)
+        yield from _whole_archive(Path(scratch), start)
+
+
+def _tamura(scene: Scene) -> float:
+    images = scene.collection.images.all()
+    files = [original_of(image)[0] for image in images.order_by("digest")[:100]]
+    bare = best_time(lambda: [tamura(scale(read_reduced(f).pixels, size=256)) for f in files], 1)
+    return bare / len(files) * images.count() / cores()
+
+
+def _whole_archive(scratch: Path, start: float) -> Iterator[tuple[str, Timing]]:
+    """Their floor is a copy of the database and the originals."""
+    derived = shutil.ignore_patterns("index", "thumbnails", "matrices", "*-shm")
+    floor = start + clocked(shutil.copytree, install(), scratch / "copy", ignore=derived)[0]
+    backup, restored = scratch / "backup.zip", str(scratch / "restored")
+    yield "irma backup", Timing(irma("backup", backup), floor, BULK)
+    yield "irma restore", Timing(irma("restore", backup, IRMA_DATA_DIR=restored), floor, BULK)
+    yield "irma verify_archive", Timing(irma("verify_archive"), floor, BULK)
