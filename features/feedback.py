@@ -36,12 +36,6 @@ class Scores(NamedTuple):
     plain: Floats
 
 
-def among(plan: Plan, candidates: Candidates, exhaustive: bool = True) -> Values:
-    """The candidates, which when exhaustive also stand in for every shortlist."""
-    bypassed = [step.name for step in plan.steps.values() if step.is_shortlist and exhaustive]
-    return dict.fromkeys([CANDIDATES, *bypassed], candidates)
-
-
 def label_free(plan: Plan) -> str:
     """The step with the plan's distances before the references' labels have reordered them."""
     step = plan[plan.outputs["distances"]]
@@ -64,7 +58,7 @@ def rescanned(found: Answer, rows: Rows) -> Answer:
         for step in found.plan.in_scope(Scope.QUERY)
         if not isinstance(found.values.get(step.name), Distances | Candidates | None)
     }
-    return found.again(among(found.plan, candidates) | kept)
+    return found.again(found.plan.among(candidates) | kept)
 
 
 def narrowed(found: Answer, wanted: NDArray[np.bool_], count: int) -> Distances:
@@ -76,9 +70,9 @@ def narrowed(found: Answer, wanted: NDArray[np.bool_], count: int) -> Distances:
     if count <= len(distances.candidates):
         if np.array_equal(candidates.rows, found.values[CANDIDATES].rows):
             return distances
-        shortlist = [step.name for step in plan.steps.values() if step.is_shortlist][-1]
-        candidates = compute(plan, shortlist, found.again({CANDIDATES: candidates}).values)
-    return rescanned(found, candidates.rows[: len(candidates)]).distances
+        again = found.again({CANDIDATES: candidates})
+        candidates = compute(plan, plan.shortlists[-1], again.values)
+    return rescanned(found, candidates.ranked).distances
 
 
 def scores_at(found: Answer, rows: Rows) -> Scores:
@@ -86,7 +80,7 @@ def scores_at(found: Answer, rows: Rows) -> Scores:
     if found.distances.candidates.anchors:
         found = rescanned(found, rows)
     shown = found.distances
-    at = np.searchsorted(shown.candidates.rows[: len(shown.candidates)], rows)
+    at = np.searchsorted(shown.candidates.ranked, rows)
     plain = compute(found.plan, label_free(found.plan), found.values)
     return Scores(_scores(shown, at), _scores(plain, at))
 
@@ -119,7 +113,7 @@ def similarities(
     collected = {s.inputs["feature"]: shared[s.name] for s in plan.in_scope(Scope.REFERENCES)}
     count = len(shared[LABELS])
     anchors = np.linspace(0, count - 1, min(ANCHORS, count)).astype(np.intp)
-    given = shared | among(plan, Candidates(np.concatenate([pool, anchors]), len(anchors)))
+    given = shared | plan.among(Candidates(np.concatenate([pool, anchors]), len(anchors)))
     known = {*given, *collected}
     steps = [step for step in plan.needs([target], known) if step.name not in known]
     lacking = any(ROOT in step.inputs.values() for step in steps)
