@@ -73,3 +73,8 @@ def test_chains_and_codes_are_refused(mixed):
     for text, target in [("thorax", PA), ("chest", "brustkorb"), (PA, "chest"), ("chest", "id:0")]:
         with pytest.raises(Unmappable):
             map_term(term(text), target)
+
+
+def test_an_overlong_id_names_no_node(mixed):
+    with pytest.raises(Unmappable, match="no node"):
+        map_term(term("chest"), "id:" + "9" * 5000)
