@@ -90,7 +90,9 @@ def _columns(plan: ImportPlan) -> dict[str, Any]:
     if not (file := next(iter(plan.label_files.values()), None)):
         return {"id_column": "", "label_column": "", "choices": choices}
     columns = [(str(column.number), str(column)) for column in file.columns]
-    used = {str(column.number) for column in (file.id_column, file.label_column) if column}
+    # Everyone reads findings and notes, so patients' ids are not offered for them.
+    taken = file.id_column, file.label_column, file.patient_column
+    used = {str(column.number) for column in taken if column}
     further = [column for column in columns if column[0] not in used]
     kept = dict.fromkeys(["finding_columns", "note_columns"], further) if further else {}
     return {

@@ -48,3 +48,12 @@ def test_columns_are_chosen_on_the_web(through, admin, as_user, api, tmp_path):
         client.post(f"{page}start/")
     runner.run_now(Import.objects.get().job)
     assert kept() == KEPT
+
+
+def test_the_preview_does_not_offer_to_keep_patients_ids(admin, api, tmp_path):
+    files = {"1.png": png(1), "labels.csv": "image,label,patient,report\n1,hand,P-17,Healing\n"}
+    archive = SimpleUploadedFile("a.zip", zipped(tmp_path / "a.zip", files).read_bytes())
+    api(admin).post("/api/v1/imports/", {"archive": archive, "dry_run": True})
+    assert [number for number, _ in Import.objects.get().preview["choices"]["note_columns"]] == [
+        "4"
+    ]

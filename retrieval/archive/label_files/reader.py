@@ -46,6 +46,7 @@ class LabelFile:
     columns: list[Column]
     id_column: Column
     label_column: Column | None
+    patient_column: Column | None
 
     def by_image(self) -> dict[str, list[str]]:
         """Every image's labels under its ``image_key``, from however many rows."""
@@ -111,8 +112,8 @@ def read_labels(
             )
             for read, row in zip(rows, body, strict=True)
         )
-    labelled = None if labels is None else described[labels]
-    return LabelFile(keep(rows), described, described[ids], labelled)
+    labelled, patients = (None if at is None else described[at] for at in (labels, patient))
+    return LabelFile(keep(rows), described, described[ids], labelled, patients)
 
 
 def _promise(table: Table, is_image: Callable[[str], bool] | None) -> tuple[bool, bool]:
