@@ -255,3 +255,13 @@ def test_a_radiologist_draws_a_box_and_then_takes_a_blob(indexed, radiologist, l
     assert 0.15 < panes[1].evaluate(COLOURED) < 0.4
     page.keyboard.press("b")
     assert [pane.evaluate(COLOURED) for pane in panes] == [None, None]
+
+
+def test_a_radiologist_searches_from_a_prototype(indexed, radiologist, as_user):
+    client = as_user(radiologist)
+    page = client.get(reverse("region-category", args=[Category.objects.get(text=CHEST).pk]))
+    form = re.search(r'(?s)<form action="/">.*?</form>', page.text)[0]
+    given = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form))
+    found = client.get("/", given | {"box": LEFT_LUNG})
+    assert found.context["result"].options.box == pytest.approx((0.6, 0.2, 0.9, 0.7))
+    assert all(neighbour.box for neighbour in found.context["result"].neighbours)
