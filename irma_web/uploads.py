@@ -53,7 +53,7 @@ class NamelessFileHandler(FileUploadHandler):
     def new_file(self, *args: Any, **kwargs: Any) -> None:
         super().new_file(*args, **kwargs)
         # Django closes `file` with the request, or when the upload breaks off.
-        self.file = tempfile.SpooledTemporaryFile(IN_MEMORY, dir=settings.IRMA_DATA_DIR)  # noqa: SIM115
+        self.file = tempfile.SpooledTemporaryFile(IN_MEMORY, dir=str(settings.IRMA_DATA_DIR))  # noqa: SIM115
 
     def receive_data_chunk(self, raw_data: bytes, start: int) -> None:
         self.file.write(raw_data)

@@ -32,9 +32,14 @@ class Card:
         return [label for label in self.labels if label.source != Source.PREDICTED]
 
 
+def sees_names(request: HttpRequest | None) -> bool:
+    """Only admins and the command line see the names of files."""
+    return request is None or has_role(request, Role.ADMIN)
+
+
 def cards(ids: Sequence[int], request: HttpRequest | None) -> dict[int, Card]:
     """A card for each of these images that still exists, in their order, in three queries."""
-    named = request is None or has_role(request, Role.ADMIN)
+    named = sees_names(request)
     paths = dict(Image.objects.filter(pk__in=ids).values_list("pk", "path"))
     labels, table = labels_of(ids), code_table()
     return {

@@ -86,7 +86,7 @@ class Memberships:
 
     @cached_property
     def _starts(self) -> list[int]:
-        return self.pairs.searchsorted(np.arange(len(self.numbers) + 1) << BITS).tolist()  # type: ignore[no-any-return]
+        return self.pairs.searchsorted(np.arange(len(self.numbers) + 1) << BITS).tolist()
 
     def _changed(self, collection: Collection, categories: dict[int, Category]) -> list[int] | None:
         """None if reading everything again is needed, or quicker."""

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -18,17 +17,18 @@ from retrieval.archive.erasure import erase_images
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.archive.tree import tree_of
+from retrieval.inputs import page_of
 
 PAGE = 60
 
 
 @require_safe
 def browse(request: HttpRequest) -> HttpResponse:
-    collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+    collection, collections = chosen_collection(request)
     if collection is None:
         return render(request, "archive/browse.html")
     tree, show = tree_of(collection), request.GET.get("show", "")
-    held = tree.held if has_role(request, Role.ADMIN) else []
+    held = tree.held if has_role(request, Role.ADMIN) else tree.held[:0]
     images: Any = {"unlabelled": tree.unlabelled, "held": held}.get(show, tree.images)
     lines, current = tree.lines(code_table()), None
     if wanted := request.GET.get("category"):
@@ -37,7 +37,7 @@ def browse(request: HttpRequest) -> HttpResponse:
             raise Http404("This collection has no images of that category.")
         images = current.node.images
     opened = {*current.ancestors, current.node} if current else set()
-    page = Paginator(images, PAGE).get_page(request.GET.get("page"))
+    page = page_of(request, images, PAGE)
     context = {
         "collection": collection,
         "collections": collections,

@@ -13,14 +13,14 @@ from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 
 from retrieval.archive import files
-from retrieval.archive.cards import Card
+from retrieval.archive.cards import Card, sees_names
 from retrieval.archive.label_files import image_key
 from retrieval.archive.label_files.columns import PICTURE_SUFFIX
 from retrieval.archive.models import Image
 from retrieval.archive.spreadsheets import csv_response
 from retrieval.evaluation import plots, wording
 from retrieval.evaluation.entries import Entry, entries
-from retrieval.evaluation.report import Report, sees_names
+from retrieval.evaluation.report import Report
 from retrieval.evaluation.scoring import namesakes
 
 STYLES = ("vendor/pico/pico.min.css", "app.css", "evaluation/report.css")

@@ -19,11 +19,11 @@ from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from features.engine.store import Numbers
+from retrieval.archive.cards import sees_names
 from retrieval.archive.label_files import image_key
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation import matrices
 from retrieval.evaluation.models import Upload
-from retrieval.evaluation.report import sees_names
 from retrieval.evaluation.trial import Refused
 from retrieval.pipeline.matrices import save_matrix
 from retrieval.pipeline.models import ResultMatrix

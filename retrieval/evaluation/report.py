@@ -14,7 +14,6 @@ from features.engine.values import Rows
 from features.evaluation import review
 from features.evaluation.confusion import Confusion
 from features.evaluation.metrics import among_guesses, confidence_bins
-from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.categories import code_table
 from retrieval.evaluation.folding import folds
 from retrieval.evaluation.models import Run
@@ -57,11 +56,6 @@ class ClassRow:
     @property
     def error_rate(self) -> float | None:
         return self.errors / self.samples if self.samples else None
-
-
-def sees_names(request: HttpRequest | None) -> bool:
-    """Only admins and the command line see the names of files."""
-    return request is None or has_role(request, Role.ADMIN)
 
 
 class Report:

@@ -3,7 +3,6 @@ from collections.abc import Callable
 from typing import cast
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -17,6 +16,7 @@ from retrieval.ingest.drafts import adjust, draft
 from retrieval.ingest.forms import ChoicesForm, ImportForm
 from retrieval.ingest.models import Import
 from retrieval.ingest.options import Refused
+from retrieval.inputs import page_of
 
 PAGE_SIZE = 25
 LISTED = 50
@@ -36,7 +36,7 @@ def imports(request: HttpRequest) -> HttpResponse:
         # The page's script keeps the form, because a new one would have lost the chosen files.
         return render(request, "ingest/_errors.html", {"form": form}, status=400)
     records = Import.objects.select_related("job", "owner").defer("preview")
-    page = Paginator(records, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = page_of(request, records, PAGE_SIZE)
     return render(request, "ingest/imports.html", {"form": form, "page": page})
 
 

@@ -13,6 +13,7 @@ from retrieval.accounts import audit
 from retrieval.accounts.middleware import Handler, is_api
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive.spreadsheets import csv_response
+from retrieval.inputs import id_in
 from retrieval.operations import audited
 
 BATCH = 1000
@@ -88,7 +89,7 @@ def _details(request: HttpRequest) -> dict[str, object]:
         details["image"] = int(match.kwargs["pk"])
     for given in [request.GET] if is_api(request) else [request.GET, request.POST]:
         for field in audited.ID_FIELDS:
-            if ids := [int(t) for t in given.getlist(field) if t.isdecimal() and len(t) < 19]:
+            if ids := list(filter(None, map(id_in, given.getlist(field)))):
                 details[field] = ids if len(ids) > 1 else ids[0]
     return details
 

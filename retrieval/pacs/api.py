@@ -14,6 +14,7 @@ from rest_framework.views import APIView
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.api import COLLECTION
+from retrieval.archive.choosing import collection_of
 from retrieval.jobs.api import JobSerializer
 from retrieval.jobs.models import Job
 from retrieval.pacs import body_parts
@@ -22,7 +23,6 @@ from retrieval.pacs.forms import SearchForm
 from retrieval.pacs.models import Arrival, Disagreement
 from retrieval.pacs.overview import arrivals, overview
 from retrieval.pacs.searches import start_search
-from retrieval.pacs.views import collection_of
 
 
 class PacsSourceSerializer(serializers.Serializer[Any]):

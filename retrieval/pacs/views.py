@@ -1,14 +1,13 @@
 from typing import Any, cast
 
-from django.core.paginator import Paginator
-from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
-from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.models import Collection
+from retrieval.archive.choosing import chosen_collection, collection_of
+from retrieval.inputs import page_of
 from retrieval.jobs.models import Job
 from retrieval.pacs import body_parts
 from retrieval.pacs.configuration import BadConfiguration
@@ -44,13 +43,12 @@ def sources(request: HttpRequest) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def report(request: HttpRequest) -> HttpResponse:
-    collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+    collection, collections = chosen_collection(request)
     context: dict[str, Any] = {"collection": collection, "collections": collections}
     if collection:
         if request.method == "POST":
             return redirect(body_parts.start_check(collection, cast(User, request.user)).link)
-        pages = Paginator(body_parts.disagreements(collection), PAGE_SIZE)
-        context["page"] = pages.get_page(request.GET.get("page"))
+        context["page"] = page_of(request, body_parts.disagreements(collection), PAGE_SIZE)
         context["job"] = body_parts.last_check(collection)
     return render(request, "pacs/body_parts.html", context)
 
@@ -59,9 +57,3 @@ def report(request: HttpRequest) -> HttpResponse:
 @require_safe
 def download(request: HttpRequest) -> StreamingHttpResponse:
     return body_parts.report_csv(request, collection_of(request))
-
-
-def collection_of(request: HttpRequest) -> Collection:
-    if collection := chosen_collection(request, request.GET.get("collection", ""))[0]:
-        return collection
-    raise Http404("There is no collection yet.")

@@ -51,5 +51,5 @@ def history_of(request: HttpRequest, query: Query) -> dict[str, Any]:
         "history": list(lines.values()),
         "undo": lines.get(query.parent),
         "redo": lines[children[query.pk][-1].pk] if children[query.pk] else None,
-        "other_queries": others[:OTHERS] if owned else [],
+        "other_queries": others.prefetch_related(None)[:OTHERS] if owned else [],
     }

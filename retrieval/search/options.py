@@ -6,11 +6,11 @@ from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from django.http import Http404, HttpRequest
+from django.http import HttpRequest
 from rest_framework import serializers
 
 from features.codes import Level
-from retrieval.archive.choosing import chosen_collection
+from retrieval.archive.choosing import collection_of
 from retrieval.archive.models import Collection
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, current_default, find
@@ -115,10 +115,7 @@ class Options:
     @classmethod
     def asked(cls, given: Mapping[str, Any], request: HttpRequest) -> "Options":
         """``read`` for the collection that they name. Raises Http404 unless the user may see it."""
-        collection = chosen_collection(request, given.get("collection", ""))[0]
-        if collection is None:
-            raise Http404("There is no collection yet. Import an archive first.")
-        return cls.read(collection, given, request)
+        return cls.read(collection_of(request, given.get("collection", "")), given, request)
 
     @classmethod
     def read(

@@ -10,6 +10,7 @@ from django.urls import resolve
 
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
+from retrieval.inputs import id_in
 from retrieval.pipeline.experiments import visible
 from retrieval.search import steps
 from retrieval.search.examples import Example
@@ -48,9 +49,8 @@ def stored(request: HttpRequest, pk: int) -> Query:
 
 def from_archive(request: HttpRequest, given: Mapping[str, Any]) -> Query:
     """The first step for the image that a URL names. It is saved only once it is refined."""
-    pk = given.get("image", "")
     images = Image.objects.visible_to(request).select_related("collection")
-    image = get_object_or_404(images, pk=pk if pk.isdecimal() and len(pk) < 18 else 0)
+    image = get_object_or_404(images, pk=id_in(given.get("image", "")))
     options = {"collection": image.collection.name} | preferred(request, given)
     return steps.begin(image, options, request.user)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -18,6 +17,7 @@ from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import Collection
 from retrieval.archive.pictures import briefly_cached
 from retrieval.archive.tree import tree_of
+from retrieval.inputs import page_of
 from retrieval.pipeline.encoder import why_missing
 from retrieval.pipeline.experiments import current_default, visible
 from retrieval.pipeline.searcher import Preparing
@@ -48,7 +48,7 @@ def start(request: HttpRequest) -> HttpResponseBase:
         return _step(request, from_archive(request, request.GET.dict()))
     if request.method == "POST":
         return _upload(request)
-    collection, collections = chosen_collection(request, request.GET.get("collection", ""))
+    collection, collections = chosen_collection(request)
     context = _controls(request, collection, collections, request.GET.dict())
     return render(request, "search/query.html", context)
 
@@ -60,7 +60,7 @@ def result(request: HttpRequest, pk: int) -> HttpResponseBase:
 
 @require_safe
 def listing(request: HttpRequest) -> HttpResponse:
-    page = Paginator(keeping.listed(request), 48).get_page(request.GET.get("page"))
+    page = page_of(request, keeping.listed(request), 48)
     return render(request, "search/queries.html", {"page": page})
 
 

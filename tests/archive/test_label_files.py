@@ -10,7 +10,11 @@ CLEAN = {"3145": ["Schädel"], "7": ["lumbar spine"]}
 
 def labels(text, *columns, **options):
     data = text if isinstance(text, bytes) else text.encode()
-    return read_labels(data, *columns, **options).by_image()
+    found = {}
+    for row in read_labels(data, *columns, **options).rows:
+        known = found.setdefault(image_key(row.image), [])
+        known.extend(label for label in row.labels if label not in known)
+    return found
 
 
 @pytest.mark.parametrize(

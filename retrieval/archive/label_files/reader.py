@@ -48,14 +48,6 @@ class LabelFile:
     label_column: Column | None
     patient_column: Column | None
 
-    def by_image(self) -> dict[str, list[str]]:
-        """Every image's labels under its ``image_key``, from however many rows."""
-        labels: dict[str, list[str]] = {}
-        for row in self.rows:
-            known = labels.setdefault(image_key(row.image), [])
-            known.extend(label for label in row.labels if label not in known)
-        return labels
-
 
 def image_key(image: str) -> str:
     """What spellings of an id share: "x/03145.PNG" and "3145.0" both give "3145"."""
