@@ -3,6 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from features.engine.network import Network
+from retrieval.accounts.parsing import NameField
 from retrieval.archive.models import Collection
 from retrieval.pipeline import models
 from retrieval.pipeline.networks import read_network, visible_networks
@@ -100,7 +101,7 @@ class PublicationSerializer(Serializer):
 
 
 class DefaultSerializer(Serializer):
-    collection = serializers.SlugRelatedField("name", queryset=Collection.objects.all())
+    collection = NameField("name", queryset=Collection.objects.all())
 
 
 class ImportSerializer(Serializer):

@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 
 from retrieval.accounts.models import User
+from retrieval.accounts.parsing import NameField
 from retrieval.search.models import Query, tomorrow
 
 
@@ -18,7 +19,7 @@ class KeepingSerializer(serializers.ModelSerializer[Query]):
 
     owner = serializers.CharField(read_only=True)
     kept = serializers.BooleanField(required=False, help_text="Otherwise it lasts for a day.")
-    shared_with = serializers.SlugRelatedField(
+    shared_with = NameField(
         "username",
         many=True,
         required=False,
