@@ -29,7 +29,8 @@ def ground(case, installation, chance, follows_links):
         body = chance.choice(body) if chance else body[0]
     query = installation.queries.get(path, {})
     # One of the two at a time, so that a refusal of the query does not hide the body.
-    in_body = case.operation.body and (not case.operation.query or (chance and chance.random() < 0.5))
+    heads = chance and chance.random() < 0.5
+    in_body = case.operation.body and (heads or not case.operation.query)
     case.query = _mixed(query, case.query or {}, None if in_body else chance, as_text=True)
     if case.operation.body:
         if any(isinstance(value, bytes) for value in body.values()):

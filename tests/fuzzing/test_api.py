@@ -77,7 +77,7 @@ class Fuzzer:
         place = "".join(traceback.format_list(own[-2:]))
         self.errors.setdefault((type(error), place), f"{request}\n{place}{error!a:.300}\n")
 
-    def run(self, stage, phases, examples):
+    def run(self, stage, phases, examples, seed=SEED):
         import schemathesis  # Here, so that other runs do not wait for it.
         from schemathesis.engine import events, from_schema
 
@@ -85,7 +85,7 @@ class Fuzzer:
         headers = {"Authorization": f"Token {self.token}"}
         config = schemathesis.Config.from_dict(
             {
-                "seed": SEED,
+                "seed": seed,
                 "headers": headers,
                 "cache": {"enabled": False},
                 "analysis": {"constants": {"enabled": False}},
@@ -141,7 +141,9 @@ def test_no_request_ends_in_a_server_error(fuzzer):
     if EXAMPLES:
         for stage in READING, WRITING, READING, DELETING:
             fuzzer.run(stage, ["examples", "coverage", "fuzzing"], EXAMPLES)
-        fuzzer.run(".", ["stateful"], 10 * EXAMPLES)
+        # Hypothesis ends a round once a replay meets other rows, so there are many short ones.
+        for seed in range(SEED, SEED + EXAMPLES, 4):
+            fuzzer.run(".", ["stateful"], EXAMPLES, seed)
     else:
         for stage, examples in (READING, 5), (WRITING, 20), (DELETING, 3):
             fuzzer.run(stage, ["fuzzing"], examples)
