@@ -142,7 +142,7 @@ def _controls(
     return {
         "collection": collection,
         "collections": collections,
-        "chosen": chosen,
+        "chosen": dict.fromkeys(("experiment", "level", "view"), "") | chosen,
         "category": node.handle if node else "",
         "tree": tree,
         "categories": lambda: [line.option for line in tree.lines(code_table())],

@@ -74,15 +74,16 @@ class Switched(template.Node):
 
     def render(self, context: template.Context) -> str:
         key = context.get("is_developer") and context["request"].GET.get("context", "")
-        if not key or not slug_re.fullmatch(key):
-            return self.nodelist.render(context)
-        switch = Switch(key)
-        with context.push(switch=switch):
-            self.nodelist.render(context)
-        try:
-            switch.drawn = thumbnails(context["request"], key, sorted(switch.images))
-        except Http404:  # The control says that there is no such context.
-            return self.nodelist.render(context)
+        switch = Switch(key) if key and slug_re.fullmatch(key) else None
+        if switch:
+            self._render(context, switch)
+            try:
+                switch.drawn = thumbnails(context["request"], key, sorted(switch.images))
+            except Http404:  # The control says that there is no such context.
+                switch = None
+        return self._render(context, switch)
+
+    def _render(self, context: template.Context, switch: Switch | None) -> str:
         with context.push(switch=switch):
             return self.nodelist.render(context)
 
