@@ -18,10 +18,9 @@ def ground(case, installation, chance, follows_links):
     path = case.path.removeprefix(API)
     if not (chance and follows_links):
         ids = installation.path_parameters(path)
-        # A small id would change a row that another operation needs.
-        harmless = case.method == "GET" or not re.fullmatch(
-            r"\d{1,3}", str(case.path_parameters.get("id"))
-        )
+        # A short id or name may be that of a row that another operation needs as it is.
+        short = any(re.fullmatch(r"\w{1,6}", str(each)) for each in case.path_parameters.values())
+        harmless = case.method == "GET" or not short
         if not (chance and harmless and chance.random() < 0.2):
             case.path_parameters = ids
     body = installation.bodies.get((case.operation.method.upper(), path), {})

@@ -109,10 +109,11 @@ class Installation:
         network = self._make(
             "/networks/", {"name": "mine", "definition": definition, "layout": layout}
         )
-        self.ids["/experiments/"] = {"name": "mine"}
-        self.send(
-            "PUT", "/experiments/{name}/", {"network": network, "settings": {"icon.size": 16}}
-        )
+        experiment = {"network": network, "settings": {"icon.size": 16}}
+        for name in "shown", "mine":  # One that is published cannot be deleted.
+            self.ids["/experiments/"] = {"name": name}
+            self.send("PUT", "/experiments/{name}/", experiment)
+        self.ids["/experiments/{name}/publish/"] = {"name": "shown"}
         self.ids["/experiments/{name}/default/"] = {"name": "icons"}
         self.bodies |= {
             ("POST", "/networks/check/"): {"definition": definition},
