@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.installation import install
-from benchmarks.measure import Row, datasets, duration, pictures, race
+from benchmarks.measure import Row, datasets, pictures, race
 from features import encoder
 from features.imaging.pictures import png
 from features.parallel import cores, spread
@@ -45,10 +43,9 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 def rows(quick: bool) -> Iterator[Row]:
+    yield from rates(1000 if quick else 12000)
     if quick:
-        yield _small(60)
         return
-    yield from rates(12000)
     yield from memory(6000, 60000)
     if encoder.available():
         yield with_encoder(4000)
@@ -64,7 +61,8 @@ def rates(count: int) -> Iterator[Row]:
         seconds, _ = _import(folder / "many", folder / "data")
         again, _ = _import(folder / "many", folder / "data")
     what = f"import {count:,} PNG files, no encoder"
-    yield race(what, seconds, floor, "decoding alone", must=0.4, goal=0.7)
+    # Starting and fitting take the same time for any archive, and swamp a small one.
+    yield race(what, seconds, floor, "decoding alone", must=0.4 * (count > 10_000), goal=0.7)
     yield race("the same import again", again, floor, "decoding alone")
 
 
@@ -84,22 +82,6 @@ def memory(few: int, many: int) -> Iterator[Row]:
                 bar=f"+{share:.0%}",
                 met=large <= (1 + share) * small,
             )
-
-
-def _small(count: int) -> Row:
-    """In this process and with the simplest experiment, as starting and fitting take seconds."""
-    install()
-    from retrieval.archive.models import Collection
-    from retrieval.ingest.importing import import_now
-    from retrieval.ingest.options import Options
-
-    collection = Collection.objects.create(name="imported", default_experiment="euclidean")
-    with tempfile.TemporaryDirectory() as scratch:
-        _tiny(source := Path(scratch, "files.zip"), count)
-        start = time.perf_counter()
-        imported = import_now("files", Options(str(source), collection.name)).counts["imported"]
-    seconds = duration(time.perf_counter() - start)
-    return Row(f"import {count} tiny PNG files, with start", seconds, met=imported == count)
 
 
 def with_encoder(count: int) -> Row:

@@ -113,16 +113,16 @@ def _groups(
         images = Image.objects.filter(pk__in=only or [0])
         labels = Label.objects.filter(image__in=only or [0])
         findings = Finding.objects.filter(image__in=only or [0])
-    ids, held = np.array(fetch(images.values_list("pk", "held")), np.int64).reshape(-1, 2).T
-    searchable = ids[held == 0]
+    listed = fetch(images.values_list("pk", "held"), [("id", np.int64), ("held", bool)])
+    searchable = listed["id"][~listed["held"]]
     weight = Case(When(source=Source.PREDICTED, then="likelihood"), default=CERTAIN)
-    links = np.array(fetch(labels.values_list("category", "image", weight)), LINK)
+    links = fetch(labels.values_list("category", "image", weight), LINK)
     links = links[np.isin(links["image"], searchable)]
     yield State.SEARCHABLE, searchable
-    yield State.HELD, ids[held == 1]
+    yield State.HELD, listed["id"][listed["held"]]
     yield State.UNLABELLED, searchable[~np.isin(searchable, links["image"][links["weight"] > 1])]
     yield from _under_nodes(categories, links[links["category"].argsort(kind="stable")])
-    tagged = fetch(findings.filter(image__held=False).values_list("text", "image"))
+    tagged = findings.filter(image__held=False).values_list("text", "image")
     for text, rows in groupby(sorted(tagged), itemgetter(0)):
         yield text, np.array([image for _, image in rows], np.int64)
 

@@ -1,5 +1,6 @@
 """A collection's searchable images and their labels, as arrays that follow the change log."""
 
+import binascii
 import threading
 from collections.abc import Collection as Several
 from collections.abc import Sequence
@@ -20,12 +21,16 @@ from retrieval.archive.rows import fetch
 from retrieval.archive.terms import class_shares
 
 LINK = np.dtype([("image", np.int64), ("category", np.int64), ("likelihood", np.float32)])
+_ROW = np.dtype([("id", np.int64), ("digest", "S16"), ("patient", "S16")])
 
 
 def numbers(hashes: Sequence[str]) -> Numbers:
     """The first 64 bits of hexadecimal hashes, which is how the engine tells them apart."""
-    text = "".join([digest[:16] for digest in hashes])
-    return np.frombuffer(bytes.fromhex(text), ">i8").astype(np.int64)
+    return _parsed("".join([digest[:16] for digest in hashes]))
+
+
+def _parsed(digits: str | bytes) -> Numbers:
+    return np.frombuffer(binascii.unhexlify(digits), ">i8").astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +55,12 @@ class Roster:
         else:
             images, labels = Image.objects.filter(pk__in=ids), labels.filter(image__in=ids)
         images = images.filter(held=False).order_by("pk")
-        found = fetch(images.values_list("pk", Left("digest", 16), Left("patient", 16)))
+        found = fetch(images.values_list("pk", Left("digest", 16), Left("patient", 16)), _ROW)
+        groups = np.where(found["patient"] == b"", found["digest"], found["patient"])
         listed = Images(
-            np.array([row[0] for row in found], np.int64),
-            numbers([row[1] for row in found]),
-            numbers([row[2] or row[1] for row in found]),
+            found["id"].copy(), *(_parsed(h.tobytes()) for h in (found["digest"], groups))
         )
-        links = np.array(fetch(labels.values_list("image", "category", "likelihood")), LINK)
+        links = fetch(labels.values_list("image", "category", "likelihood"), LINK)
         categories = Category.objects.filter(collection=collection).in_bulk()
         known = np.isin(links["image"], listed.ids) & np.isin(links["category"], [*categories])
         return cls(collection.revision, listed, links[known], categories)
