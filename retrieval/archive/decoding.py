@@ -40,7 +40,7 @@ def contents(file: IO[bytes]) -> bytes:
     array = array[: cast(BufferedIOBase, file).readinto(array.data)]
     array.flags.writeable = False
     # Not of a memoryview: CPython crashes when it collects such a pair within a cycle.
-    return cast(bytes, PickleBuffer(array))
+    return cast(bytes, PickleBuffer(array))  # type: ignore[arg-type]
 
 
 def decode(data: bytes) -> Radiograph:

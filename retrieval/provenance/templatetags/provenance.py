@@ -78,7 +78,7 @@ class Switched(template.Node):
         if switch:
             self._render(context, switch)
             try:
-                switch.drawn = thumbnails(context["request"], key, sorted(switch.images))
+                switch.drawn = thumbnails(context["request"], switch.key, sorted(switch.images))
             except Http404:  # The control says that there is no such context.
                 switch = None
         return self._render(context, switch)
