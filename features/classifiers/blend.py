@@ -1,9 +1,11 @@
-"""Calibrated posteriors from two witnesses: each class's votes, and its nearest reference.
+"""Calibrated posteriors from each class's votes, its nearest reference, and its code's axes.
 
-The votes are right more often, but favour large classes; a rare class lives on one close match.
+The votes are right more often, but favour large classes; a rare class lives on one close match,
+and on the votes of the classes that share its direction or anatomy.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from features.classifiers.kernel_density import OUTLIERS, Floats
 from features.classifiers.neighbours import class_distances
 from features.classifiers.ridge import Votes
+from features.codes.syntax import AXES, parse_code
 from features.engine.methods import method
 from features.engine.types import FIT, FeatureType, Fit
 from features.engine.values import Distances, Labels, Posteriors, Sample
@@ -21,12 +24,12 @@ Blend = Annotated[Fit, FeatureType("blend", "The weights of the votes and the di
 #: Votes much below this are the regression's noise.
 NOISE = 0.2
 #: The weights that a collection has until its labels speak for others.
-USUAL = np.array([3.0, 8.0])
+USUAL = np.array([3.0, 8.0, 3.0])
 #: The precision of the prior on a weight's logarithm.
 PRIOR = 4.0
 
 
-@method()
+@method(version=2)
 def blend_weights(votes: Sample[Votes], distances: Sample[Distances], labels: Labels) -> Blend:
     """Fit the weights that make the sample's labels most likely, then calibrate them.
 
@@ -55,21 +58,53 @@ def blend_weights(votes: Sample[Votes], distances: Sample[Distances], labels: La
     return {"weights": weights * _most_probable(of_outcome, np.ones(1))}
 
 
-@method()
+@method(version=2)
 def blend(votes: Votes, distances: Distances, labels: Labels, weights: Blend) -> Posteriors:
-    """p(c | x) is proportional to (votes_c + 0.2) ^ a * exp(-b d_c).
+    """p(c | x) is proportional to (votes_c + 0.2) ^ a * exp(-b d_c) * s_c ^ g.
 
-    d_c is the distance to the class's nearest reference, over the mean distance to all.
+    d_c is the distance to the class's nearest reference, over the mean distance to all. Where
+    classes are IRMA codes, s_c is the geometric mean over the four axes of 0.2 plus the votes of
+    all classes that agree with c on that axis.
     """
     scores = _evidence(votes, distances, labels) @ weights["weights"]
     return Posteriors(labels.names, _softmax(scores), np.argsort(-scores, kind="stable"))
 
 
 def _evidence(votes: Votes, distances: Distances, labels: Labels) -> Floats:
-    """Classes x 2. A class with no candidate is as far away as the farthest one, or an anchor."""
+    """Classes x 3. A class with no candidate is as far away as the farthest one, or an anchor."""
     nearest = np.minimum(class_distances(distances, labels), distances.values.max(initial=0))
     closeness = -nearest / (distances.mean() or 1)
-    return np.stack([np.log(np.maximum(votes, 0) + NOISE), closeness], axis=1)
+    return np.stack([_support(votes), closeness, _along_axes(votes, labels.names)], axis=1)
+
+
+def _support(votes: Floats) -> Floats:
+    return np.asarray(np.log(np.maximum(votes, 0) + NOISE))
+
+
+def _along_axes(votes: Votes, names: tuple[str, ...]) -> Floats:
+    groups = _axis_groups(names)
+    if groups is None:
+        return np.zeros(len(names))
+    shared = np.bincount(groups.ravel(), np.repeat(votes, len(AXES))).astype(np.float64)
+    return np.asarray(_support(shared)[groups].mean(axis=1))
+
+
+@lru_cache(maxsize=16)
+def _axis_groups(names: tuple[str, ...]) -> NDArray[np.intp] | None:
+    """Classes x axes: a number for each value of each axis, or None if no class is a code.
+
+    Among codes, a label that is none shares no value.
+    """
+    codes = [parse_code(name) for name in names]
+    if not any(codes):
+        return None
+    numbers: dict[tuple[int, str | int], int] = {}
+    groups = np.empty((len(names), len(AXES)), np.intp)
+    for row, code in enumerate(codes):
+        for axis in range(len(AXES)):
+            value = code.split("-")[axis] if code else row
+            groups[row, axis] = numbers.setdefault((axis, value), len(numbers))
+    return groups
 
 
 def _softmax(scores: Floats) -> Floats:

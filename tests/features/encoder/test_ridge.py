@@ -64,6 +64,16 @@ def test_a_class_outside_the_shortlist_is_as_far_as_the_anchors():
     assert found[1] / found[0] == pytest.approx(0.2**3 * np.exp(-8 * 0.9))
 
 
+def test_codes_share_their_votes_along_each_axis():
+    labels = Labels.of(["1121-110-414-700", "1121-110-415-700", "1121-220-415-700", "other"])
+    distances = Distances(Candidates.all(4), np.ones(4, np.float32))
+    votes = np.array([0.5, 0.3, -0.1, 0.2])
+    shared = np.array([[0.7, 0.8, 0.5, 0.7], [0.7, 0.8, 0.2, 0.7], [0.7, 0, 0.2, 0.7], [0.2] * 4])
+    wanted = (votes.clip(0) + 0.2) ** 3 * (shared + 0.2).prod(axis=1) ** (3 / 4)
+    found = blend(votes, distances, labels, {"weights": USUAL}).probabilities
+    assert found == pytest.approx(wanted / wanted.sum())
+
+
 def test_agreement_stretches_other_classes_and_spares_a_copy():
     labels = Labels.of(["a", "b", ["a", "b"], (), "b"])
     posteriors = Posteriors(labels.names, np.array([0.9, 0.1]), np.arange(2))
