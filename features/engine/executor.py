@@ -20,6 +20,8 @@ SMALL = 4096
 LARGE = 1 << 18
 #: Most films are upright, so a turned one's nearest neighbour must be this many times nearer.
 TURNING = 1.1
+#: The power of a turn's strangeness beside that distance. A wrong way up looks foreign.
+STRANGENESS = 0.25
 
 Values = dict[str, Any]
 
@@ -101,8 +103,13 @@ class Answer:
         return self._output("boxes") if self.plan.by_region else None
 
     @property
+    def strangeness(self) -> float:
+        """0 where the plan does not judge it, or the collection is too small."""
+        return float(self._output("strangeness")[0]) if "strangeness" in self.plan.outputs else 0.0
+
+    @property
     def unfamiliar(self) -> bool:
-        return "strangeness" in self.plan.outputs and bool(self._output("strangeness")[0] > 1)
+        return self.strangeness > 1
 
     def again(self, given: Values) -> "Answer":
         """The same query with other candidates or labels. Its own features are reused."""
@@ -127,8 +134,11 @@ def answer(plan: Plan, shared: Values, own: Values, picture: Callable[[], Pictur
         for turn in turns or [0]
     ]
     best = min(tried, key=_misfit) if len(tried) > 1 else tried[0]
-    # A doubtful turn that leaves the query unlike the collection has shown nothing.
-    return upright if best.turn and 0 in turns and best.unfamiliar else best
+    if not (best.turn and best.unfamiliar):
+        return best
+    # A turn that leaves the query unlike the collection has shown nothing, if it was doubtful or
+    # made the query stranger: a white band beside a film can make its edges a negative's.
+    return upright if 0 in turns or upright.strangeness < best.strangeness else best
 
 
 def turned(picture: Picture, turn: int) -> Picture:
@@ -139,4 +149,5 @@ def turned(picture: Picture, turn: int) -> Picture:
 
 def _misfit(tried: Answer) -> float:
     nearest = tried.distances.nearest(1)[1]
-    return float(nearest[0]) * (TURNING if tried.turn else 1) if len(nearest) else 0.0
+    factor = (TURNING if tried.turn else 1) * (tried.strangeness or 1) ** STRANGENESS
+    return float(nearest[0] * factor) if len(nearest) else 0.0
