@@ -36,6 +36,10 @@ class DisplacementSerializer(serializers.Serializer[Any]):
     )
     uncapped = _grid(serializers.IntegerField(), help_text="The residuals before the cap.")
     ceiling = serializers.FloatField(help_text="The uncapped residual that is drawn hottest.")
+    box = serializers.ListField(
+        child=serializers.FloatField(),
+        help_text="The part of the query that the icon shows: left, top, right, bottom fractions.",
+    )
 
 
 class CarriedSerializer(serializers.Serializer[Any]):

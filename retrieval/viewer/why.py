@@ -3,12 +3,17 @@
 from typing import Any
 
 import numpy as np
+from django.core.cache import cache
 
+from features.descriptors.borders import inside_borders, trim
 from features.engine.executor import Answer
 from features.engine.plan import Plan, Step
+from features.engine.types import WHOLE
 from features.explanation.carriers import carriers
 from features.explanation.field import field_of
 from features.explanation.shares import Share, for_reference, shares
+from features.imaging import UnreadableImage
+from retrieval.search.examples import Example
 from retrieval.search.finding import Result
 
 POSTERIORS = CARRIERS = 5
@@ -36,7 +41,7 @@ WORDS = {
 
 def explain(result: Result, image: int) -> dict[str, Any]:
     """The JSON of ``WhySerializer``. An image that was not searched has only the posteriors."""
-    found, ids = result.answer, result.ids
+    found, ids, example = result.answer, result.ids, result.examples[0][0]
     told: dict[str, Any] = {"shares": [], "field": None, "posteriors": _posteriors(result)}
     if not len(rows := np.flatnonzero(ids == image)):
         return told
@@ -52,7 +57,7 @@ def explain(result: Result, image: int) -> dict[str, Any]:
             }
             for step, share, relative in parts
         ],
-        "field": next(filter(None, (_field(pair, part) for part in parts)), None),
+        "field": next(filter(None, (_field(pair, part, example) for part in parts)), None),
     }
 
 
@@ -62,13 +67,29 @@ def _words(plan: Plan, step: Step) -> str:
     return WORDS.get(step.method.name) or looked_at or f"{step.name} ({step.method.name})"
 
 
-def _field(pair: Answer, part: Share) -> dict[str, Any] | None:
+def _field(pair: Answer, part: Share, example: Example) -> dict[str, Any] | None:
     if (field := field_of(pair, part.step)) is None:
         return None
     # Not the maximum, or a lead marker would leave everything else cold.
     ceiling = max(np.percentile(field.uncapped, 97), part.step.settings["cap"], 1)
     grids = {name: values.tolist() for name, values in field._asdict().items()}
-    return grids | {"ceiling": float(ceiling)}
+    steps = pair.plan.needs([part.step.inputs["query"]])
+    trimmed = any(step.method.function is trim for step in steps)
+    try:
+        box = _film(example) if trimmed else WHOLE.tolist()
+    except (FileNotFoundError, UnreadableImage):
+        return None
+    return grids | {"ceiling": float(ceiling), "box": box}
+
+
+def _film(example: Example) -> list[float] | None:
+    """What ``trim`` keeps, as fractions. Cached, or each neighbour would decode the original."""
+
+    def measure() -> list[float]:
+        sides = np.tile(example.picture.shape[::-1], 2)
+        return [float(side) for side in inside_borders(example.picture) / sides]
+
+    return cache.get_or_set(f"film-{example.source.pk}-{example.source.digest}", measure)
 
 
 def _posteriors(result: Result) -> list[dict[str, Any]]:

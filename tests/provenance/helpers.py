@@ -7,9 +7,12 @@ from features.engine.network import Network
 from retrieval.pipeline.experiments import save_experiment
 from retrieval.pipeline.models import Context
 
-ICON = {"method": "scale", "picture": "ROOT", "size": 32}
+ICON = {
+    "film": {"method": "trim", "picture": "ROOT"},
+    "icon": {"method": "scale", "picture": "film", "size": 32},
+}
 PCA = {
-    "icon": ICON,
+    **ICON,
     "axes": {"method": "pca", "vectors": "icon", "components": 4},
     "feature": {"method": "project", "feature": "icon", "projection": "axes"},
 }

@@ -41,9 +41,9 @@ def test_feature_id_opens_the_feature_between_its_inputs_and_what_was_derived(im
     row = image.features.get(context__method="stretch")
     shown = sheet(client, f"/features/?feature={row.pk}")
     assert (shown.created, shown.context.version) == (row.created, 1)
-    assert names(shown.inputs) == ["scale(ROOT, 32x32)"]
-    assert "sobel(stretch(scale(ROOT, 32x32)))" in names(shown.derived)
-    assert "aspect(ROOT)" not in names(shown.derived)
+    assert names(shown.inputs) == ["scale(trim(ROOT), 32x32)"]
+    assert "sobel(stretch(scale(trim(ROOT), 32x32)))" in names(shown.derived)
+    assert "aspect(trim(ROOT))" not in names(shown.derived)
     assert sheet(client, shown.inputs[0].url).context.settings["size"] == 32
     assert client.get("/features/?feature=x").status_code == 404
 
@@ -111,8 +111,8 @@ def test_api_walks_from_a_feature_back_to_root(image, developer, api):
         feature = client.get(url).json()
         walked.append(feature["context"]["method"])
         url = feature["inputs"] and feature["inputs"][0]["url"]
-    assert walked == ["sobel", "stretch", "scale", "ROOT"]
-    assert client.get("/api/v1/features/contexts/").json()[0]["name"] == "scale(ROOT, 32x32)"
+    assert walked == ["sobel", "stretch", "scale", "trim", "ROOT"]
+    assert client.get("/api/v1/features/contexts/").json()[0]["name"] == "trim(ROOT)"
 
 
 @pytest.mark.parametrize("hidden", ["collection", "image"])

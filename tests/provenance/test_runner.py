@@ -37,10 +37,10 @@ def test_second_run_computes_nothing(collection):
 
 def test_new_image_costs_its_own_calls_and_no_fit(collection):
     save("axes", PCA)
-    assert calls(run("axes")) == (24, 24)  # The default experiment made the icons.
+    assert calls(run("axes")) == (24, 48)  # The default experiment made the icons.
     add_file(collection, phantom_file("chest", 9)[0], ["a new class"])
     result = run("axes")
-    assert (calls(result), result["refitted"]) == ((1, 49), [])
+    assert (calls(result), result["refitted"]) == ((1, 74), [])
 
 
 def test_relabelling_renews_only_supervised_fits_and_only_on_request(collection):
@@ -57,10 +57,10 @@ def test_relabelling_renews_only_supervised_fits_and_only_on_request(collection)
 
 @pytest.mark.parametrize(("crash", "reason"), [(False, "Not this one"), (True, "crashed")])
 def test_one_failing_image_is_listed_and_stops_no_other(collection, fragile, crash, reason):
-    icon = Feature.objects.filter(context__name="scale(ROOT, 32x32)").first()
+    icon = Feature.objects.filter(context__name="scale(trim(ROOT), 32x32)").first()
     victim = int(unpack(bytes(icon.value)).sum())
     node = {"method": fragile, "picture": "icon", "victim": victim, "crash": crash}
-    save("risky", {"icon": ICON, "feature": node})
+    save("risky", {**ICON, "feature": node})
     result = run("risky")
     [failure] = result["failed"]
     assert (result["computed"], failure["name"]) == (23, icon.image.name)
@@ -115,7 +115,7 @@ def test_large_features_are_indexed_a_few_at_a_time(collection, monkeypatch):
     monkeypatch.setattr(store, "BLOCK_BYTES", 11_000)
     load, blocks = feature_table.load, []
     monkeypatch.setattr(feature_table, "load", lambda c, ids: blocks.append(ids) or load(c, ids))
-    save("plain", {"feature": {"method": "equalise", "picture": "icon"}, "icon": ICON})
+    save("plain", {"feature": {"method": "equalise", "picture": "icon"}, **ICON})
     run("plain")
     assert [len(ids) for ids in blocks] == [10, 10, 4]
 

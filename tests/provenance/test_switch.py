@@ -9,13 +9,14 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from PIL import Image
 
+from features.descriptors.borders import trim
 from features.descriptors.icons import scale
 from features.imaging import read_reduced
 from retrieval.pipeline.encoding import unpack
 from tests.archive_fixtures import fill, phantom_file
 from tests.provenance.helpers import irma, key_of
 
-ICON = "scale(ROOT, 32x32)"
+ICON = "scale(trim(ROOT), 32x32)"
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def test_upload_is_switched_too_and_the_experiments_contexts_come_first(client):
     assert offered[:2] == ["scale(ROOT, 256x256)", "tamura(scale(ROOT, 256x256))"]
     assert len(inline(page)) == 24
     source = re.search(r'id="example"[^>]*src="([^"]*)"', page.text)[1].replace("&amp;", "&")
-    picture = read_reduced(data).pixels
+    picture = trim(read_reduced(data).pixels)
     assert (pixels(client.get(source).content) == scale(picture)).all()
     turned = client.get(source.replace("turn=0", "turn=1"))
     assert (pixels(turned.content) == scale(np.rot90(picture))).all()

@@ -22,7 +22,7 @@ def shown(page):
     return page.locator("#neighbours li").evaluate_all("all => all.map(li => li.dataset.image)")
 
 
-def test_feedback_undo_a_filter_and_and_by_keyboard_alone(page):
+def test_feedback_undo_a_filter_and_and_by_keyboard_alone(page, collection):
     def tab_to(selector):
         for _ in range(150):
             if page.evaluate("selector => document.activeElement.matches(selector)", selector):
@@ -52,7 +52,8 @@ def test_feedback_undo_a_filter_and_and_by_keyboard_alone(page):
     page.keyboard.type("chest")
     tab_to("#filters button")
     go()
-    assert set(shown(page)) == set(first[:4])
+    chests = collection.images.filter(path__startswith="chest")
+    assert set(shown(page)) == {str(image.pk) for image in chests}
 
     tab_to("#combine summary")
     page.keyboard.press("Enter")

@@ -97,6 +97,12 @@ def test_shares_are_the_terms_of_a_weighted_sum(collection, explained):
         assert part["share"] == pytest.approx(terms[part["node"]] / distance, abs=1e-4)
 
 
+def test_field_is_drawn_inside_the_borders(collection, explained):
+    film = np.random.default_rng(0).integers(0, 200, (60, 50), np.uint8)
+    bordered = np.pad(film, ((0, 20), (10, 40)), constant_values=255)
+    assert explained(png(bordered), "icons")[1]["field"]["box"] == [0.1, 0, 0.6, 0.75]
+
+
 def test_field_of_a_turned_query_is_drawn_on_the_query_as_given(collection, explained):
     data = phantom_file("chest", 8)[0]
     result, why = explained(png(np.rot90(read_radiograph(data).pixels)), "icons")

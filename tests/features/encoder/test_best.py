@@ -56,6 +56,12 @@ def test_a_turned_film_finds_the_same_neighbours(best, turn):
     assert (found.distances.values == search(query).distances.values).all()
 
 
+def test_a_film_between_white_bands_finds_the_same_neighbours(best):
+    search, query = best(*archive(60)), picture("chest", 100)
+    found = search(np.pad(query, ((0, 0), (40, 25)), constant_values=query.max()))
+    assert (found.distances.values == search(query).distances.values).all()
+
+
 def test_a_form_is_unfamiliar_and_a_film_is_not(best):
     form = np.full((96, 72), 255, np.uint8)
     form[10::6, 8:60] = 0

@@ -1,6 +1,7 @@
-// Draws the distortion model's field over the query. `matrix` takes fractions of the picture to the canvas.
+// Draws the distortion model's field over the query. `whole` takes fractions of the picture to the canvas.
 
-export function drawField({ uncapped: residuals, shifts, ceiling }, context, matrix) {
+export function drawField({ uncapped: residuals, shifts, ceiling, box: [left, top, right, bottom] }, context, whole) {
+  const matrix = whole.translate(left, top).scale(right - left, bottom - top);
   const [rows, columns] = [residuals.length, residuals[0].length];
   const heat = new ImageData(columns, rows);
   residuals.flat().forEach((residual, at) => {
