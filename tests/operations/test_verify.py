@@ -40,7 +40,7 @@ def test_what_can_be_derived_is_repaired_exactly(small, data_folder):
         "thumbnails were missing or damaged": 2,
         "features were damaged": 1,
         "index files were damaged": 1,
-        "features were missing": 2,
+        "features were missing": 3,  # With the trimmed picture that the aspect needs.
     }
     assert (answer(), files(data_folder / "files"), Feature.objects.count()) == before
     assert found() == {}
