@@ -175,8 +175,11 @@ STORAGES = {
 }
 FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
-FILE_UPLOAD_HANDLERS = ["irma_web.uploads.NamelessFileHandler"]
-DATA_UPLOAD_MAX_NUMBER_FILES = 10
+FILE_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
+FILE_UPLOAD_HANDLERS = [
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "irma_web.uploads.NamelessFileHandler",
+]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 # An upgrade replaces the files under the same names, so neither a file's size nor a browser's copy

@@ -14,8 +14,6 @@ from retrieval.accounts.roles import Role, has_role
 
 # Room for the other fields of a form and the multipart framing.
 FORM_BYTES = 2**16
-#: Past this size, growing a buffer is slower than writing a file.
-IN_MEMORY = 2**21
 
 
 def limit_size(get_response: Handler) -> Handler:
@@ -48,12 +46,10 @@ def refuse_nul(get_response: Handler) -> Handler:
 class NamelessFileHandler(FileUploadHandler):
     """Spools a large upload to a file without a name, of which even a crash leaves nothing."""
 
-    chunk_size = 2**19
-
     def new_file(self, *args: Any, **kwargs: Any) -> None:
         super().new_file(*args, **kwargs)
         # Django closes `file` with the request, or when the upload breaks off.
-        self.file = tempfile.SpooledTemporaryFile(IN_MEMORY, dir=str(settings.IRMA_DATA_DIR))  # noqa: SIM115
+        self.file = tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR)  # noqa: SIM115
 
     def receive_data_chunk(self, raw_data: bytes, start: int) -> None:
         self.file.write(raw_data)

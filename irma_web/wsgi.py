@@ -6,8 +6,10 @@ import threading
 
 from django.core.wsgi import get_wsgi_application
 
+from features.allocation import keep_buffers
 from irma_web import database, readiness
 
+keep_buffers()
 os.environ["DJANGO_SETTINGS_MODULE"] = "irma_web.settings"
 application = get_wsgi_application()
 database.prepare()

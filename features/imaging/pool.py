@@ -26,9 +26,6 @@ _START_SECONDS = 300
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-# glibc would hand each large buffer back to the system, and faulting the next one in takes as
-# long as reading an uncompressed DICOM file.
-_KEEP_BUFFERS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(192 << 20)}
 
 
 class DecoderPool:
@@ -99,7 +96,7 @@ class _Child:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # Native decoders quote headers there.
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD | _KEEP_BUFFERS | path,
+                env=os.environ | _ONE_THREAD | path,
                 start_new_session=True,  # Ctrl-C is for the parent to handle.
             )
         self._channel = Channel(ours)

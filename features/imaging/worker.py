@@ -12,6 +12,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
+from features.allocation import keep_buffers
 from features.imaging.channel import Channel, pack
 from features.imaging.errors import UnreadableImage
 
@@ -22,6 +23,7 @@ def serve(descriptor: int, memory: int) -> None:
     for fatal in (signal.SIGALRM, signal.SIGIO):
         signal.signal(fatal, signal.SIG_DFL)  # A parent that ignores one would pass that on.
     _end_with_parent()
+    keep_buffers()
     _limit(resource.RLIMIT_CORE, 0)  # A core dump would hold the file's header.
     # Unlike the address space, this leaves out libraries and what allocators merely reserve.
     _limit(resource.RLIMIT_DATA, memory)

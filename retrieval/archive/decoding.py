@@ -3,11 +3,8 @@
 import os
 from collections.abc import Callable
 from functools import cache
-from io import BufferedIOBase
-from pickle import PickleBuffer
-from typing import IO, Any, TypeVar, cast
+from typing import Any, TypeVar
 
-import numpy as np
 from django.conf import settings
 
 from features.imaging import Radiograph, read_reduced
@@ -28,19 +25,6 @@ def _pool(process: int) -> DecoderPool:
     return DecoderPool(
         cores(), seconds=settings.IRMA_DECODE_SECONDS, memory=settings.IRMA_DECODE_MEMORY
     )
-
-
-def contents(file: IO[bytes]) -> bytes:
-    """A whole file, for a decoder's call alone, where it arrives as bytes.
-
-    NumPy asks for huge pages, which makes reading a radiograph five times as fast as ``read``.
-    """
-    array = np.empty(file.seek(0, 2), np.uint8)
-    file.seek(0)
-    array = array[: cast(BufferedIOBase, file).readinto(array.data)]
-    array.flags.writeable = False
-    # Not of a memoryview: CPython crashes when it collects such a pair within a cycle.
-    return cast(bytes, PickleBuffer(array))  # type: ignore[arg-type]
 
 
 def decode(data: bytes) -> Radiograph:

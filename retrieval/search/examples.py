@@ -13,7 +13,7 @@ from features.engine.types import Picture
 from features.imaging import UnreadableImage
 from features.turned_copies import turned_digests
 from retrieval.accounts.models import User
-from retrieval.archive.decoding import contents, decode, decode_original, from_original
+from retrieval.archive.decoding import decode, decode_original, from_original
 from retrieval.archive.images import pseudonym
 from retrieval.archive.models import Image
 from retrieval.pipeline.encoding import pack, unpack
@@ -66,6 +66,7 @@ def read_upload(file: IO[Any], owner: User | None) -> Query:
     if file.seek(0, 2) > limit:
         size = filesizeformat(limit)
         raise UnreadableImage(f"The file is larger than {size} (IRMA_MAX_UPLOAD_BYTES).")
-    radiograph = decode(contents(file))
+    file.seek(0)
+    radiograph = decode(file.read())
     patient, picture = pseudonym(radiograph.patient), pack(radiograph.pixels)
     return Query(owner=owner, digest=radiograph.digest, patient=patient, picture=picture)

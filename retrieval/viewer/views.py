@@ -20,7 +20,7 @@ from features.imaging.depth import DeepPicture, read_deep
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.cards import cards
-from retrieval.archive.decoding import contents, decoders, from_original
+from retrieval.archive.decoding import decoders, from_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.archive.pictures import briefly_cached
@@ -111,7 +111,7 @@ def query_pixels(request: HttpRequest, pk: int) -> HttpResponse:
         if read_upload(file, None).digest != query.digest:
             raise Http404("That file holds another picture than the query.")
         file.seek(0)
-        deep = decoders().call(read_deep, contents(file), max_pixels=settings.IRMA_MAX_PIXELS)
+        deep = decoders().call(read_deep, file.read(), max_pixels=settings.IRMA_MAX_PIXELS)
     return pixels_response(deep)
 
 

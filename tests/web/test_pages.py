@@ -8,7 +8,6 @@ from django.core.management import call_command
 from django.test import Client
 
 from irma_web import readiness
-from irma_web.uploads import IN_MEMORY
 
 
 def test_navigation_follows_the_role(radiologist, admin, as_user):
@@ -56,8 +55,8 @@ def test_only_admins_may_send_more_than_an_image(radiologist, admin, api, settin
     assert [post(radiologist, 2**17), post(admin, 2**17), post(admin, 2**19)] == [413, 404, 413]
 
 
-def test_large_upload_has_no_name_on_disk(rf, data_folder):
-    content = b"x" * 2 * IN_MEMORY
+def test_large_upload_has_no_name_on_disk(rf, settings, data_folder):
+    settings.FILE_UPLOAD_MAX_MEMORY_SIZE, content = 10, b"x" * 100_000
     request = rf.post("/", {"image": ContentFile(content, "a.png")})
     assert request.FILES["image"].read() == content
     assert list(data_folder.iterdir()) == []

@@ -11,8 +11,9 @@ from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.management import CommandError, CommandParser, call_command
 
+from features.allocation import keep_buffers
 from irma_web import readiness
-from irma_web.uploads import FORM_BYTES, IN_MEMORY
+from irma_web.uploads import FORM_BYTES
 from retrieval.accounts import first_admin
 from retrieval.jobs.commands import QuickCommand
 from retrieval.jobs.supervisor import supervised
@@ -41,6 +42,7 @@ class Command(QuickCommand):
 
     def handle(self, *, host: str, port: int, demo: bool, **options: Any) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        keep_buffers()
         listener = _listen(host, port)
         url = admit(*listener.getsockname()[:2])
         server = threading.Thread(target=_web_server(listener).run, name="http", daemon=True)
@@ -101,6 +103,6 @@ def _web_server(listener: socket.socket) -> Any:
         clear_untrusted_proxy_headers=False,  # accounts.proxy decides whom to believe.
         max_request_body_size=largest + FORM_BYTES,
         recv_bytes=2**20,
-        inbuf_overflow=IN_MEMORY,
+        inbuf_overflow=2**21,
         asyncore_use_poll=True,
     )
