@@ -64,9 +64,7 @@ def rows(quick: bool) -> Iterator[Row]:
     yield _overhead(few, many, size)
     yield _drawn(many, size)
     if cores() > 1 and hasattr(os, "sched_setaffinity"):
-        # Large enough to be shared, so that each worker has started its decoders.
-        first = filled(size // 3, BASE, files=200)
-        one, two = (_with_workers(workers, first, many) for workers in (1, 2))
+        one, two = (_with_workers(workers, many) for workers in (1, 2))
         # In a short run, fitting and indexing on one core outweigh what is shared.
         yield race("a run on two single-core workers", two, one, "one", must=0 if quick else 1.7)
     size = 10_000 if quick else 100_000
@@ -121,8 +119,8 @@ def _drawn(collection: Collection, size: int) -> Row:
     return race(f"a drawn network's query of {size:,}", drawn, built_in, "built in", must=0.8)
 
 
-def _with_workers(workers: int, few: Collection, many: Collection) -> float:
-    """The seconds of a whole run with its fit and index, once the workers have started."""
+def _with_workers(workers: int, many: Collection) -> float:
+    """The seconds of a whole run with its fit and index, the first that these workers get."""
     experiment = _new_experiment()
     with ExitStack() as stack:
         for core in sorted(os.sched_getaffinity(0))[:workers]:
@@ -130,7 +128,7 @@ def _with_workers(workers: int, few: Collection, many: Collection) -> float:
             worker = subprocess.Popen([sys.executable, "-m", "irma_web", "worker"], preexec_fn=pin)
             stack.enter_context(worker)
             stack.callback(worker.terminate)
-        _run(few, experiment)
+        time.sleep(3)  # They start.
         return _run(many, experiment)
 
 

@@ -49,9 +49,8 @@ def share_out(
                 yield waiting[pk], done.values_list("result", flat=True).first()
                 shares.filter(pk=pk).delete()
                 del waiting[pk]
-            # Workers take the oldest first, so the newest is the least contested.
             if queued := [pk for pk in waiting if states[pk] == State.QUEUED]:
-                attempt(max(queued), lambda job: watch())
+                attempt(min(queued), lambda job: watch())
             elif waiting:
                 time.sleep(0.05)
                 leases.sweep()

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import connection
 from kombu.exceptions import OperationalError
 
-from retrieval.jobs.models import Job
+from retrieval.jobs.models import Job, State
 from retrieval.jobs.run import attempt
 
 THREADS = 8
@@ -52,8 +52,12 @@ def has_room(handler: str) -> bool:
         return _has_room(handler)
 
 
+def _is_share(handler: str) -> bool:
+    return handler.endswith(".share_job")
+
+
 def _has_room(handler: str) -> bool:
-    most = THREADS_PER_SHARE if handler.endswith(".share_job") else THREADS_PER_HANDLER
+    most = THREADS_PER_SHARE if _is_share(handler) else THREADS_PER_HANDLER
     return _running[handler] < most and _running.total() < THREADS
 
 
@@ -68,6 +72,10 @@ def run_job(job_id: int) -> None:
             _running[handler] += 1
         try:
             attempt(job_id)
+            # Shares are short, and a worker would stand idle until the next one is sent.
+            waiting = Job.objects.filter(handler=handler, state=State.QUEUED).order_by("pk")
+            while _is_share(handler) and (share := waiting.values_list("pk", flat=True).first()):
+                attempt(share)
         finally:
             with _lock:
                 _running[handler] -= 1

@@ -16,7 +16,7 @@ from retrieval.pipeline.models import Fit
 from retrieval.pipeline.tasks import Task
 
 HANDLER = f"{__name__}.share_job"
-#: A share is at least this much work, so that handing it over costs little,
+#: A share is about this much work, so that handing it over costs little,
 SECONDS = 1.0
 #: and there are so many of them. Fewer are not worth another worker's start.
 FEWEST, MOST = 4, 200
@@ -33,7 +33,7 @@ def compute_shared(task: Task, images: list[int], watch: Callable[[], None]) -> 
         finished += done.images
         if not started:  # The first batch waits for the decoders to start.
             started = time.monotonic()
-        elif (seconds := time.monotonic() - started) >= SECONDS / 2:
+        elif (seconds := time.monotonic() - started) >= SECONDS / 8:
             size = max(round((finished - BATCH) * SECONDS / seconds), 1)
             if len(images) - finished >= FEWEST * size:
                 alone.close()
@@ -41,8 +41,7 @@ def compute_shared(task: Task, images: list[int], watch: Callable[[], None]) -> 
 
 
 def _share(task: Task, images: list[int], size: int, watch: Callable[[], None]) -> Iterator[Done]:
-    size = max(size, -(-len(images) // MOST))
-    parts = [images[start : start + size] for start in range(0, len(images), size)]
+    parts = list(_tapering(images, max(size, -(-len(images) // MOST))))
     common = {"targets": task.targets, "keys": {k: c.key for k, c in task.contexts.items()}}
     shares = [common | {"images": part} for part in parts]
     with closing(
@@ -51,6 +50,15 @@ def _share(task: Task, images: list[int], size: int, watch: Callable[[], None]) 
         for at, result in ended:
             # A share that failed or was cancelled elsewhere is done here after all.
             yield from [Done(**result)] if result else compute(task, parts[at])
+
+
+def _tapering(images: list[int], size: int) -> Iterator[list[int]]:
+    """The last parts are small, so that all workers end at about the same time."""
+    start = 0
+    while (left := len(images) - start) > 0:
+        count = min(size, max(left // 6, size // 8, 1))
+        yield images[start : start + count]
+        start += count
 
 
 def share_job(
