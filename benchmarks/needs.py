@@ -12,7 +12,7 @@ from django.db import connection
 
 from benchmarks.clock import clocked
 from features import drawing, showing
-from features.engine import executor
+from features.engine import executor, fitting
 from features.imaging.pool import DecoderPool
 
 
@@ -52,6 +52,7 @@ def needs() -> Iterator[Needs]:
     with (
         connection.execute_wrapper(statement),
         patch.object(executor, "call", partial(timed, executor.call)),
+        patch.object(fitting, "call", partial(timed, fitting.call)),
         patch.object(drawing, "encoded", partial(timed, drawing.encoded)),
         patch.object(showing, "picture_of", partial(timed, showing.picture_of)),
         patch.object(DecoderPool, "call", decoded),

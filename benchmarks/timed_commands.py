@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -22,7 +21,10 @@ from features.descriptors.icons import scale
 from features.descriptors.tamura import tamura
 from features.imaging import read_reduced
 from features.parallel import cores
+from irma_web.folder import DATABASE
 from retrieval.archive.decoding import original_of
+from retrieval.archive.models import Collection
+from retrieval.pipeline.roster import roster_of
 from retrieval.review.models import Sweep
 
 #: How many times longer a bulk job may take with ten times the images.
@@ -58,8 +60,6 @@ def timed_commands(scene: Scene, quick: bool) -> Iterator[tuple[str, Timing]]:
             yield f"irma query, {kind}", twice(2, lambda file=file: ("query", file, *chosen))
         if quick:
             return
-        yield "irma status", twice(2, lambda: ("status",))
-        yield "irma delete_images, one", twice(2, lambda: ("delete_images", scene.spare.pop()))
         yield "irma categorise, a twentieth", twice(BULK, uncategorised)
         evaluate = "evaluate", *chosen, "--split", "test", "--shortlist"
         yield "irma evaluate, 100 samples", twice(BULK, lambda: evaluate)
@@ -72,6 +72,15 @@ def timed_commands(scene: Scene, quick: bool) -> Iterator[tuple[str, Timing]]:
         yield "irma run_experiment tamura", Timing(seconds, start + _tamura(scene), BULK)
         yield from _whole_archive(Path(scratch), start)
 
+        def fitted() -> tuple[object, ...]:
+            """An image of the fits' sample, which is the dearest to delete."""
+            images = roster_of(Collection.objects.get(pk=scene.collection.pk)).images
+            image = next(pk for pk in images.ids[images.drawn(100)].tolist() if pk in scene.spare)
+            scene.spare.remove(image)
+            return "delete_images", image
+
+        yield "irma delete_images, with new fits", twice(BULK, fitted)
+
 
 def _tamura(scene: Scene) -> float:
     images = scene.collection.images.all()
@@ -82,8 +91,9 @@ def _tamura(scene: Scene) -> float:
 
 def _whole_archive(scratch: Path, start: float) -> Iterator[tuple[str, Timing]]:
     """Their floor is a copy of the database and the originals."""
-    derived = shutil.ignore_patterns("index", "thumbnails", "matrices", "*-shm")
-    floor = start + clocked(shutil.copytree, install(), scratch / "copy", ignore=derived)[0]
+    # By another process: closing the database's file in this one would drop SQLite's locks on it.
+    copy = ["cp", "-R", install() / DATABASE, install() / "files" / "originals", scratch]
+    floor = start + clocked(subprocess.run, copy, check=True)[0]
     backup, restored = scratch / "backup.zip", str(scratch / "restored")
     yield "irma backup", Timing(irma("backup", backup), floor, BULK)
     yield "irma restore", Timing(irma("restore", backup, IRMA_DATA_DIR=restored), floor, BULK)

@@ -25,6 +25,7 @@ from features.imaging import read_reduced
 from features.imaging.pictures import png
 from features.parallel import cores, spread
 from retrieval.archive.models import Collection
+from retrieval.jobs.models import UNFINISHED, Job
 
 EXPERIMENT = "icons"
 #: So many images keep their size. The pages show these.
@@ -67,8 +68,16 @@ def _measure(size: int, quick: bool) -> Timings:
     yield from _library(used, pictures)
     with served() as server:
         yield "irma serve, until ready", Timing(server.seconds_to_ready, 0, limit=5)
-        time.sleep(0 if quick else 10)  # The worker starts, and clears up after the commands.
+        _wait_for_the_worker(1 if quick else 8)
         yield from timed_requests(used, server, 3 if quick else 15)
+
+
+def _wait_for_the_worker(seconds: int) -> None:
+    """Until it has had no job for so long. It refits after the commands' deletions."""
+    calm = 0
+    while calm < seconds:
+        time.sleep(1)
+        calm = 0 if Job.objects.filter(state__in=UNFINISHED).exists() else calm + 1
 
 
 def _imported(collection: Collection, pictures: list[Picture]) -> Timing:
