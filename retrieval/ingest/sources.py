@@ -170,7 +170,12 @@ def is_tar(file: IO[bytes]) -> bool:
 
 
 def _folder(root: Path) -> Iterator[Member]:
-    """A folder's files by name, and then its folders."""
+    """A folder's files by name, and then its folders, but for IRMA's own.
+
+    That holds other collections' images, and closing its database would drop SQLite's locks.
+    """
+    if root == settings.IRMA_DATA_DIR:
+        raise SourceError("This is IRMA's own data folder. Name the folder with your images.")
     levels = [iter([(str(root), "")])]
     while levels:
         if not (found := next(levels[-1], None)):
@@ -189,6 +194,8 @@ def _folder(root: Path) -> Iterator[Member]:
                 (e.name, e.is_dir(follow_symlinks=False)) for e in entries
             ):
                 place, path = f"{folder}/{name}", prefix + _clean(name)
+                if is_folder and Path(place) == settings.IRMA_DATA_DIR:
+                    continue
                 if is_folder:
                     below.append((place, f"{path}/"))
                 elif member := _folder_member(place, path, root):
@@ -200,7 +207,8 @@ def _folder_member(place: str, path: str, root: Path) -> Member | None:
     try:
         status = os.lstat(place)
         if stat.S_ISLNK(status.st_mode):
-            if not (target := Path(os.path.realpath(place))).is_relative_to(root):
+            target, own = Path(os.path.realpath(place)), settings.IRMA_DATA_DIR
+            if not target.is_relative_to(root) or target.is_relative_to(own):
                 return Member(path, problem="A link that leads out of the folder is not followed.")
             status = target.stat()
     except OSError as error:

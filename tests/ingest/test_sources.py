@@ -135,3 +135,15 @@ def test_nesting_has_an_end(tmp_path):
         data = packed({"a.zip": data})
     [reason] = contents(folder_of(tmp_path, {"a.zip": data})).values()
     assert "inside 32 archives" in reason
+
+
+def test_the_data_folder_is_never_read(tmp_path, settings):
+    source = folder_of(tmp_path / "all", {"a.png": b"first", "data/irma.sqlite3": b"rows"})
+    (source / "link.png").symlink_to(source / "data" / "irma.sqlite3")
+    settings.IRMA_DATA_DIR = source / "data"
+    assert contents(source) == {
+        "a.png": b"first",
+        "link.png": "A link that leads out of the folder is not followed.",
+    }
+    with pytest.raises(SourceError, match="own data folder"):
+        contents(source / "data")
