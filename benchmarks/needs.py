@@ -1,6 +1,6 @@
 """What a piece of work cannot do without: its SQL, its methods, decoding and drawing."""
 
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from benchmarks.clock import clocked
 from features import drawing, showing
 from features.engine import executor, fitting
 from features.imaging.pool import DecoderPool
+from features.parallel import cores
 
 
 @dataclass
@@ -25,20 +26,27 @@ class Needs:
 @contextmanager
 def needs() -> Iterator[Needs]:
     """Adds up the time of those within the block."""
-    found, inside, call = Needs(), False, DecoderPool.call
+    found, call, thread = Needs(), DecoderPool.call, threading.local()
+
+    def add(seconds: float) -> None:
+        # Other threads work side by side.
+        alone = threading.current_thread() is threading.main_thread()
+        found.seconds += seconds / (1 if alone else cores())
 
     def timed(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        nonlocal inside
-        outer, inside, start = inside, True, time.perf_counter()
-        try:
+        if getattr(thread, "inside", False):
             return function(*arguments, **keywords)
+        thread.inside = True
+        try:
+            seconds, result = clocked(function, *arguments, **keywords)
         finally:
-            inside = outer
-            found.seconds += 0 if outer else time.perf_counter() - start
+            thread.inside = False
+        add(seconds)
+        return result
 
     def decoded(pool: DecoderPool, *arguments: Any, **keywords: Any) -> Any:
         seconds, result = call(pool, clocked, *arguments, **keywords)
-        found.seconds += seconds
+        add(seconds)
         return result
 
     def statement(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:

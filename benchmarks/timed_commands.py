@@ -64,6 +64,7 @@ def timed_commands(scene: Scene, quick: bool) -> Iterator[tuple[str, Timing]]:
         evaluate = "evaluate", *chosen, "--split", "test", "--shortlist"
         yield "irma evaluate, 100 samples", twice(BULK, lambda: evaluate)
         yield "irma export_labels", twice(BULK, lambda: ("export_labels", *chosen))
+        irma("run_experiment", "icons", *chosen)  # It refits, as labels were removed.
         yield (
             "irma run_experiment, all done",
             twice(BULK, lambda: ("run_experiment", "icons", *chosen)),
@@ -95,6 +96,10 @@ def _whole_archive(scratch: Path, start: float) -> Iterator[tuple[str, Timing]]:
     copy = ["cp", "-R", install() / DATABASE, install() / "files" / "originals", scratch]
     floor = start + clocked(subprocess.run, copy, check=True)[0]
     backup, restored = scratch / "backup.zip", str(scratch / "restored")
-    yield "irma backup", Timing(irma("backup", backup), floor, BULK)
-    yield "irma restore", Timing(irma("restore", backup, IRMA_DATA_DIR=restored), floor, BULK)
-    yield "irma verify_archive", Timing(irma("verify_archive"), floor, BULK)
+    for command, environment in (
+        (["verify_archive"], {}),
+        (["backup", backup], {}),
+        (["restore", backup], {"IRMA_DATA_DIR": restored}),
+    ):
+        os.sync()  # Or it would wait for the writes of the one before.
+        yield f"irma {command[0]}", Timing(irma(*command, **environment), floor, BULK)

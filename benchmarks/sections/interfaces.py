@@ -19,10 +19,12 @@ from benchmarks.serving import median_time, served
 from benchmarks.timed_commands import BULK, irma, timed_commands
 from benchmarks.timed_requests import timed_requests
 from features.engine import memory
+from features.engine.plan import Plan
 from features.engine.types import Picture
 from features.experiments import experiments
 from features.imaging import read_reduced
 from features.imaging.pictures import png
+from features.intake import describe_file
 from features.parallel import cores, spread
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import UNFINISHED, Job
@@ -88,8 +90,11 @@ def _imported(collection: Collection, pictures: list[Picture]) -> Timing:
         lines = (f"{n:06}.png,{label(n)}\n" for n in range(len(files)))
         Path(folder, "labels.csv").write_text("image,label\n" + "".join(lines))
         seconds = irma("import_archive", folder, "--collection", collection.name)
-    decoding = clocked(lambda: [read_reduced(data).digest for data in files])[0] / cores()
-    return Timing(seconds, irma("create_token", "idle") + decoding, BULK)
+    plan, some = Plan.of(experiments()[EXPERIMENT]), files[:: len(files) // 200]
+    bare = best_time(lambda: [describe_file(data, plan, max_pixels=10**8) for data in some], 1)
+    return Timing(
+        seconds, irma("create_token", "idle") + bare / len(some) * len(files) / cores(), BULK
+    )
 
 
 def _library(used: Scene, pictures: list[Picture]) -> Timings:
