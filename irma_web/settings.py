@@ -101,7 +101,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
-    "axes",
+    "irma_web.apps.FailedLoginsConfig",
     "django_htmx",
     "rest_framework",
     "drf_spectacular",
@@ -210,6 +210,7 @@ AXES_LOCKOUT_TEMPLATE = "accounts/locked.html"
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = False  # Two of its three lists would stay empty. accounts.admin has the other.
 
 # Network
 

@@ -1,5 +1,7 @@
 from typing import Any
 
+from axes.admin import AccessAttemptAdmin
+from axes.models import AccessAttempt
 from django import forms
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
@@ -9,6 +11,7 @@ from django.http import HttpRequest
 
 from retrieval.accounts.models import AuditEntry, Token, User
 
+admin.site.register(AccessAttempt, AccessAttemptAdmin)
 admin.site.unregister(Group)
 
 

@@ -49,6 +49,14 @@ def test_wrong_passwords_lock_out_only_that_name(radiologist, developer):
     assert (log_in("radiologist"), log_in("developer")) == (429, 302)
 
 
+def test_admin_lists_failed_logins_in_plain_words(admin, radiologist, as_user):
+    log_in("radiologist", "wrong")
+    client = as_user(admin)
+    apps = {app["name"]: app["models"] for app in client.get("/admin/").context["app_list"]}
+    (attempts,) = apps["Failed logins"]
+    assert "radiologist" in client.get(attempts["admin_url"]).text
+
+
 def test_admin_has_no_login_form_of_its_own(admin, client):
     response = client.post("/admin/login/", {"username": "admin", "password": PASSWORD})
     assert response.url == "/login/?next=/admin/"
