@@ -115,3 +115,12 @@ def test_queries_do_not_grow_with_a_page(collection, unlabelled, page, admin, as
 
     client, images = as_user(admin), list(Image.objects.order_by("pk"))
     assert count(images[:1]) >= count(images[1:6])
+
+
+def test_change_of_a_deleted_image_says_so_and_offers_no_undo(empty, admin, as_user):
+    pk, client = add_file(empty, phantom_file("chest", 0)[0], ["hand"]).pk, as_user(admin)
+    client.post(f"/archive/{pk}/labels/", {"image": pk, f"labels-{pk}": "chest"})
+    assert 'name="undo"' in client.get("/review/changes/").text
+    client.post(f"/archive/{pk}/delete/")
+    page = client.get("/review/changes/").text
+    assert ("Its images have been deleted." in page, 'name="undo"' in page) == (True, False)
