@@ -21,9 +21,12 @@ from retrieval.archive.tombstones import bury, marks_of
 
 
 def erase_images(
-    images: QuerySet[Image], request: HttpRequest | None, patient: str = ""
+    images: QuerySet[Image], request: HttpRequest | None, patient: str = "", when: float = 0
 ) -> list[int]:
-    """Returns their ids. With a ``patient``'s pseudonym, no PACS brings that patient again."""
+    """Returns their ids. With a ``patient``'s pseudonym, no PACS brings that patient again.
+
+    A deletion that is redone gives ``when`` it was first done, so the log spares what came after.
+    """
     instances = _instances(images)  # It reads files, so it comes before the lock.
     with one_writer():
         rows = list(images.order_by("pk").select_related("collection"))
@@ -32,7 +35,7 @@ def erase_images(
         ids, digests = [image.pk for image in rows], _digests(rows)
         bury(marks := sorted(marks_of(digests | instances, patient)))
         places = list(map(deletion_log.place_of, rows))
-        deletion_log.note([deletion_log.Deletion(time.time(), places, patient, marks)])
+        deletion_log.note([deletion_log.Deletion(when or time.time(), places, patient, marks)])
         audit.record(request, "delete patient" if patient else "delete images", images=ids)
     pictures_erased.send(Image, digests=digests, patient=patient)
     for collection in Collection.objects.filter(pk__in={image.collection_id for image in rows}):
@@ -48,7 +51,9 @@ def images_of(patient: str) -> QuerySet[Image]:
 
 
 def erase_patient(patient: str, request: HttpRequest | None) -> list[int]:
-    return erase_images(images_of(patient), request, patient)
+    ids = erase_images(images_of(patient), request, patient)
+    # Until the tombstone stood, a PACS could still bring more.
+    return ids + erase_images(images_of(patient), request, patient)
 
 
 def _digests(images: Iterable[Image]) -> set[str]:

@@ -36,5 +36,6 @@ def redo_deletions(log: Path) -> tuple[list[int], int]:
             others.append(image.pk)
     deleted = []
     for patient, ids in [*of_patients.items(), ("", others)]:
-        deleted += erase_images(Image.objects.filter(pk__in=ids), None, patient)
+        when = patients.get(patient, 0)
+        deleted += erase_images(Image.objects.filter(pk__in=ids), None, patient, when)
     return sorted(deleted), damaged

@@ -104,6 +104,20 @@ def test_deletions_since_the_backup_are_redone(small, backup, move_house, data_f
     assert is_erased("another picture", patient)
 
 
+def test_redoing_twice_spares_a_patients_image_that_was_imported_again(
+    small, backup, move_house, data_folder
+):
+    patient = pseudonym("|4711")
+    first = add_file(small, phantom_file("spine", 0)[0], patient=patient)
+    write_backup(backup)
+    erase_patient(patient, None)
+    folder = move_house()
+    restore(backup)
+    add_file(Collection.objects.get(), phantom_file("spine", 1)[0], patient=patient)
+    assert redo_deletions(data_folder / "deletions.log") == ([first.pk], 0)
+    assert redo_deletions(folder / "deletions.log") == ([], 0)
+
+
 def test_log_that_is_damaged_or_another_archives_is_reported(small, settings, data_folder):
     log = data_folder / "deletions.log"
     erase_images(Image.objects.filter(path="chest-0.png"), None)

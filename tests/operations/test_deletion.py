@@ -7,6 +7,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+from retrieval.archive import erasure
 from retrieval.archive.files import read, thumbnail_name
 from retrieval.archive.images import delete_images, pseudonym
 from retrieval.archive.models import Collection, Image, Tombstone
@@ -149,3 +150,16 @@ def test_dry_run_and_a_wrong_id_delete_nothing(patient):
     with pytest.raises(CommandError, match="Nothing was deleted"):
         command("delete_images", patient[0], 10**30)
     assert Image.objects.count() == 11
+
+
+def test_image_that_arrives_while_its_patient_is_deleted_goes_too(small, patient, monkeypatch):
+    arriving, late = [phantom_file("spine", 2)[0]], []
+
+    def read_meanwhile(images):
+        if arriving:
+            late.append(add_file(small, arriving.pop(), patient=PATIENT).pk)
+        return set()
+
+    monkeypatch.setattr(erasure, "_instances", read_meanwhile)
+    assert erasure.erase_patient(PATIENT, None) == patient + late
+    assert not Image.objects.filter(patient=PATIENT).exists()
