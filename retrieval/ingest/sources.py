@@ -208,7 +208,8 @@ def _folder_member(place: str, path: str, root: Path) -> Member | None:
         status = os.lstat(place)
         if stat.S_ISLNK(status.st_mode):
             target, own = Path(os.path.realpath(place)), settings.IRMA_DATA_DIR
-            if not target.is_relative_to(root) or target.is_relative_to(own):
+            enters_own = target.is_relative_to(own) and not root.is_relative_to(own)
+            if enters_own or not target.is_relative_to(root):
                 return Member(path, problem="A link that leads out of the folder is not followed.")
             status = target.stat()
     except OSError as error:

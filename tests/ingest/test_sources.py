@@ -147,3 +147,10 @@ def test_the_data_folder_is_never_read(tmp_path, settings):
     }
     with pytest.raises(SourceError, match="own data folder"):
         contents(source / "data")
+
+
+def test_links_are_followed_within_a_source_that_lies_in_the_data_folder(tmp_path, settings):
+    settings.IRMA_DATA_DIR = tmp_path
+    source = folder_of(tmp_path / "scans", {"a.png": b"first"})
+    (source / "link.png").symlink_to(source / "a.png")
+    assert contents(source) == {"a.png": b"first", "link.png": b"first"}
