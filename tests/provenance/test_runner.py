@@ -96,17 +96,18 @@ def test_long_run_is_shared_and_always_finishes(collection, monkeypatch, other_w
     taken = []
 
     def beside_another_worker(pk, watcher):
-        oldest = Job.objects.filter(handler=sharing.HANDLER, state="queued").earliest("pk")
-        taken.append(oldest.pk)
+        newest = Job.objects.filter(handler=sharing.HANDLER, state="queued").latest("pk")
+        taken.append(len(Job.objects.get(pk=pk).arguments["images"]))
         if other_worker == "helps":
-            attempt(oldest.pk)
+            attempt(newest.pk)
         elif other_worker == "fails":
-            Job.objects.filter(pk=oldest.pk).update(state="failed")
+            Job.objects.filter(pk=newest.pk).update(state="failed")
         attempt(pk, watcher)
 
     monkeypatch.setattr("retrieval.jobs.shares.attempt", beside_another_worker)
     assert calls(run("tamura")) == (48, 0)
-    assert len(taken) == (4 if other_worker == "absent" else 2)
+    shares = [3, 3, 2, 2, 2] + [1] * 10
+    assert taken == (shares if other_worker == "absent" else shares[:8])
     assert Feature.objects.filter(context__method="tamura").count() == 24
     assert not Job.objects.filter(handler=sharing.HANDLER).exists()
 
