@@ -19,8 +19,9 @@ def chromium_path():
 def start_chromium():
     if (path := chromium_path()) is None:
         pytest.skip("browser tests need `chromium` on PATH")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=30_000)  # As long as its actions wait, for a busy machine.
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         # Django takes Playwright's event loop for asynchronous code and would refuse queries.
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")

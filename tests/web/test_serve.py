@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import pytest
+from playwright.sync_api import expect
 
 from irma_web.management.commands.serve import admit
 from tests.server import PASSWORD, Server, wait_until
@@ -56,7 +57,7 @@ def test_first_visit_sets_up_the_admin_who_follows_a_job(site, page, tmp_path):
     page.locator(".opblock-summary-path[data-path='/api/v1/jobs/']").click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
-    assert "Test job" in page.locator(".live-responses-table").inner_text()
+    expect(page.locator(".live-responses-table")).to_contain_text("Test job")
 
 
 def test_taken_port_is_explained(site):
@@ -66,7 +67,9 @@ def test_taken_port_is_explained(site):
 
 
 def test_long_jobs_do_not_hold_up_a_short_one(site, tmp_path):
-    long = submit(site, "wait_for", copies=9, file=str(tmp_path / "go"))
+    long = submit(site, "wait_for", file=str(tmp_path / "go"))
+    wait_until(lambda: long("stage"))  # Of jobs that arrive together, any may start first.
+    submit(site, "wait_for", copies=8, file=str(tmp_path / "go"))
     short = submit(site, "count", to=1)
     wait_until(lambda: short("state") == "done")
     assert long("state") == "running"
