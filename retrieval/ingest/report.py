@@ -19,7 +19,7 @@ WORDS = {
     "failures": "failed",
     "skipped": "skipped",
     "ignored": "other files ignored",
-    "held": "held for burned-in text",
+    "held": "held for an admin",
     "relabelled": "relabelled",
     "label_conflicts": "with labels that disagree",
     "patient_conflicts": "with a patient that disagrees",
