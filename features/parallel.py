@@ -24,7 +24,15 @@ def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """``map`` on all cores. Inside another ``spread`` the cores are taken, so it stays serial."""
     if len(items) < 2 or cores() == 1 or getattr(_thread, "pooled", False):
         return [function(item) for item in items]
-    return list(_pool(os.getpid()).map(function, items))
+    if len(items) > cores():
+        return list(_pool(os.getpid()).map(function, items))
+    # Taking a part itself spares a short scan the time in which two threads wake.
+    others = _pool(os.getpid()).map(function, items[1:])
+    _thread.pooled = True
+    try:
+        return [function(items[0]), *others]
+    finally:
+        _thread.pooled = False
 
 
 @cache

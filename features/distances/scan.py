@@ -1,6 +1,7 @@
 """Runs a distance kernel over a query's candidates."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from features.parallel import cores, spread
 
 #: A share of the work must last this long to pay for waking another thread.
 WORTH_A_THREAD_MICROSECONDS = 150
+WAKING_MICROSECONDS = 30
 #: The most estimated work for one query. It runs in the web process, where nothing can stop it.
 MOST_SECONDS = 5
 
@@ -42,8 +44,10 @@ def scan(
     if shares < 2:
         kernel(data, slots, out, *given)
     else:
-        step = -(-len(slots) // min(shares, cores()))
-        parts = [slice(start, start + step) for start in range(0, len(slots), step)]
+        # The first part is the caller's, which is under way while the other threads wake.
+        ahead, count = int(WAKING_MICROSECONDS / microseconds), min(shares, cores(), len(slots))
+        ends = [ahead + (len(slots) - ahead) * part // count for part in range(1, count + 1)]
+        parts = [slice(*pair) for pair in pairwise([0, *ends])]
         spread(lambda part: kernel(data, slots[part], out[part], *given), parts)
     return Distances(candidates, out)
 
