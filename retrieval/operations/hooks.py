@@ -7,7 +7,7 @@ from django.dispatch import receiver
 
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_erased
-from retrieval.ingest.models import Import
+from retrieval.ingest.models import Entry, Import
 from retrieval.operations.models import Clearing
 from retrieval.search.models import Query
 
@@ -21,11 +21,12 @@ def note_clearing(collection: Collection, **_: Any) -> None:
 @receiver(deleting_images)
 def drop_example_names(images: list[int], **_: Any) -> None:
     """An import's preview names a few of its files, and a file's name may be the patient's."""
-    for record in Import.objects.filter(entries__image__in=images).distinct().only("preview"):
-        paths = set(record.entries.filter(image__in=images).values_list("path", flat=True))
+    gone = set(Entry.objects.filter(image__in=images).values_list("record", "path"))
+    for record in Import.objects.filter(pk__in={pk for pk, _ in gone}).only("preview"):
         examples = record.preview.get("examples", {})
         kept = {
-            kind: [e for e in some if e["name"] not in paths] for kind, some in examples.items()
+            kind: [e for e in some if (record.pk, e["name"]) not in gone]
+            for kind, some in examples.items()
         }
         if kept != examples:
             record.store(preview=record.preview | {"examples": kept})
