@@ -46,7 +46,7 @@ def rows(quick: bool) -> Iterator[Row]:
     yield from rates(1000 if quick else 12000)
     if quick:
         return
-    yield from memory(6000, 60000)
+    yield from memory(20_000, 200_000)
     if encoder.available():
         yield with_encoder(4000)
 
@@ -67,20 +67,20 @@ def rates(count: int) -> Iterator[Row]:
 
 
 def memory(few: int, many: int) -> Iterator[Row]:
-    """``few`` fills the fits' sample. ``many`` has a shortlist too, which loads scikit-learn.
+    """``few`` is enough to fill the fits' sample and to need a shortlist.
 
     The fits need the most, and would hide a growing listing. A dry run has none.
     """
     with tempfile.TemporaryDirectory() as scratch:
         sources = [_tiny(Path(scratch, f"{count}.zip"), count) for count in (few, many)]
-        for what, flags, share in ("a dry run", ["--dry-run"], 0.1), ("an import", [], 0.25):
+        for what, flags in ("a dry run", ["--dry-run"]), ("an import", []):
             small, large = (_import(s, s.with_suffix(""), "off", *flags)[1] for s in sources)
             yield Row(
                 f"peak memory of {what}, ZIP of {many:,}",
                 f"{large:.0f} MB",
                 f"{few:,} files {small:.0f} MB",
-                bar=f"+{share:.0%}",
-                met=large <= (1 + share) * small,
+                bar="+10%",
+                met=large <= 1.1 * small,
             )
 
 
