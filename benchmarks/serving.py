@@ -13,6 +13,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from benchmarks.clock import clocked
 from benchmarks.installation import install
 
 T = TypeVar("T")
@@ -105,9 +106,4 @@ def served() -> Iterator[Served]:
 
 def median_time(work: Callable[[T], Any], inputs: Iterable[T]) -> float:
     """The median seconds of one call for each input."""
-    times = []
-    for given in inputs:
-        start = time.perf_counter()
-        work(given)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(clocked(work, given)[0] for given in inputs)

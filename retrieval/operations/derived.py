@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 from django.db.models import BinaryField
@@ -10,6 +9,7 @@ from django.db.models.functions import Left, Length, Substr
 
 from features.engine.executor import Model, StepFailed
 from retrieval.archive.models import Collection
+from retrieval.ingest.scratch import chunks
 from retrieval.operations import indexes
 from retrieval.operations.findings import Finding
 from retrieval.pipeline import encoding
@@ -77,7 +77,7 @@ def _agrees(key: str, index: Index) -> bool:
     keys = mapped.keys[order]
     suspects: set[int] = set()
     sound: set[int] = set()
-    while block := list(islice(rows, BLOCK)):
+    for block in chunks(rows, BLOCK):
         digests = numbers([digest for digest, _ in block])
         spans = zip(keys.searchsorted(digests), keys.searchsorted(digests, "right"), strict=True)
         for (_, value), (start, end) in zip(block, spans, strict=True):

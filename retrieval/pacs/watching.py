@@ -13,6 +13,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from retrieval.ingest.kinds import Kind, kind_of
+from retrieval.ingest.scratch import chunks
 from retrieval.jobs.models import RESUMABLE, Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.pacs.arriving import MARKS, Delivery, Inlet, mark_of
@@ -86,7 +87,7 @@ def folder_job(run: Run, name: str) -> dict[str, int]:
 def _new_files(folder: Folder) -> Iterator[tuple[str, Sighting]]:
     """With their marks. No file is opened."""
     sightings = _walk(Path(folder.path))
-    while some := list(islice(sightings, MARKS)):
+    for some in chunks(sightings, MARKS):
         files = {mark_of(folder, str(each.path), each.size, each.version): each for each in some}
         read = Arrival.objects.filter(mark__in=list(files))
         if folder.remove:  # A stored file that is still there has yet to be removed.

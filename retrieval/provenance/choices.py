@@ -39,7 +39,7 @@ def choices(
     """
     plan = experiment.plan if experiment and not experiment.obstacle else None
     current = collection.preparations.filter(plan=plan.key).first() if plan else None
-    salts = tuple(current.salts[Level.LABEL].items()) if current else ()
+    salts = current.salts[Level.LABEL] if current else {}
     others = [name for name, kind in TYPES.items() if not kind.is_a(ARRAY)]
     newest = models.Context.objects.exclude(type__in=others).order_by("-pk").values("pk")[:MOST]
     own = _own(plan, salts) if plan else ()
@@ -66,10 +66,10 @@ def _offered(
     return [Choice(named[name].key, name, named[name].type, name in own) for name in order]
 
 
-def _own(plan: Plan, salts: Pairs) -> Pairs:
+def _own(plan: Plan, salts: dict[str, str]) -> Pairs:
     """The name and key of each per-image context, with the fits that now serve, if any."""
     blank = dict.fromkeys((step.name for step in plan.in_scope(Scope.FIT)), "")
-    contexts = plan.contexts(blank | dict(salts))
+    contexts = plan.contexts(blank | salts)
     return tuple((contexts[s.name].name, contexts[s.name].key) for s in plan.in_scope(Scope.IMAGE))
 
 
