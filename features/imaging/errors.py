@@ -8,8 +8,16 @@ class UnreadableImage(Exception):
     """The file gives no picture. The message says why, and is safe to show and to log."""
 
 
-class OtherModality(UnreadableImage):
-    """A DICOM file of a kind that was not asked for: one to skip rather than a failure."""
+class UnwantedImage(UnreadableImage):
+    """A sound file that has no place in the archive: an import skips it, and does not fail."""
+
+
+class OtherModality(UnwantedImage):
+    """A DICOM file of a modality that the collection does not take."""
+
+
+class BlankImage(UnreadableImage):
+    """Every pixel has the same value, as on a plate that was read without an exposure."""
 
 
 class NotOneImage(UnreadableImage):

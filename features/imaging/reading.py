@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from features.imaging import grey
-from features.imaging.errors import UnreadableImage
+from features.imaging.errors import BlankImage, UnreadableImage
 from features.imaging.radiograph import Box, Radiograph
 from features.imaging.raster import raster_format, read_raster
 
@@ -45,7 +45,7 @@ def read_radiograph(
         # Decoders raise every kind of error at damaged files, some with header text in them.
         raise UnreadableImage(f"The {format} file is truncated or damaged.") from None
     if radiograph.pixels.min() == radiograph.pixels.max():
-        raise UnreadableImage("The image is constant: every pixel has the same value.")
+        raise BlankImage("The image is constant: every pixel has the same value.")
     return radiograph.masked(masks)
 
 

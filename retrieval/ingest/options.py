@@ -24,6 +24,8 @@ class Options:
     update_labels: bool = False
     #: For images that the label file gives no split.
     split: str = ""
+    #: Who gave out the label file's patient ids. Without one, they hold within the collection.
+    issuer: str = ""
     code_table: str = ""
     #: Nobody chose the files: a new collection is closed, and what was erased stays out.
     from_pacs: bool = False

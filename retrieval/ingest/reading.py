@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
-from features.imaging import OtherModality
+from features.imaging import UnwantedImage
 from features.intake import Described
 from features.parallel import cores
 from retrieval.archive.images import release, stage
@@ -50,7 +50,7 @@ T = TypeVar("T", bound=Item)
 Skipped = tuple[type[Exception], ...]
 
 
-def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (OtherModality,)) -> None:
+def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (UnwantedImage,)) -> None:
     for item, found in zip(items, intake.describe([item.data for item in items]), strict=True):
         if isinstance(found, Described):
             item.described = found
@@ -64,7 +64,7 @@ def read_batches(
     options: Options, files: MutableMapping[str, Planned], intake: Intake
 ) -> Generator[list[Item], None, None]:
     """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
-    return describe_batches(source_items(options, files), intake, (OtherModality,))
+    return describe_batches(source_items(options, files), intake, (UnwantedImage,))
 
 
 def describe_batches(

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.conf import settings
 
-from features.imaging import PROJECTION_MODALITIES, OtherModality, UnreadableImage, read_reduced
+from features.imaging import PROJECTION_MODALITIES, UnreadableImage, UnwantedImage, read_reduced
 from features.parallel import cores
 from retrieval.archive.decoding import decoders
 from retrieval.archive.images import pseudonym
@@ -67,7 +67,7 @@ def _decode(modalities: Any, item: Item) -> Item:
     try:
         found = decoders().call(read_reduced, item.data, **limits)
     except UnreadableImage as error:
-        skipped = isinstance(error, OtherModality)
+        skipped = isinstance(error, UnwantedImage)
         item.failure = Outcome.SKIPPED if skipped else Outcome.FAILED, str(error)
     else:
         item.image = Image(digest=found.digest, metadata=found.metadata, held=found.burned_in)

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from django.conf import settings
 from django.utils import timezone
 
-from features.imaging import NotOneImage, OtherModality
+from features.imaging import BlankImage, NotOneImage, UnwantedImage
 from retrieval.archive.changes import changing
 from retrieval.archive.images import PAUSE, pseudonym
 from retrieval.ingest.destination import destination
@@ -26,7 +26,7 @@ from retrieval.pacs.models import Arrival, Feed
 from retrieval.pipeline.intake import Intake
 
 #: A PACS forwards whole studies, with their reports and cine loops. Those are no failures.
-SKIPPED = (OtherModality, NotOneImage)
+SKIPPED = (UnwantedImage, NotOneImage, BlankImage)
 #: So many marks are looked up in one query.
 MARKS = 500
 
