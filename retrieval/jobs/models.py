@@ -1,5 +1,6 @@
 from typing import ClassVar
 
+from django.apps import apps
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
@@ -23,12 +24,21 @@ RESUMABLE = [State.FAILED, State.CANCELLED]
 
 class JobManager(models.Manager["Job"]):
     def listed_for(self, request: HttpRequest) -> models.QuerySet["Job"]:
-        jobs = self.select_related("owner").defer("arguments", "checkpoint")
+        jobs = self.watchable_by(request)
         return jobs if has_role(request, Role.ADMIN) else jobs.filter(owner=request.user.pk)
 
     def watchable_by(self, request: HttpRequest) -> models.QuerySet["Job"]:
-        """Anyone may be waiting for a job without an owner."""
-        return self.listed_for(request) | self.filter(owner=None)
+        """A job on a collection is seen only by those who see the collection.
+
+        If it has no owner, any of them may be waiting for it. A job with neither an owner nor a
+        collection is for admins only.
+        """
+        jobs = self.select_related("owner").defer("arguments", "checkpoint")
+        if has_role(request, Role.ADMIN):
+            return jobs
+        collections = apps.get_model("archive", "Collection").objects.visible_to(request)
+        mine, seen = models.Q(owner=request.user.pk), models.Q(collection__in=collections)
+        return jobs.filter(mine & models.Q(collection=None) | seen & (mine | models.Q(owner=None)))
 
 
 class Job(models.Model):
@@ -44,6 +54,10 @@ class Job(models.Model):
     title = models.TextField()
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="jobs"
+    )
+    #: The collection that it works on, whose access it inherits.
+    collection = models.ForeignKey(
+        "archive.Collection", models.SET_NULL, null=True, blank=True, related_name="jobs"
     )
     key = models.TextField(blank=True)
     link = models.TextField(blank=True, help_text="The page that shows the outcome.")

@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError
 from django.db import IntegrityError, transaction
+from django.db.models import Model
 
 from retrieval.accounts.models import User
 from retrieval.jobs import leases
@@ -25,13 +26,18 @@ def submit(
     *,
     title: str,
     owner: User | None = None,
+    collection: Model | None = None,
     key: str = "",
     link: str = "",
 ) -> Job:
-    """Queues a job, unless an unfinished one has the same ``key``: then that one is returned."""
+    """Queues a job, unless an unfinished one has the same ``key``: then that one is returned.
+
+    Only those who see its ``collection`` see the job. Without one, only its owner and admins do.
+    """
     if twin := _unfinished(key):
         return twin
     job = Job(handler=handler, arguments=arguments, title=title, owner=owner, key=key, link=link)
+    job.collection_id = collection.pk if collection else None
     try:
         with transaction.atomic():
             job.save()

@@ -61,7 +61,13 @@ def turn_off(collection: Collection) -> None:
 
 def submit_refit(collection: Collection) -> None:
     arguments, key = {"collection": collection.pk}, f"refit regions {collection.uuid}"
-    submit(f"{__name__}.refit", arguments, title="Choosing new prototypes", key=key)
+    submit(
+        f"{__name__}.refit",
+        arguments,
+        title="Choosing new prototypes",
+        collection=collection,
+        key=key,
+    )
 
 
 def refit(run: Run, collection: int) -> dict[str, int]:

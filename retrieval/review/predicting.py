@@ -42,6 +42,7 @@ def submit_categorising(collection: Collection) -> Job | None:
         f"{__name__}.categorising_job",
         {"collection": collection.pk},
         title="Categorising unlabelled images",
+        collection=collection,
         key=job_key(collection),
         link=f"{reverse('review')}?{urlencode({'collection': collection.name})}",
     )
