@@ -165,6 +165,9 @@ else:
     _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
 REDIS_URL = env.str("REDIS_URL", "")
+# Celery's transport options for Redis. A frozen Redis must not hold up whoever submits a job, and
+# a lost message does no harm, because the job table has the job.
+REDIS_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 3, "max_retries": 0}
 
 # Files
 
