@@ -1,55 +1,54 @@
-"""The schema of each release, and a data folder as that release would have left it."""
+"""What each release left on the disk, as its own code wrote it. See ``releases/``."""
 
-import hashlib
+import json
+import shutil
+import tarfile
+from pathlib import Path
 
+from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS
-from django.db.migrations.executor import MigrationExecutor
 
-from features.imaging import read_reduced
-from features.imaging.pictures import jpeg
-from retrieval.operations.snapshots import opened
-from tests.archive_fixtures import phantom_file
+from irma_web.database import prepare
+from retrieval.ingest.models import Import
+from retrieval.operations import snapshots
+from retrieval.operations.redoing import redo_deletions
+from retrieval.operations.restoring import restore
 
-#: Each app's last migration, by release. A release adds its line and changes no other.
-RELEASES = {
-    "0.1.0": dict.fromkeys(
-        [
-            *("accounts", "archive", "evaluation", "ingest", "jobs", "operations"),
-            *("optimisation", "pacs", "pipeline", "regions", "review", "search"),
-        ],
-        "0001_initial",
-    ),
-}
-IMAGES = 6
+#: A release adds its archive and the script that wrote it, and changes no other.
+RELEASES = ["0.1.0"]
 
 
-def build(release, folder):
-    """Through the release's own models. One image more was imported last, and deleted."""
-    with opened(folder / "irma.sqlite3", DEFAULT_DB_ALIAS) as database:
-        executor, targets = MigrationExecutor(database), list(RELEASES[release].items())
-        # Spelled out, because one target may depend on a later migration than another names.
-        graph = executor.loader.graph
-        steps = dict.fromkeys(key for target in targets for key in graph.forwards_plan(target))
-        plan = [(graph.nodes[key], False) for key in steps]
-        model = executor.migrate(targets, plan).apps.get_model
-        model("accounts.User").objects.create(username="admin", role=3)
-        collection = model("archive.Collection").objects.create(name="default", revision=IMAGES + 2)
-        for seed in range(IMAGES + 1):
-            data, code = phantom_file("chest", seed)
-            fields = _store(data, folder / "files" if seed < IMAGES else folder / "deleted")
-            image = collection.images.create(path=f"{seed}.png", **fields)
-            category = collection.categories.get_or_create(key=code, text=code)[0]
-            image.labels.create(category=category)
-        image.delete()
+class Release:
+    """An unpacked archive of ``releases/``. Its two ways of upgrading fill the test's own folder.
 
+    ``images`` has the id of each image by its file's name, the deleted ones included.
+    """
 
-def _store(data, files):
-    picture, checksum = read_reduced(data), hashlib.sha256(data).hexdigest()
-    for name, content in (
-        (f"originals/{checksum[:2]}/{checksum}", data),
-        (f"thumbnails/{picture.digest[:2]}/{picture.digest}.jpg", jpeg(picture.pixels, 256)),
-    ):
-        (files / name).parent.mkdir(parents=True, exist_ok=True)
-        (files / name).write_bytes(content)
-    facts = {name: getattr(picture, name) for name in ("digest", "width", "height", "format")}
-    return facts | {"checksum": checksum}
+    def __init__(self, version, folder):
+        with tarfile.open(Path(__file__).with_name("releases") / f"{version}.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
+        self.version = version
+        self.data, self.sources = folder / "data", folder / "sources"
+        self.backup = folder / "backup.zip"
+        self.patient_key = (self.data / "patient.key").read_bytes()
+        self.facts = json.loads((folder / "facts.json").read_text())
+        self.images = self.facts["images"]
+
+    def open_folder(self):
+        shutil.copytree(self.data, settings.IRMA_DATA_DIR, dirs_exist_ok=True)
+        settings.IRMA_DATA_DIR.chmod(0o700)
+        database = settings.IRMA_DATA_DIR / "irma.sqlite3"
+        with snapshots.opened(database, DEFAULT_DB_ALIAS):
+            prepare()
+        snapshots.load(database)  # Other threads know only the tests' database.
+        self._move_sources()
+
+    def restore_backup(self):
+        restore(self.backup)
+        redo_deletions(self.data / "deletions.log")
+        self._move_sources()
+
+    def _move_sources(self):
+        for record in Import.objects.all():
+            source = record.chosen["source"].removeprefix(f"/tmp/irma-{self.version}/sources/")
+            record.store(chosen=record.chosen | {"source": str(self.sources / source)})

@@ -4,7 +4,11 @@ import io
 
 from django.apps import apps
 
+from retrieval.archive import tree
 from retrieval.archive.models import Collection
+from retrieval.jobs import runner
+from retrieval.jobs.models import Job
+from retrieval.pipeline import roster, searcher
 from retrieval.pipeline.experiments import find
 from retrieval.search.examples import Example, read_upload
 from retrieval.search.finding import find_neighbours
@@ -26,3 +30,14 @@ def answer(experiment="icons"):
     example = Example(read_upload(io.BytesIO(phantom_file("chest", 99)[0]), None))
     result = find_neighbours(example, Options(Collection.objects.get(), find(experiment)), None)
     return result.neighbours, result.posteriors
+
+
+def forget_collections():
+    """As a new process would, which a restore or an upgrade always is."""
+    for cache in searcher._searchers, roster._rosters, tree._trees:
+        cache.clear()
+
+
+def finish_jobs():
+    while job := Job.objects.filter(state=Job.State.QUEUED).last():
+        runner.finish(job)
