@@ -37,6 +37,8 @@ class Batch:
         others = self.references.digests != self.samples.digests[row]
         if self.leave_out_patient:
             others &= self.references.groups != self.samples.groups[row]
+        if self.store.deleted:
+            others &= ~np.isin(self.references.ids, [*self.store.deleted])
         return Candidates(np.flatnonzero(others))
 
     def values(self, model: Model, step: str, labels: Labels | None) -> list[Any]:

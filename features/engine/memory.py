@@ -21,6 +21,7 @@ class MemoryStore:
 
     def __init__(self, pictures: Sequence[Picture]) -> None:
         self.pictures = pictures
+        self.deleted: set[int] = set()
         self._kept: dict[tuple[Any, ...], Any] = {}
 
     def picture(self, image: int) -> Picture:

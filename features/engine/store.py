@@ -43,6 +43,9 @@ class Images:
 class Store(Protocol):
     """Keeps features by context, and computes none twice."""
 
+    #: The ids of images that were deleted during the work. Their features are mere stand-ins.
+    deleted: set[int]
+
     def picture(self, image: int) -> Picture:
         """ROOT for the image with this id."""
 

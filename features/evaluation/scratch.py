@@ -27,6 +27,7 @@ class Scratch:
 
     def __init__(self, lasting: Store, pulse: Callable[[], None], kept: Container[str] = ()):
         self.lasting, self.pulse, self.kept = lasting, pulse, kept
+        self.deleted = lasting.deleted
         self._recent: OrderedDict[tuple[str, ...], tuple[Any, int]] = OrderedDict()
         self._bytes = 0
 

@@ -2,43 +2,73 @@
 
 import uuid
 from contextlib import suppress
+from datetime import timedelta
 
 import numpy as np
 from django.core.files.storage import default_storage
 from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
 
 from features.engine.executor import StepFailed
+from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation.matrices import ids_of
 from retrieval.evaluation.runs import prune_runs
-from retrieval.jobs.models import Job
+from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.operations.models import Clearing
 from retrieval.pipeline.encoding import pack, unpack
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.matrices import open_matrix, write_matrix
-from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.models import Fit, ResultMatrix
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.runner import Progress
 from retrieval.search.keeping import empty_log
 
+HANDLER = f"{__name__}.clearing_job"
+#: The least time between a clearing and the chore's next, so that many deletions share one refit.
+REST = timedelta(minutes=5)
+
 
 def submit_due() -> Job | None:
-    """Also a chore, so that no crash and no way of deleting leaves a clearing undone."""
-    if not Clearing.objects.exists():
+    """A job that clears up after all deletions so far, unless nothing is left to do."""
+    if not _due():
         return None
-    return submit(f"{__name__}.clearing_job", {}, title="Clearing up after a deletion", key="clear")
+    last = Job.objects.filter(handler=HANDLER, state__in=UNFINISHED).order_by("pk").last()
+    if last and last.state == Job.State.QUEUED:
+        return last
+    # A job that is running has not seen the latest deletions.
+    key = f"clear after {last.pk}" if last else "clear"
+    return submit(HANDLER, {}, title="Clearing up after a deletion", key=key)
+
+
+def submit_after_rest() -> Job | None:
+    """A chore, so that no crash and no way of deleting leaves a clearing undone."""
+    recent = Q(state__in=UNFINISHED) | Q(ended__gt=timezone.now() - REST)
+    return submit_due() if _due() and not Job.objects.filter(recent, handler=HANDLER) else None
+
+
+def _due() -> set[int]:
+    """The ids of the collections that need a clearing."""
+    return {
+        *Clearing.objects.values_list("collection", flat=True),
+        *Fit.objects.filter(outdated=True).values_list("collection", flat=True),
+        *Collection.objects.filter(matrices__outdated=True).values_list("pk", flat=True),
+    }
 
 
 def clearing_job(run: Run) -> dict[str, int]:
-    while due := Clearing.objects.select_related("collection").first():
+    """One round. What is deleted meanwhile is left to the next job."""
+    for collection in Collection.objects.filter(pk__in=_due()):
+        noted = list(Clearing.objects.filter(collection=collection).values("pk", "revision"))
         with suppress(Collection.DoesNotExist):
-            _refit(due.collection, run.report)
-        for matrix in due.collection.matrices.filter(context=None):
+            _refit(collection, run.report)
+        for matrix in collection.matrices.filter(context=None):
             _cut_out(matrix)
-        # After another deletion meanwhile, the row stays for another round.
-        Clearing.objects.filter(pk=due.pk, revision=due.revision).delete()
+        for row in noted:
+            Clearing.objects.filter(**row).delete()
     prune_runs()
     transaction.on_commit(empty_log)
     return {}
@@ -46,19 +76,33 @@ def clearing_job(run: Run) -> dict[str, int]:
 
 def _refit(collection: Collection, progress: Progress) -> None:
     """Replaces the fits that saw a deleted image. Queries go on with them until then."""
-    left = numbers(list(collection.images.values_list("digest", flat=True)))
-    fits = collection.fits.values_list("context__key", "members")
-    tainted = {
-        key
-        for key, members in fits
-        if not (members and np.isin(unpack(bytes(members)), left).all())
-    }
+    outdated = _mark_outdated(collection)
     plans = {each.plan.key: each.plan for each in visible() if not each.obstacle}
-    for key in plans.keys() & _using(collection, tainted):
-        with suppress(StepFailed):  # Its next query says why.
-            prepare(collection, plans[key], progress, refit=True)
-    collection.preparations.filter(plan__in=_using(collection, tainted)).delete()
-    collection.fits.filter(context__key__in=tainted).delete()
+    for key in _using(collection, outdated):
+        refitted = False
+        if key in plans:
+            with suppress(StepFailed):  # Its next query says why.
+                prepare(collection, plans[key], progress, refit=True)
+                refitted = collection.images.filter(held=False).exists()
+        if not refitted:
+            collection.preparations.filter(plan=key).delete()
+    with one_writer():
+        # Another job may have swapped one of them in. That one stays marked for the next round.
+        used = collection.preparations.values_list("contexts", flat=True)
+        collection.fits.filter(context__key__in=outdated.difference(*used)).delete()
+
+
+def _mark_outdated(collection: Collection) -> set[str]:
+    """The contexts' keys of the fits that saw a picture which no image has any more."""
+    fits = list(collection.fits.values_list("context__key", "members"))
+    left = numbers(list(collection.images.values_list("digest", flat=True)))
+    sound = {
+        key for key, members in fits if members and np.isin(unpack(bytes(members)), left).all()
+    }
+    outdated = {key for key, _ in fits} - sound
+    collection.fits.filter(context__key__in=outdated, outdated=False).update(outdated=True)
+    collection.fits.filter(context__key__in=sound, outdated=True).update(outdated=False)
+    return outdated
 
 
 def _using(collection: Collection, contexts: set[str]) -> set[str]:
@@ -72,17 +116,19 @@ def _cut_out(matrix: ResultMatrix) -> None:
     left = list(Image.objects.filter(collection__matrices=matrix).values_list("pk", flat=True))
     samples, references = ids_of(matrix)
     rows, columns = np.isin(samples, left), np.isin(references, left)
+    # Another clearing may be rewriting it too, and then gives it another key.
+    row = ResultMatrix.objects.filter(pk=matrix.pk, key=matrix.key)
     if rows.all() and columns.all():
+        row.filter(outdated=True).update(outdated=False)
         return
     try:
         values = open_matrix(matrix)
     except (OSError, ValueError):
-        matrix.delete()
+        row.delete()
         return
     old, matrix.key = matrix.file_name, uuid.uuid4().hex
-    blocks = (values[row, columns] for row in np.flatnonzero(rows))
+    blocks = (values[at, columns] for at in np.flatnonzero(rows))
     write_matrix(matrix.key, (int(rows.sum()), int(columns.sum())), blocks)
-    ResultMatrix.objects.filter(pk=matrix.pk).update(
-        key=matrix.key, samples=pack(samples[rows]), references=pack(references[columns])
-    )
-    transaction.on_commit(lambda: default_storage.delete(old))
+    kept = {"samples": pack(samples[rows]), "references": pack(references[columns])}
+    unused = old if row.update(key=matrix.key, outdated=False, **kept) else matrix.file_name
+    transaction.on_commit(lambda: default_storage.delete(unused))

@@ -54,6 +54,8 @@ def check_preparations(progress: Progress) -> Iterator[Finding]:
             # What needs a fit is made on demand, so only the lack of the rest is a fault.
             computable(store, Model(plan.for_size(preparation.size)), roster_of(collection))
             prepare(collection, plan, progress)
+        except Collection.DoesNotExist:
+            continue
         except StepFailed as error:
             yield Finding(f"collection, {collection}, cannot be searched. {error}", 1, False)
         computed += counts(store.runner.tallies)["computed"]
@@ -83,6 +85,8 @@ def _agrees(key: str, index: Index) -> bool:
         for (_, value), (start, end) in zip(block, spans, strict=True):
             for slot in order[start:end].tolist():
                 (sound if _holds(mapped, slot, value) else suspects).add(slot)
+    # The row of an image that was deleted meanwhile has been overwritten.
+    sound.update(np.flatnonzero(~np.isin(mapped.keys, index.map().keys)).tolist())
     # Two collections may each have computed a picture's feature, and differ in the last bit.
     return suspects <= sound
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from features.engine.executor import Values, extract
+from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Image
 from retrieval.pipeline import feature_table
 from retrieval.pipeline.models import Failure
@@ -49,15 +50,16 @@ def _store(task: Task, batch: list[Item[Values]]) -> Done:
         calls.update(item.route.calls)
         for name in item.outcome.keys() - item.known.keys():
             rows.append((task.ids[name], item.image.pk, item.outcome[name]))
-    feature_table.save(rows)
+    feature_table.save(rows, {item.image.pk: item.image.digest for item in batch})
     return Done(len(batch), failed, calls)
 
 
 def _record_failure(task: Task, item: Item[Any]) -> None:
-    if Image.objects.filter(pk=item.image.pk).exists():
-        failures = [
-            Failure(context_id=task.ids[name], image=item.image, reason=str(item.outcome))
-            for name in task.targets
-            if name not in item.known
-        ]
-        Failure.objects.bulk_create(failures, ignore_conflicts=True)
+    failures = [
+        Failure(context_id=task.ids[name], image=item.image, reason=str(item.outcome))
+        for name in task.targets
+        if name not in item.known
+    ]
+    with one_writer():
+        if Image.objects.filter(pk=item.image.pk, digest=item.image.digest).exists():
+            Failure.objects.bulk_create(failures, ignore_conflicts=True)

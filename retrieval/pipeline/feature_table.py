@@ -31,17 +31,23 @@ def context_id(context: contexts.Context) -> int:
     return row.pk
 
 
-def save(features: Iterable[tuple[int, int, NDArray[Any]]]) -> None:
-    """Store (context id, image id, value)s. One that exists, or has no image, is skipped."""
+def save(
+    features: Iterable[tuple[int, int, NDArray[Any]]], digests: Mapping[int, str] | None = None
+) -> None:
+    """Store (context id, image id, value)s. One that exists, or has no image, is skipped.
+
+    So is one whose image no longer has the digest that ``digests`` gives for its id.
+    """
     # The lock makes it wait for a deletion under way, and then skip that image.
     lock = "FOR KEY SHARE" if connection.features.has_select_for_update else ""
     # Building model instances would take five times as long as the inserts.
     statement = (
         f"INSERT INTO {Feature._meta.db_table} (context_id, image_id, value) "
-        f"SELECT %s, id, %s FROM {Image._meta.db_table} WHERE id = %s {lock} "
-        "ON CONFLICT DO NOTHING"
+        f"SELECT %s, id, %s FROM {Image._meta.db_table} WHERE id = %s "
+        f"AND digest = COALESCE(%s, digest) {lock} ON CONFLICT DO NOTHING"
     )
-    rows = [(context, pack(value), image) for context, image, value in features]
+    digests = digests or {}
+    rows = [(context, pack(value), image, digests.get(image)) for context, image, value in features]
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.executemany(statement, rows)
 

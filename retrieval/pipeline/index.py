@@ -24,6 +24,8 @@ from retrieval.pipeline import encoding
 HEADER = 64
 #: The key of a row whose picture was deleted.
 ERASED = 0
+#: The most bytes of features that a job copies. Among more rows, an erased one hardly counts.
+COPY_BYTES = 128 << 20
 
 
 def folder() -> Path:
@@ -85,6 +87,16 @@ class Index:
                 self.drop()
                 return _EMPTY
         return Mapped(header, keys, np.asarray(data), status.st_ino)
+
+    def read(self, digests: Numbers) -> References[Any]:
+        """These pictures' features, copied so that no erasure alters them. A lacking slot is -1."""
+        with self._lock:
+            mapped = self.map()
+            slots = mapped.slots(digests)
+            there = slots >= 0
+            if there.sum() * mapped.data[:1].nbytes > COPY_BYTES:
+                return mapped.references(slots)
+            return References(mapped.data[slots[there]], np.where(there, there.cumsum() - 1, -1))
 
     def holds(self, mapped: Mapped) -> bool:
         """Whether a mapping can still be read: touching a page that was cut off is fatal."""

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from django.core.files import File
 from django.core.files.storage import default_storage
-from django.db import transaction
 
 from features.engine.store import Matrix, Numbers
+from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection
 from retrieval.pipeline.encoding import pack
 from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.roster import DELETED, current_digests
 
 
 class _Blocks(File):
@@ -44,8 +45,20 @@ def save_matrix(
     **fields: Any,
 ) -> ResultMatrix:
     write_matrix(key, (len(samples), len(references)), blocks)
+    return record_matrix(key, collections, samples, references, **fields)
+
+
+def record_matrix(
+    key: str,
+    collections: Sequence[Collection],
+    samples: Numbers,
+    references: Numbers,
+    **fields: Any,
+) -> ResultMatrix:
+    """Make the row of a matrix whose file is written."""
     fields |= {"samples": pack(samples), "references": pack(references)}
-    with transaction.atomic():
+    with one_writer():
+        fields["outdated"] = DELETED in current_digests(np.union1d(samples, references))
         matrix = ResultMatrix.objects.get_or_create(fields, key=key)[0]
         matrix.collections.add(*collections)
     return matrix

@@ -74,6 +74,8 @@ class Fit(models.Model):
     collection = models.ForeignKey(Collection, models.CASCADE, "fits")
     #: The digests of the pictures that it was estimated from, as ``encoding.pack`` writes them.
     members = models.BinaryField(default=b"")
+    #: Whether one of those pictures is known to be gone, so that the fit has to be replaced.
+    outdated = models.BooleanField(db_default=False, default=False)
     created = models.DateTimeField(auto_now_add=True)
     value = models.BinaryField()
 
@@ -169,6 +171,8 @@ class ResultMatrix(models.Model):
     samples = models.BinaryField()
     references = models.BinaryField()
     is_score = models.BooleanField(default=False, help_text="Whether higher means more similar.")
+    #: Whether one of its images had already been deleted when it was stored.
+    outdated = models.BooleanField(db_default=False, default=False)
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:

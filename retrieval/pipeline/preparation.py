@@ -1,6 +1,6 @@
 """Makes a collection searchable with an experiment: features, fits and index."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,15 +11,20 @@ from features.engine.fitting import Fitter
 from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.engine.plan import Plan, Scope
+from features.engine.store import Images
+from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import JobFailed, Run, submit
 from retrieval.pipeline import runner
 from retrieval.pipeline.experiments import Experiment, wanted_default
 from retrieval.pipeline.models import Preparation
-from retrieval.pipeline.roster import Roster, roster_of
+from retrieval.pipeline.roster import DELETED, Roster, current_digests, roster_of
 from retrieval.pipeline.runner import Progress, Tally, counts, no_progress
-from retrieval.pipeline.store import DatabaseStore, stored_fit
+from retrieval.pipeline.store import ATTEMPTS, DatabaseStore, save_fits, stored_fit
+
+#: Fits are made again at once if deletions left more than this share of stand-ins in their sample.
+STAND_INS = 0.1
 
 
 def prepare(
@@ -35,10 +40,23 @@ def prepare(
     With ``retry``, images that failed before are tried again, and any relabelling renews the fits
     that read labels. ``tallies`` is filled as the work goes on.
     """
-    collection.refresh_from_db(fields=["revision"])
-    store = DatabaseStore([collection], progress, keep_matrices=False)
-    if tallies is not None:
-        store.runner.tallies = tallies
+    tallies = {} if tallies is None else tallies
+    attempts = ATTEMPTS
+    while True:
+        collection.refresh_from_db(fields=["revision"])
+        store = DatabaseStore([collection], progress, keep_matrices=False)
+        store.runner.tallies, attempts = tallies, attempts - 1
+        try:
+            return _prepare(store, plan, retry, refit, STAND_INS if attempts else 1)
+        except StepFailed:
+            if not (attempts and store.deleted):
+                raise
+
+
+def _prepare(
+    store: DatabaseStore, plan: Plan, retry: bool, refit: bool, stand_ins: float
+) -> dict[str, int]:
+    [collection] = store.collections
     everything = roster_of(collection)
     key, model = plan.key, None
     current = collection.preparations.filter(plan=key).first()
@@ -55,14 +73,34 @@ def prepare(
         seen, state = roster.only(roster.images.ids <= current.newest), {}
         if any(step.supervised for step in plan.in_scope(Scope.FIT)):
             model = model if _labelling(seen) == current.labelling else None
-    models = _fit_levels(store, plan, seen) if len(seen) and not model else {}
+    models: dict[Level, Model] = {}
+    if len(seen) and not model:
+        fitter = Fitter(store, seen.images, seen.labels(Level.LABEL))
+        models, members = _fit_levels(fitter, store.progress, plan, seen), fitter.members
+        if len(store.deleted.intersection(members.ids.tolist())) > stand_ins * len(members):
+            raise StepFailed("Too many of its images were deleted meanwhile.")
     if model := models.get(Level.LABEL, model):
         roster = computable(store, model, roster)
         for step in plan.in_scope(Scope.REFERENCES):
-            store.features(model, step.inputs["feature"], roster.images)
+            store.index(model, step.inputs["feature"], roster.images)
     if models:
-        collection.preparations.update_or_create(defaults=state | _fitted(models, seen), plan=key)
-    return counts(store.runner.tallies) | {"failed": len(everything) - len(roster)}
+        _swap_in(collection, key, models, members, state | _fitted(models, seen))
+    failed = runner.failed(model or Model(plan), everything.images.ids)
+    return counts(store.runner.tallies) | {"failed": int(failed.sum())}
+
+
+def _swap_in(
+    collection: Collection,
+    plan: str,
+    models: dict[Level, Model],
+    members: Images,
+    fields: dict[str, Any],
+) -> None:
+    """A clearing may have removed the new fits while no search used them, so they are put back."""
+    fits = [(m.contexts[name], fit) for m in models.values() for name, fit in m.fits.items()]
+    with one_writer():
+        save_fits(collection, fits, members)
+        collection.preparations.update_or_create(defaults=fields, plan=plan)
 
 
 def _fitted(models: dict[Level, Model], seen: Roster) -> dict[str, Any]:
@@ -83,10 +121,17 @@ def computable(store: DatabaseStore, model: Model, roster: Roster) -> Roster:
     """Compute the stored features that the fits allow. Returns the images that have them."""
     steps = [name for name in model.plan.stored if name in model.contexts]
     store.runner.complete(model, steps, roster.images.ids)
+    if _has_changed(store.collections, roster):
+        roster = roster.only(current_digests(roster.images.ids) != DELETED)
     usable = roster.only(~runner.failed(model, roster.images.ids))
     if len(roster) and not len(usable):
         raise StepFailed(f"It fails on every image. {runner.failures(model).first()}")
     return usable
+
+
+def _has_changed(collections: Sequence[Collection], roster: Roster) -> bool:
+    rows = Collection.objects.filter(pk__in=[collection.pk for collection in collections])
+    return rows.exclude(revision=roster.revision).exists()
 
 
 def restore(collection: Collection, plan: Plan, salts: dict[str, str]) -> Model | None:
@@ -97,10 +142,12 @@ def restore(collection: Collection, plan: Plan, salts: dict[str, str]) -> Model 
     return Model(plan, whole, salts) if len(whole) == len(fits) else None
 
 
-def _fit_levels(store: DatabaseStore, plan: Plan, roster: Roster) -> dict[Level, Model]:
-    fitter, models = Fitter(store, roster.images, roster.labels(Level.LABEL)), {}
+def _fit_levels(
+    fitter: Fitter, progress: Progress, plan: Plan, roster: Roster
+) -> dict[Level, Model]:
+    models = {}
     for done, level in enumerate(Level):
-        store.progress(done, len(Level), "Fitting")
+        progress(done, len(Level), "Fitting")
         models[level] = fitter.fit(plan, roster.labels(level))
     return models
 
@@ -110,8 +157,13 @@ def submit_preparation(collection: Collection, experiment: Experiment) -> Job:
         f"{__name__}.preparation_job",
         {"collection": collection.pk, "experiment": experiment.as_dict()},
         title=f"Preparing {experiment.name}",
-        key=f"prepare {collection.uuid} {experiment.plan.key}",
+        collection=collection,
+        key=preparation_key(collection, experiment),
     )
+
+
+def preparation_key(collection: Collection, experiment: Experiment) -> str:
+    return f"prepare {collection.uuid} {experiment.plan.key}"
 
 
 def preparation_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, int]:

@@ -22,6 +22,9 @@ from retrieval.archive.terms import class_shares
 
 LINK = np.dtype([("image", np.int64), ("category", np.int64), ("likelihood", np.float32)])
 _ROW = np.dtype([("id", np.int64), ("digest", "S16"), ("patient", "S16")])
+_PICTURE = np.dtype([("id", np.int64), ("digest", "S16")])
+#: In place of the digest of an image that no longer exists.
+DELETED = 0
 
 
 def numbers(hashes: Sequence[str]) -> Numbers:
@@ -31,6 +34,26 @@ def numbers(hashes: Sequence[str]) -> Numbers:
 
 def _parsed(digits: str | bytes) -> Numbers:
     return np.frombuffer(binascii.unhexlify(digits), ">i8").astype(np.int64)
+
+
+def current_digests(ids: Numbers) -> Numbers:
+    """The digest that each of these images has now, or DELETED."""
+    if len(ids) > MANY:
+        images = Image.objects.filter(pk__range=(int(ids.min()), int(ids.max())))
+    elif len(ids):
+        images = Image.objects.filter(pk__in=ids.tolist())
+    else:
+        return ids
+    found = fetch(images.order_by("pk").values_list("pk", Left("digest", 16)), _PICTURE)
+    there, digests = np.isin(ids, found["id"]), np.full(len(ids), DELETED)
+    digests[there] = _parsed(found["digest"].tobytes())[found["id"].searchsorted(ids[there])]
+    return digests
+
+
+def unchanged(images: Images) -> NDArray[np.bool_]:
+    """Which of the images have been neither deleted nor redrawn since they were listed."""
+    same: NDArray[np.bool_] = current_digests(images.ids) == images.digests
+    return same
 
 
 @dataclass(frozen=True, eq=False)

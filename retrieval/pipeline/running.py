@@ -29,6 +29,7 @@ def submit_run(collection: Collection, experiment: Experiment, owner: User | Non
         {"collection": collection.pk, "experiment": experiment.as_dict()},
         title=f"Running {experiment.name}",
         owner=owner,
+        collection=collection,
         key=f"{run_key(collection, experiment)} {owner and owner.pk}",
     )
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 from uuid import UUID
 
 import numpy as np
+from numpy.typing import NDArray
 
 from features.codes import Level
 from features.engine.executor import Model, Values
@@ -16,14 +17,14 @@ from features.engine.plan import Plan, Scope
 from features.engine.store import Images, Numbers
 from features.engine.values import Rows
 from retrieval.archive.models import Collection
-from retrieval.jobs.models import Job
+from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.pipeline import runner
 from retrieval.pipeline.experiments import Experiment
 from retrieval.pipeline.feature_table import context_id, present
 from retrieval.pipeline.index import ERASED, Index, Mapped
 from retrieval.pipeline.models import Preparation
-from retrieval.pipeline.preparation import restore, submit_preparation
-from retrieval.pipeline.roster import Roster, roster_of
+from retrieval.pipeline.preparation import preparation_key, restore, submit_preparation
+from retrieval.pipeline.roster import DELETED, Roster, current_digests, roster_of
 from retrieval.pipeline.signals import sharing
 from retrieval.pipeline.store import indexed
 
@@ -55,8 +56,10 @@ class Searcher:
     roster: Roster
     #: For each collector: its index, that index's mapping, and the roster's slots in it.
     collected: dict[str, tuple[Index, Mapped, Rows]]
-    #: Whether it lacks images that a job has yet to apply the fits to.
+    #: Whether it lacks images that a job has yet to compute features for.
     behind: bool
+    #: The highest image id that this process has searched with the plan.
+    newest: int
 
     def known(self, collector: str) -> tuple[Images, Mapped, Rows]:
         return self.roster.images, *self.collected[collector][1:]
@@ -92,10 +95,12 @@ def searcher_for(
 ) -> Searcher:
     """Raises Preparing, EmptyCollection or Unavailable. Stale fits serve until a job swaps them."""
     key = collection.uuid, experiment.plan.key, experiment.plan.wiring
-    preparation = collection.preparations.filter(plan=experiment.plan.key).first()
-    searcher = _searchers.get(key)
+    preparations = collection.preparations.filter(plan=experiment.plan.key)
+    preparation, searcher = preparations.first(), _searchers.get(key)
     if preparation and searcher and searcher.is_current(collection.revision, preparation.salts):
-        return searcher
+        jobs = Job.objects.filter(key=preparation_key(collection, experiment), state__in=UNFINISHED)
+        if not searcher.behind or (allow_stale and jobs.exists()):
+            return searcher
     if not len(roster_of(collection)):
         raise EmptyCollection(f"The collection {collection.name} has no images yet.")
     if preparation is None and experiment.plan.by_region:
@@ -104,7 +109,11 @@ def searcher_for(
             f"with: irma run_experiment {experiment.name} --collection {collection.name}"
         )
     with _building:
-        searcher = _build(collection, experiment.plan, preparation, _searchers.get(key))
+        # A job may swap the fits, and remove the old ones, at any moment.
+        searcher, tried = None, None
+        while not searcher and (preparation := preparations.first()) and preparation.salts != tried:
+            searcher = _build(collection, experiment.plan, preparation, _searchers.get(key))
+            tried = preparation.salts
         if searcher:
             _searchers[key] = searcher
     if not searcher:
@@ -117,14 +126,13 @@ def searcher_for(
 
 
 def _build(
-    collection: Collection, plan: Plan, preparation: Preparation | None, old: Searcher | None
+    collection: Collection, plan: Plan, preparation: Preparation, old: Searcher | None
 ) -> Searcher | None:
     """None if a job has to come first."""
-    if preparation is None:
-        return None
-    if old and old.is_current(collection.revision, preparation.salts):
+    if old and not old.behind and old.is_current(collection.revision, preparation.salts):
         return old
     plan = plan.for_size(preparation.size)
+    newest = max(preparation.newest, old.newest if old else 0)
     if old and old.salts == preparation.salts:
         models = old.models
     else:
@@ -134,18 +142,23 @@ def _build(
         models = restored
     model, roster = models[Level.LABEL], roster_of(collection)
     roster = roster.only(~runner.failed(model, roster.images.ids))
-    collected, whole = {}, np.ones(len(roster), bool)
+    ids, collected = roster.images.ids, {}
+    whole, uncomputed = np.ones(len(roster), bool), np.zeros(len(roster), bool)
     for step in model.plan.in_scope(Scope.REFERENCES):
         feature = step.inputs["feature"]
         mapped, slots = _slots(model, feature, roster.images, old.known(step.name) if old else None)
-        if (slots < 0).any() and not _derivable(model, feature, roster.images.ids[slots < 0]):
-            return None
+        uncomputed[slots < 0] |= ~_derivable(model, feature, ids[slots < 0])
         collected[step.name] = Index(model.contexts[feature].key), mapped, slots
         whole &= slots >= 0
-    if not whole.any():
+    waiting = ~whole
+    waiting[~whole] = current_digests(ids[~whole]) != DELETED
+    # A search waits for the features of new images. It goes on without some redrawn ones.
+    uncomputed &= waiting
+    if not whole.any() or (ids[uncomputed] > newest).any() or uncomputed.sum() > whole.sum():
         return None
     collected = {name: (i, mapped, slots[whole]) for name, (i, mapped, slots) in collected.items()}
-    return Searcher(preparation.salts, models, roster.only(whole), collected, not whole.all())
+    behind, newest = bool(waiting.any()), max(newest, int(ids[whole].max()))
+    return Searcher(preparation.salts, models, roster.only(whole), collected, behind, newest)
 
 
 def _restore_levels(
@@ -170,7 +183,8 @@ def _slots(
     new = np.flatnonzero(slots < 0)
     mapped, found = indexed(model, step, images.take(new))
     absent = images.ids[new[found < 0]]
-    if 0 < len(absent) <= CATCH_UP and _derivable(model, step, absent):
+    absent = absent[_derivable(model, step, absent)]
+    if 0 < len(absent) <= CATCH_UP:
         runner.Runner(in_query=True).complete(model, [step], absent)
         mapped, found = indexed(model, step, images.take(new))
     if known and mapped.header != old.header:
@@ -182,9 +196,12 @@ def _slots(
     return mapped, slots
 
 
-def _derivable(model: Model, step: str, images: Numbers) -> bool:
-    """Whether these images lack only what a fit makes of their stored features."""
+def _derivable(model: Model, step: str, images: Numbers) -> NDArray[np.bool_]:
+    """Which of these images lack only what a fit makes of their stored features."""
     plain = {name for name in model.plan.stored if model.plan[name].plain}
-    needed = model.plan.needs([step], {*plain, *model.fits})
-    contexts = [context_id(model.contexts[s.name]) for s in needed if s.name in plain]
-    return step not in plain and all(present(context, images).all() for context in contexts)
+    derivable = np.full(len(images), step not in plain)
+    if derivable.any():
+        for needed in model.plan.needs([step], {*plain, *model.fits}):
+            if needed.name in plain:
+                derivable &= present(context_id(model.contexts[needed.name]), images)
+    return derivable

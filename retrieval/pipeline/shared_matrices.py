@@ -1,7 +1,7 @@
 """Spreads a large result matrix over all workers. Each share stores some rows as a matrix."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -26,9 +26,16 @@ MOST = 64
 
 
 def shared_blocks(
-    store: DatabaseStore, context: Context, samples: Images, references: Images
+    store: DatabaseStore,
+    context: Context,
+    samples: Images,
+    references: Images,
+    alone: Callable[[], Iterator[Matrix]],
 ) -> Iterator[Matrix]:
-    """The same input is always cut alike, so a job that was killed finds its shares' rows."""
+    """The same input is always cut alike, so a job that was killed finds its shares' rows.
+
+    ``alone`` computes all the rows here, for when a deletion has removed a fit that shares read.
+    """
     count = min(len(samples) * len(references) // SHARE_ENTRIES, len(samples), MOST)
     cuts = [samples.take(rows) for rows in np.array_split(np.arange(len(samples)), count)]
     common = {
@@ -46,9 +53,16 @@ def shared_blocks(
     with closing(share_out(HANDLER, parts, stage, watch)) as ended:
         for at, _ in ended:
             done += len(cuts[at])
+    top = 0
     for part in parts:
         # This reads a share's rows, or computes them after all if it failed.
-        yield _rows(lambda *_: watch(), **part)
+        if (rows := _rows(lambda *_: watch(), **part)) is None:
+            for block in alone():
+                yield block[max(top, 0) :]
+                top -= len(block)
+            break
+        top += len(rows)
+        yield rows
     keys = [digest(context.key, cut.key, references.key) for cut in cuts]
     ResultMatrix.objects.filter(key__in=keys).only("key").delete()
 
@@ -82,12 +96,15 @@ def _rows(
     salts: dict[str, str],
     samples: list[list[int]],
     references: list[list[int]],
-) -> Matrix:
+) -> Matrix | None:
+    """None if a fit is gone."""
     owners = [Collection.objects.get(pk=pk) for pk in collections]
     plan = Plan.upto(Network(json.loads(nodes), {}), [key])
     model = restore(owners[0], plan, salts)
-    if model is None or model.contexts[key].key != key:
-        raise JobFailed("A fit is gone, or this worker has another version of a method.")
+    if model is None:
+        return None
+    if model.contexts[key].key != key:
+        raise JobFailed("This worker has another version of a method.")
     store = DatabaseStore(owners, progress, share_matrices=False)
     return Batch(store, _images(samples), _images(references)).matrix(model, plan[key])
 

@@ -70,7 +70,9 @@ def share_job(
     task = Task.restored(targets, keys, stored, Fit.objects.all())
     # What this worker lacks is not the images' fault.
     for name in task.contexts.keys() - {*task.plan.steps, *task.fits}:
-        raise JobFailed(replay.obstacle(task.contexts[name]) or "Its fit was pruned.")
+        if obstacle := replay.obstacle(task.contexts[name]):
+            raise JobFailed(obstacle)
+        return {}  # A deletion has removed the fit. The job that asked still has it in memory.
     count, failed, calls = 0, 0, Counter[str]()
     for done in compute(task, images):
         count, failed = count + done.images, failed + done.failed

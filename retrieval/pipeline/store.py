@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from django.conf import settings
+from django.core.files.storage import default_storage
 from numpy.typing import NDArray
 
 from features.engine.contexts import Context, digest
@@ -13,23 +15,30 @@ from features.engine.executor import LARGE, Model, StepFailed
 from features.engine.store import Images, Matrix, Numbers
 from features.engine.types import Fit, Picture
 from features.engine.values import References, Rows
+from retrieval.archive.changes import one_writer
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Collection, Image
 from retrieval.pipeline import encoding, feature_table, models
 from retrieval.pipeline.index import Index, Mapped
-from retrieval.pipeline.matrices import open_matrix, save_matrix
+from retrieval.pipeline.matrices import open_matrix, record_matrix, write_matrix
+from retrieval.pipeline.roster import DELETED, current_digests, unchanged
 from retrieval.pipeline.runner import Progress, Runner, no_progress
 
 #: The most features, and the most bytes of them, that are read at once.
 BLOCK, BLOCK_BYTES = 4096, 64 << 20
 #: The fewest entries of a result matrix that are worth another worker's while.
 SHARE_ENTRIES = 1 << 20
+#: How often work is begun again for images that have changed under it.
+ATTEMPTS = 3
 
 
 class DatabaseStore:
     """Fits belong to the first of the collections, and result matrices to all of them.
 
     Without ``keep_matrices``, a result matrix lives in memory only.
+
+    Images may change while a job works with a list of them. A redrawn image then gives its new
+    features. A deleted one gives a stand-in and is noted in ``deleted``, to be no candidate.
     """
 
     def __init__(
@@ -42,28 +51,58 @@ class DatabaseStore:
         self.share_matrices = share_matrices and bool(settings.REDIS_URL)
         self.collections, self.keep_matrices = collections, keep_matrices
         self.progress, self.runner = progress, Runner(progress)
+        self.deleted: set[int] = set()
 
     def picture(self, image: int) -> Picture:
-        return decode_original(Image.objects.get(pk=image)).pixels
+        row = Image.objects.filter(pk=image)
+        try:
+            return decode_original(row.get()).pixels
+        except (Image.DoesNotExist, FileNotFoundError):
+            if row.exists():
+                raise
+            return np.zeros((64, 64), np.uint8)
 
-    def features(self, model: Model, step: str, images: Images) -> References[Any]:
-        mapped, slots = indexed(model, step, images, self.progress)
-        if (slots < 0).any():
-            self.runner.complete(model, [step], images.ids[slots < 0])
-            mapped, slots = indexed(model, step, images, self.progress)
-        if (slots < 0).any():
-            lost = images.ids[slots < 0][0]
-            raise StepFailed(f"{step}: Image {lost} failed, or was deleted meanwhile. Try again.")
-        return mapped.references(slots)
+    def index(self, model: Model, step: str, images: Images) -> Images:
+        """Compute and index a step's features. Returns the images with the digests to look up."""
+        lacking = indexed(model, step, images, self.progress)[1] < 0
+        if not lacking.any():
+            return images
+        self.runner.complete(model, [step], images.ids[lacking])
+        digests = images.digests.copy()
+        digests[lacking] = current_digests(images.ids[lacking])
+        there = digests != DELETED
+        indexed(
+            model, step, replace(images, digests=digests).take(there.nonzero()[0]), self.progress
+        )
+        return replace(images, digests=np.where(there, digests, images.digests))
+
+    def features(
+        self, model: Model, step: str, images: Images, attempts: int = ATTEMPTS
+    ) -> References[Any]:
+        images = self.index(model, step, images)
+        found = Index(model.contexts[step].key).read(images.digests)
+        data, slots = found.data, found.slots
+        lacking = np.flatnonzero(slots < 0)
+        deleted = current_digests(images.ids[lacking]) == DELETED
+        self.deleted.update(images.ids[lacking[deleted]].tolist())
+        if len(again := lacking[~deleted]):
+            if attempts == 1:
+                raise StepFailed(f"{step}: It fails on image {images.ids[again[0]]}.")
+            more = self.features(model, step, images.take(again), attempts - 1)
+            kept, added = slots >= 0, more.data[more.slots]
+            data = np.concatenate([data[slots[kept]], added]) if kept.any() else added
+            slots = np.where(kept, kept.cumsum() - 1, -1)
+            slots[again] = np.arange(len(data) - len(again), len(data))
+        if len(slots) and not len(data):
+            if data.ndim == 1:
+                raise StepFailed("Its images were deleted meanwhile.")
+            data = np.zeros((1, *data.shape[1:]), data.dtype)
+        return References(data, np.where(slots < 0, slots.max(initial=0), slots))
 
     def fit(self, context: Context, members: Images, estimate: Callable[[], Fit]) -> Fit:
         if (fit := stored_fit(self.collections[0], context)) is None:
             fit = estimate()
-            models.Fit.objects.get_or_create(
-                {"value": encoding.pack_fit(fit), "members": encoding.pack(members.digests)},
-                context_id=feature_table.context_id(context),
-                collection=self.collections[0],
-            )
+            save_fits(self.collections[0], [(context, fit)], members)
         return fit
 
     def matrix(
@@ -85,14 +124,42 @@ class DatabaseStore:
         key = digest(context.key, samples.key, references.key)
         with suppress(models.ResultMatrix.DoesNotExist, OSError, ValueError):
             return open_matrix(models.ResultMatrix.objects.only("key").get(key=key))
-        ids = samples.ids, references.ids
-        row = feature_table.context_id(context)
         rows = watched()
         if self.share_matrices and len(samples) * len(references) >= 4 * SHARE_ENTRIES:
             from retrieval.pipeline.shared_matrices import shared_blocks  # It needs this store.
 
-            rows = shared_blocks(self, context, samples, references)
-        return open_matrix(save_matrix(key, self.collections, *ids, rows, context_id=row))
+            rows = shared_blocks(self, context, samples, references, watched)
+        write_matrix(key, (len(samples), len(references)), rows)
+        return self._keep(key, context, samples, references)
+
+    def _keep(self, key: str, context: Context, samples: Images, references: Images) -> Matrix:
+        """Opens a written matrix. It stays in the storage only if its images are as they were."""
+        unsaved, row = models.ResultMatrix(key=key), feature_table.context_id(context)
+        values = open_matrix(unsaved)
+        with one_writer():
+            digests = current_digests(references.ids)
+            self.deleted.update(references.ids[digests == DELETED].tolist())
+            if np.array_equal(digests, references.digests) and unchanged(samples).all():
+                record_matrix(key, self.collections, samples.ids, references.ids, context_id=row)
+            else:
+                default_storage.delete(unsaved.file_name)
+        return values
+
+
+def save_fits(collection: Collection, fits: list[tuple[Context, Fit]], members: Images) -> None:
+    """Store those of these fits that are not stored.
+
+    The clearing after a member's deletion may be over already, so such a fit is marked for another.
+    """
+    with one_writer():
+        for context, fit in fits:
+            if not collection.fits.filter(context__key=context.key).exists():
+                collection.fits.create(
+                    context_id=feature_table.context_id(context),
+                    value=encoding.pack_fit(fit),
+                    members=encoding.pack(members.digests),
+                    outdated=not unchanged(members).all(),
+                )
 
 
 def stored_fit(collection: Collection, context: Context) -> Fit | None:
@@ -117,11 +184,13 @@ def indexed(
         size = _block_size(row, len(absent))
         for start in range(0, len(absent), size):
             progress(start, len(absent), f"Indexing {step}")
-            ids = absent.ids[start : start + size].tolist()
-            if values := feature_table.load(row, ids):
-                found = [image in values for image in ids]
-                digests = absent.digests[start : start + size][found]
-                yield digests, encoding.unpack_all([values[i] for i in ids if i in values])
+            block = absent.take(np.arange(start, min(start + size, len(absent))))
+            if values := feature_table.load(row, block.ids.tolist()):
+                # A redrawn image's new feature must not be indexed under its old digest.
+                found = np.isin(block.ids, [*values]) & unchanged(block)
+                if found.any():
+                    packed = [values[image] for image in block.ids[found].tolist()]
+                    yield block.digests[found], encoding.unpack_all(packed)
 
     try:
         index.extend(blocks())

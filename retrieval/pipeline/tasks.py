@@ -114,13 +114,16 @@ class Task:
             threads.shutdown(cancel_futures=True)
 
     def _items(self, images: Sequence[int]) -> list[Item[Any]]:
+        # The images are read first, so that no digest is newer than the features beside it.
+        listed = Image.objects.filter(pk__in=images).only("checksum", "digest", "masks")
+        found = list(listed.order_by("pk"))
         names = {pk: name for name, pk in self.ids.items()}
         stored: dict[int, dict[str, bytes]] = {image: {} for image in images}
         rows = models.Feature.objects.filter(context__in=names, image__in=images)
         for pk, context, value in rows.values_list("image", "context", "value"):
             stored[pk][names[context]] = bytes(value)
         items: list[Item[Any]] = []
-        for image in Image.objects.filter(pk__in=images).only("checksum", "masks").order_by("pk"):
+        for image in found:
             route = self._route(frozenset(stored[image.pk]))
             known = {name: unpack(v) for name, v in stored[image.pk].items() if name in route.reads}
             items.append(Item(image, route, known))

@@ -1,5 +1,6 @@
 """Runs one query: the function behind the page, the API and the command."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -17,6 +18,7 @@ from retrieval.archive.categories import code_table
 from retrieval.archive.models import Image
 from retrieval.archive.rows import Ids
 from retrieval.pipeline.searcher import EmptyCollection
+from retrieval.pipeline.store import ATTEMPTS
 from retrieval.search.examples import Example
 from retrieval.search.options import MOST_NEIGHBOURS, Options
 from retrieval.search.ranking import Ranking
@@ -74,7 +76,18 @@ def find_neighbours(example: Example, options: Options, request: HttpRequest | N
 
 
 def find(search: Search, request: HttpRequest | None) -> Result:
-    """Raises Preparing, or one of FAILURES."""
+    """Raises Preparing, or one of FAILURES.
+
+    If an image that the search has used is deleted under it, it begins again without that image.
+    """
+    for attempt in range(1, ATTEMPTS + 1):
+        with suppress(Image.DoesNotExist, FileNotFoundError):
+            return _find(search, request, whole=attempt < ATTEMPTS)
+        search.options.collection.refresh_from_db(fields=["revision"])
+    raise UnreadableImage("An image of this query was deleted, or its original is missing.")
+
+
+def _find(search: Search, request: HttpRequest | None, whole: bool) -> Result:
     ranking, options, examples = Ranking(search), search.options, search.all_examples
     answers = list(map(ranking.answer, examples))
     posteriors, code = [], None
@@ -86,7 +99,7 @@ def find(search: Search, request: HttpRequest | None) -> Result:
         code = _code(mean, table) if options.level is Level.LABEL else None
     return Result(
         options,
-        _neighbours(ranking, request),
+        _neighbours(ranking, request, whole),
         int(ranking.passed.sum()),
         posteriors,
         code,
@@ -97,7 +110,8 @@ def find(search: Search, request: HttpRequest | None) -> Result:
     )
 
 
-def _neighbours(ranking: Ranking, request: HttpRequest | None) -> list[Neighbour]:
+def _neighbours(ranking: Ranking, request: HttpRequest | None, whole: bool) -> list[Neighbour]:
+    """Leaves out one that was deleted meanwhile, or with ``whole`` raises Image.DoesNotExist."""
     options, ratings = ranking.search.options, ranking.search.ratings
     by_date = options.filters.patient == "same"
     same = ranking.ids[ranking.copies & ranking.passed].tolist()
@@ -109,10 +123,12 @@ def _neighbours(ranking: Ranking, request: HttpRequest | None) -> list[Neighbour
     if by_date:
         dates = dict(Image.objects.filter(pk__in=order).values_list("pk", "metadata__study_date"))
         order.sort(key=lambda pk: (pk in same, dates.get(pk) or ""), reverse=True)
-    boxes = ranking.boxes(order[: options.k])
+    boxes, shown = ranking.boxes(order[: options.k]), cards(order[: options.k], request)
+    if whole and len(shown) < len(order[: options.k]):
+        raise Image.DoesNotExist
     return [
         Neighbour(card, far, score, pk in same, ratings.get(pk, 0), dates.get(pk), boxes.get(pk))
-        for pk, card in cards(order[: options.k], request).items()
+        for pk, card in shown.items()
         for far, score in [ranked[pk]]
     ]
 

@@ -180,7 +180,8 @@ def _sides(box: list[float] | None) -> str:
 
 
 def _case(request: HttpRequest, image: Image) -> dict[str, Any]:
-    card = cards([image.pk], request)[image.pk]
+    if not (card := cards([image.pk], request).get(image.pk)):
+        raise Http404("The image has just been deleted.")
     return {"image": image, "card": card, "has_study_link": studies.has_link(image)}
 
 
