@@ -78,22 +78,21 @@ def obtain(progress: Progress | None) -> Path:
 
 
 def _download(progress: Progress) -> None:
+    # The hub's client reads these when it is imported. Xet would keep logs and a cache of its own.
+    os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_XET="1")
     import huggingface_hub as hub
     from tqdm import tqdm
 
-    bars: list[tqdm] = []
     stopped: list[Exception] = []
 
     class Bar(tqdm):
         def __init__(self, **options: Any) -> None:
             super().__init__(**options | {"file": io.StringIO(), "disable": False})
-            bars.append(self)
 
         def update(self, n: float | None = 1) -> None:
             super().update(n)
             try:
-                # Xet opens a second bar, for the bytes on the wire.
-                progress(int(bars[0].n), int(bars[0].total or 0))
+                progress(int(self.n), int(self.total or 0))
             except Exception as error:
                 stopped.append(error)
                 raise
@@ -108,10 +107,11 @@ def _download(progress: Progress) -> None:
             FILE,
             revision=REVISION,
             local_dir=cache_folder(),
+            cache_dir=cache_folder() / "hub",
             token=False,
             tqdm_class=Bar,
         )
-    except Exception as error:  # The hub's client, its HTTP library and Xet share no base class.
+    except Exception as error:  # The hub's client and its HTTP library share no base class.
         if stopped:  # The caller's own exception, such as a cancelled job's.
             raise stopped[0] from None
         reason = f"The encoder's weights could not be downloaded ({type(error).__name__})."

@@ -50,6 +50,7 @@ def hub(monkeypatch):
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
+            server.asked.append((self.path, self.headers["User-Agent"]))
             self.send_response(server.status)
             self.send_header("X-Repo-Commit", weights.REVISION)
             self.send_header("ETag", hashlib.sha256(server.body).hexdigest())
@@ -66,6 +67,7 @@ def hub(monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.status, server.body, server.downloads = 200, WEIGHTS, 0
+        server.asked = []
         address = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/{{revision}}/{{filename}}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(weights.cache_folder() / "hub"))
@@ -84,6 +86,25 @@ def test_weights_are_downloaded_once_with_progress(hub):
     assert (hub.downloads, reports[-1]) == (1, (len(WEIGHTS), len(WEIGHTS)))
     assert encoder.available()
     assert encode(PICTURE).shape == (3, 3, 64)
+
+
+def test_the_download_tells_nothing_and_writes_only_into_the_cache(hub, tmp_path):
+    """In a new process, because the hub's client reads its settings when it is imported."""
+    (home := tmp_path / "home").mkdir()
+    environment = {
+        "HOME": str(home),
+        "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+        "IRMA_CACHE_DIR": os.environ["IRMA_CACHE_DIR"],
+    }
+    code = (
+        f"from features.encoder import weights as w; w.SHA256 = {weights.SHA256!r}; w.obtain(None)"
+    )
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert hub.downloads == 1
+    assert list(home.iterdir()) == []
+    for path, agent in hub.asked:
+        assert path.endswith(weights.FILE)
+        assert {part.split("/")[0] for part in agent.split("; ")} <= {"unknown", "hf_hub", "python"}
 
 
 def test_encoding_never_downloads(hub):
