@@ -15,7 +15,7 @@ ENV IRMA_DATA_DIR=/data IRMA_CACHE_DIR=/cache
 VOLUME ["/data", "/cache"]
 EXPOSE 8000
 
-# The first start compiles the kernels.
+# The first start compiles the kernels. Unlike urllib, http.client ignores http_proxy.
 HEALTHCHECK --start-period=10m \
-    CMD ["python", "-c", "from urllib.request import urlopen; urlopen('http://127.0.0.1:8000/healthz')"]
+    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1:8000'); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
 CMD ["irma", "serve", "--host", "0.0.0.0"]

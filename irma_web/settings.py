@@ -60,6 +60,7 @@ IRMA_MAX_EXPANSION = _limit("IRMA_MAX_EXPANSION", 200)
 IRMA_DECODE_SECONDS = _limit("IRMA_DECODE_SECONDS", 30)
 IRMA_DECODE_MEMORY = _limit("IRMA_DECODE_MEMORY", 4 * 2**30)
 IRMA_REQUESTS_PER_MINUTE = _limit("IRMA_REQUESTS_PER_MINUTE", 6000)
+IRMA_REQUEST_SECONDS = _limit("IRMA_REQUEST_SECONDS", 10)
 IRMA_MAX_NODES = _limit("IRMA_MAX_NODES", 100)
 IRMA_MAX_GRID_POINTS = _limit("IRMA_MAX_GRID_POINTS", 5000)
 IRMA_AUDIT_DAYS = _limit("IRMA_AUDIT_DAYS", 730)
@@ -109,6 +110,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "irma_web.middleware.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -119,6 +121,7 @@ MIDDLEWARE = [
     "retrieval.accounts.middleware.token_login",
     "irma_web.uploads.limit_size",
     "irma_web.uploads.refuse_nul",
+    "irma_web.middleware.Deadline",
     "retrieval.accounts.middleware.LoginRequired",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -180,6 +183,7 @@ FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
 FILE_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 FILE_UPLOAD_HANDLERS = [
+    "irma_web.uploads.UntimedUploadHandler",
     "django.core.files.uploadhandler.MemoryFileUploadHandler",
     "irma_web.uploads.NamelessFileHandler",
 ]
@@ -221,7 +225,6 @@ IRMA_LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS = [*IRMA_LOOPBACK_HOSTS, *map(str.strip, env.list("IRMA_ALLOWED_HOSTS", default=[]))]
 IRMA_HTTPS = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = env.bool("IRMA_HTTPS", False)
 SECURE_SSL_REDIRECT = IRMA_HTTPS
-SECURE_REDIRECT_EXEMPT = ["^(health|live|ready)z$"]
 SECURE_HSTS_SECONDS = 180 * 24 * 60 * 60 if IRMA_HTTPS else 0
 # HSTS for subdomains, and browsers' preload lists, are for the owner of the domain to decide.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
@@ -292,7 +295,7 @@ LOGGING = {
         # Django's warnings quote any path that was asked for, and pydicom's quote header values.
         "django": {"handlers": [], "level": "ERROR"},
         "pydicom": {"propagate": False},
-        # It warns whenever a page's pictures outnumber the threads.
-        "waitress.queue": {"level": "ERROR"},
+        # It warns of every malformed request.
+        "uvicorn": {"level": "ERROR"},
     },
 }

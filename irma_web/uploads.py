@@ -1,35 +1,70 @@
 """How large a request may be, and where its files wait."""
 
 import tempfile
+import time
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.core.files.uploadedfile import UploadedFile
 from django.core.files.uploadhandler import FileUploadHandler
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import filesizeformat
+from django.urls import resolve
 
-from retrieval.accounts.middleware import Handler, refusal
+from features import deadline
+from retrieval.accounts.middleware import Handler, LoginRequired, is_api, refusal
 from retrieval.accounts.roles import Role, has_role
 
-# Room for the other fields of a form and the multipart framing.
+# Room for the other fields of a form and the multipart framing. Anyone may send this much.
 FORM_BYTES = 2**16
+#: In a request's META: the server has only the headers, and asks whether to receive the body.
+ASKING = "irma.asking"
+#: The header in which the answer "100 Continue" tells the server how many bytes to accept.
+ALLOWANCE = "allowance"
 
 
 def limit_size(get_response: Handler) -> Handler:
-    """Refuses an oversized request unread. Only admins import, so only they may send archives."""
+    """Refuses a large request unread, unless its sender may send that much to that address."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         length = request.META.get("CONTENT_LENGTH", "")
-        size = int(length) - FORM_BYTES if str(length).isdecimal() else 0
-        limit = settings.IRMA_MAX_UPLOAD_BYTES
-        if size > limit and has_role(request, Role.ADMIN):
-            limit = max(limit, settings.IRMA_MAX_ARCHIVE_BYTES)
-        if size > limit:
+        size = int(length) if str(length).isdecimal() else 0
+        asking = request.META.get(ASKING)
+        if size <= FORM_BYTES and not asking:
+            return get_response(request)
+        view = resolve(request.path_info).func
+        limit = _limit(request) if has_role(request, _least_role(view)) else 0
+        if size <= limit + FORM_BYTES:
+            go_on = HttpResponse(status=100, headers={ALLOWANCE: limit + FORM_BYTES})
+            return go_on if asking else get_response(request)
+        if limit:
             return refusal(request, 413, f"The upload is larger than {filesizeformat(limit)}.")
-        return get_response(request)
+        if request.user.is_authenticated:
+            raise PermissionDenied
+        if not is_api(request):
+            return LoginRequired(get_response).handle_no_permission(request, view)
+        response = refusal(request, 401, "Authentication credentials were not provided.")
+        response["WWW-Authenticate"] = "Token"
+        return response
 
     return middleware
+
+
+def _limit(request: HttpRequest) -> int:
+    """Only admins import, so only they may send archives."""
+    archive = settings.IRMA_MAX_ARCHIVE_BYTES if has_role(request, Role.ADMIN) else 0
+    return max(settings.IRMA_MAX_UPLOAD_BYTES, archive)
+
+
+def _least_role(view: Any) -> Role:
+    """The role that a page's view, or an API view's permission classes, ask for."""
+    guards = [view]
+    if hasattr(view, "cls"):
+        guards = view.initkwargs.get("permission_classes", view.cls.permission_classes)
+    return max(
+        (getattr(guard, "role", Role.RADIOLOGIST) for guard in guards), default=Role.RADIOLOGIST
+    )
 
 
 def refuse_nul(get_response: Handler) -> Handler:
@@ -41,6 +76,22 @@ def refuse_nul(get_response: Handler) -> Handler:
         return get_response(request)
 
     return middleware
+
+
+class UntimedUploadHandler(FileUploadHandler):
+    """Keeps the time that an upload takes out of the request's deadline."""
+
+    def handle_raw_input(self, *args: Any, **kwargs: Any) -> None:
+        self.start = time.monotonic()
+
+    def receive_data_chunk(self, raw_data: bytes, start: int) -> bytes:
+        return raw_data
+
+    def file_complete(self, file_size: int) -> None:
+        pass
+
+    def upload_complete(self) -> None:
+        deadline.postpone(time.monotonic() - self.start)
 
 
 class NamelessFileHandler(FileUploadHandler):

@@ -2,7 +2,6 @@
 
 import sys
 
-from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
@@ -13,19 +12,16 @@ from retrieval.jobs.outages import outage
 from retrieval.operations.status import can_answer
 
 
-@login_not_required
 @never_cache
 def healthz(request: HttpRequest) -> HttpResponse:
     return _verdict("" if readiness.warm.is_set() else "starting")
 
 
-@login_not_required
 @never_cache
 def livez(request: HttpRequest) -> HttpResponse:
     return _verdict("")
 
 
-@login_not_required
 @never_cache
 def readyz(request: HttpRequest) -> HttpResponse:
     if not readiness.warm.is_set():

@@ -14,6 +14,8 @@ for _name in "DATABASE_URL", "REDIS_URL":
     os.environ[_name] = os.environ.get(f"TEST_{_name}", "")
 # Tests need no download. Those of `best` bring a tiny encoder of their own.
 os.environ["IRMA_ENCODER"] = "off"
+# A test may compile kernels inside a request, on a loaded machine.
+os.environ["IRMA_REQUEST_SECONDS"] = "600"
 atexit.register(shutil.rmtree, os.environ["IRMA_DATA_DIR"], ignore_errors=True)
 
 from irma_web.settings import *  # noqa: E402, F403

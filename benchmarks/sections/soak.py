@@ -1,25 +1,35 @@
-"""A server on SQLite under many clients and an import, and its memory over many queries."""
+"""A server on SQLite beside idle connections, many clients and an import, and its memory."""
 
 import re
+import resource
+import socket
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from http.client import HTTPConnection
 from itertools import count, cycle
 from pathlib import Path
 
 from benchmarks.collections import augmented, filled
-from benchmarks.measure import Row, duration
-from benchmarks.serving import IRMA, Served, served
+from benchmarks.measure import Row, duration, race
+from benchmarks.serving import IRMA, Served, median_time, served
 from features.imaging.pictures import png
 
 CLIENTS = 16
 SIZE = 500
+IDLE = 1000
+#: What the connections have sent before they fall silent.
+SILENCES = {
+    "idle connections": b"",
+    "half-sent headers": b"GET / HTTP/1.1\r\nHo",
+    "half-sent bodies": b"POST /login/ HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\na=",
+}
 
 
 def rows(quick: bool) -> Iterator[Row]:
@@ -28,6 +38,7 @@ def rows(quick: bool) -> Iterator[Row]:
     path = f"/api/v1/queries/?collection={collection.name}"
     uploads = [png(augmented(number)[::4, ::4]) for number in range(SIZE, SIZE + 50)]
     with tempfile.TemporaryDirectory() as folder, served() as server:
+        yield from _beside_idle(server, path, uploads)
         yield _memory(server, path, uploads, queries)
         for number in range(files):
             Path(folder, f"{number}.png").write_bytes(png(augmented(1000 + number)[::2, ::2]))
@@ -43,6 +54,21 @@ def rows(quick: bool) -> Iterator[Row]:
         )
         note = "" if lasted else "the import ended first"
         yield Row(what, outcome, note, bar="no error", met=not errors and importing.returncode == 0)
+
+
+def _beside_idle(server: Served, path: str, uploads: list[bytes]) -> Iterator[Row]:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * IDLE), hard))
+    search = partial(server.upload, path)
+    median_time(search, uploads)
+    for what, sent in SILENCES.items():
+        usual = median_time(search, uploads)
+        with ExitStack() as connections:
+            for _ in range(IDLE):
+                idle = socket.create_connection(("127.0.0.1", server.connection.port))
+                connections.enter_context(idle).sendall(sent)
+            beside = median_time(search, uploads)
+        yield race(f"a search beside {IDLE:,} {what}", beside, usual, "alone", must=0.5)
 
 
 def _memory(server: Served, path: str, uploads: list[bytes], queries: int) -> Row:

@@ -46,7 +46,7 @@ def ccf(
         words = simd.in_blocks(query.ravel(), LANES, np.int16)
         _correlate(data, slots, out, planes, starts, sums, float(unit), words)
 
-    return scan(kernel, references, candidates, microseconds=query.size * len(starts) / 150_000)
+    return scan(kernel, references, candidates)
 
 
 def _shifted(template: NDArray[Any], shift: int) -> tuple[NDArray[Any], ...]:

@@ -76,9 +76,8 @@ def match(
     """The formula above, by the fastest kernel that is exact for these arguments."""
     check_picture(query)
     check_alike(query, references)
-    work = query.size * (costs.size + 2)
     if basis is None and radius % 1 == 0 and not (costs % 1).any():
-        kernel, microseconds = byte_kernel(query, costs, threshold), work / 100_000
+        kernel = byte_kernel(query, costs, threshold)
     else:
-        kernel, microseconds = float_kernel(query, radius, costs, threshold, basis), work / 25_000
-    return scan(kernel, references, candidates, microseconds=microseconds)
+        kernel = float_kernel(query, radius, costs, threshold, basis)
+    return scan(kernel, references, candidates)

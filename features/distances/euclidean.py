@@ -31,15 +31,14 @@ def euclidean(
 ) -> Distances:
     """The sum of squared differences. No value adds more than ``threshold``, unless that is 0."""
     check_alike(query, references)
-    cost = query.nbytes / 80_000
     if query.dtype in (np.uint8, np.int8) and query.size <= MOST_BYTES:
         values = simd.in_blocks(query.ravel(), LANES, np.int16)
         if query.size == HALF and not threshold:
-            return scan(_one_vector, references, candidates, values, microseconds=0.003)
-        return scan(_bytes, references, candidates, values, threshold, microseconds=cost)
+            return scan(_one_vector, references, candidates, values)
+        return scan(_bytes, references, candidates, values, threshold)
     kernel = _floats if query.dtype == np.float32 else _converted
     values, limit = query.astype(np.float32).ravel(), np.float32(threshold or np.inf)
-    return scan(kernel, references, candidates, values, limit, microseconds=cost)
+    return scan(kernel, references, candidates, values, limit)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

@@ -68,7 +68,7 @@ def idm(
         best = simd.aligned_zeros((width, BAND), sums)
         kernel(data, slots, out, own, canvas, best, sums(cap or NO_CAP))
 
-    return scan(run, references, candidates, microseconds=width * rows * window**2 / 35_000)
+    return scan(run, references, candidates)
 
 
 @cache

@@ -23,7 +23,7 @@ def jensen_shannon(
     query: Histogram, references: References[Histogram], candidates: Candidates
 ) -> Distances:
     """Half the sum of q log(q / m) + r log(r / m), with m = (q + r) / 2: from 0 to log 2."""
-    return scan_values(_jensen_shannon, query, references, candidates, nanoseconds=0.7)
+    return scan_values(_jensen_shannon, query, references, candidates)
 
 
 @summing

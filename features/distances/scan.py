@@ -1,5 +1,6 @@
 """Runs a distance kernel over a query's candidates."""
 
+import time
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -7,14 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from features import deadline
 from features.engine.values import Candidates, Distances, References
 from features.parallel import cores, spread
 
 #: A share of the work must last this long to pay for waking another thread.
-WORTH_A_THREAD_MICROSECONDS = 150
-WAKING_MICROSECONDS = 30
-#: The most estimated work for one query. It runs in the web process, where nothing can stop it.
-MOST_SECONDS = 5
+WORTH_A_THREAD_SECONDS = 150e-6
+#: Nothing stops a kernel, so it is given about this much work between two looks at the deadline.
+ROUND_SECONDS = 0.05
+#: The first round finds the pace on one core. It is this share of the work, or these bytes.
+TRIAL_SHARE, TRIAL_BYTES = 1 / 32, 2**19
 
 
 def scan(
@@ -22,33 +25,35 @@ def scan(
     references: References[Any],
     candidates: Candidates,
     *arguments: Any,
-    microseconds: float,
 ) -> Distances:
     """Call ``kernel(data, slots, out, *arguments)``, which sets ``out[i]`` from ``data[slots[i]]``.
 
-    ``microseconds`` is the rough cost of one pair, and decides whether other cores help. Arrays
-    reach the kernel C-ordered and read-only, so that it is compiled once wherever they came from.
+    The work goes in rounds. The pace of each decides the size of the next, and whether other cores
+    help. Arrays reach the kernel C-ordered and read-only, so that it is compiled once wherever they
+    came from. Raises OutOfTime.
     """
     slots = np.asarray(references.slots[candidates.rows], np.intp)
-    if len(slots) * microseconds > MOST_SECONDS * 1e6:
-        raise ValueError(
-            f"Comparing one query with {len(slots):,} references would take more than "
-            f"{MOST_SECONDS} seconds. Take smaller icons, a smaller radius or a shortlist."
-        )
     out = np.empty(len(slots), np.float32)
     if not len(slots):
         return Distances(candidates, out)
     data = frozen(references.data)
     given = [frozen(value) if isinstance(value, np.ndarray) else value for value in arguments]
-    shares = int(len(slots) * microseconds / WORTH_A_THREAD_MICROSECONDS)
-    if shares < 2:
-        kernel(data, slots, out, *given)
-    else:
-        # The first part is the caller's, which is under way while the other threads wake.
-        ahead, count = int(WAKING_MICROSECONDS / microseconds), min(shares, cores(), len(slots))
-        ends = [ahead + (len(slots) - ahead) * part // count for part in range(1, count + 1)]
-        parts = [slice(*pair) for pair in pairwise([0, *ends])]
-        spread(lambda part: kernel(data, slots[part], out[part], *given), parts)
+
+    def run(part: slice) -> float:
+        """The seconds per candidate."""
+        start = time.perf_counter()
+        kernel(data, slots[part], out[part], *given)
+        return max(time.perf_counter() - start, 1e-9) / (part.stop - part.start)
+
+    done = max(min(int(len(slots) * TRIAL_SHARE), TRIAL_BYTES // (data[0].nbytes or 1)), 1)
+    pace = run(slice(0, done))
+    while left := len(slots) - done:
+        deadline.check()
+        shares = max(min(int(left * pace / WORTH_A_THREAD_SECONDS), cores(), left), 1)
+        count = min(left, shares * max(int(ROUND_SECONDS / pace), 1))
+        ends = [done + count * share // shares for share in range(shares + 1)]
+        pace = min(spread(run, [slice(*pair) for pair in pairwise(ends)]))
+        done += count
     return Distances(candidates, out)
 
 

@@ -53,7 +53,7 @@ def tangent(
         span[:COUNT] = basis.reshape(COUNT, query.size)
         _two_sided(data, slots, out, frozen(query.ravel()), span, seventh == "thickness", limit)
 
-    return scan(kernel, references, candidates, microseconds=query.size / 150)
+    return scan(kernel, references, candidates)
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})

@@ -26,16 +26,14 @@ def scan_values(
     references: References[Any],
     candidates: Candidates,
     *arguments: Any,
-    nanoseconds: float = 0.1,
 ) -> Distances:
-    """``scan`` with each array as a vector and the query as float32, at a cost per value."""
+    """``scan`` with each array as a vector and the query as float32."""
     check_alike(query, references)
     vectors: References[Any] = References(
         references.data.reshape(len(references.data), query.size), references.slots
     )
     values = query.astype(np.float32).ravel()
-    cost = query.size * nanoseconds / 1000
-    return scan(kernel, vectors, candidates, values, *arguments, microseconds=cost)
+    return scan(kernel, vectors, candidates, values, *arguments)
 
 
 @method()

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from features import deadline
 from features.engine.executor import Answer, Model, Values, answer, compute
 from features.engine.network import LABELS
 from features.engine.plan import Scope, Step
@@ -130,4 +131,5 @@ def _spread_rows(one: Callable[[int], T], rows: Iterable[int]) -> list[T]:
     """Eight rows to a task, because handing a task over costs as much as a small query."""
     rows = list(rows)
     chunks = [rows[start : start + 8] for start in range(0, len(rows), 8)]
-    return [value for part in spread(lambda chunk: list(map(one, chunk)), chunks) for value in part]
+    parts = spread(deadline.carried(lambda chunk: list(map(one, chunk))), chunks)
+    return [value for part in parts for value in part]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from features import deadline
 from features.engine.contexts import Context
 from features.engine.network import BOX, ROOT
 from features.engine.plan import Plan, Scope
@@ -43,8 +44,11 @@ def compute(plan: Plan, name: str, values: Values) -> Any:
 
 def call(plan: Plan, name: str, inputs: Values) -> Any:
     step = plan[name]
+    deadline.check()
     try:
         return step.method.function(**inputs, **step.settings)
+    except deadline.OutOfTime:
+        raise
     except Exception as error:
         raise StepFailed(f"{name}: {error}") from error
 

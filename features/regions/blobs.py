@@ -109,7 +109,7 @@ def blob_shortlist(
     means = np.vstack([*pool(grid, box, 1), *pool(grid, box, 2)])
     parts = np.zeros((len(means), WIDTH), np.int8)
     parts[:, HEADER : HEADER + means.shape[1]] = to_int8(127 * unit(means))
-    distances = scan(_closest_blobs, references, candidates, parts, microseconds=0.3)
+    distances = scan(_closest_blobs, references, candidates, parts)
     return anchored(distances.nearest(keep)[0], len(references), ANCHORS)
 
 

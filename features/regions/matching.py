@@ -4,6 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
+from features import deadline
 from features.engine.methods import Range, method
 from features.engine.types import WHOLE, Box, Picture, Scalar, is_drawn
 from features.engine.values import Candidates, Labels, Matches, Posteriors, References
@@ -55,7 +56,7 @@ def match_patches(
         )
 
     parts = np.array_split(rows, max(cores(), len(rows) // 32))
-    boxes, costs = map(np.concatenate, zip(*spread(search, parts), strict=True))
+    boxes, costs = map(np.concatenate, zip(*spread(deadline.carried(search), parts), strict=True))
     return Matches(candidates, costs.clip(0).astype(np.float32), boxes.clip(0, 1))
 
 

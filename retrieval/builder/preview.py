@@ -1,11 +1,13 @@
 """What one node of an unsaved network gives for an archive image."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
+from features import deadline
 from features.codes import Level, describe
 from features.engine import memory
 from features.engine.network import ROOT, Network, NetworkError
@@ -47,8 +49,13 @@ def preview(network: Network, node: str, image: Image) -> Preview:
     step = Plan.upto(network, [node]).steps.get(node)
     if step is None:
         raise NetworkError("This source has nothing to show.", node)
-    ids, sample = ([], memory.Collection([])) if step.plain else _sample(image)
-    value = sample.value(network, node, picture)
+    try:
+        ids, sample = ([], memory.Collection([])) if step.plain else _sample(image)
+        value = sample.value(network, node, picture)
+    except deadline.OutOfTime:
+        raise NetworkError(
+            "The preview took too long and was stopped. Take smaller icons or fewer distances."
+        ) from None
     nearest = zip(*value.nearest(NEIGHBOURS), strict=True) if isinstance(value, Distances) else ()
     neighbours = [Neighbour(ids[row], float(d), _label(sample.labels, row)) for row, d in nearest]
     context = Plan.upto(network, [node]).contexts(dict.fromkeys(network.nodes, ""))[node]
@@ -60,8 +67,12 @@ def _sample(image: Image) -> tuple[list[int], memory.Collection]:
     rows = roster.images.drawn(SAMPLE + 1)
     rows = rows[roster.images.ids[rows] != image.pk][:SAMPLE]
     images = Image.objects.in_bulk(roster.images.ids[rows].tolist())
+    # Large films are slow to decode, and a smaller sample is better than no preview.
+    end = time.monotonic() + deadline.seconds_left() / 2
     with ThreadPoolExecutor(cores()) as threads:
-        read = dict(zip(images, threads.map(_picture_or_none, images.values()), strict=True))
+        found = threads.map(partial(_picture_before, end), images.values())
+        read = dict(zip(images, found, strict=True))
+    deadline.check()
     pictures = {pk: picture for pk, picture in read.items() if picture is not None}
     if not pictures:
         raise NetworkError("This node needs other images in the collection to work on.")
@@ -74,7 +85,9 @@ def _label(labels: Labels, row: int) -> str:
     return "; ".join(describe(labels.names[c]) for c in labels.classes[row] if c >= 0)
 
 
-def _picture_or_none(image: Image) -> Picture | None:
+def _picture_before(end: float, image: Image) -> Picture | None:
+    if time.monotonic() > end:
+        return None
     try:
         return _picture(image, image.digest)
     except UnreadableImage:

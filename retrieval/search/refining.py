@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from rest_framework.exceptions import ValidationError
 
+from features.deadline import OutOfTime
 from features.imaging import UnreadableImage
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
@@ -41,7 +42,7 @@ def act(request: HttpRequest, query: Query) -> HttpResponse:
         if not step.pk:
             search_of(step, {}, request)
             step.save()
-    except (ValidationError, UnreadableImage) as error:
+    except (ValidationError, UnreadableImage, OutOfTime) as error:
         messages.error(
             request, reasons(error) if isinstance(error, ValidationError) else str(error)
         )

@@ -1,3 +1,6 @@
+import itertools
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,8 +17,8 @@ def test_spread_keeps_the_order_and_may_nest(count):
     assert sums == [n * (n - 1) // 2 for n in range(count)]
 
 
-@given(count=st.integers(1, 300), microseconds=st.floats(0.01, 1000))
-def test_scan_gives_each_candidate_to_the_kernel_once(count, microseconds):
+@given(count=st.integers(1, 300), seconds=st.floats(0, 0.2))
+def test_scan_gives_each_candidate_to_the_kernel_once(count, seconds):
     seen = []
 
     def kernel(data, slots, out):
@@ -24,5 +27,7 @@ def test_scan_gives_each_candidate_to_the_kernel_once(count, microseconds):
         out[:] = data[slots, 0]
 
     references = References.of(np.arange(count)[:, None])
-    found = scan(kernel, references, Candidates.all(count), microseconds=microseconds)
+    with patch("features.distances.scan.time") as clock:
+        clock.perf_counter = itertools.count(0, seconds).__next__
+        found = scan(kernel, references, Candidates.all(count))
     assert sorted(seen) == found.values.tolist() == list(range(count))

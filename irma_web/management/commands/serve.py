@@ -13,13 +13,12 @@ from django.core.management import CommandError, CommandParser, call_command
 
 from features.allocation import keep_buffers
 from irma_web import readiness
-from irma_web.uploads import FORM_BYTES
+from irma_web.server import web_server
 from retrieval.accounts import first_admin
 from retrieval.jobs.commands import QuickCommand
 from retrieval.jobs.supervisor import supervised
 from retrieval.pacs.configuration import Receiver, configured
 
-THREADS = 8
 # -P keeps a `features` or `retrieval` folder in the working directory from shadowing ours.
 IRMA = [sys.executable, "-P", "-m", "irma_web"]
 WORKER = [*IRMA, "worker", "--supervised"]
@@ -45,7 +44,8 @@ class Command(QuickCommand):
         keep_buffers()
         listener = _listen(host, port)
         url = admit(*listener.getsockname()[:2])
-        server = threading.Thread(target=_web_server(listener).run, name="http", daemon=True)
+        web = web_server(WSGIHandler(), listener)
+        server = threading.Thread(target=web.run, args=[[listener]], name="http", daemon=True)
         server.start()
         if demo:
             call_command("demo")
@@ -88,21 +88,3 @@ def admit(host: str, port: int) -> str:
     unlisted = settings.ALLOWED_HOSTS == settings.IRMA_LOOPBACK_HOSTS
     settings.ALLOWED_HOSTS.append("*" if unlisted and not address.is_loopback else host)
     return f"http://{host}:{port}"
-
-
-def _web_server(listener: socket.socket) -> Any:
-    from waitress import create_server
-
-    largest = max(settings.IRMA_MAX_UPLOAD_BYTES, settings.IRMA_MAX_ARCHIVE_BYTES)
-    return create_server(
-        WSGIHandler(),
-        sockets=[listener],
-        threads=THREADS,
-        ident="IRMA",
-        url_scheme="https" if settings.IRMA_HTTPS else "http",
-        clear_untrusted_proxy_headers=False,  # accounts.proxy decides whom to believe.
-        max_request_body_size=largest + FORM_BYTES,
-        recv_bytes=2**20,
-        inbuf_overflow=2**21,
-        asyncore_use_poll=True,
-    )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from features import deadline
 from features.classifiers.ridge import local_ridge
 from features.distances.distortion import distortion
 from features.engine.memory import Collection
@@ -10,6 +11,7 @@ from features.engine.methods import catalogue
 from features.engine.network import Network
 from features.engine.values import Candidates, Distances, Labels, References
 from features.explanation.shares import for_reference, shares
+from features.parallel import spread
 
 LARGEST_ICON = np.zeros((320, 320), np.uint8)
 
@@ -27,9 +29,18 @@ def test_every_number_that_a_method_takes_is_bounded():
     assert [name for name, bounds in numbers.items() if not bounds] == []
 
 
-def test_a_scan_of_minutes_is_refused():
-    with pytest.raises(ValueError, match="100,000 references would take more than 5 seconds"):
+def test_a_scan_of_minutes_stops_at_the_deadline():
+    with deadline.within(0.2), pytest.raises(deadline.OutOfTime):
         distortion(LARGEST_ICON, copies(100_000), Candidates.all(100_000), radius=7.5)
+
+
+def test_the_deadline_holds_in_other_threads_and_ends_with_its_block():
+    with deadline.within(100):
+        left = spread(deadline.carried(lambda _: deadline.seconds_left()), range(9))
+    assert max(left) < 101
+    with deadline.within(0), pytest.raises(deadline.OutOfTime):
+        spread(deadline.carried(abs), range(9))
+    assert spread(lambda _: deadline.seconds_left(), range(9)) == [np.inf] * 9
 
 
 def test_a_regression_on_too_many_values_is_refused():

@@ -1,0 +1,34 @@
+"""What comes before and around every view: the health checks, and the request's deadline."""
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.urls import resolve
+
+from features import deadline
+from retrieval.accounts.middleware import Handler, refusal
+
+PROBES = {"/healthz", "/livez", "/readyz"}
+
+
+def answer_probes(get_response: Handler) -> Handler:
+    """Monitors ask by address and over plain HTTP, so these skip the checks of host and scheme."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        view = resolve(request.path_info).func if request.path_info in PROBES else get_response
+        return view(request)
+
+    return middleware
+
+
+class Deadline:
+    """Stops a request's computing after IRMA_REQUEST_SECONDS. A download is sent after the view."""
+
+    def __init__(self, get_response: Handler) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        with deadline.within(settings.IRMA_REQUEST_SECONDS):
+            return self.get_response(request)
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return refusal(request, 503, str(error)) if isinstance(error, deadline.OutOfTime) else None
