@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import Counter
 
 from celery import Celery
@@ -18,10 +19,13 @@ THREADS_PER_HANDLER = 3
 # A share fills the cores, and a second covers the wait for the next. More would only be hoarded
 # while other workers run out.
 THREADS_PER_SHARE = 2
+#: After a failure nothing is sent for so long, or each of many jobs would wait for its own timeout.
+QUIET_SECONDS = 2
 
 log = logging.getLogger(__name__)
 _running: Counter[str] = Counter()
 _lock = threading.Lock()
+_quiet_until = 0.0
 
 # Celery's Django fix-up would run all system checks; the task closes its own connection.
 app = Celery("irma", broker=settings.REDIS_URL or "memory://localhost/", fixups=[])
@@ -31,7 +35,7 @@ app.conf.update(
     task_ignore_result=True,
     task_publish_retry=False,
     broker_connection_max_retries=None,
-    broker_transport_options={"socket_connect_timeout": 2, "max_retries": 0}
+    broker_transport_options=dict(settings.REDIS_OPTIONS)
     if settings.REDIS_URL
     else {"polling_interval": 0.1},
     worker_enable_remote_control=False,
@@ -41,9 +45,14 @@ app.conf.update(
 
 
 def send(job_id: int) -> None:
+    """A message that is not sent does no harm, as workers send again what is still queued."""
+    global _quiet_until
+    if time.monotonic() < _quiet_until:
+        return
     try:
         run_job.delay(job_id)
     except OperationalError:
+        _quiet_until = time.monotonic() + QUIET_SECONDS
         log.warning("The broker cannot be reached. Job %d waits until it can.", job_id)
 
 

@@ -34,9 +34,9 @@ def work(*, until_end_of_input: bool) -> NoReturn:
     )
     _vital(consumer.start, stop)
     _vital(lambda: _repeat(Feeder().feed, 2 if settings.REDIS_URL else 0.2), stop)
-    _vital(lambda: _repeat(chores.run_due, 1), stop)
     if until_end_of_input:
         _vital(sys.stdin.read, stop)
+    chores.start(stop)
     stop.wait()
     try:
         leases.hand_back()

@@ -112,7 +112,8 @@ def _save(places: list[Place]) -> None:
 
 def _submit(name: Name) -> Job:
     title = "Carrying a name to its category's images"
-    return submit(f"{__name__}.carry_name", {"name": name.pk}, title=title, key=_key(name))
+    handler, collection = f"{__name__}.carry_name", name.category.collection
+    return submit(handler, {"name": name.pk}, title=title, collection=collection, key=_key(name))
 
 
 def _key(name: Name) -> str:

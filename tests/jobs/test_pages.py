@@ -1,11 +1,35 @@
 import pytest
+from django.contrib.auth.models import Group
 
 from retrieval.accounts.roles import Role
+from retrieval.archive.models import Collection
 from retrieval.jobs import runner
 
 
 def submit(owner=None, title="Test"):
-    return runner.submit("tests.jobs.handlers.refuse", {}, title=title, owner=owner)
+    collection, _ = Collection.objects.get_or_create(name="ward")
+    handler = "tests.jobs.handlers.refuse"
+    return runner.submit(handler, {}, title=title, owner=owner, collection=collection)
+
+
+@pytest.mark.parametrize("prefix", ["", "/api/v1"])
+def test_a_job_is_seen_only_with_its_collection(radiologist, developer, admin, as_user, prefix):
+    def sees(user, job):
+        return {200: True, 404: False}[as_user(user).get(f"{prefix}/jobs/{job.pk}/").status_code]
+
+    nobodys, own = submit(), submit(developer, "Secret")
+    loose = runner.submit("tests.jobs.handlers.refuse", {}, title="Without a collection")
+    assert sees(developer, nobodys)
+    Collection.objects.update(open=False)
+    radiologist.groups.add(group := Group.objects.create(name="ward"))
+    Collection.objects.get().groups.add(group)
+    jobs = nobodys, own, loose
+    assert [sees(developer, job) for job in jobs] == [False, False, False]
+    assert [sees(radiologist, job) for job in jobs] == [True, False, False]
+    assert [sees(admin, job) for job in jobs] == [True, True, True]
+    assert "Secret" not in as_user(developer).get(f"{prefix}/jobs/").text
+    Collection.objects.get().delete()
+    assert not sees(radiologist, nobodys)
 
 
 def test_users_list_their_own_jobs_and_admins_all(radiologist, developer, admin, api):

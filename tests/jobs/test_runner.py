@@ -154,12 +154,24 @@ def test_foreground_follows_a_job_that_a_worker_took_first(tmp_path):
     worker.join()
 
 
-def test_chores_run_once_per_period_even_after_one_fails(monkeypatch):
-    calls = []
-    monkeypatch.setattr(chores, "_periods", {})
-    monkeypatch.setattr("tests.jobs.handlers.count", lambda: calls.append(1))
-    chores.register("tests.jobs.handlers.missing", 60)
-    chores.register("tests.jobs.handlers.count", 60)
-    chores.run_due()
-    chores.run_due()
-    assert calls == [1]
+def test_a_chore_that_hangs_or_fails_holds_up_no_other(monkeypatch):
+    stop, calls = threading.Event(), []
+
+    def call(name, then=lambda: None):
+        calls.append(name)
+        then()
+
+    table = {
+        "hangs": (0.01, lambda: call("hangs", stop.wait)),
+        "fails": (0.01, lambda: call("fails", lambda: 1 / 0)),
+        "daily": (86_400, lambda: call("daily")),
+        "beats": (0.01, lambda: call("beats")),
+    }
+    monkeypatch.setattr(chores, "_periods", {name: table[name][0] for name in table})
+    monkeypatch.setattr(chores, "import_string", lambda name: table[name][1])
+    chores.start(stop)
+    try:
+        wait_until(lambda: {*calls} == {*table} and min(map(calls.count, ["beats", "fails"])) > 2)
+    finally:
+        stop.set()
+    assert calls.count("hangs") == calls.count("daily") == 1
