@@ -32,7 +32,8 @@ QUALIFIERS = re.compile(
     r"ap|pa|ll|rl|cc|mlo|lat|lateral|frontal|oblique|axial|coronal|sagittal|left|right|upper|lower"
     r"|links|rechts|seitlich|supine|erect|portable|view|xray|ray|(ab)?normal|others?|misc|class|category"
     r"|label|type|group|grade|klasse|no[nt]?|and|positive|negative|finding|fractured?|pneumonia"
-    r"|effusion"
+    r"|effusion|pleural|pneumothorax|covid|tuberculosis|viral|bacterial|benign|malignant|healthy"
+    r"|opacity|ct|mri"
 )
 # A DICOM name, a date, a record number or a UID, "P01", or a folder that says what it is.
 IDENTIFYING = re.compile(
@@ -40,10 +41,8 @@ IDENTIFYING = re.compile(
     r"|^(patient|subject|case|study|series)(?![a-z])|^[a-z][-_ ]?\d{2,}$",
     re.IGNORECASE,
 )
-# Patients are many, and each has few images.
-MOST_SMALL_CLASSES, FILES_PER_SMALL_CLASS, FILES_PER_LARGE_CLASS = 20, 10, 30
-# So few unknown words, as in "cats" and "dogs", are classes however few their images.
-HANDFUL = 4
+# Numbered patients are many, and each has few images.
+MOST_SMALL_CLASSES, FILES_PER_LARGE_CLASS = 20, 30
 
 
 @dataclass
@@ -51,22 +50,18 @@ class _Depth:
     """How many different folder names one depth has, in all and of each kind."""
 
     names: int = 0
-    #: Those with enough files for a small class, and for a large one.
-    small: int = 0
+    #: Those with enough files for a large class.
     large: int = 0
-    #: Those with a word that could be a surname.
-    strange: int = 0
+    #: Those that cannot be a person's or a record's.
     plain: int = 0
     known: int = 0
     anatomy: int = 0
 
     def add(self, name: str, files: int) -> None:
         self.names += 1
-        self.small += files >= FILES_PER_SMALL_CLASS
         self.large += files >= FILES_PER_LARGE_CLASS
-        self.strange += any(len(word) > 1 for word in _unknown_words(name))
         self.plain += not _is_personal(name)
-        self.known += is_class_name(name)
+        self.known += is_class_name(name) and not _is_personal(name)
         self.anatomy += _is_anatomy(name)
 
     def half(self, count: int) -> bool:
@@ -121,14 +116,12 @@ def _names(parts: list[str]) -> list[str]:
 def _hold_classes(depths: list[_Depth], by_patient: bool) -> Iterator[bool]:
     """Each depth is judged by itself, so chest/Doe^Jane and Doe^Jane/chest both give "chest".
 
-    An unknown word may be a class or a surname. It gets the benefit of the doubt unless other
-    words name the anatomy, as in "Doe_chest", it lies below patients, or it is one of many with
-    few images each.
+    Bare numbers and letters may be grades or patients. They count as classes unless other words
+    name the anatomy, they lie below patients, or they are many with few images each.
     """
     doubted = by_patient or any(depth.half(depth.anatomy) for depth in depths)
     for depth in depths:
-        filled = depth.strange <= HANDFUL or depth.half(depth.small)
-        few = depth.names <= MOST_SMALL_CLASSES and filled and not doubted
+        few = depth.names <= MOST_SMALL_CLASSES and not doubted
         likely = (few or depth.half(depth.large)) and 2 * depth.plain > depth.names
         classes = depth.half(depth.known) or likely
         doubted |= not classes
@@ -138,15 +131,15 @@ def _hold_classes(depths: list[_Depth], by_patient: bool) -> Iterator[bool]:
 def is_class_name(name: str) -> bool:
     """A code, or mostly words that describe radiographs."""
     unknown, words = (sum(len(w) > 1 for w in found(name)) for found in (_unknown_words, _words))
-    mostly_known = 2 * unknown < words
-    return bool(parse_code(name)) or (mostly_known and not _is_personal(name))
+    mostly_known = 2 * unknown < words and not IDENTIFYING.search(name)
+    return bool(parse_code(name)) or mostly_known
 
 
 def _is_personal(name: str) -> bool:
-    """A full name has two unknown words, of which one may be an initial."""
-    unknown = _unknown_words(name)
-    full_name = len(unknown) > 1 and any(len(word) > 1 for word in unknown)
-    return not parse_code(name) and (full_name or bool(IDENTIFYING.search(name)))
+    """Any unknown word could be a surname, and two unknown letters could be initials."""
+    unknown = "".join(_unknown_words(name))
+    strange = len(unknown) > 1 and not QUALIFIERS.fullmatch(unknown)  # "P.A." is a view.
+    return not parse_code(name) and (strange or bool(IDENTIFYING.search(name)))
 
 
 def _is_anatomy(name: str) -> bool:

@@ -76,11 +76,8 @@ def test_patients_are_no_classes_however_many_images_they_have(patients):
         ["thorax_ll", "thorax_pa"],
         ["class_a", "class_b"],
         ["Abdomen AP", "Kopf"],
-        ["cats", "dogs"],
-        ["Mano", "Torace"],
         ["0", "1"],
         ["c0", "c1"],
-        ["mano/pa", "torace/frontale"],
         ["Chest P.A.", "Fuß links", "L-Spine"],
         ["COVID-19", "Lung_Opacity", "No Finding", "Viral Pneumonia"],
     ],
@@ -103,9 +100,24 @@ def test_single_words_are_no_classes_where_they_are_likelier_patients():
 SURNAMES = ["Abara", "Jones", "Müller", "Okafor", "Smith"]
 
 
-def test_many_unknown_words_with_few_images_each_are_patients():
-    assert labels(*SURNAMES, each=9) == []
-    assert labels(*SURNAMES, each=10) == labels(*SURNAMES, trusted=True) == SURNAMES
+@pytest.mark.parametrize("each", [1, 10, 300])
+@pytest.mark.parametrize(
+    "folders",
+    [
+        SURNAMES,
+        ["Jones", "Smith"],
+        ["cats", "dogs"],
+        ["Doe chest PA", "Roe chest PA"],
+        ["A.B.", "J.S."],
+    ],
+)
+def test_unknown_words_are_labels_only_once_the_admin_says_so(folders, each):
+    assert labels(*folders, each=each) == []
+    assert labels(*folders, each=each, trusted=True) == folders
+
+
+def test_a_surname_among_classes_is_left_out():
+    assert labels("chest", "hand", "knee", "Smith", each=40) == ["chest", "hand", "knee"]
     assert labels(*"0123456789") == list("0123456789")
 
 

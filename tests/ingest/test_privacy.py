@@ -47,15 +47,16 @@ def test_no_name_from_headers_or_paths_reaches_anyone_but_an_admin(
 
 
 def test_the_command_says_how_to_overrule_its_guess_about_folders(db, tmp_path):
-    def said(*names):
+    def said(*names, flags=()):
         source = folder_of(tmp_path / names[0], {f"{n}/1.png": png(len(n)) for n in names})
-        call_command("import_archive", source, stdout=(out := io.StringIO()))
+        call_command("import_archive", source, *flags, stdout=(out := io.StringIO()))
         return out.getvalue()
 
     assert "--folder-labels" in said(*NAMES, "okafor")
+    assert "--folder-labels" in said("Smith", "Okonjo")
     assert not Category.objects.exists()
     assert "as categories: cats, geese.\nIf they are patients' names, --undo" in said(
-        "cats", "geese"
+        "cats", "geese", flags=["--folder-labels"]
     )
 
 
