@@ -25,6 +25,11 @@ def record(request: HttpRequest | None, action: str, **details: object) -> None:
         request.META[_RECORDED] = True  # DRF's request and Django's share their META.
 
 
+def refused(request: HttpRequest) -> None:
+    """Keeps a request out of the log that did nothing, though its answer is no error status."""
+    request.META[_RECORDED] = True
+
+
 def is_recorded(request: HttpRequest) -> bool:
     return _RECORDED in request.META
 

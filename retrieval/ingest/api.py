@@ -12,9 +12,10 @@ from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.models import DEFAULT_COLLECTION
 from retrieval.ingest import drafts, importing, report, undoing, uploads
+from retrieval.ingest.destination import destination_name
 from retrieval.ingest.forms import SPLIT_CHOICES
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import Refused
+from retrieval.ingest.options import LONGEST_ISSUER, Refused
 from retrieval.jobs.api import JobSerializer
 
 COLUMN = "A heading, or a number from 1."
@@ -34,6 +35,12 @@ class ImportChoicesSerializer(serializers.Serializer[Import]):
         required=False, help_text="Replace those that disagree."
     )
     split = serializers.ChoiceField(SPLIT_CHOICES, required=False, allow_blank=True)
+    issuer = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        max_length=LONGEST_ISSUER,
+        help_text="Who gave out the label file's patient ids. By default, this collection.",
+    )
 
 
 class ImportChangeSerializer(ImportChoicesSerializer):
@@ -61,13 +68,16 @@ class FailureSerializer(serializers.Serializer[Any]):
 
 
 class ImportSerializer(serializers.ModelSerializer[Import]):
-    collection = serializers.CharField(source="options.collection")
+    collection = serializers.SerializerMethodField()
     job = JobSerializer(allow_null=True)
     counts = serializers.DictField(child=serializers.IntegerField(), help_text="Once the job ends.")
 
     class Meta:
         model = Import
         fields = ["id", "name", "collection", "stage", "job", "counts", "created"]
+
+    def get_collection(self, record: Import) -> str:
+        return destination_name(record)
 
 
 class ImportDetailSerializer(ImportSerializer):
@@ -85,7 +95,7 @@ class ImportDetailSerializer(ImportSerializer):
 class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
     """Imports of folders and archives, for admins. Cancel and resume one through its job."""
 
-    queryset = Import.objects.select_related("job__owner")
+    queryset = Import.objects.select_related("job__owner", "collection")
     permission_classes = [IsAdmin]
     lookup_value_regex = r"\d+"
 
@@ -138,7 +148,10 @@ class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
     @extend_schema(request=None, responses={202: ImportDetailSerializer})
     @action(detail=True, methods=["post"])
     def undo(self, request: Request, pk: str) -> Response:
-        """Removes the images that only this import brought, and restores the labels it replaced."""
+        """Removes the images that only this import brought, and restores the labels it replaced.
+
+        After a watched folder with `remove = true`, that destroys their only copy.
+        """
         undoing.undo(record := self.get_object())
         return self._answer(record, status.HTTP_202_ACCEPTED)
 

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.files import File
 
 from retrieval.accounts.models import User
-from retrieval.ingest.destination import check_destination
+from retrieval.ingest.destination import check_destination, pinned
 from retrieval.ingest.models import Import, Stage
 from retrieval.ingest.options import Options, Refused
 from retrieval.ingest.preview import preview
@@ -28,7 +28,7 @@ def draft(
     """A previewed import of an upload or a server folder. Raises Refused."""
     if bool(archive) == bool(folder):
         raise Refused("Give either an archive or a folder.")
-    options = Options(source=folder and str(_allowed(folder)), **choices)
+    options = pinned(Options(source=folder and str(_allowed(folder)), **choices))
     check_destination(options)
     for table in filter(None, [labels, code_table]):
         if table.size > settings.IRMA_MAX_UPLOAD_BYTES:

@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION, Collection
 from retrieval.ingest.models import Import
+from retrieval.ingest.options import LONGEST_ISSUER
 
 SPLIT_CHOICES = [(split, split) for split in dict.fromkeys(SPLITS.values())]
 
@@ -73,6 +74,12 @@ class ChoicesForm(forms.Form):
         help_text="Everyone who sees the images reads them, so keep no column with names.",
     )
     split = forms.ChoiceField(choices=[("", "none"), *SPLIT_CHOICES], required=False)
+    issuer = forms.CharField(
+        label="Issuer of the patient ids",
+        required=False,
+        max_length=LONGEST_ISSUER,
+        widget=forms.TextInput({"placeholder": "this collection"}),
+    )
     folder_labels = forms.BooleanField(label="Every folder is a class", required=False)
     update_labels = forms.BooleanField(label="Replace stored labels that disagree", required=False)
 
@@ -90,6 +97,8 @@ class ChoicesForm(forms.Form):
             if name in offered:
                 field.choices = offered[name]  # type: ignore[attr-defined]
                 self.fields[name] = field
+        if not (record.preview.get("patients") or record.options.issuer):
+            del self.fields["issuer"]
         if record.options.labels.startswith("/"):
             self.fields.pop("label_file", None)
             del self.fields["folder_labels"]

@@ -4,7 +4,7 @@ import time
 from collections.abc import MutableMapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from django.db import transaction
 
@@ -13,7 +13,7 @@ from features.engine.methods import Unavailable
 from retrieval.archive.categories import import_code_table
 from retrieval.archive.images import PAUSE
 from retrieval.ingest import spreading
-from retrieval.ingest.destination import check_destination, destination
+from retrieval.ingest.destination import check_destination, destination, existing, pinned
 from retrieval.ingest.models import Entry, Import, Stage
 from retrieval.ingest.options import Options, Refused
 from retrieval.ingest.planning import ImportPlan, Planned, make_plan, read_code_table
@@ -45,11 +45,13 @@ def start(record: Import) -> Job:
     if record.job is None:
         if problem := record.preview.get("problem"):
             raise Refused(problem, **record.preview["choices"])
+        collection = existing(record.options)
         job = runner.submit(
             f"{__name__}.import_job",
             {"record": record.pk},
-            title=f"Importing into {record.options.collection}",
+            title=f"Importing into {collection or record.options.collection}",
             owner=record.owner,
+            collection=collection,
             link=record.get_absolute_url(),
         )
         record.store(job=job, stage=Stage.STARTED)
@@ -64,7 +66,7 @@ def import_now(name: str, options: Options) -> Import:
     stopped = Import.objects.filter(stage=Stage.STARTED).exclude(job__state=Job.State.RUNNING)
     stopped = stopped.exclude(collection=None, job__attempts=0)
     record = next((record for record in stopped if record.options == options), None)
-    record = record or Import.objects.create(name=name, chosen=asdict(options))
+    record = record or Import.objects.create(name=name, chosen=asdict(pinned(options)))
     job = runner.run_now(runner.resume(start(record)))
     record.refresh_from_db()
     if job.state == Job.State.DONE:
@@ -154,6 +156,8 @@ def _read(
 def _begin(run: Run, record: Import, meanwhile: Executor) -> ImportPlan:
     """Plans anew at each attempt, since a folder may have changed, and stores what that found."""
     options = record.options
+    if record.collection_id:  # An admin may have changed its name and its groups since.
+        options = replace(options, collection_id=record.collection_id, groups=[])
 
     def listed(files: int) -> None:
         run.report(files, 0, "Listing files")
@@ -169,6 +173,7 @@ def _begin(run: Run, record: Import, meanwhile: Executor) -> ImportPlan:
         record.store(preview=refusal(error))
         # The reason may quote a file's name, which a job never holds.
         raise JobFailed("It could not begin. The import's page says why.") from None
+    Job.objects.filter(pk=run.job.pk).update(collection=record.collection)
     plan.label_files.clear()
     if code_table:
         import_code_table(code_table)

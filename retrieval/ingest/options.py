@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from retrieval.archive.models import DEFAULT_COLLECTION
 
+#: As DICOM's IssuerOfPatientID.
+LONGEST_ISSUER = 64
+
 
 @dataclass(frozen=True)
 class Options:
@@ -29,6 +32,8 @@ class Options:
     code_table: str = ""
     #: Nobody chose the files: a new collection is closed, and what was erased stays out.
     from_pacs: bool = False
+    #: The collection that had the name when the import was set up. It goes before the name.
+    collection_id: int | None = field(default=None, compare=False)
 
 
 class Refused(Exception):

@@ -11,12 +11,30 @@ from retrieval.archive.models import Category, Collection, Image
 from retrieval.ingest.facts import Facts, change_facts, facts_of
 from retrieval.ingest.models import Entry, Import, Stage
 from retrieval.ingest.options import Refused
+from retrieval.ingest.signals import removes_files
 from retrieval.ingest.uploads import remove_uploads
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import JobFailed, Run
 
 BATCH = 25
+QUESTION = (
+    "Remove the images that only this import brought, and restore the labels that it replaced?"
+)
+ONLY_COPY = (
+    "This watched folder removes the files that it has imported, so the archive may hold the only "
+    "copy of these images. Undoing the import destroys that copy for good."
+)
+
+
+def holds_only_copy(record: Import) -> bool:
+    answers = removes_files.send(Import, source=record.options.source)
+    return record.options.from_pacs and any(answer for _, answer in answers)
+
+
+def question(record: Import) -> str:
+    """What to ask before undoing it."""
+    return f"{ONLY_COPY} {QUESTION}" if holds_only_copy(record) else QUESTION
 
 
 @transaction.atomic
@@ -34,6 +52,7 @@ def undo(record: Import) -> Job:
         {"record": record.pk},
         title=f"Undoing an import into {record.collection}",
         owner=record.owner,
+        collection=record.collection,
         link=record.get_absolute_url(),
     )
     record.store(job=job, stage=Stage.UNDOING)

@@ -8,10 +8,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from features.codes import describe
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.categories import code_table
-from retrieval.ingest import report
+from retrieval.ingest import report, undoing
 from retrieval.ingest.drafts import adjust, draft
 from retrieval.ingest.forms import ChoicesForm, ImportForm
 from retrieval.ingest.models import Import
@@ -32,10 +33,11 @@ def imports(request: HttpRequest) -> HttpResponse:
             return redirect(draft(cast(User, request.user), **form.cleaned_data))
         except Refused as error:
             form.add_error(None, str(error))
+    audit.refused(request)
     if form.is_bound and request.headers.get("X-Requested-With"):
         # The page's script keeps the form, because a new one would have lost the chosen files.
         return render(request, "ingest/_errors.html", {"form": form}, status=400)
-    records = Import.objects.select_related("job", "owner").defer("preview")
+    records = Import.objects.select_related("job", "owner", "collection").defer("preview")
     page = page_of(request, records, PAGE_SIZE)
     return render(request, "ingest/imports.html", {"form": form, "page": page})
 
@@ -73,6 +75,7 @@ def _outcome(record: Import) -> dict[str, object]:
         "noted": noted[:LISTED],
         "noted_count": noted.count(),
         "images": added[:PICTURES],
+        "question": undoing.question(record),
     }
 
 
@@ -104,6 +107,7 @@ def _act(request: HttpRequest, record: Import, action: Callable[[Import], object
     try:
         action(record)
     except Refused as error:
+        audit.refused(request)
         messages.error(request, str(error))
     return redirect(record if record.pk else "imports")
 

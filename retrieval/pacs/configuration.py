@@ -3,16 +3,25 @@
 No message quotes a value from that file, which holds passwords.
 """
 
+import os
 import re
 import tomllib
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_origin
 
 from django.conf import settings
 from django.core.checks import CheckMessage, Error
 from django.core.exceptions import ImproperlyConfigured
+from django.db.models.signals import pre_save
+from django.dispatch import receiver
+
+from retrieval.ingest.signals import removes_files
+
+if TYPE_CHECKING:  # This module is loaded before the models are.
+    from retrieval.archive.models import Collection
 
 _NAME = r"[\w-]{1,50}"
 _AE_TITLE = r"(?! )[ -\[\]-~]{1,16}(?<! )"
@@ -33,6 +42,7 @@ class Source:
     kind: ClassVar[str]
     #: Its table in the file, such as "servers.archive".
     key: str
+    #: As the file names it. The source follows that collection when it is renamed.
     collection: str = "pacs"
 
     def __post_init__(self) -> None:
@@ -41,6 +51,17 @@ class Source:
     @property
     def name(self) -> str:
         return self.key.partition(".")[2]
+
+    @property
+    def destination(self) -> "Collection | None":
+        """The collection that its images go into, whatever it is called now, if there is one."""
+        from retrieval.ingest.destination import existing
+        from retrieval.ingest.options import Options, Refused
+
+        try:
+            return existing(Options(self.key, self.collection, from_pacs=True))
+        except Refused:
+            return None
 
     @property
     def address(self) -> str:
@@ -122,15 +143,20 @@ class Folder(Source):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        path, data = Path(self.path), settings.IRMA_DATA_DIR
-        _require(path.is_absolute(), "path must be absolute.")
-        overlap = path.resolve().is_relative_to(data) or data.is_relative_to(path.resolve())
-        _require(not overlap, "path must lie apart from the data folder.")
+        _require(Path(self.path).is_absolute(), "path must be absolute.")
+        # Links are followed only in ``named``, or a stalled share would block every other source.
+        _require_apart(Path(os.path.normpath(self.path)))
         _require(self.settle_seconds >= 0, "settle_seconds cannot be negative.")
 
     @property
     def address(self) -> str:
         return self.path
+
+
+def _require_apart(path: Path) -> None:
+    data = settings.IRMA_DATA_DIR
+    overlap = path.is_relative_to(data) or data.is_relative_to(path)
+    _require(not overlap, "path must lie apart from the data folder.")
 
 
 S = TypeVar("S", bound=Source)
@@ -145,6 +171,8 @@ def configured(kind: type[S]) -> list[S]:
 def named(kind: type[S], name: str) -> S:
     for source in configured(kind):
         if source.name == name:
+            if isinstance(source, Folder):
+                _require_apart(Path(source.path).resolve())
             return source
     raise BadConfiguration(f"IRMA_PACS_FILE lists no such {kind.kind}.")
 
@@ -155,6 +183,30 @@ def check_sources(**_: Any) -> list[CheckMessage]:
     except BadConfiguration as error:
         return [Error(str(error), hint="See docs/pacs.md.", id="irma.E030")]
     return []
+
+
+@receiver(pre_save, sender="archive.Collection")
+def bind_sources(instance: "Collection", raw: bool, update_fields: Any, **_: Any) -> None:
+    """Before a collection is renamed, so that sources follow it that have brought nothing yet."""
+    from retrieval.ingest.destination import bind
+
+    if raw or not instance.pk or (update_fields and "name" not in update_fields):
+        return
+    stored = type(instance).objects.filter(pk=instance.pk).first()
+    with suppress(BadConfiguration):
+        for source in _read():
+            if stored and source.collection == stored.name:
+                bind(source.key, stored)
+
+
+@receiver(removes_files)
+def may_remove_files(source: str, **_: Any) -> bool:
+    """Also true of a folder that is no longer listed, as nothing says that it kept its files."""
+    if not source.startswith("folders."):
+        return False
+    with suppress(BadConfiguration):
+        return all(folder.remove for folder in configured(Folder) if folder.key == source)
+    return True
 
 
 def _read() -> list[Source]:

@@ -5,17 +5,18 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from retrieval.accounts import audit
 from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION
 from retrieval.ingest import report
 from retrieval.ingest.class_folders import is_class_name
 from retrieval.ingest.importing import import_now
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.options import LONGEST_ISSUER, Options, Refused
 from retrieval.ingest.preview import checked_plan, summary
 from retrieval.ingest.rehearsal import rehearse
 from retrieval.ingest.sources import SourceError
-from retrieval.ingest.undoing import undo
+from retrieval.ingest.undoing import ONLY_COPY, holds_only_copy, undo
 from retrieval.jobs import commands, runner
 from retrieval.pipeline.encoder import download_for_command
 
@@ -41,8 +42,10 @@ class Command(commands.Command):
         add("--folder-labels", action="store_true", help="take every folder for a class")
         add("--update-labels", action="store_true", help="replace stored labels that disagree")
         add("--split", choices=dict.fromkeys(SPLITS.values()), help="where the labels give none")
+        add("--issuer", metavar="NAME", default="", help="who gave out the labels' patient ids")
         add("--group", action="append", default=[], help="only these see the new collection")
         add("--dry-run", action="store_true", help="show what would happen, and store nothing")
+        add("--yes", action="store_true", help="with --undo: even if the only copy goes")
 
     def run_from_argv(self, argv: list[str]) -> None:
         # Looking for cycles among Django's and Numba's objects takes over a second, half at exit.
@@ -53,7 +56,7 @@ class Command(commands.Command):
     def handle(self, *, path: str | None, **flags: Any) -> None:
         try:
             if path is None:
-                self._undo(flags["undo"], flags["dry_run"])
+                self._undo(flags["undo"], flags["dry_run"], flags["yes"])
             elif flags["dry_run"]:
                 self._rehearse(_options(path, flags))
             else:
@@ -73,7 +76,7 @@ class Command(commands.Command):
             )
         lines += _advice(record.preview, f"--undo {record.pk} removes them; then use --labels.")
         source = record.preview["label_source"]
-        result = {"id": record.pk, "collection": options.collection, "label_source": source}
+        result = {"id": record.pk, "collection": str(record.collection), "label_source": source}
         self.emit(result | record.counts | {"failed": failed}, _printable(lines))
         if failed:
             raise SystemExit(1)
@@ -90,12 +93,16 @@ class Command(commands.Command):
         if result["failed"]:
             raise SystemExit(1)
 
-    def _undo(self, pk: int, dry_run: bool) -> None:
+    def _undo(self, pk: int, dry_run: bool, sure: bool) -> None:
         if dry_run:
             raise Refused("--undo has no dry run.")
         if not (record := Import.objects.filter(pk=pk).first()):
             raise Refused(f"There is no import {pk}.")
-        job = runner.run_now(undo(record))
+        if holds_only_copy(record) and not sure:
+            raise Refused(f"{ONLY_COPY} To do so, add --yes.")
+        job = undo(record)
+        audit.record(None, "delete", what=f"the images of {record} into {record.collection}")
+        runner.run_now(job)
         if job.state != job.State.DONE:
             raise Refused(job.error or "It was cancelled.")
         self.emit(job.result, f"Import {pk} is undone: {job.result['removed']:,} images removed.")
@@ -110,8 +117,8 @@ def _advice(found: dict[str, Any], remedy: str) -> list[str]:
     source, lines = found["label_source"], []
     if source == "none" or (source == "folders" and found["unlabelled"]):
         lines.append(
-            "Folders that could be patients' give no label. If they are classes, add "
-            "--folder-labels; or give a label file with --labels."
+            "Folders in unknown words could be patients' and give no label. If they are classes, "
+            "add --folder-labels; or give a label file with --labels."
         )
     names = [row["category"] for row in found["categories"]]
     if source == "folders" and (unknown := [name for name in names if not is_class_name(name)]):
@@ -141,6 +148,8 @@ def _matching(found: dict[str, Any]) -> list[str]:
 def _options(path: str, flags: dict[str, Any]) -> Options:
     if not Path(path).exists():
         raise Refused(f"There is no folder or file {path}.")
+    if len(flags["issuer"].strip()) > LONGEST_ISSUER:
+        raise Refused(f"An issuer's name has up to {LONGEST_ISSUER} characters.")
     labels, code_table = flags["labels"], flags["code_table"]
     return Options(
         source=str(Path(path).resolve()),
@@ -155,6 +164,7 @@ def _options(path: str, flags: dict[str, Any]) -> Options:
         folder_labels=flags["folder_labels"],
         update_labels=flags["update_labels"],
         split=flags["split"] or "",
+        issuer=flags["issuer"].strip(),
         code_table=code_table and str(Path(code_table).resolve()),
     )
 
