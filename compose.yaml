@@ -34,7 +34,7 @@ x-irma: &irma
 services:
   web:
     <<: *irma
-    command: [gunicorn, irma_web.wsgi, --bind, "0.0.0.0:8000", --threads, "8", --timeout, "600"]
+    command: [irma, serve, --web-only, --host, 0.0.0.0]
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:

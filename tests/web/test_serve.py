@@ -99,6 +99,20 @@ def test_worker_leaves_with_a_killed_server_and_hands_its_job_back(site, tmp_pat
         assert response.read() == b"ok\n"
 
 
+def test_web_only_node_answers_and_starts_no_worker(tmp_path):
+    with Server(tmp_path / "data", PYTHONPATH=ROOT) as node:
+        node.start("--web-only")
+        with urlopen(f"{node.url}/readyz") as response:
+            assert response.read() == b"ok\n"
+        assert node.irma("status", "--worker").returncode == 1
+
+
+def test_web_only_node_allows_no_unlisted_name(settings):
+    settings.ALLOWED_HOSTS = list(settings.IRMA_LOOPBACK_HOSTS)
+    admit("0.0.0.0", 80, guess=False)
+    assert "*" not in settings.ALLOWED_HOSTS
+
+
 @pytest.mark.parametrize(
     ("host", "listed", "added", "url"),
     [

@@ -4,7 +4,7 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 from django.conf import settings
@@ -17,6 +17,7 @@ from irma_web.server import web_server
 from retrieval.accounts import first_admin
 from retrieval.jobs.commands import QuickCommand
 from retrieval.jobs.supervisor import supervised
+from retrieval.operations.indexes import keep_sweeping
 from retrieval.pacs.configuration import Receiver, configured
 
 # -P keeps a `features` or `retrieval` folder in the working directory from shadowing ours.
@@ -38,12 +39,17 @@ class Command(QuickCommand):
             "--port", type=int, default=8000, help="default: %(default)s; 0 takes a free one"
         )
         parser.add_argument("--demo", action="store_true", help="add synthetic images to try")
+        parser.add_argument(
+            "--web-only",
+            action="store_true",
+            help="be one of several machines: start no worker or receiver, and guess no host names",
+        )
 
-    def handle(self, *, host: str, port: int, demo: bool, **options: Any) -> None:
+    def handle(self, *, host: str, port: int, demo: bool, web_only: bool, **options: Any) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         keep_buffers()
         listener = _listen(host, port)
-        url = admit(*listener.getsockname()[:2])
+        url = admit(*listener.getsockname()[:2], guess=not web_only)
         web = web_server(WSGIHandler(), listener)
         server = threading.Thread(target=web.run, args=[[listener]], name="http", daemon=True)
         server.start()
@@ -53,7 +59,13 @@ class Command(QuickCommand):
         if link := first_admin.link():
             self._say(f"\nCreate the admin with this one-time link:\n  {url}{link}\n\n")
         self._say("Warming up. The first start compiles the kernels, which takes a while.")
-        with supervised(WORKER), supervised(RECEIVER) if configured(Receiver) else nullcontext():
+        with ExitStack() as children:
+            if web_only:  # A worker would sweep this machine's index.
+                threading.Thread(target=keep_sweeping, name="index", daemon=True).start()
+            else:
+                children.enter_context(supervised(WORKER))
+                if configured(Receiver):
+                    children.enter_context(supervised(RECEIVER))
             readiness.warm_up()
             self._say(f"IRMA is ready at {url}/")
             server.join()
@@ -77,7 +89,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise CommandError(f"Cannot listen on {host}, port {port}: {error.strerror}") from error
 
 
-def admit(host: str, port: int) -> str:
+def admit(host: str, port: int, guess: bool = True) -> str:
     """Allows the host names under which others reach this address, and returns its URL."""
     address = ipaddress.ip_address(host)
     if address.is_unspecified:
@@ -85,6 +97,6 @@ def admit(host: str, port: int) -> str:
     elif address.version == 6:
         host = f"[{host}]"
     # Which names lead here is unknown unless the operator has listed them.
-    unlisted = settings.ALLOWED_HOSTS == settings.IRMA_LOOPBACK_HOSTS
+    unlisted = guess and settings.ALLOWED_HOSTS == settings.IRMA_LOOPBACK_HOSTS
     settings.ALLOWED_HOSTS.append("*" if unlisted and not address.is_loopback else host)
     return f"http://{host}:{port}"
