@@ -1,15 +1,17 @@
 """Sends an image's thumbnail, picture or original."""
 
+from io import BytesIO
 from typing import Any
 
-from django.core.files.storage import default_storage
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.views.decorators.cache import cache_control, never_cache
 from django.views.decorators.http import require_safe
 
 from features.imaging import UnreadableImage
 from features.imaging.pictures import jpeg
+from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive import files
 from retrieval.archive.decoding import decode_original
@@ -33,9 +35,11 @@ def thumbnail(request: HttpRequest, pk: int) -> HttpResponse:
 @require_safe
 @briefly_cached
 def picture(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
     try:
-        pixels = decode_original(get_object_or_404(Image.objects.visible_to(request), pk=pk)).pixels
+        pixels = decode_original(image).pixels
     except (FileNotFoundError, UnreadableImage):
+        files.note_damage(image.checksum)
         raise Http404("The original cannot be read.") from None
     return HttpResponse(jpeg(pixels, max(pixels.shape)), content_type="image/jpeg")
 
@@ -43,10 +47,14 @@ def picture(request: HttpRequest, pk: int) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_safe
 @never_cache
-def original(request: HttpRequest, pk: int) -> FileResponse:
+def original(request: HttpRequest, pk: int) -> HttpResponseBase:
     image = get_object_or_404(Image, pk=pk)
+    try:
+        data = files.read_original(image.checksum)
+    except files.DamagedOriginal as error:
+        return refusal(request, 409, f"{error} The Status page says how to get it back.")
     return FileResponse(
-        default_storage.open(files.original_name(image.checksum)),
+        BytesIO(data),
         as_attachment=True,
         filename=" ".join(image.name.split()),
         content_type="application/octet-stream",

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.db import Error, connection
 from django.db.models import Count
-from django.template.defaultfilters import filesizeformat
+from django.template.defaultfilters import filesizeformat, pluralize
 
-from retrieval.archive.models import Collection
+from retrieval.archive import files
+from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of
 from retrieval.jobs.models import Job, State
 from retrieval.operations import workers
@@ -21,6 +22,8 @@ from retrieval.pipeline.experiments import find, wanted_default
 from retrieval.pipeline.models import Preparation
 
 LEAST_FREE_BYTES = 2**30
+#: So many images with a damaged original are named.
+LISTED = 10
 
 
 class Part(NamedTuple):
@@ -42,7 +45,7 @@ def status() -> dict[str, Any]:
     parts = [*can_answer(), *disks, _redis(), _encoder()]
     collections = []
     if parts[0].ok:
-        parts += [_workers(), _jobs(), _pacs()]
+        parts += [_originals(), _workers(), _jobs(), _pacs()]
         collections = _collections()
     ok = all(part.ok for part in parts)
     return {"ok": ok, "parts": [part._asdict() for part in parts], "collections": collections}
@@ -90,6 +93,25 @@ def _redis() -> Part:
 
 def _encoder() -> Part:
     return Part("Encoder", True, find("best").obstacle or "It is installed.")
+
+
+def _originals() -> Part:
+    """Reading them all takes too long, so this checks those that someone has found damaged."""
+    ids: list[int] = []
+    for checksum in files.noted_as_damaged():
+        images = list(Image.objects.filter(checksum=checksum).values_list("pk", flat=True))
+        if not images or files.is_intact(checksum):
+            files.forget_damage(checksum)
+            continue
+        ids += images
+        if len(ids) > LISTED:
+            break
+    if not ids:
+        return Part("Originals", True, "None has been found missing or damaged.")
+    named = ", ".join(map(str, sorted(ids)[:LISTED])) + (" and more" if len(ids) > LISTED else "")
+    advice = "Run irma verify_archive --backup FILE, or import or send the same files again."
+    detail = f"Missing or damaged for image{pluralize(ids)} {named}. {advice}"
+    return Part("Originals", False, detail)
 
 
 def _workers() -> Part:

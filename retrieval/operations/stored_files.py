@@ -36,7 +36,7 @@ CHUNK = 256
 
 def check_originals(backup: ZipFile | None, progress: Progress) -> Iterator[Finding]:
     repaired, lost = 0, []
-    for checksum in _failing("checksum", _is_intact, progress, "Checking originals"):
+    for checksum in _failing("checksum", files.is_intact, progress, "Checking originals"):
         spare = _spare(checksum, backup)
         with one_writer():
             ids = list(Image.objects.filter(checksum=checksum).values_list("pk", flat=True))
@@ -45,7 +45,8 @@ def check_originals(backup: ZipFile | None, progress: Progress) -> Iterator[Find
                 default_storage.delete(f"{LOST}/{checksum}")
                 Failure.objects.filter(image__in=ids).delete()
                 repaired += 1
-            elif not _is_intact(checksum):
+            elif ids and not files.is_intact(checksum):
+                files.note_damage(checksum)
                 lost += ids
     yield Finding("originals were missing or damaged, and are back from a copy", repaired)
     advice = "Give a backup with --backup, or import or send the same files again"
@@ -134,10 +135,6 @@ def _failing(field: str, test: Callable[[str], bool], progress: Progress, stage:
             progress(done * CHUNK, len(values), stage)
             found += some
     return found
-
-
-def _is_intact(checksum: str) -> bool:
-    return _hash(_read(files.original_name(checksum))) == checksum
 
 
 def _has_thumbnail(digest: str) -> bool:

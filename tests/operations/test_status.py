@@ -4,7 +4,11 @@ import pytest
 from django.db import OperationalError, connection
 
 from irma_web import readiness
+from retrieval.archive.files import original_name
+from retrieval.archive.images import delete_images
 from retrieval.operations import workers
+from retrieval.operations.status import status
+from retrieval.operations.verification import verify
 from tests.server import Server
 from tests.web.test_access import requests
 
@@ -62,3 +66,33 @@ def test_deploy_check_is_clean_behind_tls(tmp_path):
 def test_options_requests_are_no_server_errors(admin, api):
     client, urls = api(admin), {url for _, url, _ in requests() if url.startswith("/api/")}
     assert max(client.options(url).status_code for url in urls) < 500
+
+
+@pytest.mark.parametrize("damage", [lambda data: None, lambda data: data[:-99], bytes.swapcase])
+def test_damaged_original_is_refused_and_shown_until_it_is_mended(
+    small, admin, as_user, settings, damage
+):
+    image, client = small.images.earliest("pk"), as_user(admin)
+    path = settings.MEDIA_ROOT / original_name(image.checksum)
+    whole = path.read_bytes()
+    path.unlink()
+    if left := damage(whole):
+        path.write_bytes(left)
+    refused = client.get(f"/archive/{image.pk}/original")
+    assert (refused.status_code, "missing or damaged" in refused.text) == (409, True)
+    assert f"damaged for image {image.pk}." in client.get("/status/").text
+    path.write_bytes(whole)
+    assert "None has been found missing" in client.get("/status/").text
+    assert client.get(f"/archive/{image.pk}/original").getvalue() == whole
+
+
+def test_status_shows_what_a_check_has_found_until_the_image_is_deleted(small, settings):
+    def fault():
+        return next(not part["ok"] for part in status()["parts"] if part["name"] == "Originals")
+
+    image = small.images.earliest("pk")
+    (settings.MEDIA_ROOT / original_name(image.checksum)).unlink()
+    verify()
+    assert fault()
+    delete_images(small, [image.pk])
+    assert not fault()
