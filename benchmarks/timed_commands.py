@@ -99,7 +99,7 @@ def _whole_archive(scratch: Path, start: float) -> Iterator[tuple[str, Timing]]:
     for command, environment in (
         (["verify_archive"], {}),
         (["backup", backup], {}),
-        (["restore", backup], {"IRMA_DATA_DIR": restored}),
+        (["restore", backup, "--no-later-log"], {"IRMA_DATA_DIR": restored}),
     ):
         os.sync()  # Or it would wait for the writes of the one before.
         yield f"irma {command[0]}", Timing(irma(*command, **environment), floor, BULK)

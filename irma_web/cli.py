@@ -39,12 +39,15 @@ def _run(arguments: list[str]) -> None:
     from django.core.management import CommandError, execute_from_command_line
 
     from irma_web.database import prepare
+    from irma_web.folder import require_data_folder
     from retrieval.jobs.outages import outage
 
     try:
+        if arguments[0] == "backup" and _HELP_FLAGS.isdisjoint(arguments):
+            require_data_folder()
         django.setup()
         if arguments[0] not in _WITHOUT_DATABASE and _HELP_FLAGS.isdisjoint(arguments):
-            prepare()
+            prepare(arguments[0])
             from retrieval.operations.auditing import audit_command  # It needs the apps loaded.
 
             audit_command(arguments[0])

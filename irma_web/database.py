@@ -10,17 +10,31 @@ from django.core.management import BaseCommand
 from django.db import DatabaseError, connection
 from filelock import FileLock
 
+from retrieval.operations import restore_state
 from retrieval.operations.migrating import migrate
+from retrieval.operations.restore_state import ADVICE, Step
+
+#: A mistake elsewhere in the configuration must not keep anyone from saving the archive.
+_UNCHECKED = {"backup", "restore", "redo_deletions"}
+#: The commands that may run during a restore. None of them shows an image.
+_ALLOWED = {
+    Step.LOADING: {"restore"},
+    Step.AWAITING_LOG: {"restore", "redo_deletions", "verify_archive"},
+}
 
 
-def prepare() -> None:
+def prepare(command: str = "") -> None:
     """Checks the configuration and applies missing migrations. With none, it costs two queries."""
-    BaseCommand().check(tags=["irma"])
+    if (step := restore_state.current()) and command not in _ALLOWED[step]:
+        raise ImproperlyConfigured(ADVICE[step])
+    if command not in _UNCHECKED:
+        BaseCommand().check(tags=["irma"])
     if not _shipped_migrations() <= _applied_migrations():
         _migrate()
-    from retrieval.accounts import patient_key  # Models need the apps to be loaded.
+    if command != "restore":  # It replaces both the key and the database.
+        from retrieval.accounts import patient_key  # Models need the apps to be loaded.
 
-    patient_key.verify()
+        patient_key.verify()
 
 
 def _migrate() -> None:

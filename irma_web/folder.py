@@ -1,5 +1,6 @@
 """The data folder and its keys. The settings import this, so it must not need them."""
 
+import os
 from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
@@ -7,6 +8,15 @@ from django.core.exceptions import ImproperlyConfigured
 from retrieval.accounts.keys import read_or_create_key
 
 DATABASE = "irma.sqlite3"
+
+
+def require_data_folder() -> None:
+    """Refuses a mistyped IRMA_DATA_DIR, which loading the settings would set up as a new folder."""
+    given = os.environ.get("IRMA_DATA_DIR")
+    if given and not os.path.exists(Path(given, "patient.key").expanduser()):  # noqa: PTH110
+        raise ImproperlyConfigured(
+            f"There is no archive in {given}: it has no patient.key. Check IRMA_DATA_DIR."
+        )
 
 
 def open_data_folder(folder: Path) -> tuple[str, bytes]:

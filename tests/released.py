@@ -11,8 +11,7 @@ from django.db import DEFAULT_DB_ALIAS
 from irma_web.database import prepare
 from retrieval.ingest.models import Import
 from retrieval.operations import snapshots
-from retrieval.operations.redoing import redo_deletions
-from retrieval.operations.restoring import restore
+from retrieval.operations.restoring import complete_restore, restore
 
 #: A release adds its archive and the script that wrote it, and changes no other.
 RELEASES = ["0.1.0"]
@@ -45,7 +44,7 @@ class Release:
 
     def restore_backup(self):
         restore(self.backup)
-        redo_deletions(self.data / "deletions.log")
+        complete_restore(self.data / "deletions.log")
         self._move_sources()
 
     def _move_sources(self):

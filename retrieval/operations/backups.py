@@ -12,11 +12,12 @@ from zipfile import BadZipFile, ZipFile
 from django.conf import settings
 from django.db import DatabaseError
 
+from retrieval.accounts.models import User
 from retrieval.archive import deletion_log
-from retrieval.archive.files import original_name
+from retrieval.archive.files import is_intact, note_damage, original_name
 from retrieval.archive.models import Collection, Image
 from retrieval.operations import snapshots
-from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.models import Network, ResultMatrix
 from retrieval.pipeline.runner import Progress, no_progress
 
 MARK = b"IRMA backup, format 1"
@@ -41,11 +42,17 @@ def write_backup(target: Path, progress: Progress = no_progress) -> dict[str, in
     """
     if database_is_wrong():
         raise BackupError(f"The {WRONG_DATABASE}.")
+    if not any(model.objects.exists() for model in (Collection, User, Network)):
+        raise BackupError(
+            f"There is no archive in {settings.IRMA_DATA_DIR}: it has no user and no collection. "
+            "Check IRMA_DATA_DIR and DATABASE_URL."
+        )
     if target.exists():
         _check_replaceable(target)
     if target.resolve().is_relative_to(settings.MEDIA_ROOT):
         raise BackupError("A backup cannot be kept among the files that it copies.")
     try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".irma-backup-", dir=target.parent) as scratch:
             draft = Path(scratch, "draft")
             draft.touch(0o600)
@@ -118,6 +125,7 @@ def _fill(archive: ZipFile, snapshot: Path, earlier: Path, progress: Progress) -
         if not missing or missing <= set(Image.objects.values_list("pk", flat=True)):
             break
     for checksum in {checksums[pk] for pk in missing}:
+        note_damage(checksum)
         _add_what_is_left(archive, checksum, earlier)
     _add(archive, snapshot, DATABASE)
     for name in KEYS:
@@ -139,14 +147,9 @@ def _add_files(archive: ZipFile, copied: set[str], progress: Progress) -> None:
         progress(done, len(wanted), "Copying files")
         with suppress(FileNotFoundError):
             path = settings.MEDIA_ROOT / name
-            if not name.startswith("originals/") or _checksum(path) == path.name:
+            if not name.startswith("originals/") or is_intact(path.name):
                 _add(archive, path, FILES + name)
                 copied.add(name)
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb", buffering=0) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _add_what_is_left(archive: ZipFile, checksum: str, earlier: Path) -> None:
@@ -154,8 +157,12 @@ def _add_what_is_left(archive: ZipFile, checksum: str, earlier: Path) -> None:
     name, spare = original_name(checksum), b""
     with suppress(FileNotFoundError), ZipFile(earlier) as backup:
         spare = original_in(backup, checksum)
-    with suppress(FileNotFoundError):
-        archive.writestr(FILES + name, spare or (settings.MEDIA_ROOT / name).read_bytes())
+    if not spare:
+        try:
+            spare = (settings.MEDIA_ROOT / name).read_bytes()
+        except OSError:
+            return
+    archive.writestr(FILES + name, spare)
 
 
 def _add(archive: ZipFile, path: Path, name: str) -> None:

@@ -1,4 +1,7 @@
-"""Restores a backup. It is unpacked, checked and migrated aside before anything is replaced."""
+"""Restores a backup. It is unpacked, checked and migrated aside before anything is replaced.
+
+From the first change until the later deletions are redone, ``restore_state`` keeps IRMA closed.
+"""
 
 import os
 import shutil
@@ -17,9 +20,11 @@ from retrieval.archive import deletion_log
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.leases import release
 from retrieval.jobs.models import Job, State
-from retrieval.operations import snapshots
+from retrieval.operations import restore_state, snapshots
 from retrieval.operations.backups import DATABASE, FILES, KEYS, MARK, BackupError, stored_names
 from retrieval.operations.models import Worker
+from retrieval.operations.redoing import redo_deletions
+from retrieval.operations.restore_state import ADVICE, Step
 from retrieval.operations.stored_files import orphans
 from retrieval.pipeline.models import Network, ResultMatrix
 from retrieval.pipeline.runner import Progress, no_progress
@@ -29,9 +34,11 @@ STAGING = ".restoring"
 
 
 def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
+    """The first half of a restore, which can be repeated until ``complete_restore`` is done."""
     staging = settings.MEDIA_ROOT / STAGING
     shutil.rmtree(staging, ignore_errors=True)
-    if Collection.objects.exists() or Network.objects.exists() or any(stored_names()):
+    occupied = Collection.objects.exists() or Network.objects.exists() or any(stored_names())
+    if occupied and not restore_state.owns_database():
         raise BackupError(
             "This data folder or its database holds an archive already. Restore into an empty one."
         )
@@ -44,7 +51,7 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
         if not snapshots.upgrade(staging / DATABASE):
             raise BackupError(f"{source} is from a later release of IRMA. Upgrade first.")
         _end_logins(staging / DATABASE)
-        os.sync()
+        restore_state.enter(Step.LOADING)
         snapshots.load(staging / DATABASE)
         _move_into_place(staging)
     except (OSError, DatabaseError) as error:
@@ -54,7 +61,36 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
         shutil.rmtree(staging, ignore_errors=True)
     _forget_the_moment()
     audit.record(None, "restore")
+    restore_state.enter(Step.AWAITING_LOG)
     return {"images": Image.objects.count(), "collections": Collection.objects.count()}
+
+
+def complete_restore(later_log: Path | None) -> list[int]:
+    """Redoes what the log lists, and then lets IRMA start. Returns the ids of deleted images.
+
+    None is the admin's word that there is no later log.
+    """
+    waiting = restore_state.current() is Step.AWAITING_LOG
+    advice = f"\n{ADVICE[Step.AWAITING_LOG]}" if waiting else ""
+    try:
+        deleted, damaged = redo_deletions(later_log) if later_log else ([], 0)
+    except BackupError as error:
+        raise BackupError(f"{error}{advice}") from error
+    if waiting:
+        # The folder's own log, if it has one, may also be later than the backup's database.
+        with suppress(BackupError):
+            deleted += redo_deletions(deletion_log.own_file())[0]
+    if damaged:
+        going_on = (
+            " Give an intact copy to irma redo_deletions, or go on without those lines by running "
+            "irma restore --no-later-log."
+        )
+        raise BackupError(
+            f"Images deleted: {len(deleted):,}. Damaged lines in {later_log}, which were left out: "
+            f"{damaged:,}.{going_on if waiting else ''}"
+        )
+    restore_state.complete()
+    return sorted(deleted)
 
 
 def check_alone() -> None:

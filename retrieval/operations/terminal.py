@@ -31,8 +31,11 @@ def working(title: str) -> Iterator[Progress]:
 
 
 class DeletingCommand(commands.Command):
-    def finish(self, deleted: list[int]) -> None:
+    def clear_up(self) -> None:
         """Sees the clearing job to its end, as no worker may be running."""
         if (job := submit_due()) and run_now(job).state != Job.State.DONE:
             raise CommandError(f"The images are deleted, but their fits are not. {job.error}")
+
+    def finish(self, deleted: list[int]) -> None:
+        self.clear_up()
         self.emit({"images": deleted}, f"Images deleted: {len(deleted):,}.")

@@ -8,7 +8,8 @@ from tests.released import RELEASES, Release
 
 
 @pytest.fixture
-def keys(data_folder):
+def keys(data_folder, settings):
+    (data_folder / "patient.key").write_bytes(settings.IRMA_PATIENT_KEY)
     return [read_or_create_key(data_folder / name) for name in KEYS]
 
 

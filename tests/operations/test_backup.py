@@ -1,10 +1,13 @@
+import io
 import stat
 from zipfile import ZipFile
 
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, call_command
 from django.db.migrations.recorder import MigrationRecorder
 
+from irma_web.database import prepare
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive import deletion_log
 from retrieval.archive.erasure import erase_images, erase_patient
@@ -12,14 +15,14 @@ from retrieval.archive.images import delete_images, pseudonym
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tombstones import is_erased
 from retrieval.jobs.models import Job
-from retrieval.operations import snapshots
+from retrieval.operations import restore_state, snapshots
 from retrieval.operations.backups import KEYS, BackupError, write_backup
 from retrieval.operations.redoing import redo_deletions
-from retrieval.operations.restoring import restore
+from retrieval.operations.restoring import complete_restore, restore
 from retrieval.operations.verification import verify
-from retrieval.pipeline import roster, searcher
 from tests.archive_fixtures import add_file, phantom_file
-from tests.operations.contents import answer, files, tables
+from tests.operations.contents import answer, files, forget_collections, tables
+from tests.server import Server
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("keys")]
 
@@ -38,8 +41,7 @@ def move_house(settings, tmp_path):
         settings.IRMA_DATA_DIR = folder = tmp_path / "new"
         settings.MEDIA_ROOT, settings.IRMA_INDEX_DIR = folder / "files", folder / "index"
         folder.mkdir()
-        searcher._searchers.clear()
-        roster._rosters.clear()
+        forget_collections()
         return folder
 
     return move
@@ -64,6 +66,7 @@ def test_restore_brings_back_every_row_file_and_answer(
     assert [(folder / name).read_text() for name in KEYS] == keys
     assert verify() == []
     assert add_file(Collection.objects.get(), phantom_file("spine", 0)[0]).pk > last
+    complete_restore(None)
     with pytest.raises(BackupError, match="holds an archive"):
         restore(backup)
 
@@ -167,7 +170,7 @@ def test_damaged_backup_restores_nothing(small, backup, move_house):
         assert (tables(), files(folder)) == (before, {})
 
 
-def test_backup_of_a_later_release_is_refused(backup, move_house, monkeypatch):
+def test_backup_of_a_later_release_is_refused(admin, backup, move_house, monkeypatch):
     take = snapshots.take
 
     def from_the_future(file):
@@ -182,7 +185,7 @@ def test_backup_of_a_later_release_is_refused(backup, move_house, monkeypatch):
         restore(backup)
 
 
-def test_failed_backup_keeps_the_one_before_and_other_files(backup, data_folder):
+def test_failed_backup_keeps_the_one_before_and_other_files(admin, backup, data_folder):
     backup.write_text("my thesis")
     with pytest.raises(BackupError, match="is not a backup"):
         write_backup(backup)
@@ -215,7 +218,7 @@ def test_backup_reports_a_rotten_original_and_keeps_the_last_good_copy(small, ba
     assert original.read_bytes() == data
 
 
-def test_backup_of_another_data_folder_replaces_none(backup, data_folder):
+def test_backup_of_another_data_folder_replaces_none(admin, backup, data_folder):
     write_backup(backup)
     before = backup.read_bytes()
     (data_folder / "patient.key").write_text("another")
@@ -233,3 +236,116 @@ def test_files_beside_an_empty_database_are_neither_backed_up_nor_cleared(
         write_backup(backup)
     assert [finding.repaired for finding in verify()] == [False]
     assert files(data_folder / "files") == before
+
+
+def test_backup_makes_its_folder(small, tmp_path):
+    assert write_backup(target := tmp_path / "2027" / "may" / "irma.zip")["images"] == 8
+    assert stat.S_IMODE(target.parent.stat().st_mode) == 0o700
+
+
+def test_data_folder_without_an_archive_is_not_backed_up(backup, tmp_path):
+    with pytest.raises(BackupError, match="There is no archive"):
+        write_backup(backup)
+    result = Server(tmp_path / "mistyped").irma("backup", backup)
+    assert (result.returncode, "Check IRMA_DATA_DIR" in result.stderr) == (1, True)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.fixture
+def later_log(small, backup, data_folder, move_house):
+    """The log of an archive that lost chest-0.png after its backup. The test is in a new folder."""
+    write_backup(backup)
+    erase_images(Image.objects.filter(path="chest-0.png"), None)
+    move_house().chmod(0o700)
+    return data_folder / "deletions.log"
+
+
+def assert_closed(advice):
+    for command in "", "serve", "worker", "query", "backup":
+        with pytest.raises(ImproperlyConfigured, match=advice):
+            prepare(command)
+
+
+def test_nothing_starts_until_the_later_log_is_given(later_log, backup, tmp_path):
+    call_command("restore", backup)
+    assert_closed("redo_deletions")
+    (wrong := tmp_path / "wrong.log").write_text("my thesis")
+    for arguments in ["redo_deletions", wrong], ["restore", "--later-log", wrong], ["restore"]:
+        with pytest.raises(CommandError, match="will not start"):
+            call_command(*arguments)
+    assert_closed("redo_deletions")
+    call_command("redo_deletions", later_log)
+    prepare("serve")
+    assert Image.objects.count() == 7
+
+
+def test_damaged_later_log_needs_the_admins_word(later_log, backup):
+    later_log.write_bytes(later_log.read_bytes() + b"\ncut sho")
+    with pytest.raises(CommandError, match=r"left out: 1.*--no-later-log"):
+        call_command("restore", backup, "--later-log", later_log)
+    assert_closed("redo_deletions")
+    call_command("restore", "--no-later-log")
+    prepare("serve")
+    assert Image.objects.count() == 7
+
+
+@pytest.mark.parametrize(("typed", "images"), [("\nnowhere\n{log}\n", 7), ("None\n", 8)])
+def test_restore_asks_at_a_terminal(later_log, backup, monkeypatch, typed, images):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr("sys.stdin", Terminal())
+    with pytest.raises(CommandError, match="no answer"):
+        call_command("restore", backup)
+    monkeypatch.setattr("sys.stdin", Terminal(typed.format(log=later_log)))
+    call_command("restore", backup)
+    prepare("serve")
+    assert Image.objects.count() == images
+
+
+def test_log_in_the_folder_is_redone_unasked(later_log, backup):
+    deletion_log.own_file().write_bytes(later_log.read_bytes())
+    call_command("restore", backup, "--no-later-log")
+    assert Image.objects.count() == 7
+
+
+@pytest.mark.parametrize("step", ["snapshots.load", "_move_into_place", "_forget_the_moment"])
+def test_interrupted_restore_can_be_run_again(later_log, backup, monkeypatch, step):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(f"retrieval.operations.restoring.{step}", interrupt)
+        restore(backup)
+    assert_closed("restore FILE again")
+    with pytest.raises(CommandError, match="Name the backup"):
+        call_command("restore", "--no-later-log")
+    call_command("restore", backup, "--later-log", later_log)
+    assert (Image.objects.count(), verify()) == (7, [])
+
+
+def test_unfinished_restore_overwrites_no_other_database(later_log, backup, monkeypatch):
+    restore(backup)
+    monkeypatch.setattr(restore_state, "_database", lambda: "another")
+    with pytest.raises(BackupError, match="holds an archive"):
+        restore(backup)
+
+
+KILLED_AFTER_LOADING = """
+import os, signal
+from pathlib import Path
+from retrieval.operations import restoring
+restoring._move_into_place = lambda staging: os.kill(os.getpid(), signal.SIGKILL)
+restoring.restore(Path({!r}))
+"""
+
+
+def test_killed_restore_is_repeated_and_a_bad_pacs_file_stops_nothing(release, tmp_path):
+    site = Server(tmp_path / "new")
+    assert site.irma("shell", "-c", KILLED_AFTER_LOADING.format(str(release.backup))).returncode < 0
+    assert "Run irma restore FILE again" in site.irma("query", "any.png").stderr
+    site.environment["IRMA_PACS_FILE"] = str(tmp_path / "missing.toml")
+    result = site.irma("restore", release.backup, "--later-log", release.data / "deletions.log")
+    assert "Images deleted again: 1." in result.stdout, result.stderr
+    assert "holds 18 images" in site.irma("backup", tmp_path / "next.zip").stdout

@@ -141,11 +141,11 @@ def test_backup_of_a_running_server_goes_to_postgresql_and_back(source, site, se
         first.result("delete_images", last)
         first.start()
         first.result("backup", tmp_path / "1.zip")
-        site.result("restore", tmp_path / "1.zip")
+        site.result("restore", tmp_path / "1.zip", "--no-later-log")
         site.result("backup", tmp_path / "2.zip")
-        (again := Site(tmp_path / "again")).result("restore", tmp_path / "2.zip")
+        (again := Site(tmp_path / "again")).result("restore", tmp_path / "2.zip", "--no-later-log")
         expected = first.neighbours()
-        assert "is in use" in first.irma("restore", tmp_path / "2.zip").stderr
+        assert "is in use" in first.irma("restore", tmp_path / "2.zip", "--no-later-log").stderr
     (query := tmp_path / "query.png").write_bytes(png(10**6))
     for restored in site, again:
         assert restored.result("query", query)["neighbours"] == expected

@@ -1,9 +1,9 @@
 from pathlib import Path
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 
-from retrieval.operations.redoing import redo_deletions
+from retrieval.operations.restoring import complete_restore
 from retrieval.operations.terminal import DeletingCommand, working
 
 
@@ -15,7 +15,5 @@ class Command(DeletingCommand):
 
     def handle(self, *, file: Path, **options: Any) -> None:
         with working("Deleting"):
-            deleted, damaged = redo_deletions(file)
+            deleted = complete_restore(file)
         self.finish(deleted)
-        if damaged:
-            raise CommandError(f"Damaged lines in {file}, which were left out: {damaged:,}.")
