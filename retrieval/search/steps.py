@@ -13,7 +13,8 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.text import Truncator
 
-from retrieval.archive.models import Image
+from retrieval.archive.changes import MANY, changed_since
+from retrieval.archive.models import Collection, Image
 from retrieval.search.asks import Ask, Origin
 from retrieval.search.models import Query
 from retrieval.search.options import FILTERS, Options, refusal
@@ -38,8 +39,13 @@ def rate(query: Query, given: Given, ratings: Mapping[int, float], request: Http
     rated = {image for image, rating in ratings.items() if rating}
     images = Image.objects.visible_to(request).filter(collection__name=ask.options["collection"])
     _limit("ratings", len(rated), MOST_RATINGS)
-    if unknown := rated - set(images.filter(pk__in=rated).values_list("pk", flat=True)):
-        raise refusal("ratings", f"The collection has no image {min(unknown)}.")
+    if gone := rated - set(images.filter(pk__in=rated).values_list("pk", flat=True)):
+        # An image may have been deleted or held since it was shown. The other ratings still count.
+        named = Collection.objects.visible_to(request).filter(name=ask.options["collection"])
+        lately = [pk for each in named for pk in changed_since(each, each.revision - MANY)]
+        if unknown := gone if gone == rated else gone.difference(lately):
+            raise refusal("ratings", f"The collection has no image {min(unknown)}.")
+        ratings = {image: rating for image, rating in ratings.items() if image not in gone}
     merged = ask.ratings | {str(image): rating for image, rating in ratings.items()}
     merged = {image: rating for image, rating in merged.items() if rating}
     relevant = sum(rating > 0 for rating in merged.values())
