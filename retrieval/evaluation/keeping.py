@@ -35,5 +35,7 @@ def with_matrix(
 
         outcomes = evaluate(note)
         matrix = save_matrix(uuid.uuid4().hex, [run.collection, run.test_collection], *ids, values)
-    Upload.objects.create(matrix=matrix, name=f"Run {run.pk}: {run}"[:100], owner=run.owner)
+    run.refresh_from_db(fields=["origin"])  # The experiment may have been deleted meanwhile.
+    access = {"owner": run.owner, "guarded": run.guarded, "origin": run.origin}
+    Upload.objects.create(matrix=matrix, name=f"Run {run.pk}: {run}"[:100], **access)
     return outcomes, matrix.pk

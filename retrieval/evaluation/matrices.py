@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Length
 from django.http import HttpRequest
 
@@ -18,23 +18,40 @@ from features.evaluation.matrices import WEIGHTS, Part, run_matrices
 from features.evaluation.outcomes import Outcomes
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
+from retrieval.evaluation import contexts
+from retrieval.evaluation.models import Upload
 from retrieval.evaluation.trial import Refused, Trial
 from retrieval.inputs import id_in
 from retrieval.pipeline.encoding import HEADER, unpack
 from retrieval.pipeline.matrices import open_matrix
-from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.models import Context, ResultMatrix
 from retrieval.pipeline.roster import Roster
 from retrieval.pipeline.runner import Progress
 from retrieval.pipeline.store import DatabaseStore
 
 
 def visible(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
-    """With a request, the matrices all of whose collections its user may see."""
+    """With a request, the matrices whose collections and whose source its user may see."""
     matrices = ResultMatrix.objects.select_related("context", "upload").order_by("-pk")
     if request is None:
         return matrices
     hidden = Collection.objects.exclude(pk__in=Collection.objects.visible_to(request))
+    computed = Context.objects.filter(pk__in=ResultMatrix.objects.values("context"))
+    seen = Q(context__in=contexts.visible(request, computed))
+    seen |= Q(upload__in=Upload.objects.filter(Upload.seen_by(request)))
+    if not has_role(request, Role.ADMIN):
+        matrices = matrices.filter(seen)
     return matrices.exclude(collections__in=hidden).exclude(collections=None)
+
+
+def is_public(matrix: ResultMatrix, trial: Trial) -> bool:
+    """Whether every developer who sees the trial's collections may see the matrix."""
+    own = [trial.collection.pk, trial.test_collection.pk]
+    if matrix.collections.filter(open=False).exclude(pk__in=own).exists():
+        return False
+    if matrix.context:
+        return contexts.is_public(matrix.context)
+    return not any(upload.is_private for upload in Upload.objects.filter(matrix=matrix))
 
 
 def numbered(number: str, request: HttpRequest | None = None) -> ResultMatrix:

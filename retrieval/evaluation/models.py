@@ -1,13 +1,13 @@
 """Evaluation runs, and outside systems' matrices."""
 
-from typing import Self
+from collections.abc import Iterator
+from typing import Any, Self
 
-from django.conf import settings
 from django.db import models
 from django.http import HttpRequest
 
 from retrieval.archive.models import Collection
-from retrieval.evaluation.studies import Study, with_parameters
+from retrieval.evaluation.studies import Derived, Study, with_parameters
 from retrieval.pipeline.models import ResultMatrix
 
 
@@ -39,6 +39,11 @@ class Run(Study):
     def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
         return super().visible_to(request).defer("outcomes", "job__arguments")
 
+    @classmethod
+    def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:
+        networks = cls.visible_to(request).order_by().values_list("network", flat=True)
+        return ((network, {}) for network in networks.distinct() if network)
+
     @property
     def samples_from(self) -> str:
         return _part(self.test_collection, self.options["split"])
@@ -52,12 +57,11 @@ def _part(collection: Collection, splits: list[str]) -> str:
     return f"{collection} ({' + '.join(splits)})" if splits else str(collection)
 
 
-class Upload(models.Model):
+class Upload(Derived):
     """Names a result matrix that is no cache: an outside system's, or one that a run kept."""
 
     matrix = models.OneToOneField(ResultMatrix, models.CASCADE, related_name="upload")
     name = models.CharField(max_length=100)
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True)
 
     def __str__(self) -> str:
         return self.name

@@ -22,7 +22,7 @@ from retrieval.evaluation.models import Run
 from retrieval.evaluation.trial import Refused, Trial
 from retrieval.jobs import runner
 from retrieval.pipeline.encoding import pack_fit, unpack_fit
-from retrieval.pipeline.experiments import Experiment
+from retrieval.pipeline.experiments import Experiment, origin_of
 from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.runner import Progress
 
@@ -35,8 +35,8 @@ def start(
     keep_matrix: bool = False,
 ) -> Run:
     """Queue a run of an experiment that has ``parameters`` bound. Raises Refused."""
-    network = experiment.network.as_dict()
-    return _queue(trial, owner, experiment.name, parameters, keep_matrix, network=network)
+    what = {"network": experiment.network.as_dict(), **origin_of(experiment)}
+    return _queue(trial, owner, experiment.name, parameters, keep_matrix, **what)
 
 
 def start_matrices(
@@ -53,7 +53,8 @@ def start_matrices(
         for matrix, weight in weighted
     )
     parts = [(matrix.pk, weight) for matrix, weight in weighted]
-    return _queue(trial, owner, name, parameters, keep_matrix, matrices=parts)
+    guarded = not all(matrices.is_public(matrix, trial) for matrix, _ in weighted)
+    return _queue(trial, owner, name, parameters, keep_matrix, matrices=parts, guarded=guarded)
 
 
 def _queue(

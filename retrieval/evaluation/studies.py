@@ -1,6 +1,6 @@
 """What a run, a grid search and the papers' experiments have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from django.conf import settings
@@ -9,6 +9,7 @@ from django.db import models, transaction
 from django.http import HttpRequest
 from django.urls import reverse
 
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
@@ -19,7 +20,32 @@ if TYPE_CHECKING:
     from retrieval.evaluation.trial import Trial
 
 
-class Study(models.Model):
+class Derived(models.Model):
+    """Something that may show a user's experiment, and so is seen only by those who see that."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True)
+    #: False if it shows only what is built in or public.
+    guarded = models.BooleanField(default=False)
+    #: The experiment whose access it inherits. If it is guarded without one, it is its owner's.
+    origin = models.ForeignKey("pipeline.Experiment", models.SET_NULL, "+", null=True)
+
+    class Meta:
+        abstract = True
+
+    @staticmethod
+    def seen_by(request: HttpRequest) -> models.Q:
+        if has_role(request, Role.ADMIN):
+            return models.Q()
+        user = request.user.pk
+        inherited = models.Q(origin__published=True) | models.Q(origin__author=user)
+        return models.Q(guarded=False) | models.Q(owner=user) | inherited
+
+    @property
+    def is_private(self) -> bool:
+        return self.guarded and not (self.origin and self.origin.published)
+
+
+class Study(Derived):
     """One evaluation or many, which one job carries out."""
 
     #: Its job's title, before its id.
@@ -30,7 +56,6 @@ class Study(models.Model):
     test_collection = models.ForeignKey(Collection, models.CASCADE, "+")
     #: The other fields of ``Trial``.
     options = models.JSONField()
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True)
     job = models.ForeignKey(Job, models.SET_NULL, "+", null=True)
     created = models.DateTimeField(auto_now_add=True)
 
@@ -45,7 +70,13 @@ class Study(models.Model):
     def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
         seen = Collection.objects.visible_to(request)
         studies = cls._default_manager.filter(collection__in=seen, test_collection__in=seen)
+        studies = studies.filter(cls.seen_by(request))
         return studies.select_related("collection", "test_collection", "owner", "job__owner")
+
+    @classmethod
+    def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """Each network that a visible study has evaluated, with the settings to bind to it."""
+        return iter(())
 
     @classmethod
     def queue(
@@ -65,11 +96,14 @@ class Study(models.Model):
                 owner=owner,
                 **fields,
             )
+            # Everyone who sees a job's collection can watch the job, unless it has an owner.
+            hidden = study.is_private or trial.collection != trial.test_collection
             study.job = runner.submit(
                 handler,
                 {"pk": study.pk, **arguments},
                 title=f"{cls.title} {study.pk}",
                 owner=owner,
+                collection=None if hidden and not owner else trial.test_collection,
                 # Reversing a URL imports every view, which a command need not wait for.
                 link=study.get_absolute_url() if owner else "",
             )
@@ -97,6 +131,7 @@ class Study(models.Model):
             raise PermissionDenied("Only its owner or an admin may delete it.")
         if self.job:
             runner.cancel(self.job)
+        audit.record(request, "delete", what=f"{self._meta.verbose_name} {self.pk}")
         self.delete()
 
 

@@ -13,6 +13,7 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
+from retrieval.accounts import audit
 from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
 from retrieval.evaluation import access, comparing, corrections, exports, matrices, npz
@@ -60,6 +61,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
             return redirect(start_run(form.cleaned_data, request))
         except Refused as error:
             form.add_error(None, str(error))
+    audit.refused(request)
     runs = page_of(request, Run.visible_to(request), RUNS_A_PAGE)
     return render(request, "evaluation/runs.html", {"form": form, "page": runs})
 
@@ -158,6 +160,7 @@ def matrix_list(request: HttpRequest) -> HttpResponse:
             return redirect("matrices")
         except Refused as error:
             form.add_error(None, str(error))
+    audit.refused(request)
     shown = page_of(request, matrices.listed(request), RUNS_A_PAGE)
     rows = [(matrices.described(m), matrices.may_delete(m, request)) for m in shown]
     return render(request, "evaluation/matrices.html", {"form": form, "page": shown, "rows": rows})

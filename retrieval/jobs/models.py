@@ -111,6 +111,9 @@ class Job(models.Model):
         count = f"{self.done:,} of {self.total:,}" if self.total else f"{self.done or ''}"
         return ", ".join(filter(None, [self.stage, count, _time_left(self.seconds_left)]))
 
+    def is_watchable_by(self, request: HttpRequest) -> bool:
+        return Job.objects.watchable_by(request).filter(pk=self.pk).exists()
+
     def is_controlled_by(self, request: HttpRequest) -> bool:
         """Who may cancel, resume and read the error. The owner's weaker tokens may not."""
         if has_role(request, Role.ADMIN):

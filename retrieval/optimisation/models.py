@@ -1,6 +1,10 @@
 """Grid searches, and the papers' experiments on a collection. Both keep figures only."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from django.db import models
+from django.http import HttpRequest
 
 from retrieval.evaluation.studies import Study, with_parameters
 
@@ -26,6 +30,13 @@ class Optimisation(Study):
 
     def __str__(self) -> str:
         return with_parameters(self.experiment, self.parameters)
+
+    @classmethod
+    def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:
+        studies = cls.visible_to(request).values_list("network", "result__winner__settings")
+        for network, winner in studies:
+            yield network, {}
+            yield network, winner or {}
 
 
 class Reproduction(Study):

@@ -23,6 +23,7 @@ from retrieval.optimisation.division import Division, with_default_splits
 from retrieval.optimisation.handling import carry_out
 from retrieval.optimisation.models import Optimisation
 from retrieval.pipeline.experiments import (
+    origin_of,
     save_experiment,
     saved_experiments,
 )
@@ -59,17 +60,21 @@ def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Optim
         grid=vars(grid),
         choose_on=choose_on,
         seed=seed,
+        **origin_of(baseline),
     )
 
 
 def save_winner(study: Optimisation, name: str, request: HttpRequest | None = None) -> None:
-    """As an experiment of the request's user. Raises Refused."""
+    """As an experiment of the request's user. Only its owner's is linked to it. Raises Refused."""
     if not study.result:
         raise Refused("The search has not finished.")
     description = f"{study.experiment}, with the parameters that optimisation {study.pk} chose."
     _save(name, Network(**study.network), study.result["winner"]["settings"], description, request)
+    owned = request is None or study.owner_id == request.user.pk
+    unclaimed = study.owner_id is None and not study.saved_as
     study.saved_as = name
-    study.save(update_fields=["saved_as"])
+    if owned or unclaimed:
+        study.save(update_fields=["saved_as"])
 
 
 def _save(

@@ -8,6 +8,7 @@ from retrieval.evaluation.serializers import StartRun, optional_text
 from retrieval.jobs.api import JobSerializer
 from retrieval.optimisation import outcome
 from retrieval.optimisation.models import Optimisation, Reproduction
+from retrieval.pipeline.experiments import saved_experiments
 
 _OF_RUNS = StartRun().get_fields()
 _STUDY = "id", "collection", "options", "created", "job", "result"
@@ -57,6 +58,7 @@ class OptimisationSerializer(ReproductionSerializer):
     """`result` is the JSON of the command, and empty until `job` is done."""
 
     test_collection = s.CharField(source="test_collection.name")
+    saved_as = s.SerializerMethodField(help_text="Empty unless you may see that experiment.")
     setting = s.SerializerMethodField()
     caveats = s.SerializerMethodField()
 
@@ -66,6 +68,10 @@ class OptimisationSerializer(ReproductionSerializer):
             *(*_STUDY, "test_collection", "experiment", "parameters", "grid", "choose_on"),
             *("seed", "saved_as", "setting", "caveats"),
         ]
+
+    def get_saved_as(self, study: Optimisation) -> str:
+        seen = saved_experiments(self.context["request"]).filter(name=study.saved_as)
+        return study.saved_as if study.saved_as and seen.exists() else ""
 
     def get_setting(self, study: Optimisation) -> str:
         return outcome.setting(study)

@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
+from retrieval.accounts import audit
 from retrieval.evaluation.studies import Study
 from retrieval.evaluation.trial import Refused
 from retrieval.evaluation.views import RUNS_A_PAGE, form_methods, page
@@ -40,6 +41,7 @@ def _listing(
             return redirect(start(form.cleaned_data, request))
         except Refused as error:
             form.add_error(None, str(error))
+    audit.refused(request)
     studies = page_of(request, kind.visible_to(request), RUNS_A_PAGE)
     template = f"optimisation/{kind._meta.model_name}s.html"
     return render(request, template, {"form": form, "page": studies})
@@ -55,8 +57,10 @@ def optimisation(request: HttpRequest, pk: int) -> HttpResponse:
         name = request.POST.get("name", "").strip()
         try:
             optimising.save_winner(study, name, request)
-            return redirect(study)
+            study.refresh_from_db(fields=["saved_as"])
+            return redirect(study) if study.saved_as == name else redirect("experiment", name)
         except Refused as error:
+            audit.refused(request)
             context |= {"name": name, "problem": str(error)}
     if study.result:
         context |= outcome.overview(study)

@@ -165,6 +165,13 @@ def saved_experiments(request: HttpRequest | None) -> QuerySet[models.Experiment
     return rows.filter(own | Q(published=True))
 
 
+def origin_of(experiment: Experiment) -> dict[str, Any]:
+    """The fields by which a run or a grid search inherits the experiment's access."""
+    if experiment.name in experiments():
+        return {}
+    return {"guarded": True, "origin": saved_experiments(None).filter(name=experiment.name).first()}
+
+
 def _of_row(row: models.Experiment) -> Experiment:
     definition = row.network.definition | (
         {"description": row.description} if row.description else {}

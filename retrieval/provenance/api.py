@@ -110,7 +110,7 @@ class Contexts(APIView):
         """The contexts in which a collection's images can be shown, the experiment's first."""
         collection = collection_of(request)
         asked = {"experiment": request.GET.get("experiment")}
-        found = choices(collection, Options.read(collection, asked, request).experiment)
+        found = choices(request, collection, Options.read(collection, asked, request).experiment)
         return Response(ContextChoiceSerializer(found, many=True).data)
 
 

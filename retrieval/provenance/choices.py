@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from django.db.models import Q
+from django.http import HttpRequest
 
 from features.codes import Level
 from features.engine import replay
@@ -11,6 +12,7 @@ from features.engine.contexts import ROOT_CONTEXT, Context
 from features.engine.plan import Plan, Scope
 from features.engine.types import ARRAY, TYPES
 from retrieval.archive.models import Collection
+from retrieval.evaluation.contexts import shown
 from retrieval.pipeline import models
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.experiments import Experiment
@@ -31,7 +33,7 @@ class Choice:
 
 
 def choices(
-    collection: Collection, experiment: Experiment | None, chosen: str = ""
+    request: HttpRequest, collection: Collection, experiment: Experiment | None, chosen: str = ""
 ) -> list[Choice]:
     """The experiment's own in the order of its steps, and then the others by name.
 
@@ -46,7 +48,14 @@ def choices(
     wanted = Q(pk__in=newest) | Q(key__in=[chosen, *(key for _, key in own)])
     stored = tuple(models.Context.objects.filter(wanted).values_list("key", flat=True))
     fits = frozenset(collection.fits.values_list("context__key", flat=True))
-    return _offered(stored, fits, own, chosen)
+    found = _stored(stored)
+    seen = shown(request, found) | {chosen, *(key for _, key in own)}
+    return _offered(tuple(key for key in found.contexts if key in seen), fits, own, chosen)
+
+
+@lru_cache(maxsize=16)
+def _stored(keys: tuple[str, ...]) -> Stored:
+    return Stored.with_keys(keys)
 
 
 @lru_cache(maxsize=64)

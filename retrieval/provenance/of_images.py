@@ -21,6 +21,7 @@ from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Image
 from retrieval.evaluation import matrices
+from retrieval.evaluation.contexts import shown, visible
 from retrieval.pipeline import models
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.encoding import unpack
@@ -108,6 +109,7 @@ def image_sheet(request: HttpRequest, pk: int, key: str = ROOT_CONTEXT.key) -> S
 def feature_sheet(request: HttpRequest, pk: int) -> Sheet:
     """Of the stored feature with this id."""
     row = get_object_or_404(models.Feature.objects.select_related("context"), pk=pk)
+    get_object_or_404(visible(request, models.Context.objects.filter(pk=row.context_id)))
     return image_sheet(request, row.image_id, row.context.key)
 
 
@@ -129,6 +131,7 @@ def _lineage(features: ImageFeatures) -> dict[str, Context]:
     for each in own:
         if not replay.is_fit(each) and following & {c.key for c in each.inputs.values()}:
             following.add(each.key)
+    following &= shown(features.request, features.stored)
     descendants = {each.key: each for each in own if each.key in following}
     return replay.lineage([context], through_fits=False) | descendants | _of_sets(features)
 
@@ -141,7 +144,9 @@ def _of_sets(features: ImageFeatures) -> dict[str, Context]:
         Q(pk__in=collection.fits.values("context")) | Q(pk__in=tables),
         inputs__source__key=features.context.key,
     )
-    newest = readers.values("name").annotate(last=Max("pk")).values("last")
+    newest = (
+        visible(features.request, readers).values("name").annotate(last=Max("pk")).values("last")
+    )
     rows = models.Context.objects.filter(pk__in=newest)
     contexts = Stored.of(rows).contexts
     return {key: contexts[key] for key in rows.values_list("key", flat=True)}

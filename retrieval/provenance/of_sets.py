@@ -20,12 +20,13 @@ from features.views import Panel, View, layout, view_of
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation import matrices
+from retrieval.evaluation.contexts import visible
 from retrieval.pipeline import models
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.encoding import unpack, unpack_fit
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.roster import roster_of
-from retrieval.provenance.recomputing import visible_fits
+from retrieval.provenance.recomputing import listed_fits, visible_fits
 from retrieval.provenance.sheets import Sheet, Strip, urls_of
 
 STRIP = 8
@@ -65,7 +66,8 @@ def fit_array(request: HttpRequest, pk: int, name: str) -> NDArray[Any]:
 
 
 def _fit(request: HttpRequest, pk: int) -> models.Fit:
-    return get_object_or_404(visible_fits(request).select_related("context", "collection"), pk=pk)
+    fits = listed_fits(request, visible_fits(request).filter(pk=pk))
+    return get_object_or_404(fits.select_related("context", "collection"))
 
 
 def _members(fit: models.Fit) -> tuple[Numbers, int]:
@@ -134,7 +136,9 @@ def _sheet(
     """With its lineage, whose per-image features are those of the first of the images."""
     context, readers = source, []
     if isinstance(context, models.Context):
-        uses = models.Context.objects.filter(inputs__source=context).order_by("pk")
+        uses = visible(request, models.Context.objects.filter(inputs__source=context)).order_by(
+            "pk"
+        )
         keys = [*dict(uses.values_list("name", "key")).values()]
         contexts = Stored.with_keys([context.key, *keys]).contexts
         context, readers = contexts[context.key], [contexts[key] for key in keys]

@@ -9,6 +9,8 @@ from features.engine import replay
 from features.engine.contexts import ROOT_CONTEXT, Context
 from features.engine.network import ROOT
 from retrieval.archive.models import Collection
+from retrieval.evaluation import contexts
+from retrieval.pipeline import models
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.models import Fit
 from retrieval.pipeline.tasks import Task
@@ -16,6 +18,12 @@ from retrieval.pipeline.tasks import Task
 
 def visible_fits(request: HttpRequest) -> QuerySet[Fit]:
     return Fit.objects.filter(collection__in=Collection.objects.visible_to(request))
+
+
+def listed_fits(request: HttpRequest, fits: QuerySet[Fit]) -> QuerySet[Fit]:
+    """Without those that only others' private experiments have."""
+    rows = models.Context.objects.filter(pk__in=fits.values("context"))
+    return fits.filter(context__in=contexts.visible(request, rows))
 
 
 def per_image_context(key: str, stored: Stored) -> Context:

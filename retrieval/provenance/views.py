@@ -18,6 +18,7 @@ from rest_framework.exceptions import ValidationError
 from features.drawing import encoded
 from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
+from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import Collection, Image
@@ -31,6 +32,7 @@ from retrieval.provenance.graph import lay_out
 from retrieval.provenance.of_images import image_value
 from retrieval.provenance.of_queries import Trace, example_picture
 from retrieval.provenance.of_sets import fit_array
+from retrieval.provenance.recomputing import listed_fits
 from retrieval.provenance.sheets import Sheet
 from retrieval.search.examples import Example
 from retrieval.search.models import Query
@@ -53,6 +55,7 @@ def start(request: HttpRequest) -> HttpResponse:
             job = runs.start(request, request.POST.get("experiment", ""), name)
             return redirect("feature-run", job.pk)
         except ValidationError as error:
+            audit.refused(request)
             messages.error(request, reasons(error))
     collection, collections = chosen_collection(request, name)
     context = {"collection": collection, "collections": collections}
@@ -62,13 +65,14 @@ def start(request: HttpRequest) -> HttpResponse:
 
 def _holdings(request: HttpRequest, collection: Collection) -> dict[str, Any]:
     default = current_default(collection)
-    newest = collection.fits.values("context__name").annotate(last=Max("pk")).values("last")
+    listed = listed_fits(request, collection.fits.all())
+    newest = listed.values("context__name").annotate(last=Max("pk")).values("last")
     fits = collection.fits.filter(pk__in=newest).select_related("context").order_by("-pk")
     tables = matrices.visible(request).filter(collections=collection).defer("samples", "references")
     images = collection.images.filter(held=False).order_by("pk").values_list("pk", flat=True)
     return {
         "images": images[:LISTED],
-        "contexts": choices(collection, default),
+        "contexts": choices(request, collection, default),
         "fits": fits.defer("value", "members")[:LISTED],
         "matrices": [(matrix, matrices.name_of(matrix)) for matrix in tables[:LISTED]],
         "experiments": [each.name for each in visible(request) if not each.obstacle],

@@ -71,8 +71,8 @@ def test_only_admins_download_what_is_as_large_as_the_picture(image, client, adm
         assert downloaded(as_user(admin), f"{url}.npy").shape == (image.height, image.width)
 
 
-def test_fit_shows_its_components_until_a_member_is_held(image, client, admin, as_user):
-    save("axes", PCA)
+def test_fit_shows_its_components_until_a_member_is_held(image, client, developer, admin, as_user):
+    save("axes", PCA, developer)
     irma("run_experiment", "axes")
     url = f"/features/fits/{Fit.objects.get(context__method='pca').pk}/"
     shown = sheet(client, url)

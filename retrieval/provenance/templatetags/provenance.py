@@ -30,7 +30,7 @@ def context_switch(
     except NetworkError:
         experiment = None
     chosen = request.GET.get("context", "")
-    offered = choices(collection, experiment or current_default(collection), chosen)
+    offered = choices(request, collection, experiment or current_default(collection), chosen)
     return {
         "request": request,
         "groups": {
