@@ -5,6 +5,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare
 
@@ -13,10 +14,14 @@ from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role
 
 
-def is_needed() -> bool:
+def admins() -> QuerySet[User]:
     """An admin who only has tokens cannot log in, and so does not count."""
-    admins = User.objects.filter(role=Role.ADMIN, is_active=True)
-    return not admins.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exists()
+    active = User.objects.filter(role=Role.ADMIN, is_active=True)
+    return active.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+
+
+def is_needed() -> bool:
+    return not admins().exists()
 
 
 def link() -> str | None:

@@ -1,4 +1,4 @@
-from typing import cast
+from typing import Any, cast
 
 from django.contrib import messages
 from django.contrib.auth import login
@@ -11,7 +11,7 @@ from django.urls import reverse_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from retrieval.accounts import first_admin
+from retrieval.accounts import audit, first_admin
 from retrieval.accounts.forms import FirstAdminForm, TokenForm
 from retrieval.accounts.middleware import refusal
 from retrieval.accounts.models import Token, User
@@ -22,11 +22,19 @@ class Login(auth_views.LoginView):
     template_name = "accounts/login.html"
     extra_context = {"needs_admin": first_admin.is_needed}
 
+    def form_invalid(self, form: Any) -> HttpResponse:
+        audit.refused(self.request)  # Someone else may still be logged in.
+        return super().form_invalid(form)
+
 
 class PasswordChange(SuccessMessageMixin, auth_views.PasswordChangeView):
     template_name = "accounts/password.html"
     success_url = reverse_lazy("account")
     success_message = "Your password has been changed."
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        audit.refused(self.request)
+        return super().form_invalid(form)
 
 
 @login_not_required
@@ -47,6 +55,11 @@ def account(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
     form = TokenForm(request.POST or None, user)
     secret = Token.objects.issue(user, **form.cleaned_data) if form.is_valid() else None
+    if secret:
+        role = Role(form.cleaned_data["role"]).label
+        audit.record(request, "add", what=f"token of {user}", values=f"role: {role}")
+    else:
+        audit.refused(request)
     context = {"form": form, "secret": secret, "tokens": user.tokens.all()}
     return render(request, "accounts/account.html", context)
 
@@ -54,5 +67,6 @@ def account(request: HttpRequest) -> HttpResponse:
 @require_POST
 def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
     get_object_or_404(Token, pk=pk, user=request.user).delete()
+    audit.record(request, "delete", what=f"token {pk} of {request.user}")
     messages.success(request, "The token has been revoked.")
     return redirect("account")

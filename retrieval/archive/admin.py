@@ -6,6 +6,7 @@ from django.contrib import admin
 from django.db.models import ManyToManyField, Q, QuerySet
 from django.http import HttpRequest
 
+from retrieval.accounts.audited_admin import AuditedAdmin
 from retrieval.archive.categories import key_of, tidy
 from retrieval.archive.changes import changing
 from retrieval.archive.images import delete_collection
@@ -13,6 +14,25 @@ from retrieval.archive.models import Category, Collection, Image, Label
 
 
 class CollectionForm(forms.ModelForm):
+    open = forms.BooleanField(
+        label="Seen by",
+        required=False,
+        initial=True,
+        widget=forms.RadioSelect(
+            choices=[(True, "Everyone who logs in"), (False, "Only admins and these groups")]
+        ),
+    )
+
+    def clean(self) -> None:
+        """An open collection has no groups, which would only look like a restriction."""
+        super().clean()
+        if not self.cleaned_data.get("open") or not self.cleaned_data.get("groups"):
+            return
+        if self.instance.open or "groups" in self.changed_data:
+            self.add_error("open", "Choose either everyone or groups, not both.")
+        else:
+            self.cleaned_data["groups"] = []
+
     def clean_modalities(self) -> list[str]:
         given = self.cleaned_data["modalities"] or []
         if not isinstance(given, list) or not all(isinstance(entry, str) for entry in given):
@@ -21,10 +41,20 @@ class CollectionForm(forms.ModelForm):
 
 
 @admin.register(Collection)
-class CollectionAdmin(admin.ModelAdmin):
+class CollectionAdmin(AuditedAdmin):
     form = CollectionForm
-    list_display = ["name", "description", "open", "synthetic"]
+    list_display = ["name", "description", "seen_by", "synthetic"]
     formfield_overrides = {ManyToManyField: {"widget": forms.CheckboxSelectMultiple}}
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Collection]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def seen_by(self, obj: Collection) -> str:
+        groups = sorted(group.name for group in obj.groups.all())
+        return "everyone" if obj.open else ", ".join(groups) or "admins only"
+
+    def describe(self, obj: Collection) -> str:
+        return f"collection {obj} ({obj.images.count():,} images)"
 
     def save_model(self, request: HttpRequest, obj: Collection, form: Any, change: bool) -> None:
         # Saving every field would put back the revision from before a running import's last batch.
@@ -62,7 +92,7 @@ class CategoryForm(forms.ModelForm):
 
 
 @admin.register(Category)
-class CategoryAdmin(admin.ModelAdmin):
+class CategoryAdmin(AuditedAdmin):
     """Categories come with labels. Here they are renamed, moved and deleted."""
 
     form = CategoryForm
@@ -74,6 +104,11 @@ class CategoryAdmin(admin.ModelAdmin):
     ordering = ["collection", "key"]
     search_fields = ["text"]
     autocomplete_fields = ["parent"]
+    # A category may be renamed or deleted because it is a patient's name.
+    unlogged = ("text", "parent")
+
+    def describe(self, obj: Category) -> str:
+        return f"category {obj.pk} of {obj.collection}"
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

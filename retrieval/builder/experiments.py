@@ -9,6 +9,7 @@ from django.http import Http404, HttpRequest
 from features.engine.methods import Setting
 from features.engine.network import NetworkError
 from features.experiments import experiments
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
@@ -75,6 +76,8 @@ def publish(request: HttpRequest, name: str, published: bool) -> None:
         _check_not_default(name)
     row.published = published
     row.save(update_fields=["published"])
+    state = "published" if published else "withdrawn"
+    audit.record(request, "change", what=f"experiment {name}", changes=state)
 
 
 @transaction.atomic
@@ -85,6 +88,7 @@ def delete(request: HttpRequest, name: str) -> None:
         raise PermissionDenied(reason)
     _check_not_default(name)
     row.delete()
+    audit.record(request, "delete", what=f"experiment {name}")
 
 
 def make_default(request: HttpRequest, name: str, collection: Collection) -> Job:
@@ -97,6 +101,8 @@ def make_default(request: HttpRequest, name: str, collection: Collection) -> Job
     with transaction.atomic():
         models.Experiment.objects.filter(name=name).update(published=True)
         Collection.objects.filter(pk=collection.pk).update(default_experiment=name)
+        changes = f"default experiment: {name}, which is now published"
+        audit.record(request, "change", what=f"collection {collection}", changes=changes)
     return submit_preparation(collection, experiment)
 
 

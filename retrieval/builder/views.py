@@ -20,6 +20,7 @@ from features.engine.network import Network, NetworkError
 from features.engine.plan import SINKS, SOURCES
 from features.engine.xml_format import Document
 from features.imaging import UnreadableImage
+from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.choosing import chosen_collection
 from retrieval.archive.models import Collection, Image
@@ -43,6 +44,7 @@ def _action(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         try:
             return view(request, **arguments)
         except (NetworkError, PermissionDenied) as error:
+            audit.refused(request)
             messages.error(request, str(error))
             return redirect("networks")
 

@@ -7,6 +7,7 @@ from django.conf import settings
 from filelock import FileLock
 
 from features.parallel import spread
+from retrieval.accounts import audit
 from retrieval.archive.images import delete_collection
 from retrieval.archive.models import Collection
 from retrieval.ingest.models import Import, Stage, uploads_folder
@@ -29,6 +30,7 @@ def remove_demo() -> bool:
     """Whether there was one."""
     collection = Collection.objects.filter(name=NAME, synthetic=True).first()
     if collection:
+        audit.record(None, "delete", what=f"collection {collection}")
         delete_collection(collection)
     return collection is not None
 

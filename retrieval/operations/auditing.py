@@ -67,18 +67,16 @@ def _action(request: HttpRequest, response: HttpResponse) -> str:
     name = request.resolver_match.view_name
     if response.get("Content-Disposition", "").startswith("attachment"):
         return audited.EXPORT
+    if name.startswith("admin:"):  # Its other pages write entries of their own.
+        done = name == "admin:password_change" and response.status_code == 302
+        return audited.CHANGE if done else ""
     if request.method == "DELETE":
         return audited.DELETE
     if request.method in ("POST", "PUT", "PATCH"):
-        deletes = name.endswith("_delete") or _deletes_selected(request, name)
-        return audited.WRITES.get(name, audited.DELETE if deletes else audited.CHANGE)
+        return audited.WRITES.get(name, audited.CHANGE)
     if "image" in request.GET and name in audited.READS_OF_AN_IMAGE:
         return audited.READS_OF_AN_IMAGE[name]
     return audited.READS.get(name, "")
-
-
-def _deletes_selected(request: HttpRequest, name: str) -> bool:
-    return name.startswith("admin:") and request.POST.get("action") == "delete_selected"
 
 
 def _details(request: HttpRequest) -> dict[str, object]:

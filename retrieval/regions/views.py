@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 from rest_framework.exceptions import ValidationError
 
 from features.engine.methods import Unavailable
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.categories import code_table, readable
@@ -172,4 +173,5 @@ def _act(request: HttpRequest, action: Callable[[], object]) -> None:
         return {}
 
     if obstacle := _or_why_not(work):
+        audit.refused(request)
         messages.error(request, obstacle.get("problem", "New images are being indexed. Try again."))

@@ -14,6 +14,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_safe
 
 from features.codes import CodeTable, describe
+from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role, requires
 from retrieval.archive import history, terms
@@ -62,6 +63,7 @@ def _attempt(request: HttpRequest, act: Callable[[HttpRequest], str]) -> None:
     try:
         messages.success(request, act(request))
     except deciding.REFUSALS as error:
+        audit.refused(request)
         messages.error(request, str(error))
 
 

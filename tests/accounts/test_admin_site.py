@@ -1,0 +1,93 @@
+"""The admin site keeps an admin, makes access one choice, and says in the log what it did."""
+
+import pytest
+from django.contrib.auth.models import Group
+
+from retrieval.accounts.models import AuditEntry, User
+from retrieval.accounts.roles import Role
+from tests.archive_fixtures import fill
+from tests.server import PASSWORD
+
+USERS, COLLECTIONS = "/admin/accounts/user/", "/admin/archive/collection/"
+
+
+def logged():
+    entries = [(e.username, e.action, *e.details.values()) for e in AuditEntry.objects.all()]
+    AuditEntry.objects.all().delete()
+    return entries
+
+
+@pytest.mark.parametrize(
+    ("page", "fields"),
+    [
+        ("{}/change/", {"username": "admin", "role": 2, "is_active": "on"}),
+        ("{}/change/", {"username": "admin", "role": 3}),
+        ("{}/password/", {"usable_password": "false", "unset-password": "1"}),
+        ("{}/delete/", {"post": "yes"}),
+        ("", {"action": "delete_selected", "post": "yes"}),
+    ],
+)
+def test_the_last_admin_stays(admin, as_user, page, fields):
+    def post():
+        given = fields | {"_selected_action": admin.pk}
+        return as_user(admin).post(USERS + page.format(admin.pk), given)
+
+    User.objects.create_user("robot", None, Role.ADMIN)
+    assert "Make another user an admin first" in post().text
+    admin.refresh_from_db()
+    assert admin.is_staff
+    assert admin.check_password(PASSWORD)
+    assert logged() == []
+    User.objects.create_user("second", PASSWORD, Role.ADMIN)
+    assert post().status_code == 302
+    assert len(logged()) == 1
+
+
+def test_a_collection_is_for_everyone_or_for_groups(empty, admin, as_user):
+    client, group = as_user(admin), Group.objects.create(name="ward")
+
+    def post(**fields):
+        response = client.post(f"{COLLECTIONS}{empty.pk}/change/", {"name": "default"} | fields)
+        empty.refresh_from_db()
+        return response
+
+    assert "not both" in post(open="True", groups=group.pk).text
+    assert (empty.open, empty.groups.count(), logged()) == (True, 0, [])
+    post(open="False", groups=group.pk)
+    assert (empty.open, empty.groups.get()) == (False, group)
+    changes = "seen by: from everyone who logs in to only admins and these groups"
+    what = "collection default (0 images)"
+    assert {*logged()[0]} == {"admin", "change", what, f"{changes}; groups: from none to ward"}
+    post(open="True", groups=group.pk)
+    assert (empty.open, empty.groups.count()) == (True, 0)
+
+
+def test_only_a_deletion_that_happens_is_logged(empty, admin, as_user):
+    fill(empty, [0], ["chest", "skull"])
+    client, chosen = as_user(admin), {"action": "delete_selected", "_selected_action": empty.pk}
+    assert client.post(COLLECTIONS, chosen).status_code == 200
+    client.post(COLLECTIONS, {"action": "delete_selected"})
+    assert client.post("/networks/experiments/icons/delete/").status_code == 302
+    assert logged() == []
+    client.post(COLLECTIONS, chosen | {"post": "yes"})
+    assert ("admin", "delete", "collection default (2 images)") in logged()
+
+
+def test_a_users_rights_are_logged_but_no_password(admin, as_user):
+    client, secret = as_user(admin), {"password1": PASSWORD, "password2": PASSWORD}
+    client.post(f"{USERS}add/", {"username": "kim", "role": 1} | secret)
+    page = f"{USERS}{User.objects.get(username='kim').pk}/"
+    client.post(f"{page}change/", {"username": "kim", "role": 3, "is_active": "on"})
+    client.post(f"{page}password/", secret)
+    assert "role: from radiologist to admin" in client.get("/admin/accounts/auditentry/").text
+    assert [{*entry} - {"admin", "user kim"} for entry in logged()] == [
+        {"add", "username: kim; role: radiologist; groups: none"},
+        {"change", "role: from radiologist to admin"},
+        {"change", "password"},
+    ]
+
+
+def test_failed_logins_are_logged_without_what_was_typed(radiologist, client):
+    client.post("/login/", {"username": "radiologist", "password": "wrong"})
+    client.post("/login/", {"username": PASSWORD, "password": "radiologist"})
+    assert logged() == [("radiologist", "failed login"), ("(unknown)", "failed login")]
