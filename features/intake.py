@@ -33,9 +33,12 @@ def describe_file(
     max_pixels: int,
     modalities: Collection[str] | None = None,
     masks: Sequence[Box] = (),
+    archived: bool = False,
 ) -> Described:
     """All that the archive keeps of a new file, short of features that need a fit."""
-    radiograph = read_reduced(data, max_pixels=max_pixels, modalities=modalities, masks=masks)
+    radiograph = read_reduced(
+        data, max_pixels=max_pixels, modalities=modalities, masks=masks, archived=archived
+    )
     pixels = radiograph.pixels
     features = extract(plan, [name for name in plan.stored if plan[name].plain], {ROOT: pixels})
     return Described(replace(radiograph, pixels=pixels[:0]), jpeg(pixels, THUMBNAIL), features)

@@ -1,10 +1,13 @@
 """Spreads work that releases the GIL over this process's cores."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -14,10 +17,32 @@ _thread = threading.local()
 
 
 def cores() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use, within its container's CPU quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(filter(None, [count, cpu_quota()]), default=1)
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """The tightest quota of this process's control groups and their parents, in whole cores."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return None
+    quotas = []
+    for _, controllers, group in (line.split(":", 2) for line in memberships):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 1 names its controllers, and keeps the quota and the period in two files.
+        mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        inner = Path(group.lstrip("/"))
+        for folder in (inner, *inner.parents):
+            with suppress(OSError, ValueError):  # The group is not mounted, or its quota is "max".
+                text = " ".join((mount / folder / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                quotas.append(math.ceil(quota / period) if quota > 0 else None)
+    return min(filter(None, quotas), default=None)
 
 
 def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

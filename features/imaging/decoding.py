@@ -1,92 +1,120 @@
 """From a DICOM file's pixel data to its stored values."""
 
 import re
-from contextlib import suppress
-from typing import Any
 
+import numpy as np
 from pydicom import Dataset, uid
-from pydicom.pixels import get_decoder
+from pydicom.encaps import generate_fragments, parse_basic_offsets
+from pydicom.pixels import convert_color_space, get_decoder
 
-from features.imaging import header
-from features.imaging.errors import UnreadableImage
+from features.imaging import header, streams
+from features.imaging.errors import UnreadableImage, check_size
 from features.imaging.grey import Stored
 
-# Fastest first. The later ones get a turn when an earlier one refuses a file.
-_PLUGINS = ("pyjpegls", "pylibjpeg", "pillow", "gdcm", "pydicom")
-_PLUGINS_FOR_JPEG = ("pillow", "gdcm", "pylibjpeg")
-_END_OF_JPEG = b"\xff\xd9"
-_LOSSY = {
+_PLAIN = (
+    *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian),
+    *(uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.RLELossless),
+)
+_LOSSLESS = (
+    *(uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless),
+    *(uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL),
+)
+_LOSSY = (
     *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless),
     *(uid.JPEG2000, uid.HTJ2K),
-}
-
-
-def stored_values(dataset: Dataset) -> Stored:
-    """Rows x columns, or rows x columns x RGB."""
-    syntax = dataset.file_meta.TransferSyntaxUID
-    plugins = _plugins(dataset.BitsStored, syntax)
-    for plugin in plugins[:-1]:
-        try:
-            return _decode(dataset, syntax, plugin)
-        except RuntimeError:
-            continue
-    return _decode(dataset, syntax, plugins[-1])
+)
 
 
 def decodable_syntaxes() -> list[uid.UID]:
-    """Those in which every file can be read. Lossy ones come last, so that no sender picks one."""
-    found = [uid.ExplicitVRLittleEndian]
-    for syntax in uid.AllTransferSyntaxes:
-        with suppress(UnreadableImage):
-            _plugins(12, syntax)
-            found.append(syntax)
-    return sorted(dict.fromkeys(found), key=lambda each: (each.is_compressed, each in _LOSSY))
+    """Lossy ones come last, so that no sender picks one."""
+    return [*_PLAIN, *_LOSSLESS, *_LOSSY]
 
 
-def _plugins(bits: int, syntax: uid.UID) -> list[str]:
-    try:
+def stored_values(dataset: Dataset, max_pixels: int, archived: bool) -> Stored:
+    """Rows x columns, or rows x columns x RGB. BitsStored is corrected where it is wrong."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax not in decodable_syntaxes():
+        raise _no_decoder(syntax)
+    if syntax in _PLAIN:
         decoder = get_decoder(syntax)
-    except NotImplementedError:
-        raise _no_decoder(syntax, "None can be installed: export the image uncompressed") from None
-    if decoder.is_native:
-        return [""]
-    order: tuple[str, ...] = _PLUGINS_FOR_JPEG if syntax in uid.JPEGTransferSyntaxes else _PLUGINS
-    if syntax == uid.JPEGExtended12Bit and bits > 8:
-        order = ("pylibjpeg",)
-    if plugins := [plugin for plugin in order if plugin in decoder.available_plugins]:
-        return plugins
-    package = (
-        "pylibjpeg-openjpeg" if syntax in uid.JPEG2000TransferSyntaxes else "pylibjpeg-libjpeg"
-    )
-    raise _no_decoder(syntax, f"Install one with: pip install {package}")
+        values, _ = decoder.as_array(dataset, index=0, view_only=True, correct_unused_bits=False)
+        if values.dtype.kind == "f":
+            return values
+        return _at_true_depth(values, 8 * values.itemsize, dataset)
+    return _from_stream(dataset, max_pixels, archived)
 
 
-def _no_decoder(syntax: uid.UID, advice: str) -> UnreadableImage:
+def _no_decoder(syntax: uid.UID) -> UnreadableImage:
     name = syntax if re.fullmatch(r"[0-9.]{1,64}", syntax) else "of this file"
     if syntax.name != syntax:
         name = f"{syntax.name}, {syntax}"
-    return UnreadableImage(f"There is no decoder for the transfer syntax {name}. {advice}")
+    return UnreadableImage(
+        f"There is no decoder for the transfer syntax {name}. "
+        "None can be installed: export the image uncompressed"
+    )
 
 
-def _decode(dataset: Dataset, syntax: uid.UID, plugin: str) -> Stored:
-    # libjpeg makes up the rest of a picture that is cut short.
-    forgiving = plugin == "pylibjpeg" and syntax in uid.JPEGTransferSyntaxes
-    if forgiving and dataset.PixelData.rfind(_END_OF_JPEG) < 0:
-        raise UnreadableImage("The JPEG picture in the DICOM file is truncated.")
-    options: dict[str, Any] = {"view_only": True, "correct_unused_bits": False}
-    stored, _ = get_decoder(syntax).as_array(dataset, index=0, decoding_plugin=plugin, **options)
-    return stored if stored.dtype.kind == "f" else _without_unused_bits(stored, dataset)
+def _from_stream(dataset: Dataset, max_pixels: int, archived: bool) -> Stored:
+    """The stream's own size, depth and channels count, whatever the DICOM header says."""
+    offsets = parse_basic_offsets(dataset.PixelData)
+    stream = b"".join(generate_fragments(dataset.PixelData[8 + 4 * len(offsets) :]))
+    frame = streams.frame_of(stream)
+    check_size(frame.rows, frame.columns, max_pixels)
+    values = streams.decode(stream, frame)
+    if not archived:
+        streams.check_whole(stream, values[-1, -1])
+    if values.ndim == 3:
+        stated = dataset.PhotometricInterpretation in ("YBR_FULL", "YBR_FULL_422")
+        if frame.channels == 3 and (stated if frame.ycbcr is None else frame.ycbcr):
+            is_deep = values.itemsize > 1  # pydicom converts 8 bits only. Y is the grey picture.
+            values = values[..., 0] if is_deep else convert_color_space(values, "YBR_FULL", "RGB")
+        elif frame.channels < 3:
+            values = values[..., 0]
+    if frame.process and dataset.PixelRepresentation == 1:  # Only JPEG 2000 has signed values.
+        values = values.view(f"i{values.itemsize}")
+    if frame.bits <= 8 or frame.bits > dataset.BitsAllocated:
+        fits = dataset.BitsStored <= frame.bits <= dataset.BitsAllocated
+        dataset.BitsStored = dataset.BitsStored if fits else frame.bits
+    return _at_true_depth(values, frame.bits, dataset)
 
 
-def _without_unused_bits(stored: Stored, dataset: Dataset) -> Stored:
-    """Old devices keep overlays in the spare bits, or leave the sign unextended."""
-    width, bits = 8 * stored.itemsize, dataset.BitsStored
-    if bits >= width:
-        return stored
-    lowest = -(1 << bits - 1) if stored.dtype.kind == "i" else 0
-    if stored.min() >= lowest and stored.max() < lowest + (1 << bits):
-        return stored  # The usual case, which needs no copy.
+def _at_true_depth(values: Stored, coded_bits: int, dataset: Dataset) -> Stored:
+    """Settles what values beyond BitsStored mean.
+
+    Lossy compression overshoots a little, and is clipped. Old devices keep overlays in the spare
+    bits or leave the sign unextended, and those bits are dropped. Or else the header is wrong.
+    """
+    width, bits = 8 * values.itemsize, min(dataset.BitsStored, coded_bits)
+    kind = "i" if dataset.PixelRepresentation == 1 else "u"
+    if bits >= width and values.dtype.kind == kind:
+        return values
+    levels = 1 << bits
+    lowest = -levels // 2 if kind == "i" else 0
+    low, high = int(values.min()), int(values.max())
+    excess = max(lowest - low, high - (lowest + levels - 1))
+    if excess <= 0:
+        return values  # The usual case, which needs no copy.
+    if dataset.file_meta.TransferSyntaxUID in _LOSSY and excess < levels // 4:
+        return values.clip(max(low, lowest), min(high, lowest + levels - 1))
     high_bit = int(header.number(dataset, "HighBit", 0))
-    shifted = stored << width - 1 - (high_bit if bits <= high_bit < width else bits - 1)
-    shifted >>= width - bits
-    return shifted
+    is_high_aligned = bits <= high_bit < coded_bits
+    declared = values.astype(f"{kind}{values.itemsize}")
+    declared <<= width - 1 - (high_bit if is_high_aligned else bits - 1)
+    declared >>= width - bits
+    lacks_sign = values.dtype.kind == "i" and low >= 0 and high < levels
+    if is_high_aligned or lacks_sign or not _tears(declared, values, dataset):
+        return declared
+    dataset.BitsStored, dataset.PixelRepresentation = coded_bits, int(values.dtype.kind == "i")
+    return values
+
+
+def _tears(declared: Stored, values: Stored, dataset: Dataset) -> bool:
+    """Whether dropping the spare bits makes steps in a picture that is smooth with them."""
+    rows = slice(None, None, max(1, len(values) // 256))
+    cut, whole = declared[rows].astype(np.int64), values[rows].astype(np.int64)
+    # Overlays make few patterns: four planes have 16, and an encoder is seldom given several.
+    if len(np.unique(whole - cut)) > (16 if dataset.file_meta.TransferSyntaxUID in _PLAIN else 8):
+        return True
+    cut_steps, whole_steps = np.diff(cut, axis=1), np.diff(whole, axis=1)
+    smoother = 2 * np.abs(whole_steps) < np.abs(cut_steps)
+    return bool(10 * smoother.sum() > (cut_steps != whole_steps).sum())

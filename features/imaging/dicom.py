@@ -10,14 +10,14 @@ from PIL import Image
 from pydicom import Dataset, dcmread, filereader, uid
 from pydicom.pixels import apply_color_lut
 
-from features.imaging import grey, header, metadata
+from features.imaging import grey, header, metadata, ranges, scope
 from features.imaging.decoding import stored_values
 from features.imaging.display import display
-from features.imaging.errors import NotOneImage, OtherModality, UnreadableImage, check_size, silence
+from features.imaging.errors import NoPicture, NotOneImage, UnreadableImage, check_size, silence
 from features.imaging.radiograph import Pixels, Radiograph
+from features.imaging.shutters import shutter_of
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_SCREENS = {"SCREEN SAVE", "DOSE_INFO", "DOSE REPORT", "EXAM PROTOCOL"}
 _HEADER_BYTES = 1 << 20
 _SYNTAX_OF_ENCODING: dict[tuple[bool | None, bool | None], uid.UID] = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -27,24 +27,29 @@ _SYNTAX_OF_ENCODING: dict[tuple[bool | None, bool | None], uid.UID] = {
 
 
 def read_dicom(
-    data: bytes, max_pixels: int, modalities: Collection[str] | None, render: grey.Renderer
+    data: bytes,
+    max_pixels: int,
+    modalities: Collection[str] | None,
+    render: grey.Renderer,
+    archived: bool,
 ) -> Radiograph:
     silence("pydicom")
     dataset = _parse(data, max_pixels)
     _check_pixel_data(dataset)
     if modalities is not None:
-        _check_modality(dataset, modalities)
+        scope.check_wanted(dataset, modalities)
     if (frames := int(header.number(dataset, "NumberOfFrames", 1))) > 1:
         raise NotOneImage(f"The file has several frames ({frames}); export each on its own.")
     check_size(dataset.Rows, dataset.Columns, max_pixels)
     _complete(dataset)
+    stored = stored_values(dataset, max_pixels, archived)
     return Radiograph.of(
-        _with_square_pixels(_picture(dataset, render), dataset),
+        _with_square_pixels(_picture(stored, dataset, render), dataset),
         "DICOM",
         metadata=metadata.safe_metadata(dataset),
         patient=metadata.issued_id(dataset, "PatientID"),
         study=metadata.issued_id(dataset, "StudyInstanceUID"),
-        burned_in=header.text(dataset, "BurnedInAnnotation").upper() == "YES",
+        burned_in=scope.may_show_text(dataset),
         instances=metadata.instances(dataset),
     )
 
@@ -88,20 +93,11 @@ def _check_expansion(data: bytes, max_bytes: int) -> None:
 def _check_pixel_data(dataset: Dataset) -> None:
     if any(keyword in dataset for keyword in _PIXEL_DATA):
         return
-    kind = uid.UID(header.text(dataset.file_meta, "MediaStorageSOPClassUID")).name
+    kind = header.sop_class(dataset).name
     # pydicom returns an empty dataset when the file ends within compressed pixel data.
-    if not dataset or "Rows" in dataset or "Image Storage" in kind:
+    if not dataset or not kind or "Rows" in dataset or "Image Storage" in kind:
         raise UnreadableImage("The DICOM file has no pixel data: it is truncated or damaged.")
-    raise NotOneImage("The DICOM file has no pixel data: it is a report or the like.")
-
-
-def _check_modality(dataset: Dataset, modalities: Collection[str]) -> None:
-    modality = metadata.modality(dataset)
-    if modality and modality not in modalities:
-        raise OtherModality(f"The modality is {modality}, not {', '.join(sorted(modalities))}.")
-    # An X-ray unit files its dose screens under its own modality.
-    if _SCREENS & set(header.text(dataset, "ImageType").upper().split("\\")):
-        raise OtherModality("The image is a dose screen or another screen capture.")
+    raise NoPicture("The DICOM file has no pixel data: it is a report or the like.")
 
 
 def _complete(dataset: Dataset) -> None:
@@ -120,22 +116,31 @@ def _complete(dataset: Dataset) -> None:
             dataset.add_new(keyword, "CS" if isinstance(default, str) else "US", default)
 
 
-def _picture(dataset: Dataset, render: grey.Renderer) -> Pixels:
-    stored = stored_values(dataset)
-    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+def _picture(stored: grey.Stored, dataset: Dataset, render: grey.Renderer) -> Pixels:
+    height, width = _pixel_shape(dataset)
+    shutter = shutter_of(dataset, stored.shape, height / width)
+    if stored.ndim == 3:
+        stored = grey.luma(stored)
+    elif dataset.PhotometricInterpretation == "PALETTE COLOR":
         palette = apply_color_lut(np.arange(int(stored.max()) + 1)[np.newaxis], dataset)
         stored = grey.luma(palette)[0][stored]
-    elif stored.ndim == 3:
-        stored = grey.luma(stored)
     else:
-        return display(stored, dataset, render)
-    return stored if stored.itemsize == 1 else grey.stretch(stored, render)
+        return display(stored, dataset, shutter, render)
+    curve = grey.ramp(0, 255) if stored.itemsize == 1 else ranges.stretch(stored, shutter)
+    return render(stored, curve, None, shutter)
+
+
+def _pixel_shape(dataset: Dataset) -> list[float]:
+    """A pixel's height and width, in any unit."""
+    steps = metadata.pixel_spacing(dataset) or header.numbers(dataset, "PixelAspectRatio")
+    is_oblong = len(steps) == 2 and min(steps) > 0 and 1.01 < max(steps) / min(steps) <= 4
+    return steps if is_oblong else [1, 1]
 
 
 def _with_square_pixels(pixels: Pixels, dataset: Dataset) -> Pixels:
     """Shrinks the more finely sampled axis, so that anatomy keeps its proportions."""
-    steps = metadata.pixel_spacing(dataset) or header.numbers(dataset, "PixelAspectRatio")
-    if len(steps) != 2 or min(steps) <= 0 or not 1.01 < max(steps) / min(steps) <= 4:
+    steps = _pixel_shape(dataset)
+    if steps[0] == steps[1]:
         return pixels
     rows, columns = (
         max(1, round(side * step / max(steps)))

@@ -1,32 +1,43 @@
 """DICOM's greyscale pipeline (PS3.3 C.11): Modality LUT, VOI, then one inversion."""
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
-from features.imaging import grey, header
-from features.imaging.grey import Curve, Stored, Values
+from features.imaging import grey, header, ranges
+from features.imaging.grey import Curve, Shutter, Stored, Values
 from features.imaging.radiograph import Pixels
 
-_FLAT_LEVELS = 16  # A window that leaves the picture fewer grey levels was not made for it.
+Span = tuple[float, float]
+
+# In these, the Modality LUT leads back to X-ray intensity, for measuring (PS3.3 C.8.7.1.1.2).
+_SHOWN_AS_STORED = {
+    uid.XRayAngiographicImageStorage,
+    uid.XRayRadiofluoroscopicImageStorage,
+    "1.2.840.10008.5.1.4.1.1.12.3",  # The retired class of biplane angiograms.
+}
 
 
-def display(stored: Stored, dataset: Dataset, render: grey.Renderer = grey.render) -> Pixels:
+def display(
+    stored: Stored, dataset: Dataset, shutter: Shutter | None, render: grey.Renderer
+) -> Pixels:
     """The picture as a viewer first shows it."""
     padding = _padding(dataset, stored)
     modality = _modality_lut(dataset)
-    low, high = grey.range_in_use(stored, padding)
+    low, high, sample = ranges.usage(stored, padding, shutter)
     # A table need not be monotonic, so its extremes can lie between the ends.
     outputs = modality(np.linspace(low, high, int(min(high - low, 65535)) + 2))
-    rows, columns = (max(1, side // 128) for side in stored.shape)
-    sample = modality(grey.picture_values(stored[::rows, ::columns], padding).astype(np.float64))
+    used = ranges.Usage(outputs.min(), outputs.max(), modality(sample))
 
-    full_range = grey.ramp(outputs.min(), outputs.max())
-    voi = _voi(dataset, signed=modality(_type_ends(dataset)).min() < 0)
-    if voi is None or _is_flat(voi, full_range, sample, outputs):
-        voi = full_range
+    ends = modality(_type_ends(dataset))
+    voi = grey.ramp(used.low, used.high)
+    if stated := _voi(dataset, signed=ends.min() < 0):
+        voi = stated[0] if ranges.fits(*stated, used) else voi
+    elif np.ptp(_type_ends(dataset)) == 255:  # Like any 8-bit file, it keeps its values.
+        kept = grey.ramp(*np.sort(ends))
+        voi = voi if ranges.is_flat(kept, used) else kept
     if _is_inverted(dataset):
         voi = grey.inverse(voi)
-    return render(stored, lambda values: voi(modality(values)), padding)
+    return render(stored, lambda values: voi(modality(values)), padding, shutter)
 
 
 def _is_inverted(dataset: Dataset) -> bool:
@@ -35,17 +46,6 @@ def _is_inverted(dataset: Dataset) -> bool:
         header.text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
         or header.text(dataset, "PresentationLUTShape") == "INVERSE"
     )
-
-
-def _is_flat(voi: Curve, full_range: Curve, sample: Values, outputs: Values) -> bool:
-    if not np.ptp(grey.grey_levels(outputs, voi)):
-        return True
-    if not sample.size:
-        return False
-    # Percentiles, so that a lead marker or a dead pixel does not pass for contrast.
-    bulk = np.percentile(sample, [0.5, 99.5])
-    shown, possible = (int(np.ptp(grey.grey_levels(bulk, curve))) for curve in (voi, full_range))
-    return shown < min(_FLAT_LEVELS, possible)
 
 
 def _type_ends(dataset: Dataset) -> Values:
@@ -74,6 +74,8 @@ def _padding(dataset: Dataset, stored: Stored) -> tuple[int, int] | None:
 
 
 def _modality_lut(dataset: Dataset) -> Curve:
+    if header.sop_class(dataset) in _SHOWN_AS_STORED:
+        return lambda values: values
     if table := _table(dataset, "ModalityLUTSequence", _is_signed(dataset)):
         return table[0]
     rescale = header.group(dataset, "PixelValueTransformationSequence")
@@ -82,17 +84,16 @@ def _modality_lut(dataset: Dataset) -> Curve:
     return lambda values: values * slope + intercept
 
 
-def _voi(dataset: Dataset, signed: bool) -> Curve | None:
+def _voi(dataset: Dataset, signed: bool) -> tuple[Curve, Span] | None:
+    """The file's table or window, and the values over which it changes."""
     holder = header.group(dataset, "FrameVOILUTSequence")
     if table := _table(holder, "VOILUTSequence", signed):
-        look_up, white = table
-        return lambda values: look_up(values) / white
+        look_up, white, span = table
+        return (lambda values: look_up(values) / white), span
     centres, widths = header.numbers(holder, "WindowCenter"), header.numbers(holder, "WindowWidth")
     if centres and widths and widths[0] > 0:
-        return _window(centres[0], widths[0], header.text(holder, "VOILUTFunction"))
-    ends = _type_ends(dataset)
-    if np.ptp(ends) == 255:  # Like any 8-bit file, it keeps its values.
-        return grey.ramp(*np.sort(_modality_lut(dataset)(ends)))
+        centre, width, function = centres[0], widths[0], header.text(holder, "VOILUTFunction")
+        return _window(centre, width, function), (centre - width / 2, centre + width / 2)
     return None
 
 
@@ -105,8 +106,8 @@ def _window(centre: float, width: float, function: str) -> Curve:
     return grey.ramp(centre - width / 2, centre + width / 2 - 1)
 
 
-def _table(dataset: Dataset, keyword: str, signed: bool) -> tuple[Curve, int] | None:
-    """The first sound table of a sequence, and the output that stands for white.
+def _table(dataset: Dataset, keyword: str, signed: bool) -> tuple[Curve, int, Span] | None:
+    """The first sound table of a sequence, its output for white, and where it changes.
 
     pydicom's ``apply_voi`` is no substitute: it wraps the index of a long table of 8-bit entries.
     """
@@ -118,7 +119,11 @@ def _table(dataset: Dataset, keyword: str, signed: bool) -> tuple[Curve, int] | 
         entries = _entries(item, count)
         if len(entries) == count:
             white = _white(entries, int(descriptor[2]))
-            return _look_up(entries, _word(descriptor[1], signed)), white
+            first = _word(descriptor[1], signed)
+            # Many tables cover 16 bits, and are flat or nearly so for most of them.
+            changes = np.cumsum(np.abs(np.diff(entries, prepend=entries[0])))
+            start, end = first + np.searchsorted(changes, changes[-1] * np.array([0.005, 0.995]))
+            return _look_up(entries, first), white, (start, end)
     return None
 
 

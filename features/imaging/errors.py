@@ -24,6 +24,10 @@ class NotOneImage(UnreadableImage):
     """A sound DICOM file that is no single picture, such as a report or a cine loop."""
 
 
+class NoPicture(NotOneImage, UnwantedImage):
+    """A report, a presentation state or the like, as they lie beside a study's images."""
+
+
 def check_size(rows: int, columns: int, max_pixels: int) -> None:
     if rows * columns > max_pixels:
         raise UnreadableImage(

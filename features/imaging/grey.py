@@ -1,20 +1,26 @@
 """From stored values of any depth to 256 grey levels."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from features.imaging.radiograph import Pixels
 
 Stored = NDArray[Any]
 Values = NDArray[np.float64]
 Curve = Callable[[Values], Values]
 """Maps values to brightness: 0 is black, 1 is white, and anything beyond is clipped."""
 
-Renderer = Callable[[Stored, Curve, tuple[int, int] | None], Stored]
-"""Takes stored values, their curve and their padding, as ``render`` does."""
+Mask = NDArray[np.bool_]
+
+
+class Shutter(NamedTuple):
+    hidden: Mask
+    brightness: float
+
+
+Renderer = Callable[[Stored, Curve, tuple[int, int] | None, Shutter | None], Stored]
+"""Takes stored values, their curve, their padding and their shutter, as ``render`` does."""
 
 _BAND_PIXELS = 1 << 16  # NumPy widens indices to 64 bits; a band of them stays in the cache.
 
@@ -30,15 +36,11 @@ def inverse(curve: Curve) -> Curve:
     return lambda values: 1 - curve(values)
 
 
-def range_in_use(stored: Stored, padding: tuple[int, int] | None = None) -> tuple[float, float]:
-    """The lowest and highest finite value outside the padding; zeros if there is none."""
-    bands = (picture_values(stored[rows], padding) for rows in _bands(stored))
-    ends = [float(end) for band in bands if band.size for end in (band.min(), band.max())]
-    return min(ends, default=0), max(ends, default=0)
-
-
-def picture_values(stored: Stored, padding: tuple[int, int] | None) -> Stored:
-    """The values that belong to the picture, in no particular shape."""
+def picture_values(
+    stored: Stored, padding: tuple[int, int] | None, shutter: Shutter | None
+) -> Stored:
+    """The values that belong to the picture, in one row."""
+    stored = stored.ravel() if shutter is None else stored[~shutter.hidden]
     if stored.dtype.kind == "f":
         stored = stored[np.isfinite(stored)]
     return stored if padding is None else stored[~_within(stored, padding)]
@@ -58,25 +60,26 @@ def grey_levels(
 
 
 def render(
-    stored: Stored, curve: Curve, padding: tuple[int, int] | None = None, white: int = 255
+    stored: Stored,
+    curve: Curve,
+    padding: tuple[int, int] | None = None,
+    shutter: Shutter | None = None,
+    white: int = 255,
 ) -> Stored:
     """``grey_levels`` of a whole picture: one look-up per pixel, up to 16 bits."""
     pixels = np.empty(stored.shape, np.min_scalar_type(white))
     if stored.dtype.kind == "f" or stored.itemsize > 2:
         for rows in _bands(stored):
             pixels[rows] = grey_levels(stored[rows], curve, padding, white)
-        return pixels
-    # Indexing by bit pattern leaves sign and byte order to the table.
-    patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
-    table = grey_levels(patterns.view(stored.dtype), curve, padding, white)
-    for rows in _bands(stored):
-        table.take(stored[rows].view(patterns.dtype), out=pixels[rows], mode="clip")
+    else:
+        # Indexing by bit pattern leaves sign and byte order to the table.
+        patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
+        table = grey_levels(patterns.view(stored.dtype), curve, padding, white)
+        for rows in _bands(stored):
+            table.take(stored[rows].view(patterns.dtype), out=pixels[rows], mode="clip")
+    if shutter is not None:
+        pixels[shutter.hidden] = round(shutter.brightness * white)
     return pixels
-
-
-def stretch(stored: Stored, render: Renderer = render) -> Pixels:
-    """The picture scaled by its range in use."""
-    return render(stored, ramp(*range_in_use(stored)), None)
 
 
 def luma(colour: Stored) -> Stored:
@@ -89,7 +92,7 @@ def luma(colour: Stored) -> Stored:
     return grey
 
 
-def _within(values: Stored, span: tuple[int, int]) -> NDArray[np.bool_]:
+def _within(values: Stored, span: tuple[int, int]) -> Mask:
     return (values >= span[0]) & (values <= span[1])
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import MutableSequence
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
@@ -20,6 +20,15 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
 
 def text(dataset: Dataset, keyword: str) -> str:
     return "\\".join(str(value).strip("\0 ") for value in values(dataset, keyword))
+
+
+def term(dataset: Dataset, keyword: str) -> str:
+    return text(dataset, keyword).upper()
+
+
+def sop_class(dataset: Dataset) -> uid.UID:
+    stated = text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")
+    return uid.UID(stated)
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:

@@ -5,7 +5,7 @@ from datetime import date
 
 from pydicom import Dataset
 
-from features.imaging import header
+from features.imaging import codes, header
 from features.imaging.identity import real_id
 from features.imaging.modalities import MODALITIES
 
@@ -23,8 +23,8 @@ def safe_metadata(dataset: Dataset) -> dict[str, str]:
     anatomy = header.group(dataset, "FrameAnatomySequence")
     found = {
         "modality": modality(dataset),
-        "body_part": _body_part(dataset),
-        "view": _term(dataset, "ViewPosition", _VIEWS),
+        "body_part": _body_part(dataset) or codes.body_part(anatomy),
+        "view": _term(dataset, "ViewPosition", _VIEWS) or codes.view(dataset),
         "laterality": _term(dataset, "ImageLaterality", set("LRBU"))
         or _term(anatomy, "FrameLaterality", set("LRBU"))
         or _term(dataset, "Laterality", set("LR")),
@@ -65,7 +65,8 @@ def issued_id(dataset: Dataset, keyword: str) -> str:
 def instances(dataset: Dataset) -> tuple[str, ...]:
     """The text "study|instance" for the file, and for the one that it was compressed from.
 
-    Lossy compression should give a file a new UID and name the old one, but some keep it.
+    Lossy compression should give a file a new UID and name the old one, but some keep it. The study
+    is blank where the file names none.
     """
     uids = [header.text(dataset, "SOPInstanceUID")]
     for source in header.items(dataset, "SourceImageSequence"):
@@ -73,11 +74,11 @@ def instances(dataset: Dataset) -> tuple[str, ...]:
         if _PREDECESSORS & {header.text(purpose, "CodeValue") for purpose in purposes}:
             uids.append(header.text(source, "ReferencedSOPInstanceUID"))
     study = real_id(header.text(dataset, "StudyInstanceUID"))
-    return tuple(f"{study}|{uid}" for uid in uids if study and real_id(uid))
+    return tuple(f"{study}|{uid}" for uid in uids if real_id(uid))
 
 
 def _term(dataset: Dataset, keyword: str, terms: set[str]) -> str:
-    value = header.text(dataset, keyword).upper()
+    value = header.term(dataset, keyword)
     return value if value in terms else ""
 
 
@@ -104,10 +105,13 @@ def _date(dataset: Dataset, keyword: str) -> date | None:
 
 def _age_band(dataset: Dataset) -> str:
     born, seen = _date(dataset, "PatientBirthDate"), _date(dataset, "StudyDate")
-    if age := re.fullmatch(r"([0-9]{1,3})([DWMY])", header.text(dataset, "PatientAge")):
+    stated = header.term(dataset, "PatientAge")
+    if age := re.fullmatch(r"([0-9]{1,3}) ?([DWMY])", stated):
         years = int(age[1]) // _UNITS_PER_YEAR[age[2]]
     elif born and seen and born <= seen:
         years = seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
+    elif re.fullmatch(r"[0-9]{1,3}", stated) and 0 < int(stated) <= 120:
+        years = int(stated)  # Some exports drop the unit. Their 0 and 999 mean "not known".
     else:
         return ""
     decade = years // 10 * 10

@@ -21,7 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _PROGRAM = f"import sys, {worker.__name__} as worker; worker.serve(*map(int, sys.argv[1:]))"
-_START_SECONDS = 300
+_START_SECONDS = 60
 # The pool is the parallelism: threads within a process would only compete.
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -29,7 +29,7 @@ _ONE_THREAD = dict.fromkeys(
 
 
 class DecoderPool:
-    """Up to ``processes`` children, each with ``memory`` bytes, and ``seconds`` for a call.
+    """Up to ``processes`` children, each with ``memory`` bytes, and ``seconds`` of CPU time a call.
 
     They start on demand. Make the pool after any fork.
     """
@@ -123,9 +123,13 @@ class _Child:
             result, error = self._channel.receive()
         except (OSError, EOFError, pickle.UnpicklingError):
             self.end()
+            if self._process.returncode == -signal.SIGPROF:
+                raise UnreadableImage(
+                    f"Decoding passed the limit of {seconds:g} seconds of CPU time."
+                ) from None
             if self._process.returncode == -signal.SIGALRM:
                 raise UnreadableImage(
-                    f"Decoding passed the limit of {seconds:g} seconds."
+                    f"The decoder hung for {worker.PATIENCE * seconds:g} seconds."
                 ) from None
             raise UnreadableImage("The decoder crashed on this file.") from None
         except BaseException:

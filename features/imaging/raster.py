@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, ImageChops, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, SAMPLEFORMAT, TiffImageFile
 
-from features.imaging import grey, samples
+from features.imaging import grey, ranges, samples, streams
 from features.imaging.errors import UnreadableImage, check_size, silence
 from features.imaging.radiograph import Radiograph
 
@@ -42,9 +42,12 @@ def raster_format(data: bytes) -> str:
     )
 
 
-def read_raster(data: bytes, format: str, max_pixels: int, render: grey.Renderer) -> Radiograph:
+def read_raster(
+    data: bytes, format: str, max_pixels: int, render: grey.Renderer, archived: bool
+) -> Radiograph:
     silence("PIL")
-    image = _open(data, format)
+    # Pillow takes a JPEG without its end marker for truncated.
+    image = _open(data + streams.END if format == "JPEG" else data, format)
     check_size(image.height, image.width, max_pixels)
     if samples.is_deep_colour(image):
         picture = _from_deep_colour(samples.deep_colour(image, _open(data, format)), render)
@@ -52,6 +55,8 @@ def read_raster(data: bytes, format: str, max_pixels: int, render: grey.Renderer
         picture = _from_deep_grey(image, render)
     else:
         picture = _from_8_bits(image)
+    if format == "JPEG" and not archived:
+        streams.check_whole(data, np.array(picture.getpixel((-1, -1))))
     return Radiograph.of(np.asarray(_upright(picture, image)), format)
 
 
@@ -99,18 +104,18 @@ def _from_deep_grey(image: ImageFile, render: grey.Renderer) -> Image.Image:
     stored = samples.deep_grey(image)
     if tags and image.mode == "I" and tags.get(SAMPLEFORMAT, (1,))[0] == 1:
         stored = stored.view(np.uint32)  # Pillow has only signed 32-bit pixels.
-    curve = grey.ramp(*grey.range_in_use(stored))
+    curve = ranges.stretch(stored)
     if tags.get(PHOTOMETRIC_INTERPRETATION) == 0:  # Pillow inverts WhiteIsZero up to 8 bits only.
         curve = grey.inverse(curve)
-    return Image.fromarray(render(stored, curve, None))
+    return Image.fromarray(render(stored, curve, None, None))
 
 
 def _from_deep_colour(channels: grey.Stored, render: grey.Renderer) -> Image.Image:
     count = channels.shape[2]
     stored = grey.luma(channels) if count >= 3 else channels[..., 0]
     if count == 3:
-        return Image.fromarray(grey.stretch(stored, render))
-    picture = Image.fromarray(grey.stretch(stored))
+        return Image.fromarray(render(stored, ranges.stretch(stored), None, None))
+    picture = Image.fromarray(grey.render(stored, ranges.stretch(stored)))
     return ImageChops.multiply(picture, Image.fromarray((channels[..., -1] >> 8).astype(np.uint8)))
 
 

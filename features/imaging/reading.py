@@ -24,11 +24,14 @@ def read_radiograph(
     max_pixels: int = MAX_PIXELS,
     modalities: Collection[str] | None = None,
     masks: Sequence[Box] = (),
+    archived: bool = False,
     render: grey.Renderer = grey.render,
 ) -> Radiograph:
     """Reads a file, whatever its name, or raises ``UnreadableImage`` with the reason.
 
-    A DICOM file that states a modality outside ``modalities`` raises ``OtherModality``.
+    ``modalities`` says that the file is being taken in: a DICOM file of another modality, or one
+    that is no radiograph of a patient, then raises ``UnwantedImage``. An ``archived`` file is shown
+    as far as it goes, even if it is cut short.
     """
     data = source if isinstance(source, bytes) else Path(source).read_bytes()
     format = _format(data)
@@ -36,9 +39,9 @@ def read_radiograph(
         if format == "DICOM":
             from features.imaging.dicom import read_dicom  # pydicom is slow to import.
 
-            radiograph = read_dicom(data, max_pixels, modalities, render)
+            radiograph = read_dicom(data, max_pixels, modalities, render, archived)
         else:
-            radiograph = read_raster(data, format, max_pixels, render)
+            radiograph = read_raster(data, format, max_pixels, render, archived)
     except (UnreadableImage, MemoryError, ImportError):
         raise
     except Exception:
@@ -55,16 +58,23 @@ def read_reduced(
     max_pixels: int = MAX_PIXELS,
     modalities: Collection[str] | None = None,
     masks: Sequence[Box] = (),
+    archived: bool = False,
 ) -> Radiograph:
     """Reads and reduces, so that a decoder process sends back a megabyte at most."""
-    whole = read_radiograph(data, max_pixels=max_pixels, modalities=modalities, masks=masks)
+    whole = read_radiograph(
+        data, max_pixels=max_pixels, modalities=modalities, masks=masks, archived=archived
+    )
     return whole.reduced()
+
+
+def is_dicom(head: bytes) -> bool:
+    return bool(_DICOM.match(head))
 
 
 def _format(data: bytes) -> str:
     if not data:
         raise UnreadableImage("The file is empty.")
     # DICOM goes first, because its preamble may hold a TIFF header.
-    if _DICOM.match(data):
+    if is_dicom(data):
         return "DICOM"
     return raster_format(data)

@@ -16,11 +16,14 @@ from features.allocation import keep_buffers
 from features.imaging.channel import Channel, pack
 from features.imaging.errors import UnreadableImage
 
+#: A call that waits without computing is ended after this many times its limit, by the clock.
+PATIENCE = 20
+
 
 def serve(descriptor: int, memory: int) -> None:
     """Answers calls until the parent closes the socket."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for fatal in (signal.SIGALRM, signal.SIGIO):
+    for fatal in (signal.SIGPROF, signal.SIGALRM, signal.SIGIO):
         signal.signal(fatal, signal.SIG_DFL)  # A parent that ignores one would pass that on.
     _end_with_parent()
     keep_buffers()
@@ -57,11 +60,14 @@ def _answer(
 ) -> list[bytes]:
     try:
         function = pickle.loads(pickled_function)  # Its imports do not count against the time.
-        signal.setitimer(signal.ITIMER_REAL, seconds)  # SIGALRM ends the process.
+        # Either timer's signal ends the process. CPU time is the same on a busy machine.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.setitimer(signal.ITIMER_REAL, PATIENCE * seconds)
         return pack((function(*args, **kwargs), None))
     except Exception as error:
         return pack((None, _portable(error)))
     finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 

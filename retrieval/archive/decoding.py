@@ -35,7 +35,7 @@ def decode(data: bytes) -> Radiograph:
 def original_of(image: Image) -> tuple[bytes, dict[str, Any]]:
     """An image's file, and a reader's keywords with its masks. All derived pictures start here."""
     data = files.read(files.original_name(image.checksum))
-    return data, {"max_pixels": settings.IRMA_MAX_PIXELS, "masks": image.masks}
+    return data, {"max_pixels": settings.IRMA_MAX_PIXELS, "masks": image.masks, "archived": True}
 
 
 def from_original(image: Image, reader: Callable[..., T], *arguments: Any) -> T:

@@ -20,7 +20,8 @@ PATTERNS = {
     r"|(^|/)(Thumbs\.db|desktop\.ini|DICOMDIR|LOCKFILE|VERSION|Icon\r)$"
     r"|(^|/)(README|LICEN[CS]E|COPYING|(MD5|SHA\d*|CHECK)SUMS?)([-_ ]\w+)?(\.(txt|md|rst))?$",
     Kind.TABLE: r"\.(csv|tsv|txt|xlsx|xlsm|xls|ods)$",
-    Kind.DOCUMENT: r"\.(md|rst|pdf|docx?|rtf|html?|css|js|json|xml|ya?ml|ini|inf|log|exe|dll|py)$",
+    Kind.DOCUMENT: r"\.(md|rst|pdf|docx?|rtf|html?|css|js|json|xml|ya?ml|ini|inf|log|exe|dll|py)$"
+    r"|\.(chm|cfg|config|manifest|ico|jar|msi|bat|sh|xslt?)$",
     Kind.ARCHIVE: rf"{_PACKED}$",
 }
 _COMPILED = {kind: re.compile(pattern, re.IGNORECASE) for kind, pattern in PATTERNS.items()}

@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from django.conf import settings
 
+from features.imaging.reading import is_dicom
+from retrieval.ingest.discs import Discs
 from retrieval.ingest.kinds import (
     HEAD_BYTES,
     INNER_ARCHIVE,
@@ -61,8 +63,10 @@ def members(options: Options) -> Generator[Member, None, None]:
 def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
     """Raises SourceError."""
     listing, room = Listing(), settings.IRMA_MAX_UPLOAD_BYTES
+    discs, not_dicom = Discs(), Pile[str]()
     for count, member in enumerate(members(options)):
         progress(count)
+        discs.note(member.path)
         kind = Kind.TABLE if member.path == options.labels else kind_of(member.path)
         wanted = member.path == options.labels or NAMED_LIKE_LABELS.search(member.path)
         is_table = kind is Kind.TABLE and bool(wanted or len(listing.tables) < MOST_TABLES)
@@ -76,6 +80,8 @@ def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
             data = member.read() if is_table else _head(member)
             if kind is Kind.IMAGE or is_misnamed_image(data):
                 _add_image(listing, member, data[:HEAD_BYTES])
+                if not is_plain_picture(data) and not is_dicom(data):
+                    not_dicom.append(member.path)
             elif is_table:
                 listing.tables[member.path] = data
                 room -= member.size
@@ -84,7 +90,34 @@ def list_source(options: Options, progress: Callable[[int], None]) -> Listing:
         except UnreadableMember as error:
             listing.findings.append(Finding(member.path, Outcome.FAILED, str(error)))
     _ignore_unpacked(listing)
+    if folders := discs.folders():
+        _ignore_extras(listing, folders, set(not_dicom), options.labels)
     return listing
+
+
+def _ignore_extras(
+    listing: Listing, discs: set[PurePosixPath], not_dicom: set[str], labels: str
+) -> None:
+    """A disc's radiographs are its DICOM files. What lies beside one may be a damaged one."""
+    studies = {
+        PurePosixPath(path).parent
+        for path, (plain, _) in listing.images.pairs()
+        if not plain and path not in not_dicom
+    }
+    discs = discs & {above for folder in studies for above in (folder, *folder.parents)}
+    extras = Pile(
+        path
+        for path, (plain, _) in listing.images.pairs()
+        if plain or PurePosixPath(path).parent not in studies
+    )
+    extras.extend(
+        path
+        for path in listing.tables
+        if path.lower().endswith(".txt") and path != labels and not NAMED_LIKE_LABELS.search(path)
+    )
+    for path in extras:
+        if discs.intersection(PurePosixPath(path).parents):
+            _ignore(listing, path, "It belongs to the viewer or the previews of a patient's disc.")
 
 
 def _ignore_unpacked(listing: Listing) -> None:
@@ -97,10 +130,13 @@ def _ignore_unpacked(listing: Listing) -> None:
             if listing.mark(path) in map(listing.mark, [f"{name}/{rest}", beside]):
                 unpacked.append(path)
     for path in unpacked:
-        listing.images.pop(path, None)
-        listing.tables.pop(path, None)
-        note = "It has been unpacked beside its archive, and is read there."
-        listing.findings.append(Finding(path, Outcome.IGNORED, note))
+        _ignore(listing, path, "It has been unpacked beside its archive, and is read there.")
+
+
+def _ignore(listing: Listing, path: str, note: str) -> None:
+    listing.images.pop(path, None)
+    listing.tables.pop(path, None)
+    listing.findings.append(Finding(path, Outcome.IGNORED, note))
 
 
 def _head(member: Member) -> bytes:

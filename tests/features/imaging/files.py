@@ -5,11 +5,13 @@ import struct
 import warnings
 import zlib
 
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, dcmwrite, uid
 from pydicom.dataelem import RawDataElement
+from pydicom.encaps import encapsulate
 from pydicom.tag import Tag
 
 from features.imaging import read_radiograph
@@ -74,6 +76,8 @@ def dataset(stored=DEEP, **attributes):
         PixelData=stored.tobytes(),
     )
     made.update(item(**attributes))
+    if "PixelPaddingValue" in made:
+        made["PixelPaddingValue"].VR = "US"
     made.file_meta = FileMetaDataset()
     made.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     return made
@@ -90,6 +94,37 @@ def written(made, syntax=None):
 
 def dicom(stored=DEEP, syntax=None, **attributes):
     return written(dataset(stored, **attributes), syntax)
+
+
+def encapsulated(syntax, stream, stored=DEEP, **attributes):
+    return dicom(stored, syntax, PixelData=encapsulate([stream]), **attributes)
+
+
+def code_stream(syntax, stored, bits=None):
+    """Only JPEG 2000 knows of signs, so the others get the bit patterns."""
+    bits = bits or 8 * stored.itemsize
+    if syntax in (uid.HTJ2KLossless, uid.HTJ2K):
+        return imagecodecs.htj2k_encode(stored, reversible=True)
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        level = 45 if syntax == uid.JPEG2000 else 0
+        return imagecodecs.jpeg2k_encode(
+            stored, level, codecformat="j2k", bitspersample=bits, reversible=not level
+        )
+    patterns = stored.view(f"u{stored.itemsize}") & (1 << bits) - 1
+    if syntax == uid.JPEGLSLossless:
+        return imagecodecs.jpegls_encode(patterns)
+    lossless = syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1)
+    return imagecodecs.jpeg8_encode(
+        patterns, 1 if lossless else 95, lossless=lossless, bitspersample=bits
+    )
+
+
+def compressed(syntax, stored=DEEP, **attributes):
+    if syntax == uid.RLELossless:
+        (made := dataset(stored, **attributes)).compress(syntax, generate_instance_uid=False)
+        return written(made)
+    stream = code_stream(syntax, stored, attributes.get("BitsStored"))
+    return encapsulated(syntax, stream, stored, **attributes)
 
 
 def malformed(stored=DEEP, **raw):

@@ -12,6 +12,11 @@ def pid_after(seconds):
     return os.getpid()
 
 
+def spin():
+    while True:
+        pass
+
+
 def loaded(*modules):
     return [module for module in modules if module in sys.modules]
 

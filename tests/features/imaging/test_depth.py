@@ -3,10 +3,12 @@ import pytest
 
 from features.imaging import read_radiograph
 from features.imaging.depth import read_deep
-from tests.features.imaging.files import dicom, saved
+from tests.features.imaging.files import dicom, saved, tiff
 
 STORED = np.linspace(500, 3500, 48 * 64).astype(np.uint16).reshape(48, 64)
 WINDOW = {"WindowCenter": 1500, "WindowWidth": 800}
+WIDE = {"WindowCenter": 2000, "WindowWidth": 6000}
+SHUTTER = {"ShutterShape": "POLYGONAL", "VerticesOfThePolygonalShutter": [5, 5, 9, 60, 45, 30]}
 FILES = {
     "no window": dicom(STORED),
     "window": dicom(STORED, **WINDOW),
@@ -16,6 +18,17 @@ FILES = {
     "signed": dicom(STORED.astype(np.int16) - 2000, WindowCenter=0, WindowWidth=900),
     "oblong pixels": dicom(STORED, PixelSpacing=[0.2, 0.1]),
     "16-bit PNG": saved(STORED),
+    "stale window": dicom(STORED, WindowCenter=127, WindowWidth=255),
+    "marker": saved(np.where(STORED > 3490, 65535, STORED)),
+    "float marker": tiff(np.where(STORED > 3490, 1e9, STORED).astype("f4")),
+    "padding": dicom(np.pad(STORED, 2), **WIDE, PixelPaddingValue=0),
+    "shutter": dicom(STORED, **WIDE, **SHUTTER),
+    "shutter, bone dark": dicom(STORED, **SHUTTER, PhotometricInterpretation="MONOCHROME1"),
+    "white shutter": dicom(STORED, **WIDE, **SHUTTER, ShutterPresentationValue=0xFFFF),
+    "grey shutter": dicom(STORED * 18, **SHUTTER, ShutterPresentationValue=0x4000),
+    "colour": dicom(
+        np.dstack([STORED >> 4] * 3).astype("u1"), PhotometricInterpretation="RGB", **SHUTTER
+    ),
     "8-bit PNG": saved((STORED >> 4).astype(np.uint8)),
     "8-bit DICOM": dicom((STORED >> 4).astype(np.uint8)),
 }

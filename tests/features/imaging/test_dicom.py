@@ -5,27 +5,40 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from pydicom import dcmwrite, uid
-from pydicom.encaps import encapsulate
-from pydicom.pixels import get_decoder
 
-from features.imaging import PROJECTION_MODALITIES, OtherModality, UnreadableImage, read_radiograph
-from tests.features.imaging.files import DEEP, GREY, dataset, dicom, pixels, saved, written
+from features.imaging import (
+    PROJECTION_MODALITIES,
+    OtherModality,
+    UnreadableImage,
+    UnwantedImage,
+    read_radiograph,
+)
+from tests.features.imaging.files import (
+    DEEP,
+    GREY,
+    compressed,
+    dataset,
+    dicom,
+    encapsulated,
+    pixels,
+    saved,
+    written,
+)
 
 RGB = np.dstack([GREY, GREY[::-1], GREY[:, ::-1]])
 
 
-def compressed(syntax, stored=DEEP, **attributes):
-    made = dataset(stored, **attributes)
-    made.compress(syntax)
-    return written(made)
-
-
-def encapsulated(syntax, frame, stored=DEEP, **attributes):
-    return dicom(stored, syntax, PixelData=encapsulate([frame]), **attributes)
-
-
 @pytest.mark.parametrize("stored", [DEEP, DEEP.astype("i2") - 2048], ids=["unsigned", "signed"])
-@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless])
+@pytest.mark.parametrize(
+    "syntax",
+    [
+        uid.RLELossless,
+        uid.JPEGLosslessSV1,
+        uid.JPEGLSLossless,
+        uid.JPEG2000Lossless,
+        uid.HTJ2KLossless,
+    ],
+)
 def test_lossless_encodings_give_identical_pixels(syntax, stored):
     assert_array_equal(pixels(compressed(syntax, stored, BitsStored=12)), GREY)
 
@@ -143,24 +156,15 @@ def test_pixels_are_made_square(attributes, shape):
     assert radiograph.pixels.shape == (radiograph.height, radiograph.width) == shape
 
 
-@pytest.mark.skipif(
-    "pylibjpeg" in get_decoder(uid.JPEGExtended12Bit).available_plugins,
-    reason="the optional 12-bit JPEG decoder is installed",
-)
-def test_a_missing_decoder_is_named_with_its_package():
-    with pytest.raises(UnreadableImage, match=r"JPEG Extended.*pip install pylibjpeg-libjpeg"):
-        pixels(encapsulated(uid.JPEGExtended12Bit, b"\xff\xd8"))
-
-
 def test_a_syntax_that_nothing_decodes_is_named():
     with pytest.raises(UnreadableImage, match=r"MPEG2.*export the image uncompressed"):
         pixels(encapsulated(uid.MPEG2MPML, b"film"))
 
 
-def test_a_report_fails_for_its_lack_of_pixels():
+def test_a_report_is_unwanted_for_its_lack_of_pixels():
     report = dataset(SOPClassUID=uid.BasicTextSRStorage, Modality="SR")
     del report[0x00280000:]
-    with pytest.raises(UnreadableImage, match="no pixel data: it is a report"):
+    with pytest.raises(UnwantedImage, match="no pixel data: it is a report"):
         pixels(written(report), modalities=PROJECTION_MODALITIES)
 
 
@@ -214,7 +218,33 @@ def test_other_modalities_and_dose_screens_are_skipped(attributes):
         pixels(dicom(**attributes), modalities=PROJECTION_MODALITIES)
 
 
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "ConversionType": "SD"}, "scanned"),
+        ({"QualityControlImage": "YES"}, "quality control"),
+        ({"PresentationIntentType": "FOR PROCESSING"}, "raw detector data"),
+        ({"SOPClassUID": uid.DigitalXRayImageStorageForProcessing}, "raw detector data"),
+        ({"Modality": "OT"}, "list OT with these in the collection's modalities"),
+    ],
+)
+def test_what_is_no_radiograph_of_a_patient_is_not_taken_in_but_can_be_shown(attributes, reason):
+    with pytest.raises(UnwantedImage, match=reason):
+        pixels(dicom(**attributes), modalities=PROJECTION_MODALITIES)
+    assert_array_equal(pixels(dicom(**attributes)), GREY)
+
+
+@pytest.mark.parametrize(("stated", "held"), [("", True), ("YES", True), ("NO", False)])
+@pytest.mark.parametrize(
+    "kind",
+    [uid.SecondaryCaptureImageStorage, uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage],
+)
+def test_a_secondary_capture_must_deny_burned_in_text(kind, stated, held):
+    assert read_radiograph(dicom(SOPClassUID=kind, BurnedInAnnotation=stated)).burned_in == held
+    assert not read_radiograph(dicom(SOPClassUID=uid.XRayAngiographicImageStorage)).burned_in
+
+
 def test_listed_and_unstated_modalities_are_read():
-    for data in (dicom(Modality="MG"), dicom(Modality=""), saved(GREY)):
+    for data in (dicom(Modality="MG"), dicom(Modality="DR"), dicom(Modality=""), saved(GREY)):
         assert_array_equal(pixels(data, modalities=PROJECTION_MODALITIES), GREY)
     assert_array_equal(pixels(dicom(Modality="CT")), GREY)

@@ -184,3 +184,60 @@ def test_a_short_table_gives_way_to_the_window():
     voi = table(np.arange(100, dtype="u2"))
     voi[0].LUTDescriptor = [4096, 0, 12]
     assert_array_equal(pixels(dicom(VOILUTSequence=voi, **WINDOW)), WINDOWED)
+
+
+@pytest.mark.parametrize(
+    "kind", [uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage]
+)
+def test_the_modality_table_of_fluoroscopy_is_not_for_display(kind):
+    modality = table((np.arange(4096) ** 2 // 4096).astype("u2"))
+    data = dicom(SOPClassUID=kind, ModalityLUTSequence=modality, **WINDOW)
+    assert_array_equal(pixels(data), WINDOWED)
+
+
+ROWS, COLUMNS = np.mgrid[1:33, 1:49]
+RECTANGLE = {
+    "ShutterLeftVerticalEdge": 4,
+    "ShutterRightVerticalEdge": 40,
+    "ShutterUpperHorizontalEdge": 2,
+    "ShutterLowerHorizontalEdge": 29,
+}
+CIRCLE = {"CenterOfCircularShutter": [15, 22], "RadiusOfCircularShutter": 19}
+TRIANGLE = {"VerticesOfThePolygonalShutter": [1, 1, 1, 48, 32, 48, 32, 32]}
+IN_RECTANGLE = (COLUMNS >= 4) & (COLUMNS <= 40) & (ROWS >= 2) & (ROWS <= 29)
+IN_CIRCLE = np.hypot(ROWS - 15, COLUMNS - 22) <= 19
+
+
+@pytest.mark.parametrize(
+    ("shape", "shown"),
+    [
+        ("RECTANGULAR", IN_RECTANGLE),
+        ("CIRCULAR", IN_CIRCLE),
+        ("POLYGONAL", COLUMNS >= ROWS),
+        (["CIRCULAR", "RECTANGULAR"], IN_CIRCLE & IN_RECTANGLE),
+        ("BITMAP", COLUMNS > 8),
+    ],
+)
+def test_a_shutter_is_painted_and_no_part_of_the_range(shape, shown):
+    stored = np.where(shown, DEEP, 6000)
+    made = dataset(stored, ShutterShape=shape, **RECTANGLE, **CIRCLE, **TRIANGLE)
+    made.ShutterOverlayGroup = 0x6002
+    for element, vr, value in [
+        *[(0x10, "US", 32), (0x11, "US", 8), (0x50, "SS", [1, 1]), (0x100, "US", 1)],
+        (0x3000, "OW", b"\xff" * 32),
+    ]:
+        made.add_new((0x6002, element), vr, value)
+    assert_array_equal(pixels(written(made)), np.where(shown, GREY, 0))
+
+
+def test_a_shutter_has_its_own_grey_even_in_a_negative():
+    negative = {"PhotometricInterpretation": "MONOCHROME1", "ShutterPresentationValue": 0x4040}
+    data = dicom(ShutterShape="CIRCULAR", **CIRCLE, **negative)
+    assert_array_equal(pixels(data), np.where(IN_CIRCLE, 255 - GREY, 0x40))
+
+
+@pytest.mark.parametrize(
+    "attributes", [{}, dict.fromkeys(RECTANGLE, 0), dict.fromkeys(RECTANGLE, 9)]
+)
+def test_a_shutter_that_would_hide_everything_counts_as_absent(attributes):
+    assert_array_equal(pixels(dicom(ShutterShape="RECTANGULAR", **attributes)), GREY)

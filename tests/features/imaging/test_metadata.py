@@ -4,7 +4,7 @@ import traceback
 import pytest
 
 from features.imaging import PROJECTION_MODALITIES, UnreadableImage, read_radiograph, real_id
-from tests.features.imaging.files import dicom, malformed
+from tests.features.imaging.files import dicom, item, malformed
 
 
 def metadata(**attributes):
@@ -101,3 +101,30 @@ def test_header_text_reaches_no_error_warning_or_log(keyword, caplog, recwarn, c
         said = "".join(traceback.format_exception(error))
     assert "QUILL" not in said + caplog.text + str(capfd.readouterr())
     assert not recwarn
+
+
+@pytest.mark.parametrize(
+    ("age", "band"), [("62", "60-69"), ("062y", "60-69"), ("0", None), ("412", None)]
+)
+def test_an_age_without_a_unit_is_in_years(age, band):
+    assert read_radiograph(dicom(PatientAge=age)).metadata.get("age_band") == band
+
+
+@pytest.mark.parametrize(
+    ("sequence", "code", "found"),
+    [
+        ("ViewCodeSequence", ("399368009", "SCT", ""), {"view": "MLO"}),
+        ("ViewCodeSequence", ("R-10242", "SNM3", "kraniokaudal"), {"view": "CC"}),
+        ("ViewCodeSequence", ("7", "99LOCAL", "Postero-anterior"), {"view": "PA"}),
+        ("AnatomicRegionSequence", ("T-04000", "SRT", "Mamma"), {"body_part": "BREAST"}),
+        ("AnatomicRegionSequence", ("122494005", "SCT", ""), {"body_part": "CSPINE"}),
+        ("AnatomicRegionSequence", ("7", "99LOCAL", "Jane Doe"), {}),
+    ],
+)
+def test_view_and_anatomy_may_be_codes(sequence, code, found):
+    coded = item(CodeValue=code[0], CodingSchemeDesignator=code[1], CodeMeaning=code[2])
+    assert read_radiograph(dicom(**{sequence: [coded]})).metadata == {"modality": "CR"} | found
+
+
+def test_an_instance_is_known_without_its_study():
+    assert read_radiograph(dicom()).instances == ("|1.2.3",)

@@ -73,13 +73,17 @@ def test_a_crash_fails_that_call_alone(pool):
     assert pool.call(abs, -1) == 1
 
 
-def test_a_stalled_call_is_ended(tmp_path):
+def test_a_hung_call_is_ended_by_the_clock(tmp_path):
+    with open_pool(seconds=0.1) as pool, pytest.raises(UnreadableImage, match="hung for 2 seconds"):
+        pool.call(tasks.hang_holding_the_gil, tmp_path / "pid")
+
+
+def test_the_limit_counts_cpu_time():
     with open_pool(seconds=0.3) as pool:
         with pytest.raises(UnreadableImage, match=r"limit of 0\.3 seconds"):
-            pool.call(tasks.hang_holding_the_gil, tmp_path / "pid")
+            pool.call(tasks.spin)
         pid = pool.call(os.getpid)
-        time.sleep(0.4)  # Idle time does not count.
-        assert pool.call(os.getpid) == pid
+        assert pool.call(tasks.pid_after, 0.5) == pid
 
 
 def test_the_memory_limit_is_named(pool):
