@@ -1,6 +1,5 @@
 """The base of the admin site's pages, which says in the audit log what was done to what."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -45,7 +44,7 @@ class AuditedAdmin(admin.ModelAdmin):
             audit.record(request, "change", what=self.describe(obj), changes=message)
         return super().log_change(request, obj, message)
 
-    def log_deletions(self, request: HttpRequest, queryset: Iterable[Any]) -> Any:
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
         for obj in queryset:
             audit.record(request, "delete", what=self.describe(obj))
         return super().log_deletions(request, queryset)

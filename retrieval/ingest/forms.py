@@ -75,7 +75,7 @@ class ChoicesForm(forms.Form):
     )
     split = forms.ChoiceField(choices=[("", "none"), *SPLIT_CHOICES], required=False)
     issuer = forms.CharField(
-        label="Issuer of the patient ids",
+        label="Patient ids' issuer",
         required=False,
         max_length=LONGEST_ISSUER,
         widget=forms.TextInput({"placeholder": "this collection"}),
