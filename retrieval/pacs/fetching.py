@@ -5,12 +5,17 @@ from collections.abc import Generator
 from django.db.models import Q
 
 from features.imaging import PROJECTION_MODALITIES
+from retrieval.archive.images import pseudonym
 from retrieval.jobs.runner import Run
 from retrieval.pacs.arriving import Delivery, Inlet, mark_of
 from retrieval.pacs.configuration import Server, named
-from retrieval.pacs.dicomweb import Client, Instance, NotDelivered, Session, TooLarge
-from retrieval.pacs.feeding import feed, shown_failures
+from retrieval.pacs.dicomweb import Away, Client, Instance, NotDelivered, Session, TooLarge
+from retrieval.pacs.feeding import SourceFailed, Versioned, feed, shown_failures
+from retrieval.pacs.listing import CutShort, all_instances
 from retrieval.pacs.models import Arrival
+
+#: When so many instances in a row get no answer, the server counts as away, and the job stops.
+PATIENCE = 5
 
 
 def search_job(run: Run, name: str, dates: str, modality: str) -> dict[str, int]:
@@ -29,19 +34,34 @@ def search_job(run: Run, name: str, dates: str, modality: str) -> dict[str, int]
 
 def _missing(
     run: Run, server: Server, client: Client, searches: list[dict[str, str]]
-) -> Generator[Delivery, None, None]:
+) -> Generator[Versioned, None, None]:
+    """Whatever fails the job at the end, all that can be had is fetched first."""
     # What failed or was skipped is tried again by the next import, but not by this one.
     settled = Q(entry__image__isnull=False) | Q(created__gte=run.job.created)
-    found = 0
+    found, unanswered = 0, 0
+    postponed: SourceFailed | None = None
     run.report(found, 0, "Fetching images")
-    for page in (page for filters in searches for page in client.pages(filters)):
-        listed = {mark_of(server, instance): instance for instance in page}
-        had = Arrival.objects.filter(settled, mark__in=list(listed))
-        old = set(had.values_list("mark", flat=True))
-        for mark, instance in listed.items():
-            run.report(found := found + 1, 0, "Fetching images")
-            if mark not in old:
-                yield _fetch(client, instance, mark)
+    for filters in searches:
+        try:
+            for page in all_instances(client, filters):
+                listed = {mark_of(server, instance.uids): instance for instance in page}
+                had = Arrival.objects.filter(settled, mark__in=list(listed)).order_by("pk")
+                versions = dict(had.values_list("mark", "version"))
+                for mark, instance in listed.items():
+                    run.report(found := found + 1, 0, "Fetching images")
+                    if versions.get(mark) == (version := pseudonym(instance.facts)):
+                        continue
+                    try:
+                        yield _fetch(client, instance, mark), version
+                        unanswered = 0
+                    except Away as error:
+                        postponed, unanswered = error, unanswered + 1
+                        if unanswered == PATIENCE:
+                            raise
+        except CutShort as error:
+            postponed = error
+    if postponed:
+        raise postponed
 
 
 def _fetch(client: Client, instance: Instance, mark: str) -> Delivery:

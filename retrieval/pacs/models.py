@@ -37,6 +37,8 @@ class Arrival(models.Model):
     feed = models.ForeignKey(Feed, models.CASCADE, "arrivals", db_index=False)
     #: The keyed hash of what the source knows the file by, if it could offer it again.
     mark = models.CharField(max_length=32, blank=True, db_index=True)
+    #: The keyed hash of what else the source said of the file, which a correction changes.
+    version = models.CharField(max_length=32, blank=True, default="")
     entry = models.OneToOneField(Entry, models.SET_NULL, null=True, related_name="+")
     #: Repeats the entry's outcome, so that the last failures are found by an index.
     failed = models.BooleanField()

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
-from retrieval.archive.models import Collection
 from retrieval.ingest.report import in_words
 from retrieval.pacs.configuration import Folder, Receiver, Server, Source, configured
 from retrieval.pacs.models import Arrival, Feed
@@ -41,11 +40,7 @@ def overview() -> list[SourceState]:
     """Raises BadConfiguration."""
     latest = Arrival.objects.filter(feed=OuterRef("pk")).order_by("-pk").values("created")[:1]
     feeds = {feed.key: feed for feed in Feed.objects.annotate(last=Subquery(latest))}
-    opened = set(Collection.objects.filter(open=True).values_list("name", flat=True))
-    return [
-        _state(source, feeds.get(source.key) or Feed(), source.collection in opened)
-        for source in configured(Source)
-    ]
+    return [_state(source, feeds.get(source.key) or Feed()) for source in configured(Source)]
 
 
 def arrivals(failed: bool = False) -> QuerySet[Arrival]:
@@ -54,7 +49,8 @@ def arrivals(failed: bool = False) -> QuerySet[Arrival]:
     return listed.filter(failed=True) if failed else listed
 
 
-def _state(source: Source, feed: Feed, is_open: bool) -> SourceState:
+def _state(source: Source, feed: Feed) -> SourceState:
+    collection = source.destination
     patience = SILENCE.get(type(source))
     silent = patience and (feed.alive is None or timezone.now() - feed.alive > patience)
     return SourceState(
@@ -62,8 +58,8 @@ def _state(source: Source, feed: Feed, is_open: bool) -> SourceState:
         title=str(source),
         address=source.address,
         callers=source.callers if isinstance(source, Receiver) else [],
-        collection=source.collection,
-        open=is_open,
+        collection=collection.name if collection else source.collection,
+        open=bool(collection and collection.open),
         state="stopped" if silent else "failing" if feed.problem else AT_WORK[type(source)],
         problem=feed.problem,
         refusal=feed.refusal,

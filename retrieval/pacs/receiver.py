@@ -20,7 +20,6 @@ from pynetdicom.transport import ThreadedAssociationServer
 
 from features.imaging.decoding import decodable_syntaxes
 from features.imaging.errors import silence
-from retrieval.archive.models import Collection
 from retrieval.ingest.models import Entry, Outcome
 from retrieval.ingest.options import Refused
 from retrieval.jobs.outages import outage
@@ -85,7 +84,7 @@ class Listener(ThreadedAssociationServer):
         Feed.beat(self.source.key, self._problem, **self._refusal)
         if self._arrived.is_set():
             self._arrived.clear()
-            for collection in Collection.objects.filter(name=self.source.collection):
+            if collection := self.source.destination:
                 submit_categorising(collection)
 
     def close(self) -> None:

@@ -21,12 +21,13 @@ def start_search(
 ) -> Job:
     """Queues the import, or gives the unfinished job that has the same search."""
     source = named(Server, server)
+    collection = source.destination
     days = [day.isoformat().replace("-", "") if day else "" for day in (since, until)]
     search = {"name": server, "dates": "-".join(days) if any(days) else "", "modality": modality}
     return submit(
         HANDLER,
         search,
-        title=f"Importing from {server} into {source.collection}",
+        title=f"Importing from {server} into {collection or source.collection}",
         owner=owner,
         key=f"{source.key} {json.dumps(search)}",
         link=PAGE,

@@ -10,15 +10,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
+from django.db.models import F
 from django.utils import timezone
 
+from retrieval.archive.files import is_intact
+from retrieval.archive.images import pseudonym
+from retrieval.archive.models import Image
 from retrieval.ingest.kinds import Kind, kind_of
 from retrieval.ingest.scratch import chunks
 from retrieval.jobs.models import RESUMABLE, Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.pacs.arriving import MARKS, Delivery, Inlet, mark_of
 from retrieval.pacs.configuration import Folder, configured, named
-from retrieval.pacs.feeding import PAGE, SourceFailed, feed, shown_failures
+from retrieval.pacs.feeding import PAGE, SourceFailed, Versioned, feed, shown_failures
 from retrieval.pacs.models import Arrival, Feed
 
 #: What programs call a file until they have written it.
@@ -30,8 +34,8 @@ REST = timedelta(minutes=5)
 class Sighting(NamedTuple):
     path: Path
     size: int
-    #: With the path and the size: a file is read again when these change.
-    version: tuple[int, ...]
+    #: With the path and the size: a file counts as another one when these change.
+    stamp: tuple[int, ...]
     #: Moves with every write, even if a copying program sets the other time back.
     touched: int
 
@@ -42,9 +46,13 @@ class Sighting(NamedTuple):
             found = path.lstat()
         except OSError:
             return None
-        version = found.st_mtime_ns, found.st_mode, found.st_uid, found.st_gid
+        stamp = found.st_mtime_ns, found.st_mode, found.st_uid, found.st_gid
         plain = stat.S_ISREG(found.st_mode)
-        return cls(path, found.st_size, version, found.st_ctime_ns) if plain else None
+        return cls(path, found.st_size, stamp, found.st_ctime_ns) if plain else None
+
+    @property
+    def version(self) -> str:
+        return pseudonym(str(self.touched))
 
     @property
     def unchanged(self) -> bool:
@@ -78,7 +86,7 @@ def folder_job(run: Run, name: str) -> dict[str, int]:
             time.sleep(1)
 
         def stored(item: Delivery) -> None:
-            if folder.remove and item.entry and item.entry.image:
+            if folder.remove and _bytes_are_stored(item):
                 _remove(files[item.mark])
 
         return feed(run, Inlet(folder), _complete(run, files), stored)
@@ -88,11 +96,17 @@ def _new_files(folder: Folder) -> Iterator[tuple[str, Sighting]]:
     """With their marks. No file is opened."""
     sightings = _walk(Path(folder.path))
     for some in chunks(sightings, MARKS):
-        files = {mark_of(folder, str(each.path), each.size, each.version): each for each in some}
+        files = {mark_of(folder, str(each.path), each.size, each.stamp): each for each in some}
         read = Arrival.objects.filter(mark__in=list(files))
-        if folder.remove:  # A stored file that is still there has yet to be removed.
-            read = read.filter(entry__image=None)
-        old = set(read.values_list("mark", flat=True))
+        if folder.remove:  # A file whose bytes are stored has yet to be removed.
+            stored = read.filter(entry__image__checksum__startswith=F("entry__path"))
+            read = read.exclude(pk__in=stored)
+        # A file that was written anew is read again, unless its image was deleted or undone.
+        old = {
+            mark
+            for mark, version, entry in read.values_list("mark", "version", "entry")
+            if entry is None or version in ("", files[mark].version)
+        }
         yield from ((mark, file) for mark, file in files.items() if mark not in old)
 
 
@@ -110,14 +124,14 @@ def _walk(root: Path) -> Iterator[Sighting]:
                 yield file
 
 
-def _complete(run: Run, files: dict[str, Sighting]) -> Generator[Delivery, None, None]:
+def _complete(run: Run, files: dict[str, Sighting]) -> Generator[Versioned, None, None]:
     """A file that has changed since it was sighted waits for a later round."""
     for done, (mark, file) in enumerate(files.items(), 1):
         run.report(done, len(files), "Reading images")
         if file.unchanged:
             item = _read(file, mark)
             if file.unchanged:
-                yield item
+                yield item, file.version
 
 
 def _read(file: Sighting, mark: str) -> Delivery:
@@ -132,6 +146,14 @@ def _read(file: Sighting, mark: str) -> Delivery:
         return Delivery.unread("The file is no longer there.", mark)
     except OSError as error:  # Of the share more likely than of the file, so it is tried again.
         raise SourceFailed(f"A file cannot be read: {error.strerror}.") from None
+
+
+def _bytes_are_stored(item: Delivery) -> bool:
+    """A duplicate may be the same picture in another file, with a header that only it has."""
+    if not (item.entry and item.entry.image_id):
+        return False
+    images = Image.objects.filter(pk=item.entry.image_id, checksum=item.checksum)
+    return images.exists() and is_intact(item.checksum)
 
 
 def _remove(file: Sighting) -> None:

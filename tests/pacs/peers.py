@@ -50,13 +50,17 @@ def watch():
 
 
 class Archive(HTTPServer):
-    """Lists ``files`` as CR, two to a page at most. A number among them is answered as a status."""
+    """Lists ``files`` as CR, two to a page at most. A number among them is answered as a status.
+
+    By number, ``patients`` has the ids that a search gives, and ``cut`` the answers that break off.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/dicom-web"
         self.files, self.fetched, self.searches = [], [], []
         self.password, self.pages = PASSWORD, True
+        self.patients, self.cut = {}, {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *error):
@@ -71,16 +75,21 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(401)
         elif address.path == "/dicom-web/instances":
             self.search(dict(parse_qsl(address.query)))
+        elif address.path == "/dicom-web/series":
+            self.answer(404)
         else:
             self.retrieve(int(address.path.rpartition(".")[2]))
 
     def search(self, query):
-        self.server.searches.append(query)
-        numbers = range(len(self.server.files) * (query["Modality"] == "CR"))
+        if "Modality" in query:
+            self.server.searches.append(query)
+        numbers = range(len(self.server.files) if query.get("Modality", "CR") == "CR" else 0)
         page = numbers[int(query.get("offset", 0)) * self.server.pages :][:2]
         tags = "0020000D", "0020000E", "00080018"
         name = {"00100010": {"vr": "PN", "Value": [{"Alphabetic": "Quillfeather^Zebulon"}]}}
         found = [name | {t: {"vr": "UI", "Value": [f"1.2.{n}"]} for t in tags} for n in page]
+        for number, match in zip(page, found, strict=True):
+            match["00100020"] = {"vr": "LO", "Value": [self.server.patients.get(number, "P")]}
         self.answer(200 if found else 204, json.dumps(found).encode() if found else b"")
 
     def retrieve(self, number):
@@ -89,7 +98,10 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(file, Location=f"{self.server.url}/elsewhere.0")
         else:
             body = b"--edge\r\nContent-Type: application/dicom\r\n\r\n%b\r\n--edge--" % file
-            self.answer(200, body, **{"Content-Type": "multipart/related; boundary=edge"})
+            headers = {"Content-Type": "multipart/related; boundary=edge"}
+            if (cut := self.server.cut.get(number)) == "with length":
+                headers["Content-Length"] = len(body)
+            self.answer(200, body[: len(body) // 2] if cut else body, **headers)
 
     def answer(self, status, body=b"", **headers):
         self.send_response(status)

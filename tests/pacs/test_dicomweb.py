@@ -6,6 +6,7 @@ from django.core.management import call_command
 
 from retrieval.archive.models import Image
 from retrieval.jobs import runner
+from retrieval.pacs.fetching import PATIENCE
 from retrieval.pacs.overview import arrivals, overview
 from tests.ingest.archives import dcm
 from tests.pacs.peers import fetch
@@ -74,3 +75,34 @@ def test_only_a_configured_server_can_be_asked(archive, admin, api, as_user):
     page = as_user(admin).post("/pacs/", {"server": "main"}, follow=True).text
     assert page.count('class="job"') == 1
     assert f'id="job-{job["id"]}"' in page
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [(403, "403"), (413, "413"), ("with length", "broke off"), ("without length", "broke off")],
+)
+def test_instance_that_is_refused_or_cut_fails_alone(archive, fault, reason):
+    archive.files = [dcm(seed) for seed in range(6)]
+    if isinstance(fault, int):
+        archive.files[2] = fault
+    else:
+        archive.cut[2] = fault
+    assert fetch().result == {"found": 6, "imported": 5, "failed": 1}
+    assert reason in arrivals(failed=True).get().entry.note
+    archive.files[2], archive.cut = dcm(2), {}
+    assert fetch().result == {"found": 6, "imported": 1}
+
+
+def test_instance_without_an_answer_holds_up_no_other_and_an_absent_server_is_left(archive):
+    archive.files = [dcm(0), 502, dcm(2), *[502] * 9]
+    assert "502" in fetch().error
+    assert (Image.objects.count(), archive.fetched) == (2, list(range(3 + PATIENCE)))
+
+
+def test_instance_is_fetched_again_after_each_correction(archive):
+    archive.files = [dcm(0), dcm(1)]
+    fetch()
+    for patient in "Q", "Q", "P":
+        archive.patients[1] = patient
+        fetch()
+    assert archive.fetched == [0, 1, 1, 1]

@@ -1,6 +1,7 @@
 import os
 
 from retrieval.archive.files import original_name
+from retrieval.archive.images import delete_images
 from retrieval.archive.models import Image
 from retrieval.operations.status import status
 from retrieval.pacs.overview import overview
@@ -76,3 +77,39 @@ def test_status_is_faulty_while_a_source_is(folder):
     folder.rmdir()
     watch()
     assert part() == (False, "Watched folder drop: failing")
+
+
+def test_file_of_the_same_picture_with_other_bytes_stays_and_is_read_once(folder, configure):
+    configure("remove = true")
+    folder_of(folder, {"first": dcm(1)})
+    watch()
+    folder_of(folder, {"other": png(1), "same": dcm(1)})
+    assert watch().result == {"duplicate": 2}
+    assert ([path.name for path in folder.iterdir()], watch()) == (["other"], None)
+
+
+def test_correction_is_noticed_though_size_and_time_are_kept(folder):
+    def rewrite(data):
+        before = (path := folder / "1.dcm").stat()
+        while path.stat().st_ctime_ns == before.st_ctime_ns:  # The clock of files is coarse.
+            path.write_bytes(data)
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert path.stat().st_size == before.st_size
+
+    folder_of(folder, {"1.dcm": dcm(1, PatientID="P1")})
+    watch()
+    rewrite(dcm(1, PatientID="P2"))
+    assert (sum(watch().result.values()), watch()) == (1, None)
+    image = Image.objects.get()
+    delete_images(image.collection, [image.pk])
+    rewrite(dcm(1, PatientID="P2"))
+    assert watch() is None
+
+
+def test_page_shows_the_collection_under_its_new_name(folder):
+    folder_of(folder, {"1.dcm": dcm(1)})
+    watch()
+    collection = Image.objects.get().collection
+    collection.name, collection.open = "renamed", True
+    collection.save()
+    assert (overview()[0].collection, overview()[0].open) == ("renamed", True)

@@ -17,7 +17,8 @@ from retrieval.archive.erasure import erase_images
 from retrieval.archive.files import original_name, read
 from retrieval.archive.models import Image
 from retrieval.pacs.overview import arrivals, overview
-from tests.ingest.archives import dcm
+from tests.features.imaging.files import dicom
+from tests.ingest.archives import dcm, grey
 from tests.pacs.peers import PASSWORD, fetch
 from tests.server import Server, wait_until
 from tests.services import Service
@@ -56,8 +57,9 @@ def storescu(port, file, *flags, caller="PACS"):
 class Orthanc(Service):
     crash_signal = signal.SIGKILL
 
-    def __init__(self):
+    def __init__(self, **options):
         super().__init__()
+        self.options = options
         self.url = f"http://127.0.0.1:{self.port}"
         self.session = requests.Session()
         self.session.auth, self.session.trust_env = ("irma", PASSWORD), False
@@ -72,15 +74,22 @@ class Orthanc(Service):
             "Plugins": [str(PLUGIN)],
             "DicomWeb": {"Enable": True},
         }
-        (self.folder / "orthanc.json").write_text(json.dumps(options))
+        (self.folder / "orthanc.json").write_text(json.dumps(options | self.options))
         return [ORTHANC, "orthanc.json"]
 
     def answers(self):
         with suppress(requests.ConnectionError):
             return self.session.get(f"{self.url}/system").ok
 
+    @property
+    def table(self):
+        login = f'user = "irma"\npassword = "{PASSWORD}"'
+        return f'[servers.main]\nurl = "{self.url}/dicom-web/"\n{login}'
+
     def store(self, data):
-        self.session.post(f"{self.url}/instances", data).raise_for_status()
+        """Returns the instance's address."""
+        (response := self.session.post(f"{self.url}/instances", data)).raise_for_status()
+        return self.url + response.json()["Path"]
 
 
 @needs_dcmtk
@@ -137,11 +146,76 @@ def test_orthanc_is_imported_from_over_several_pages(transactional_db, configure
             uids = {f"{of}InstanceUID": f"1.2.{n}.{len(of)}" for of in ("Study", "Series", "SOP")}
             kind = {"Modality": ["CR", "CR", "DX", "CR", "CR", "CT"][n % 6]}
             orthanc.store(dcm(n, PatientID=f"P{n}", StudyDate=f"2020{n + 1:02}01", **uids, **kind))
-        login = f'user = "irma"\npassword = "{PASSWORD}"'
-        configure(f'[servers.main]\nurl = "{orthanc.url}/dicom-web/"\n{login}\npage_size = 2')
+        configure(f"{orthanc.table}\npage_size = 2")
         assert fetch(since=date(2020, 2, 1), until=date(2020, 9, 1)).result == {
             "found": 7,
             "imported": 7,
         }
         assert fetch().result == {"found": 10, "imported": 3}
     assert arrivals().count() == Image.objects.count() == 10
+
+
+def film(number, series, day, patient="P"):
+    uids = {"StudyInstanceUID": f"1.2.{series}", "SeriesInstanceUID": f"1.3.{series}"}
+    return dcm(number, SOPInstanceUID=f"1.4.{number}", StudyDate=day, PatientID=patient, **uids)
+
+
+@needs_orthanc
+@pytest.mark.parametrize(
+    ("instances", "results", "per_series", "dated", "whole"),
+    [
+        (0, 0, 1, False, True),
+        (0, 0, 1, True, True),
+        (5, 0, 1, True, True),
+        (5, 0, 1, False, True),
+        (5, 0, 4, True, True),
+        (5, 0, 12, True, False),
+        (5, 5, 1, True, False),
+        (5, 5, 1, False, False),
+        (5, 8, 1, True, False),
+        (5, 8, 1, False, False),
+    ],
+)
+def test_orthanc_with_a_limit_gives_all_or_an_error(
+    transactional_db, configure, instances, results, per_series, dated, whole
+):
+    limits = {"LimitFindInstances": instances, "LimitFindResults": results}
+    with Orthanc(**limits) as orthanc, orthanc.session:
+        for number in range(12):
+            series = number // per_series
+            day = f"2020{series + 1:02}01" if dated else ""
+            orthanc.store(film(number, series, day, "P" if dated else f"P{series}"))
+        configure(orthanc.table)
+        job = fetch()
+    if whole:
+        assert job.result == {"found": 12, "imported": 12}
+    else:
+        assert "ends its lists early" in job.error
+        assert 6 <= Image.objects.count() < 12
+
+
+@needs_orthanc
+def test_instance_that_was_corrected_in_orthanc_is_fetched_again(transactional_db, configure):
+    with Orthanc() as orthanc, orthanc.session:
+        configure(orthanc.table)
+        orthanc.store(film(0, 0, "20200101"))
+        wrong = orthanc.store(film(1, 1, "20200101", "wrong"))
+        fetch()
+        orthanc.session.delete(wrong).raise_for_status()
+        orthanc.store(film(1, 1, "20200101", "right"))
+        fetch()
+        assert fetch().result == {"found": 2}
+    assert arrivals().count() == 3
+
+
+@needs_dcmtk
+def test_storescu_goes_on_after_a_blank_plate_and_may_after_a_damaged_file(receiver, tmp_path):
+    def sent(files, *flags):
+        for name, data in files.items():
+            (tmp_path / name).write_bytes(data)
+        command = [STORESCU, "-aet", "PACS", "-aec", "IRMA", *flags, *receiver.server_address]
+        return subprocess.run([*map(str, command), *files], cwd=tmp_path).returncode
+
+    assert sent({"1": dcm(1), "blank": dicom(grey(2) * 0), "3": dcm(3)}) == 0
+    sent({"damaged": dcm(4, Rows=400), "5": dcm(5)}, "--no-halt")
+    assert Image.objects.count() == 3

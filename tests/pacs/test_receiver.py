@@ -68,6 +68,11 @@ def test_other_kinds_are_skipped_with_a_warning_and_damage_fails(receiver):
     assert Image.objects.get().labels.get().category.text == "hand"
 
 
+def test_blank_plate_is_skipped_between_good_ones(receiver):
+    assert send(receiver, dcm(1), dicom(grey(2) * 0), dcm(3)) == [0, 0xB006, 0]
+    assert (Image.objects.count(), overview()[0].counts["skipped"]) == (2, 1)
+
+
 def test_file_past_the_limit_is_not_held_and_the_next_is_stored(receiver, settings, monkeypatch):
     settings.IRMA_MAX_UPLOAD_BYTES, sizes, keep = 100_000, [], receiver._keep
     monkeypatch.setattr(receiver, "_keep", lambda data: sizes.append(len(data)) or keep(data))
