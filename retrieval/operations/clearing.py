@@ -1,5 +1,6 @@
 """The slow part of a deletion: fits, result matrices and runs that were made with the images."""
 
+import time
 import uuid
 from contextlib import suppress
 from datetime import timedelta
@@ -15,7 +16,9 @@ from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation.matrices import ids_of
 from retrieval.evaluation.runs import prune_runs
+from retrieval.jobs import leases
 from retrieval.jobs.models import UNFINISHED, Job
+from retrieval.jobs.run import REPORT_SECONDS
 from retrieval.jobs.runner import Run, submit
 from retrieval.operations.models import Clearing
 from retrieval.pipeline.encoding import pack, unpack
@@ -30,6 +33,7 @@ from retrieval.search.keeping import empty_log
 HANDLER = f"{__name__}.clearing_job"
 #: The least time between a clearing and the chore's next, so that many deletions share one refit.
 REST = timedelta(minutes=5)
+WAITING = "Waiting for the clearing before it"
 
 
 def submit_due() -> Job | None:
@@ -37,9 +41,9 @@ def submit_due() -> Job | None:
     if not _due():
         return None
     last = Job.objects.filter(handler=HANDLER, state__in=UNFINISHED).order_by("pk").last()
-    if last and last.state == Job.State.QUEUED:
+    if last and (last.state == Job.State.QUEUED or last.stage in ("", WAITING)):
         return last
-    # A job that is running has not seen the latest deletions.
+    # A job that has begun its round has not seen the latest deletions.
     key = f"clear after {last.pk}" if last else "clear"
     return submit(HANDLER, {}, title="Clearing up after a deletion", key=key)
 
@@ -61,6 +65,11 @@ def _due() -> set[int]:
 
 def clearing_job(run: Run) -> dict[str, int]:
     """One round. What is deleted meanwhile is left to the next job."""
+    while Job.objects.filter(handler=HANDLER, state=Job.State.RUNNING, pk__lt=run.job.pk):
+        run.report(0, 0, WAITING)
+        time.sleep(REPORT_SECONDS)
+        leases.sweep()
+    run.report(0, 0, "Looking for fits")
     for collection in Collection.objects.filter(pk__in=_due()):
         noted = list(Clearing.objects.filter(collection=collection).values("pk", "revision"))
         with suppress(Collection.DoesNotExist):

@@ -24,7 +24,7 @@ from retrieval.pipeline.feature_table import context_id, present
 from retrieval.pipeline.index import ERASED, Index, Mapped
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.preparation import preparation_key, restore, submit_preparation
-from retrieval.pipeline.roster import DELETED, Roster, current_digests, roster_of
+from retrieval.pipeline.roster import Roster, roster_of, unchanged
 from retrieval.pipeline.signals import sharing
 from retrieval.pipeline.store import indexed
 
@@ -150,8 +150,9 @@ def _build(
         uncomputed[slots < 0] |= ~_derivable(model, feature, ids[slots < 0])
         collected[step.name] = Index(model.contexts[feature].key), mapped, slots
         whole &= slots >= 0
+    # An image that has changed since the roster was read is left to the next roster.
     waiting = ~whole
-    waiting[~whole] = current_digests(ids[~whole]) != DELETED
+    waiting[~whole] = unchanged(roster.images.take(np.flatnonzero(~whole)))
     # A search waits for the features of new images. It goes on without some redrawn ones.
     uncomputed &= waiting
     if not whole.any() or (ids[uncomputed] > newest).any() or uncomputed.sum() > whole.sum():

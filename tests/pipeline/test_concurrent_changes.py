@@ -217,8 +217,11 @@ def test_a_command_does_not_rely_on_a_clearing_that_began_before_its_deletion(co
     delete(Image.objects.latest("pk"))
     first = clearing.submit_due()
     assert clearing.submit_due() == first
-    Job.objects.update(state="running")
-    assert clearing.submit_due() != first
+    Job.objects.update(state="running", stage="Fitting")
+    second = clearing.submit_due()
+    assert second != first
+    Job.objects.filter(pk=second.pk).update(state="running", stage=clearing.WAITING)
+    assert clearing.submit_due() == second
 
 
 def test_a_search_survives_a_swap_of_fits_at_any_moment(collection):
