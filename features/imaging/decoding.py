@@ -1,6 +1,7 @@
 """From a DICOM file's pixel data to its stored values."""
 
 import re
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, uid
@@ -36,8 +37,8 @@ def stored_values(dataset: Dataset, max_pixels: int, archived: bool) -> Stored:
     if syntax not in decodable_syntaxes():
         raise _no_decoder(syntax)
     if syntax in _PLAIN:
-        decoder = get_decoder(syntax)
-        values, _ = decoder.as_array(dataset, index=0, view_only=True, correct_unused_bits=False)
+        options: dict[str, Any] = {"view_only": True, "correct_unused_bits": False}
+        values, _ = get_decoder(syntax).as_array(dataset, index=0, **options)
         if values.dtype.kind == "f":
             return values
         return _at_true_depth(values, 8 * values.itemsize, dataset)

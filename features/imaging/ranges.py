@@ -127,7 +127,7 @@ def _cuts_off(places: Values, first: float, last: float) -> bool:
     """
     lost = np.count_nonzero((places > last) & (places < 0.85))
     kept = np.count_nonzero((places <= last) & (places > min(0.03, last / 4)))
-    share = lost / max(lost + kept, 1)
+    share = lost / (lost + kept or 1)
     unused = -first / max(last - first, 1e-9)
     return bool(
         (last < 0.15 and share > 0.3)
