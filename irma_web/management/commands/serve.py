@@ -49,7 +49,8 @@ class Command(QuickCommand):
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         keep_buffers()
         listener = _listen(host, port)
-        url = admit(*listener.getsockname()[:2], guess=not web_only)
+        host, port = listener.getsockname()[:2]
+        url = admit(host, port, guess=not web_only)
         web = web_server(WSGIHandler(), listener)
         server = threading.Thread(target=web.run, args=[[listener]], name="http", daemon=True)
         server.start()
@@ -89,7 +90,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise CommandError(f"Cannot listen on {host}, port {port}: {error.strerror}") from error
 
 
-def admit(host: str, port: int, guess: bool = True) -> str:
+def admit(host: str, port: int, *, guess: bool = True) -> str:
     """Allows the host names under which others reach this address, and returns its URL."""
     address = ipaddress.ip_address(host)
     if address.is_unspecified:
