@@ -71,3 +71,11 @@ def test_shared_matrix_is_the_same_matrix(small, ended, monkeypatch, experiment)
     assert ended == ["done"] * 4
     assert np.array_equal(shared, alone)
     assert ResultMatrix.objects.count() == 1
+
+    # A clearing removes the fits that the shares read.
+    ResultMatrix.objects.all().delete()
+    small.fits.all().delete()
+    assert np.array_equal(
+        Batch(store.DatabaseStore([small]), images, images).matrix(model, step), alone
+    )
+    assert ended == ["done"] * 8
