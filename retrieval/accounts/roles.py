@@ -40,6 +40,7 @@ def requires(role: Role) -> Callable[[View], View]:
                 raise PermissionDenied
             return view(request, *args, **kwargs)
 
+        guarded.role = role  # type: ignore[attr-defined]  # Uploads are refused by it.
         return cast(View, guarded)
 
     return decorate

@@ -1,4 +1,4 @@
-"""A file that lists every deletion for good, so that they outlast the database.
+"""A file that lists what a restore must not take back: deletions, masks, holds and corrections.
 
 A line is a keyed hash and the JSON that it signs. It names neither a picture nor a patient.
 """
@@ -7,11 +7,12 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
+from django.utils import timezone
 
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
 
 NAME = "deletions.log"
@@ -20,24 +21,43 @@ NAME = "deletions.log"
 class Deletion(NamedTuple):
     #: In seconds since 1970. What an admin imported again after it is not meant.
     time: float
-    #: ``place_of`` each image.
+    #: ``places_of`` each image.
     places: list[str]
     patient: str
     #: Of its tombstones.
     marks: list[str]
 
 
-def place_of(image: Image) -> str:
-    """Stands for a picture in a collection. Ids will not do: a restore gives them out again."""
-    return pseudonym(f"{image.collection.uuid}|{image.original_digest}")
+class Amendment(NamedTuple):
+    time: float
+    places: list[str]
+    #: New values for any of ``held``, ``masks`` and ``patient``.
+    fields: dict[str, Any]
+
+
+Line = Deletion | Amendment
+
+
+def places_of(image: Image) -> set[str]:
+    """They stand for an image in its collection. Ids will not do: a restore gives them out again.
+
+    A redrawn image has another digest and a corrected one another file, so there are several.
+    """
+    names = {image.original_digest, image.checksum, image.instance} - {""}
+    return {pseudonym(f"{image.collection.uuid}|{name}") for name in names}
 
 
 def own_file() -> Path:
     return Path(settings.IRMA_DATA_DIR, NAME)
 
 
-def note(deletions: Iterable[Deletion]) -> None:
-    append("\n".join(f"{pseudonym(text)} {text}" for text in map(json.dumps, deletions)).encode())
+def note_amendment(images: Iterable[Image], **fields: Any) -> None:
+    places = sorted(place for image in images for place in places_of(image))
+    note([Amendment(timezone.now().timestamp(), places, fields)])
+
+
+def note(lines: Iterable[Line]) -> None:
+    append("\n".join(f"{pseudonym(text)} {text}" for text in map(json.dumps, lines)).encode())
 
 
 def append(lines: bytes) -> None:
@@ -48,14 +68,17 @@ def append(lines: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def read(path: Path) -> tuple[list[Deletion], int]:
-    """Its deletions, and how many other lines it has: damaged ones, or another archive's."""
-    deletions, others = [], 0
+def read(path: Path) -> tuple[list[Line], int]:
+    """Its lines, and how many others it has: damaged ones, or another archive's."""
+    lines: list[Line] = []
+    others = 0
     with path.open(encoding="ascii", errors="replace") as file:
         for line in filter(None, map(str.strip, file)):
             signature, _, text = line.partition(" ")
             if text and signature == pseudonym(text):
-                deletions.append(Deletion(*json.loads(text)))
+                values = json.loads(text)
+                kind = Amendment if len(values) == len(Amendment._fields) else Deletion
+                lines.append(kind(*values))
             else:
                 others += 1
-    return deletions, others
+    return lines, others

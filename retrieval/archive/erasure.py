@@ -1,73 +1,91 @@
-"""Deleting for good, at an admin's word. Undoing an import leaves no tombstone; this does."""
+"""Deleting for good, at an admin's word. Undoing an import leaves no tombstone; this does.
 
-import hashlib
-import time
-from collections.abc import Iterable
-from contextlib import suppress
+One transaction records a deletion and hides all of its images. Their rows and files are purged
+next, by a worker if this process dies first.
+"""
 
-from django.conf import settings
-from django.db.models import QuerySet
+from collections.abc import Collection as Several
+from collections.abc import Sequence
+
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
+from django.utils import timezone
 
-from features.imaging import UnreadableImage
 from retrieval.accounts import audit
-from retrieval.archive import deletion_log, files
+from retrieval.archive import deletion_log
 from retrieval.archive.changes import one_writer
-from retrieval.archive.decoding import decoders
-from retrieval.archive.images import delete_images
+from retrieval.archive.identity import Patient, with_copies
+from retrieval.archive.images import mark_deleted, purge_deleted
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import pictures_erased
-from retrieval.archive.tombstones import bury, marks_of
+from retrieval.archive.tombstones import bury, image_marks, patient_marks
+from retrieval.archive.upgrade import identify
 
 
-def erase_images(
-    images: QuerySet[Image], request: HttpRequest | None, patient: str = "", when: float = 0
-) -> list[int]:
-    """Returns their ids. With a ``patient``'s pseudonym, no PACS brings that patient again.
-
-    A deletion that is redone gives ``when`` it was first done, so the log spares what came after.
-    """
-    instances = _instances(images)  # It reads files, so it comes before the lock.
+def erase_images(images: QuerySet[Image], request: HttpRequest | None) -> list[int]:
+    """Deletes them with their copies in the same collection, and returns the ids."""
+    studies = images.exclude(study="").values("study")
+    identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
     with one_writer():
-        rows = list(images.order_by("pk").select_related("collection"))
-        if not rows:
-            return []
-        ids, digests = [image.pk for image in rows], _digests(rows)
-        bury(marks := sorted(marks_of(digests | instances, patient)))
-        places = list(map(deletion_log.place_of, rows))
-        deletion_log.note([deletion_log.Deletion(when or time.time(), places, patient, marks)])
-        audit.record(request, "delete patient" if patient else "delete images", images=ids)
-    pictures_erased.send(Image, digests=digests, patient=patient)
-    for collection in Collection.objects.filter(pk__in={image.collection_id for image in rows}):
-        delete_images(collection, [i.pk for i in rows if i.collection_id == collection.pk])
+        ids = record_erasure(with_copies(images.all()), request)
+    purge_deleted(ids)
     return ids
 
 
-def images_of(patient: str) -> QuerySet[Image]:
-    """A patient's images in all collections, with their copies that came without the patient."""
-    if not patient:
-        return Image.objects.none()
-    return Image.objects.showing(_digests(Image.objects.filter(patient=patient)))
-
-
 def erase_patient(patient: str, request: HttpRequest | None) -> list[int]:
-    ids = erase_images(images_of(patient), request, patient)
-    # Until the tombstone stood, a PACS could still bring more.
-    return ids + erase_images(images_of(patient), request, patient)
+    """Deletes ``images_of`` the patient, and returns the ids. No PACS brings the patient again."""
+    with one_writer():
+        ids = record_erasure(images_of(patient), request, patient)
+    purge_deleted(ids)
+    return ids
 
 
-def _digests(images: Iterable[Image]) -> set[str]:
-    return {digest for image in images for digest in (image.digest, image.original_digest)}
+def images_of(patient: str) -> list[Image]:
+    """A patient's images in all collections, and their copies that no header gives to another."""
+    return [image for image in _with_all_copies(patient) if not _is_anothers(image, patient)]
 
 
-def _instances(images: QuerySet[Image]) -> set[str]:
-    """No table has their UIDs, so the originals are read. A spoilt one stops no deletion."""
-    from features.imaging.dicom import instances  # pydicom is slow to import.
+def disputed_copies(patient: str) -> list[Image]:
+    """The copies of a patient's pictures that are filed under somebody else."""
+    return [image for image in _with_all_copies(patient) if _is_anothers(image, patient)]
 
-    found: set[str] = set()
-    for checksum in images.filter(format="DICOM").values_list("checksum", flat=True):
-        with suppress(OSError, UnreadableImage):
-            data = files.read(files.original_name(checksum))
-            if hashlib.sha256(data).hexdigest() == checksum:
-                found.update(decoders().call(instances, data, max_pixels=settings.IRMA_MAX_PIXELS))
-    return found
+
+def _with_all_copies(patient: str) -> list[Image]:
+    return with_copies(Image.objects.filter(patient=patient), everywhere=True) if patient else []
+
+
+def _is_anothers(image: Image, patient: str) -> bool:
+    return image.patient not in ("", patient) and not image.local_patient
+
+
+def record_erasure(
+    images: Sequence[Image], request: HttpRequest | None, patient: str = ""
+) -> list[int]:
+    """Logs a deletion and hides its images, inside ``one_writer``. Returns the ids to purge."""
+    if not images:
+        return []
+    now, collections = timezone.now(), Collection.objects.in_bulk()
+    marks, places = set(), set()
+    for image in images:
+        image.collection = collections[image.collection_id]
+        marks |= image_marks(image)
+        places |= deletion_log.places_of(image)
+        if patient and image.patient == patient:
+            marks |= patient_marks(Patient.of(image), image.collection)
+    bury(marks, now)
+    entry = deletion_log.Deletion(now.timestamp(), sorted(places), patient, sorted(marks))
+    deletion_log.note([entry])
+    return hide_erased(images, request, {patient} - {""})
+
+
+def hide_erased(
+    images: Sequence[Image], request: HttpRequest | None, patients: Several[str]
+) -> list[int]:
+    """Carries out a deletion that is in the log, short of the purge. Returns the ids."""
+    ids = sorted(image.pk for image in images)
+    if ids:
+        audit.record(request, "delete patient" if patients else "delete images", images=ids)
+    pictures_erased.send(Image, images=images, patients=patients)
+    for collection in Collection.objects.filter(pk__in={image.collection_id for image in images}):
+        mark_deleted(collection, [i.pk for i in images if i.collection_id == collection.pk])
+    return ids

@@ -8,6 +8,9 @@ from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
+#: Where an original without an image is put. It may be the only copy, so it is kept.
+LOST = "lost"
+
 
 class DamagedOriginal(FileNotFoundError):
     """The file that was imported is not in the storage: it is gone, or has other bytes."""
@@ -15,6 +18,10 @@ class DamagedOriginal(FileNotFoundError):
 
 def original_name(checksum: str) -> str:
     return f"originals/{checksum[:2]}/{checksum}"
+
+
+def lost_name(checksum: str) -> str:
+    return f"{LOST}/{checksum}"
 
 
 def thumbnail_name(digest: str) -> str:

@@ -1,32 +1,29 @@
 """Adding images to a collection, and deleting them."""
 
-import hmac
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db.models import Q
 
 from features.imaging import Radiograph
-from retrieval.archive import files
+from retrieval.archive import deletion_log, files
 from retrieval.archive.changes import changing, one_writer
 from retrieval.archive.findings import add_findings
+from retrieval.archive.identity import (
+    LOOKUPS,
+    KnownImages,
+    Patient,
+    instance_fields,
+    link_patients,
+    pseudonym,
+)
 from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
+from retrieval.batching import chunks, write_batches
 
 BATCH = 100
-#: SQLite's one writer is not shared fairly, so a long job steps aside between its batches.
-PAUSE = 0.005
-
-
-def pseudonym(identifier: str) -> str:
-    """The keyed hash under which a patient or study id ("issuer|id") is stored; "" for none."""
-    if not identifier:
-        return ""
-    return hmac.digest(settings.IRMA_PATIENT_KEY, identifier.encode(), "sha256").hex()[:32]
 
 
 @dataclass
@@ -42,6 +39,7 @@ def stage(radiograph: Radiograph, path: str, data: bytes, checksum: str, thumbna
     """Store a file's original and thumbnail, and return its unsaved row. Safe in any thread."""
     files.save(files.original_name(checksum), data)
     files.save(files.thumbnail_name(radiograph.digest), thumbnail)
+    patient = Patient.issued(radiograph.patient)
     return Image(
         path=path,
         checksum=checksum,
@@ -50,61 +48,98 @@ def stage(radiograph: Radiograph, path: str, data: bytes, checksum: str, thumbna
         height=radiograph.height,
         format=radiograph.format,
         metadata=radiograph.metadata,
-        patient=pseudonym(radiograph.patient),
+        patient=patient.key,
+        patient_number=patient.number,
         study=pseudonym(radiograph.study),
         held=radiograph.burned_in,
+        **instance_fields(radiograph.instances),
     )
 
 
 def add_images(collection: Collection, batch: Sequence[NewImage]) -> list[tuple[Image, bool]]:
-    """For each entry, the collection's image with that picture and whether it is new.
+    """For each entry, the collection's image that it is, and whether it is new.
 
     Labels are stored for new images only. Once the transaction is over, ``release`` the staged rows
     that were not new.
     """
     with changing(collection) as touched:
-        same = Image.objects.showing({entry.image.digest for entry in batch})
-        stored = {i.original_digest: i for i in same if i.collection_id == collection.pk}
-        masked_elsewhere = {image.unmasked for image in same}
-        new = []
+        known = KnownImages(collection, [entry.image for entry in batch])
+        stored, new = [], []
         for entry in batch:
-            if stored.setdefault(entry.image.digest, entry.image) is entry.image:
-                entry.image.collection = collection
-                entry.image.held |= entry.image.digest in masked_elsewhere
+            if not (image := known.match(entry.image)):
+                image = entry.image
+                image.collection = collection
+                image.held |= known.is_masked_elsewhere(image)
+                known.add(image)
                 new.append(entry)
+            stored.append((image, image is entry.image))
         Image.objects.bulk_create(entry.image for entry in new)
         insert_labels(collection, {entry.image.pk: entry.labels for entry in new})
         add_findings({entry.image.pk: entry.findings for entry in new})
         touched.update(entry.image.pk for entry in new)
-    return [(image := stored[entry.image.digest], image is entry.image) for entry in batch]
+        touched |= link_patients(collection, (entry.image.patient_number for entry in new))
+    return stored
 
 
 def set_held(image: Image, held: bool) -> None:
     """Hide an image from searches and from all but admins, or show it again."""
     with changing(image.collection) as touched:
-        Image.objects.filter(pk=image.pk).update(held=held)
-        touched.add(image.pk)
+        if Image.objects.filter(pk=image.pk).exclude(held=held).update(held=held):
+            deletion_log.note_amendment([image], held=held)
+            touched.add(image.pk)
+
+
+def mark_deleted(collection: Collection, ids: Iterable[int]) -> list[int]:
+    """Hides images from everyone in one transaction, until ``purge_deleted`` removes them.
+
+    Returns the ids of those that were there.
+    """
+    with changing(collection) as touched:
+        numbers = set()
+        for some in chunks(ids, LOOKUPS):
+            images = Image.objects.filter(collection=collection, pk__in=some)
+            if found := dict(images.select_for_update().values_list("pk", "patient_number")):
+                deleting_images.send(Image, collection=collection, images=sorted(found))
+                images.update(deleted=True, held=True)
+            touched.update(found)
+            numbers.update(found.values())
+        marked = sorted(touched)
+        touched |= link_patients(collection, numbers)
+    return marked
+
+
+def purge_deleted(ids: Iterable[int] | None = None) -> None:
+    """Removes these deleted images, or all, with their files and features. Also a chore.
+
+    A row goes after its files, so that a killed purge leaves no file behind.
+    """
+    deleted = Image.with_deleted.filter(deleted=True)
+    due = list(deleted.values_list("pk", flat=True)) if ids is None else ids
+    for some in write_batches(due, BATCH):
+        rows = deleted.filter(pk__in=some)
+        release(images := list(rows.only("checksum", "digest")))
+        for image in images:
+            default_storage.delete(files.lost_name(image.checksum))
+        with one_writer():
+            list(rows.select_for_update().order_by("pk").values_list("pk"))
+            rows.only("pk").delete()
 
 
 def delete_images(collection: Collection, ids: Iterable[int]) -> int:
     """Delete images with all that was derived from them. Returns how many there were."""
-    ids, count = list(ids), 0
-    for start in range(0, len(ids), BATCH):
-        time.sleep(PAUSE if start else 0)
-        with changing(collection) as touched:
-            doomed = Image.objects.filter(collection=collection, pk__in=ids[start : start + BATCH])
-            images = list(doomed.select_for_update().order_by("pk").only("checksum", "digest"))
-            touched.update(image.pk for image in images)
-            deleting_images.send(Image, collection=collection, images=sorted(touched))
-            doomed.delete()
-        release(images)
-        count += len(images)
-    return count
+    marked = mark_deleted(collection, ids)
+    purge_deleted(marked)
+    return len(marked)
 
 
 def delete_collection(collection: Collection) -> None:
-    delete_images(collection, collection.images.values_list("pk", flat=True))
-    collection.delete()
+    while True:
+        mark_deleted(collection, list(collection.images.values_list("pk", flat=True)))
+        purge_deleted()
+        with one_writer():  # An import may have added more meanwhile.
+            if not Image.with_deleted.filter(collection=collection).exists():
+                collection.delete()
+                return
 
 
 def release(images: Sequence[Image]) -> None:

@@ -2,12 +2,14 @@
 
 import uuid
 from collections.abc import Collection as Several
+from typing import ClassVar
 
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import models
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils import timezone
 
 from retrieval.accounts.roles import Role, has_role
 
@@ -86,6 +88,28 @@ class ImageQuerySet(models.QuerySet["Image"]):
         return self.filter(models.Q(digest__in=digests) | models.Q(unmasked__in=digests))
 
 
+class ImageManager(models.Manager["Image"]):
+    """Leaves out the images that are deleted and only wait for their purge."""
+
+    def get_queryset(self) -> ImageQuerySet:
+        return ImageQuerySet(self.model, using=self._db).filter(deleted=False)
+
+    def visible_to(self, request: HttpRequest) -> ImageQuerySet:
+        return self.get_queryset().visible_to(request)
+
+    def showing(self, digests: Several[str]) -> ImageQuerySet:
+        return self.get_queryset().showing(digests)
+
+
+class Reading(models.IntegerChoices):
+    """How much of an image's row agrees with what this release reads from its original."""
+
+    UNIDENTIFIED = 0
+    #: Its patient and its instance do, but it may be drawn differently.
+    IDENTIFIED = 1
+    CURRENT = 2
+
+
 class Image(models.Model):
     collection = models.ForeignKey(Collection, models.CASCADE, related_name="images")
     #: The file's path inside its archive. It may hold a patient's name: for admins only.
@@ -102,23 +126,37 @@ class Image(models.Model):
     height = models.PositiveIntegerField()
     format = models.CharField(max_length=20)
     metadata = models.JSONField(default=dict)
-    #: Keyed hashes of issuer and id, or empty.
+    #: This and the next five are explained in ``identity``. They are keyed hashes, or empty.
     patient = models.CharField(max_length=32, blank=True)
+    patient_number = models.CharField(max_length=32, blank=True)
+    local_patient = models.BooleanField(default=False)
     study = models.CharField(max_length=32, blank=True)
+    instance = models.CharField(max_length=32, blank=True)
+    #: The instance that it is a lossy copy of.
+    source_instance = models.CharField(max_length=32, blank=True)
     split = models.CharField(max_length=50, blank=True)
     #: Free text from the columns of a label file that an admin chose to keep.
     notes = models.TextField(blank=True)
     #: Its pixels may show a patient's name, so only admins see it and no search finds it.
     held = models.BooleanField(default=False)
+    #: A deleted image is held too, so that queries which join this table leave it out as well.
+    deleted = models.BooleanField(default=False)
+    reading = models.PositiveSmallIntegerField(choices=Reading, default=Reading.CURRENT)
     created = models.DateTimeField(auto_now_add=True)
 
-    objects = ImageQuerySet.as_manager()
+    objects: ClassVar[ImageManager] = ImageManager()
+    with_deleted: ClassVar[models.Manager["Image"]] = models.Manager()
 
     class Meta:
-        constraints = [models.UniqueConstraint("digest", "collection", name="each_picture_once")]
         indexes = [
+            models.Index("digest", name="images_by_picture"),
             models.Index("patient", name="images_by_patient"),
+            models.Index("patient_number", name="images_by_patient_number"),
+            models.Index("instance", name="images_by_instance"),
+            models.Index("source_instance", name="images_by_source_instance"),
             models.Index("collection", condition=models.Q(held=True), name="held_images"),
+            models.Index("id", condition=models.Q(deleted=True), name="deleted_images"),
+            models.Index("reading", name="images_by_reading"),
             models.Index("unmasked", name="images_before_masking"),
         ]
 
@@ -243,11 +281,12 @@ class CodeTableFile(models.Model):
 
 
 class Tombstone(models.Model):
-    """A picture or a patient that was deleted for good, and that no PACS may bring back."""
+    """An image or a patient that was deleted for good. Only a later import brings them back."""
 
-    #: The keyed hash of a picture's digest or of its DICOM UIDs, or a patient's pseudonym.
+    #: See ``tombstones``.
     mark = models.CharField(max_length=32, unique=True)
-    created = models.DateTimeField(auto_now_add=True)
+    #: When it was last deleted.
+    created = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
         return f"tombstone {self.pk}"

@@ -8,7 +8,7 @@ deleting_images = Signal()
 pictures_gone = Signal()
 #: Sent inside the transaction, with ``labels``: by image id, the labels that it now has.
 relabelled = Signal()
-#: Sent with ``digests`` and a ``patient`` or "", when an admin deletes them for good.
+#: Sent inside the transaction, with ``images`` (rows) and ``patients``, that are deleted for good.
 pictures_erased = Signal()
-#: Sent inside the transaction, with ``image`` (an id), when its masks have changed its picture.
+#: Sent inside the transaction, with ``image`` (an id) and ``collection``, once it is redrawn.
 remasked = Signal()

@@ -8,6 +8,7 @@ from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
 from retrieval.archive.findings import add_findings, findings_of
+from retrieval.archive.identity import Patient, link_patients
 from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import VOTING, Collection, Finding, Image, Source
 
@@ -19,14 +20,15 @@ class Note(StrEnum):
     HELD = "Its header says that text is burned in, so only admins see it."
     RELABELLED = "Its image got these labels:"
     LABEL_CONFLICTS = "Its labels disagree with those in the archive, which were kept:"
+    CORRECTED = "Its header was corrected, so it replaces the stored file."
+    REPEATED_UIDS = "Another picture has the same DICOM UIDs. Both are kept."
     PATIENT_CONFLICTS = "Its patient disagrees with the one in the archive, which was kept."
     SPLIT_CONFLICTS = "Its split disagrees with the one in the archive, which was kept."
 
 
 class Facts(NamedTuple):
     labels: tuple[Given, ...] = ()
-    #: The pseudonym.
-    patient: str = ""
+    patient: Patient = Patient()
     split: str = ""
     findings: tuple[str, ...] = ()
     notes: str = ""
@@ -35,7 +37,10 @@ class Facts(NamedTuple):
     def restored(cls, stored: Any) -> "Facts":
         facts = cls(*stored or ())
         labels = tuple(Given(*label) for label in facts.labels)
-        return facts._replace(labels=labels, findings=tuple(facts.findings))
+        # Entries of 0.1.0 have the key alone.
+        stated: Any = facts.patient
+        patient = Patient(stated) if isinstance(stated, str) else Patient(*stated)
+        return facts._replace(labels=labels, patient=patient, findings=tuple(facts.findings))
 
     @property
     def classes(self) -> set[str]:
@@ -47,7 +52,7 @@ class Facts(NamedTuple):
 
     def _essence(self) -> tuple[object, ...]:
         sources = {label.source for label in self.labels if label.source in VOTING}
-        return self.classes, sources, *self[1:]
+        return self.classes, sources, self.patient.key, *self[2:]
 
     def merged(self, brought: "Facts", update: bool) -> tuple["Facts", list[str]]:
         """Fills gaps and notes what disagrees. With ``update``, only the patient stays."""
@@ -58,13 +63,16 @@ class Facts(NamedTuple):
                 notes.append(f"{Note.RELABELLED} {brought._listed()}, for {self._listed()}.")
             else:
                 notes.append(f"{Note.LABEL_CONFLICTS} {brought._listed()}, not {self._listed()}.")
-        if brought.patient and self.patient not in ("", brought.patient):
+        patient = self.patient if self.patient.key else brought.patient
+        if brought.patient.key and not patient.agrees_with(brought.patient):
             notes.append(Note.PATIENT_CONFLICTS)
+        elif brought.patient.key and patient.local:
+            patient = brought.patient
         if brought.split and self.split not in ("", brought.split) and not update:
             notes.append(Note.SPLIT_CONFLICTS)
         first, second = (brought, self) if update else (self, brought)
         facts = facts._replace(
-            patient=self.patient or brought.patient,
+            patient=patient,
             split=first.split or second.split,
             findings=first.findings or second.findings,
             notes=first.notes or second.notes,
@@ -94,8 +102,8 @@ def facts_of(images: Iterable[Image]) -> dict[int, Facts]:
     by_id = {image.pk: image for image in images}
     labels, findings = labels_of(by_id), findings_of(by_id)
     return {
-        pk: Facts(tuple(labels[pk]), image.patient, image.split, tuple(findings[pk]), image.notes)
-        for pk, image in by_id.items()
+        pk: Facts(tuple(labels[pk]), Patient.of(row), row.split, tuple(findings[pk]), row.notes)
+        for pk, row in by_id.items()
     }
 
 
@@ -107,10 +115,21 @@ def change_facts(
         set_labels(collection, labels, by, "import")
     if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
         with changing(collection) as touched:
+            numbers = set()
             for pk, facts in others.items():
+                patient = _completed(facts.patient, old[pk].patient)
                 Image.objects.filter(pk=pk).update(
-                    patient=facts.patient, split=facts.split, notes=facts.notes
+                    split=facts.split, notes=facts.notes, **patient.fields(collection)
                 )
+                numbers |= {patient.number, old[pk].patient.number}
+            touched |= link_patients(collection, numbers)
             Finding.objects.filter(image__in=list(others)).delete()
             add_findings({pk: facts.findings for pk, facts in others.items()})
             touched.update(others)
+
+
+def _completed(patient: Patient, stored: Patient) -> Patient:
+    """An entry of 0.1.0 does not say where its patient came from. A local one joins no stranger."""
+    if patient.number or not patient.key:
+        return patient
+    return stored if patient.key == stored.key else Patient(patient.key, patient.key, local=True)

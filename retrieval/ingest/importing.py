@@ -11,7 +11,7 @@ from django.db import transaction
 from features.engine.executor import StepFailed
 from features.engine.methods import Unavailable
 from retrieval.archive.categories import import_code_table
-from retrieval.archive.images import PAUSE
+from retrieval.batching import PAUSE, chunks
 from retrieval.ingest import spreading
 from retrieval.ingest.destination import check_destination, destination, existing, pinned
 from retrieval.ingest.models import Entry, Import, Stage
@@ -20,7 +20,6 @@ from retrieval.ingest.planning import ImportPlan, Planned, make_plan, read_code_
 from retrieval.ingest.preview import refusal, summary
 from retrieval.ingest.reading import read_batches
 from retrieval.ingest.report import count
-from retrieval.ingest.scratch import chunks
 from retrieval.ingest.sources import SourceError
 from retrieval.ingest.uploads import remove_uploads
 from retrieval.ingest.writing import add_entries, write_batch
@@ -29,6 +28,7 @@ from retrieval.jobs.models import Job
 from retrieval.jobs.runner import JobFailed, Run
 from retrieval.jobs.shares import withdraw
 from retrieval.pipeline.intake import Intake, start_decoders
+from retrieval.pipeline.redraw import read_again
 from retrieval.review.predicting import submit_categorising
 
 FINDINGS_PER_BATCH = 200
@@ -115,6 +115,7 @@ def _import(run: Run, record: Import) -> None:
         files = _begin(run, record, meanwhile).files
         assert record.collection
         intake = Intake(record.collection)
+    read_again(intake.collection.images.all(), run.report)  # So that copies are recognised.
     total = len(files)
     _drop_entered(record, files)
     if spreading.is_worth_spreading(record, files):

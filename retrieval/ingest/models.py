@@ -38,6 +38,8 @@ class Import(models.Model):
     job = models.ForeignKey(Job, models.SET_NULL, null=True, blank=True)
     preview = models.JSONField(default=dict)
     counts = models.JSONField(default=dict)
+    #: Keyed hashes of words that name deleted patients. See ``erased_names``.
+    erased_words = models.JSONField(default=list)
     created = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -11,7 +11,7 @@ from django.conf import settings
 from features.imaging import PROJECTION_MODALITIES, UnreadableImage, UnwantedImage, read_reduced
 from features.parallel import cores
 from retrieval.archive.decoding import decoders
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import Patient
 from retrieval.archive.models import Collection, Image
 from retrieval.ingest import report
 from retrieval.ingest.facts import Facts, Note, facts_of
@@ -71,7 +71,7 @@ def _decode(modalities: Any, item: Item) -> Item:
         item.failure = Outcome.SKIPPED if skipped else Outcome.FAILED, str(error)
     else:
         item.image = Image(digest=found.digest, metadata=found.metadata, held=found.burned_in)
-        item.image.patient = pseudonym(found.patient)
+        item.image.patient, item.image.patient_number, _ = Patient.issued(found.patient)
     return item
 
 

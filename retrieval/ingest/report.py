@@ -21,6 +21,8 @@ WORDS = {
     "ignored": "other files ignored",
     "held": "held for an admin",
     "relabelled": "relabelled",
+    "corrected": "corrected",
+    "repeated_uids": "with another picture's UIDs",
     "label_conflicts": "with labels that disagree",
     "patient_conflicts": "with a patient that disagrees",
     "split_conflicts": "with a split that disagrees",

@@ -128,9 +128,3 @@ def by_key(pairs: Iterable[tuple[str, V]]) -> Iterator[tuple[str, V]]:
     database.executemany("INSERT INTO pairs VALUES (?, ?, ?)", rows)
     for key, value in database.execute("SELECT key, value FROM pairs ORDER BY key, at"):
         yield key.decode(errors="surrogatepass"), pickle.loads(value)
-
-
-def chunks(values: Iterable[V], size: int) -> Iterator[list[V]]:
-    values = iter(values)
-    while chunk := list(islice(values, size)):
-        yield chunk

@@ -8,10 +8,10 @@ from typing import Any
 
 from django.conf import settings
 
+from retrieval.batching import chunks
 from retrieval.ingest.kinds import INNER_ARCHIVE
 from retrieval.ingest.models import Import, uploads_folder
 from retrieval.ingest.planning import Planned
-from retrieval.ingest.scratch import chunks
 from retrieval.ingest.sources import is_tar
 from retrieval.jobs.runner import Run
 from retrieval.jobs.shares import share_out

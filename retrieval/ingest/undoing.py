@@ -6,8 +6,9 @@ from collections import defaultdict
 from django.db import transaction
 
 from retrieval.archive.changes import changing
-from retrieval.archive.images import PAUSE, delete_images
+from retrieval.archive.images import mark_deleted, purge_deleted
 from retrieval.archive.models import Category, Collection, Image
+from retrieval.batching import PAUSE
 from retrieval.ingest.facts import Facts, change_facts, facts_of
 from retrieval.ingest.models import Entry, Import, Stage
 from retrieval.ingest.options import Refused
@@ -79,7 +80,7 @@ def undo_job(run: Run, record: int) -> dict[str, int]:
 def _undo_images(record: Import, collection: Collection, ids: list[int]) -> int:
     with changing(collection):
         history = defaultdict(list)
-        entries = Entry.objects.filter(image__in=ids).order_by("pk")
+        entries = Entry.objects.filter(image__in=ids, image__deleted=False).order_by("pk")
         for entry in entries.prefetch_related("record"):
             history[entry.image_id].append(entry)
         doomed = [pk for pk in ids if history[pk] and not _stays(record, history[pk])]
@@ -87,7 +88,9 @@ def _undo_images(record: Import, collection: Collection, ids: list[int]) -> int:
         new = {pk: _replayed(record, history[pk], facts) for pk, facts in old.items()}
         change_facts(collection, old, new, record.owner)
         record.entries.filter(image__in=list(old)).update(image=None, owns=False)
-        return delete_images(collection, doomed)
+        marked = mark_deleted(collection, doomed)
+    purge_deleted(marked)
+    return len(marked)
 
 
 def _stays(record: Import, history: list[Entry]) -> bool:

@@ -4,13 +4,18 @@ from collections.abc import Sequence
 
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
+from django.db import transaction
 
 from retrieval.archive.changes import changing
+from retrieval.archive.erasure import record_erasure
 from retrieval.archive.files import holds, original_name
-from retrieval.archive.images import NewImage, add_images, pseudonym, release
+from retrieval.archive.identity import KnownImages, Patient, with_copies
+from retrieval.archive.images import NewImage, add_images, release, set_held
 from retrieval.archive.labels import Given
-from retrieval.archive.models import Image
-from retrieval.archive.tombstones import is_erased
+from retrieval.archive.models import Collection, Image
+from retrieval.archive.tombstones import buried, image_marks
+from retrieval.ingest.corrections import correct, is_correction
+from retrieval.ingest.erased_names import NAMELESS, without_erased
 from retrieval.ingest.facts import Facts, Note, change_facts, facts_of, header_labels
 from retrieval.ingest.models import Entry, Import, Outcome
 from retrieval.ingest.options import Options
@@ -18,22 +23,31 @@ from retrieval.ingest.reading import Item, describe, stored_copies
 from retrieval.pipeline.intake import Intake
 from retrieval.pipeline.models import Failure
 
+ERASED = "The image or its patient was deleted for good."
+
 
 def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[Entry]:
     """Returns each item's entry."""
     options = record.options
     damaged = [i for i in batch if not (i.failure or holds(original_name(i.checksum), i.data))]
-    with changing(intake.collection) as touched:
+    with changing(intake.collection):
         copies = _settle(batch, intake)
-        erased = _keep_out_erased(batch) if options.from_pacs else []
+        unused = _keep_out_erased(record, intake.collection, batch)
         readable = [item for item in batch if not item.failure]
         files = [item.image or copies[item.checksum] for item in readable]
         brought = [brought_by(*pair, options) for pair in zip(readable, files, strict=True)]
+        uids = [file.instance for file in files]
         stored = _add(intake, readable, files, brought)
         _mend(damaged)
+        corrected = set()
+        for file, (image, new) in zip(files, stored, strict=True):
+            if options.from_pacs and not new and is_correction(file, image):
+                unused += correct(image, file)
+                corrected.add(file.checksum)
         old = facts_of(image for image, new in stored if not new)
         facts, read = dict(old), []
-        for item, file, given, (image, new) in zip(readable, files, brought, stored, strict=True):
+        rows = zip(readable, files, uids, brought, stored, strict=True)
+        for item, file, uid, given, (image, new) in rows:
             entry = Entry(path=item.path, image=image, owns=new, brought=given)
             notes = [item.planned.note]
             if new:
@@ -42,26 +56,35 @@ def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[E
                 entry.outcome, entry.before = Outcome.DUPLICATE, facts[image.pk]
                 facts[image.pk], disputes = facts[image.pk].merged(given, options.update_labels)
                 notes += disputes
-            # The pixels are the same, text and all.
+            # The picture is the same, text and all.
             if file.held and not (new or image.held or image.masks):
-                Image.objects.filter(pk=image.pk).update(held=True)
-                touched.add(image.pk)
-            notes += [Note.HELD * file.held, Note.UNLABELLED * (not facts[image.pk].classes)]
-            entry.note = " ".join(filter(None, notes))
+                set_held(image, True)
+            applies = {
+                Note.HELD: file.held,
+                Note.CORRECTED: file.checksum in corrected,
+                Note.REPEATED_UIDS: new and file.study and uid != file.instance,
+                Note.UNLABELLED: not facts[image.pk].classes,
+            }
+            entry.note = " ".join(filter(None, notes + [n for n in applies if applies[n]]))
             read.append(entry)
         change_facts(intake.collection, old, {pk: facts[pk] for pk in old}, record.owner)
         in_order = iter(read)
-        entries = [_failure(item) if item.failure else next(in_order) for item in batch]
+        entries = [_failure(item, record) if item.failure else next(in_order) for item in batch]
         add_entries(record, entries)
-    if unused := [file for file in [*files, *erased] if file.pk is None]:
-        release(unused)
+        unused += [file for file in files if file.pk is None]
+    if unused:
+        # A replaced original may go only once the row that names the new one is committed.
+        if corrected:
+            transaction.on_commit(lambda: release(unused))
+        else:
+            release(unused)
     return entries
 
 
 def add_entries(record: Import, entries: list[Entry]) -> None:
     for entry in entries:
         entry.record = record
-    Entry.objects.bulk_create(entries)
+    Entry.objects.bulk_create(without_erased(record, entries))
 
 
 def _settle(batch: Sequence[Item], intake: Intake) -> dict[str, Image]:
@@ -84,15 +107,43 @@ def _mend(items: Sequence[Item]) -> None:
             Failure.objects.filter(image__in=images).delete()
 
 
-def _keep_out_erased(batch: Sequence[Item]) -> list[Image]:
-    """Skips the pictures and patients that an admin has deleted. Returns their staged rows."""
+def _keep_out_erased(record: Import, collection: Collection, batch: Sequence[Item]) -> list[Image]:
+    """Skips the images and patients that an admin has deleted. Returns their staged rows.
+
+    A PACS brings nobody back, and an import only those who were deleted before it was made.
+    """
+    options = record.options
+    staged = [(item, item.image) for item in batch if item.image]
+    patients = [patient_of(item, file, options).key_in(collection) for item, file in staged]
+    marks = [
+        image_marks(file) | {file.patient, patient} - {""}
+        for (_, file), patient in zip(staged, patients, strict=True)
+    ]
+    found = buried(set().union(*marks), None if options.from_pacs else record.created)
     erased = []
-    for item in batch:
-        instances = item.described.radiograph.instances if item.described else ()
-        if item.image and is_erased(item.image.digest, item.image.patient, instances):
-            item.failure = Outcome.SKIPPED, "The image or its patient was deleted for good."
-            erased.append(item.image)
+    for (item, file), own in zip(staged, marks, strict=True):
+        if not found.isdisjoint(own):
+            item.failure = Outcome.SKIPPED, ERASED
+            erased.append(file)
+            if options.from_pacs and file.patient in found:
+                _erase_misfiled(file, collection)
     return erased
+
+
+def _erase_misfiled(file: Image, collection: Collection) -> None:
+    """A correction may show that a stored image is of a patient who has been deleted."""
+    image = KnownImages(collection, [file]).match(file)
+    if image and is_correction(file, image) and not Image.objects.filter(patient=file.patient):
+        record_erasure(with_copies([image]), None)
+
+
+def patient_of(item: Item, file: Image, options: Options) -> Patient:
+    """The table's patient, unless the header has the same id and so knows its issuer."""
+    stated = Patient.of(file)
+    if not item.planned.patient:
+        return stated
+    listed = Patient.from_table(item.planned.patient, options.issuer)
+    return stated if listed.local and listed.number == stated.number else listed
 
 
 def brought_by(item: Item, file: Image, options: Options) -> Facts:
@@ -100,8 +151,7 @@ def brought_by(item: Item, file: Image, options: Options) -> Facts:
     labels = tuple(map(Given, planned.labels))
     if planned.from_header:
         labels = header_labels(file.metadata)
-    # The label file's id counts as one without an issuer.
-    patient = pseudonym(f"|{planned.patient}") if planned.patient else file.patient
+    patient = patient_of(item, file, options)
     return Facts(labels, patient, planned.split or options.split, planned.findings, planned.notes)
 
 
@@ -112,7 +162,8 @@ def _add(
     staged: dict[int, NewImage] = {}
     for index, (file, facts) in enumerate(zip(files, brought, strict=True)):
         if file.pk is None:
-            file.patient, file.split, file.notes = facts.patient, facts.split, facts.notes
+            vars(file).update(facts.patient.fields(intake.collection))
+            file.split, file.notes = facts.split, facts.notes
             staged[index] = NewImage(file, facts.labels, facts.findings)
     added = dict(zip(staged, add_images(intake.collection, list(staged.values())), strict=True))
     intake.save(
@@ -123,7 +174,10 @@ def _add(
     return [added.get(index, (file, False)) for index, file in enumerate(files)]
 
 
-def _failure(item: Item) -> Entry:
+def _failure(item: Item, record: Import) -> Entry:
     assert item.failure
     outcome, reason = item.failure
+    if reason == ERASED and not record.options.from_pacs:
+        # Its path may be the patient's name. Without it, each attempt finds the file anew.
+        return Entry(path=NAMELESS, outcome=outcome, note=reason, found_early=True)
     return Entry(path=item.path, outcome=outcome, note=reason)

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from features.engine.executor import StepFailed
 from retrieval.archive.changes import one_writer
+from retrieval.archive.images import purge_deleted
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation.matrices import ids_of
 from retrieval.evaluation.runs import prune_runs
@@ -70,6 +71,7 @@ def clearing_job(run: Run) -> dict[str, int]:
         time.sleep(REPORT_SECONDS)
         leases.sweep()
     run.report(0, 0, "Looking for fits")
+    purge_deleted()
     for collection in Collection.objects.filter(pk__in=_due()):
         noted = list(Clearing.objects.filter(collection=collection).values("pk", "revision"))
         with suppress(Collection.DoesNotExist):

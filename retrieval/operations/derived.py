@@ -9,7 +9,7 @@ from django.db.models.functions import Left, Length, Substr
 
 from features.engine.executor import Model, StepFailed
 from retrieval.archive.models import Collection
-from retrieval.ingest.scratch import chunks
+from retrieval.batching import chunks
 from retrieval.operations import indexes
 from retrieval.operations.findings import Finding
 from retrieval.pipeline import encoding

@@ -6,13 +6,14 @@ from django.db.models import Q
 from django.dispatch import receiver
 
 from retrieval.archive.models import Collection, Image
-from retrieval.archive.signals import deleting_images, pictures_erased
+from retrieval.archive.signals import deleting_images, pictures_erased, remasked
+from retrieval.ingest.erased_names import forget_names
 from retrieval.ingest.models import Entry, Import
 from retrieval.operations.models import Clearing
 from retrieval.search.models import Query
 
 
-@receiver(deleting_images)
+@receiver([deleting_images, remasked])
 def note_clearing(collection: Collection, **_: Any) -> None:
     revision = Collection.objects.values_list("revision", flat=True).get(pk=collection.pk)
     Clearing.objects.update_or_create({"revision": revision}, collection=collection)
@@ -32,9 +33,15 @@ def drop_example_names(images: list[int], **_: Any) -> None:
             record.store(preview=record.preview | {"examples": kept})
 
 
-@receiver(pictures_erased, sender=Image)
-def delete_uploads(digests: set[str], patient: str, **_: Any) -> None:
+@receiver(pictures_erased)
+def drop_other_names(images: list[Image], **_: Any) -> None:
+    forget_names([image.pk for image in images])
+
+
+@receiver(pictures_erased)
+def delete_uploads(images: list[Image], patients: set[str], **_: Any) -> None:
     """With the whole query that each is a step of."""
-    same = Q(digest__in=digests) | (Q(patient=patient) & ~Q(patient=""))
+    digests = {digest for image in images for digest in (image.digest, image.original_digest)}
+    same = Q(digest__in=digests) | Q(patient__in=patients)
     roots = {step.first for step in Query.objects.filter(same).only("root")}
     Query.objects.filter(pk__in=roots).only("pk").delete()

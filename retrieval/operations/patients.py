@@ -1,23 +1,152 @@
-"""Finds the patient whom an admin means."""
+"""Finds the patient whom an admin means, and deletes them. One id may belong to several."""
 
-from retrieval.archive.images import pseudonym
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Q
+from django.http import HttpRequest
+
+from retrieval.archive.erasure import disputed_copies, erase_patient
+from retrieval.archive.identity import Patient
 from retrieval.archive.models import Image
+from retrieval.archive.upgrade import header_of, identify, unidentified
+from retrieval.ingest.models import Import
+from retrieval.pipeline import redraw
+
+#: A request reads so many headers of an upgraded archive itself. More are left to the job.
+MOST_HEADERS = 500
+
+
+@dataclass
+class Match:
+    """A patient with the id that was asked for."""
+
+    key: str
+    images: list[Image]
+
+    @property
+    def collections(self) -> list[str]:
+        return sorted({image.collection.name for image in self.images})
+
+    @property
+    def issuer(self) -> str | None:
+        """Blank for none, and None for a table's own id. No row has it, so a file is read."""
+        if not (image := next((i for i in self.images if not i.local_patient), None)):
+            return None
+        if image.patient == image.patient_number:
+            return ""
+        stated = (header_of(image) or ("",))[0]
+        if Patient.issued(stated).key == self.key:
+            return stated.partition("|")[0]
+        imports = Import.objects.filter(entries__image=image)
+        return next((each.options.issuer for each in imports if each.options.issuer), "unknown")
+
+    @property
+    def origin(self) -> str:
+        if (issuer := self.issuer) is None:
+            return "a label file's own id"
+        return f"issuer {issuer}" if issuer else "no issuer"
+
+    def as_json(self) -> dict[str, Any]:
+        ids = [image.pk for image in self.images]
+        return {"issuer": self.issuer, "collections": self.collections, "images": ids}
+
+    def __str__(self) -> str:
+        return (
+            f"{self.origin}, in {', '.join(self.collections)}: "
+            f"{len(self.images):,} of the images, such as image {self.images[0].pk}"
+        )
 
 
 class UnknownPatient(Exception):
     pass
 
 
-def find_patient(patient_id: str = "", issuer: str = "", image: int | None = None) -> str:
-    """The pseudonym of a patient who has images, from their id or from one of those."""
+class UnclearPatient(Exception):
+    """It cannot be told whom the admin means. ``matches`` are the patients to choose from."""
+
+    def __init__(self, message: str, matches: Iterable[Match] = ()) -> None:
+        super().__init__(message)
+        self.matches = list(matches)
+
+
+@dataclass
+class Choice:
+    """The patients to delete, and those with the same id who stay."""
+
+    chosen: list[Match]
+    others: list[Match]
+
+    def erase(self, request: HttpRequest | None) -> "Erased":
+        disputed = {image.pk for each in self.chosen for image in disputed_copies(each.key)}
+        ids = sorted(pk for each in self.chosen for pk in erase_patient(each.key, request))
+        return Erased(ids, self.others, sorted(disputed - set(ids)))
+
+
+@dataclass
+class Erased:
+    images: list[int]
+    others: list[Match]
+    #: Copies of the deleted pictures that stay, because their headers name another patient.
+    copies: list[int]
+
+    def as_json(self) -> dict[str, Any]:
+        left = {"others": [each.as_json() for each in self.others], "copies": self.copies}
+        return {"images": self.images} | {name: some for name, some in left.items() if some}
+
+    @property
+    def remaining(self) -> list[str]:
+        """Sentences on what is still there."""
+        lines = [f"Another patient with this id remains ({each})." for each in self.others]
+        if self.copies:
+            listed = ", ".join(map(str, self.copies))
+            lines.append(f"These copies remain, as their headers name another patient: {listed}.")
+        return lines
+
+
+def find_patients(
+    request: HttpRequest | None,
+    patient_id: str = "",
+    issuer: str | None = None,
+    image: int | None = None,
+    all_issuers: bool = False,
+) -> Choice:
+    """From an id, or from one of the patient's images. Raises UnknownPatient or UnclearPatient."""
+    _catch_up(request)
     if image is not None:
-        patient = Image.objects.filter(pk=image).values_list("patient", flat=True).first()
-        if not patient:
+        if not (own := Image.objects.filter(pk=image).exclude(patient="").first()):
             raise UnknownPatient(f"There is no image {image} with a known patient.")
-        return patient
-    patient = pseudonym(f"{issuer.strip()}|{patient_id.strip()}")
-    if not Image.objects.filter(patient=patient).exists():
-        raise UnknownPatient(
-            "No image has this patient. The id and its issuer must be as in the imported files."
+        wanted = Patient(own.patient, own.patient_number or own.patient)
+    else:
+        wanted = Patient.issued(f"{(issuer or '').strip()}|{patient_id.strip()}")
+    matches = _matches(wanted)
+    if not matches:
+        raise UnknownPatient("No image has this patient. The id must be as in the imported files.")
+    if all_issuers or (image is None and issuer is None and len(matches) == 1):
+        return Choice(matches, [])
+    chosen = [each for each in matches if each.key == wanted.key]
+    if image is None and issuer is None:
+        raise UnclearPatient(f"{len(matches)} patients have this id.", matches)
+    if not chosen:
+        raise UnclearPatient("Nobody has this id under that issuer.", matches)
+    return Choice(chosen, [each for each in matches if each.key != wanted.key])
+
+
+def _catch_up(request: HttpRequest | None) -> None:
+    """No patient can be told apart before an upgraded archive's headers have been read."""
+    if request and (left := unidentified().count()) > MOST_HEADERS:
+        redraw.submit_due()
+        raise UnclearPatient(
+            f"After the upgrade, the headers of {left:,} images have yet to be read. "
+            "Try again when the job that reads the originals has got past them."
         )
-    return patient
+    identify(unidentified())
+
+
+def _matches(wanted: Patient) -> list[Match]:
+    found: dict[str, Match] = {}
+    images = Image.objects.filter(Q(patient_number=wanted.number) | Q(patient=wanted.key))
+    for image in images.select_related("collection").order_by("pk"):
+        found.setdefault(image.patient, Match(image.patient, [])).images.append(image)
+    return list(found.values())

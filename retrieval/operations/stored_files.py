@@ -27,8 +27,6 @@ from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.models import Failure, ResultMatrix
 from retrieval.pipeline.runner import Progress
 
-#: Where an original without an image is put. It may be the only copy, so it is never deleted.
-LOST = "lost"
 #: While a job runs, a younger file may be about to get its row.
 GRACE_SECONDS = 3600
 CHUNK = 256
@@ -42,7 +40,7 @@ def check_originals(backup: ZipFile | None, progress: Progress) -> Iterator[Find
             ids = list(Image.objects.filter(checksum=checksum).values_list("pk", flat=True))
             if ids and spare:
                 default_storage.save(files.original_name(checksum), ContentFile(spare))
-                default_storage.delete(f"{LOST}/{checksum}")
+                default_storage.delete(files.lost_name(checksum))
                 Failure.objects.filter(image__in=ids).delete()
                 repaired += 1
             elif ids and not files.is_intact(checksum):
@@ -88,13 +86,15 @@ def check_orphans() -> Iterator[Finding]:
             if _may_be_in_use(path):
                 continue
             if name.startswith("originals/") and not path.name.startswith("."):
-                (settings.MEDIA_ROOT / LOST).mkdir(exist_ok=True)
-                path.rename(settings.MEDIA_ROOT / LOST / path.name)
+                (settings.MEDIA_ROOT / files.LOST).mkdir(exist_ok=True)
+                path.rename(settings.MEDIA_ROOT / files.LOST / path.name)
                 moved += 1
             else:
                 path.unlink()
                 removed += 1
-    yield Finding(f"originals had no image, and are moved to {settings.MEDIA_ROOT / LOST}", moved)
+    yield Finding(
+        f"originals had no image, and are moved to {settings.MEDIA_ROOT / files.LOST}", moved
+    )
     yield Finding("derived or half-written files had no use, and are removed", removed)
 
 
@@ -144,7 +144,7 @@ def _has_thumbnail(digest: str) -> bool:
 
 def _spare(checksum: str, backup: ZipFile | None) -> bytes:
     """An intact copy of an original, or nothing."""
-    data = _read(f"{LOST}/{checksum}")
+    data = _read(files.lost_name(checksum))
     if _hash(data) == checksum:
         return data
     return original_in(backup, checksum) if backup else b""

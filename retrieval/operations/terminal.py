@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from django.core.management import CommandError
 
+from retrieval.archive.images import purge_deleted
 from retrieval.jobs import commands
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
@@ -33,6 +34,7 @@ def working(title: str) -> Iterator[Progress]:
 class DeletingCommand(commands.Command):
     def clear_up(self) -> None:
         """Sees the clearing job to its end, as no worker may be running."""
+        purge_deleted()
         if (job := submit_due()) and run_now(job).state != Job.State.DONE:
             raise CommandError(f"The images are deleted, but their fits are not. {job.error}")
 

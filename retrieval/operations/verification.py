@@ -6,11 +6,14 @@ from pathlib import Path
 
 from django.db import connection
 
+from retrieval.archive.images import purge_deleted
+from retrieval.archive.models import Image
 from retrieval.jobs import leases
 from retrieval.operations import derived, stored_files
 from retrieval.operations.backups import WRONG_DATABASE, database_is_wrong
 from retrieval.operations.findings import Finding
 from retrieval.operations.restoring import opened_backup
+from retrieval.pipeline.redraw import read_again
 from retrieval.pipeline.runner import Progress, no_progress
 
 
@@ -25,8 +28,10 @@ def verify(backup: Path | None = None, progress: Progress = no_progress) -> list
 
 def _checks(backup: Path | None, progress: Progress) -> Iterator[Finding]:
     leases.sweep()
+    purge_deleted()
     with opened_backup(backup) if backup else nullcontext() as archive:
         yield from stored_files.check_originals(archive, progress)
+    yield Finding("images are drawn anew", read_again(Image.objects.all(), progress))
     yield from stored_files.check_thumbnails(progress)
     yield from stored_files.check_matrices()
     yield from stored_files.check_orphans()

@@ -1,8 +1,11 @@
 """The status page, the audit log's export, and the page that deletes a patient."""
 
+import hashlib
+
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
+from django.db.models import prefetch_related_objects
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -11,18 +14,20 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
-from retrieval.archive.erasure import erase_patient, images_of
+from retrieval.archive.erasure import images_of
 from retrieval.operations.auditing import log_csv
 from retrieval.operations.clearing import submit_due
-from retrieval.operations.patients import UnknownPatient, find_patient
+from retrieval.operations.patients import UnclearPatient, UnknownPatient, find_patients
 from retrieval.operations.status import status
 
 SHOWN = 60
 
 
 class PatientForm(forms.Form):
-    patient_id = forms.CharField(label="Patient id", required=False)
-    issuer = forms.CharField(required=False, help_text="IssuerOfPatientID, if the files had one.")
+    patient_id = forms.CharField(label="Patient id")
+    issuer = forms.CharField(
+        required=False, empty_value=None, help_text="Optional. Without it, all issuers are listed."
+    )
 
 
 @requires(Role.ADMIN)
@@ -47,14 +52,17 @@ def audit_log(request: HttpRequest) -> HttpResponseBase:
 @never_cache
 def lookup(request: HttpRequest) -> HttpResponse:
     """The id is posted, so that it is in no address, and so in no proxy's log."""
-    form = PatientForm(request.POST or None)
+    form, matches = PatientForm(request.POST or None), []
     if form.is_valid():
         try:
-            patient = find_patient(**form.cleaned_data)
-            return redirect("patient-delete", images_of(patient).filter(patient=patient)[0].pk)
+            (match,) = find_patients(request, **form.cleaned_data).chosen
+            return redirect("patient-delete", match.images[0].pk)
         except UnknownPatient as error:
             form.add_error(None, str(error))
-    return render(request, "operations/lookup.html", {"form": form})
+        except UnclearPatient as error:
+            form.add_error(None, str(error))
+            matches = error.matches
+    return render(request, "operations/lookup.html", {"form": form, "matches": matches})
 
 
 @requires(Role.ADMIN)
@@ -63,13 +71,28 @@ def lookup(request: HttpRequest) -> HttpResponse:
 def delete_patient(request: HttpRequest, pk: int) -> HttpResponse:
     """Shows the images of an image's patient, and deletes them."""
     try:
-        patient = find_patient(image=pk)
+        choice = find_patients(request, image=pk)
     except UnknownPatient as error:
         raise Http404(str(error)) from None
-    if request.method == "POST":
-        messages.success(request, f"Images deleted: {len(erase_patient(patient, request)):,}.")
+    except UnclearPatient as error:
+        return refusal(request, 409, str(error))
+    images = images_of(choice.chosen[0].key)
+    shown = hashlib.sha256(choice.chosen[0].key.encode()).hexdigest()
+    if request.method == "POST" and request.POST.get("patient", shown) != shown:
+        messages.warning(request, "This image now belongs to another patient. Nothing was deleted.")
+    elif request.method == "POST":
+        erased = choice.erase(request)
         submit_due()
+        say = messages.warning if erased.remaining else messages.success
+        say(request, " ".join([f"Images deleted: {len(erased.images):,}.", *erased.remaining]))
         return redirect("patient-lookup")
-    images = images_of(patient).select_related("collection").order_by("pk")
-    context = {"images": images[:SHOWN], "count": images.count()}
+    prefetch_related_objects(images, "collection")
+    context = {
+        "images": images[:SHOWN],
+        "count": len(images),
+        "collections": sorted({image.collection.name for image in images}),
+        "origin": choice.chosen[0].origin,
+        "matches": choice.others,
+        "shown": shown,
+    }
     return render(request, "operations/patient.html", context)

@@ -12,7 +12,8 @@ from django.utils import timezone
 
 from features.imaging import BlankImage, NotOneImage, UnwantedImage
 from retrieval.archive.changes import changing
-from retrieval.archive.images import PAUSE, pseudonym
+from retrieval.archive.identity import pseudonym
+from retrieval.batching import PAUSE
 from retrieval.ingest.destination import destination
 from retrieval.ingest.models import Entry, Import, Outcome, Stage
 from retrieval.ingest.options import Options

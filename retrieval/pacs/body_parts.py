@@ -33,6 +33,7 @@ def start_check(collection: Collection, owner: User | None) -> Job:
         {"collection": collection.pk},
         title=f"Checking the body parts in {collection.name}",
         owner=owner,
+        collection=collection,
         key=_key(collection),
         link=f"{reverse('body-parts')}?{urlencode({'collection': collection.name})}",
     )

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from django.db.models import Q
 
 from features.imaging import PROJECTION_MODALITIES
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.jobs.runner import Run
 from retrieval.pacs.arriving import Delivery, Inlet, mark_of
 from retrieval.pacs.configuration import Server, named

@@ -14,10 +14,10 @@ from django.db.models import F
 from django.utils import timezone
 
 from retrieval.archive.files import is_intact
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
+from retrieval.batching import chunks
 from retrieval.ingest.kinds import Kind, kind_of
-from retrieval.ingest.scratch import chunks
 from retrieval.jobs.models import RESUMABLE, Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.pacs.arriving import MARKS, Delivery, Inlet, mark_of

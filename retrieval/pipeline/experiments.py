@@ -50,6 +50,11 @@ class Experiment:
         """Raises NetworkError."""
         return Experiment(self.name, self.network.bind(settings)) if settings else self
 
+    @property
+    def public_name(self) -> str:
+        """For the title of a job that anyone may watch. A user's experiment may be private."""
+        return self.name if self.name in experiments() else "an experiment"
+
     @cached_property
     def plan(self) -> Plan:
         return Plan.of(self.network)

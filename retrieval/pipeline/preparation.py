@@ -156,7 +156,7 @@ def submit_preparation(collection: Collection, experiment: Experiment) -> Job:
     return submit(
         f"{__name__}.preparation_job",
         {"collection": collection.pk, "experiment": experiment.as_dict()},
-        title=f"Preparing {experiment.name}",
+        title=f"Preparing {experiment.public_name}",
         collection=collection,
         key=preparation_key(collection, experiment),
     )

@@ -14,7 +14,7 @@ from features.engine.contexts import ROOT_CONTEXT
 from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.engine.plan import Plan
-from retrieval.archive.images import PAUSE
+from retrieval.batching import PAUSE
 from retrieval.jobs import leases
 from retrieval.jobs.models import Job, State
 from retrieval.pipeline import models

@@ -27,7 +27,7 @@ def submit_run(collection: Collection, experiment: Experiment, owner: User | Non
     return submit(
         HANDLER,
         {"collection": collection.pk, "experiment": experiment.as_dict()},
-        title=f"Running {experiment.name}",
+        title=f"Running {experiment.name if owner else experiment.public_name}",
         owner=owner,
         collection=collection,
         key=f"{run_key(collection, experiment)} {owner and owner.pk}",

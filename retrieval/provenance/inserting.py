@@ -13,8 +13,8 @@ from features.engine.executor import LARGE
 from features.engine.network import Network, NetworkError
 from features.engine.plan import Plan
 from retrieval.archive.changes import changing
-from retrieval.archive.images import PAUSE
 from retrieval.archive.models import Collection, Image
+from retrieval.batching import PAUSE
 from retrieval.evaluation.npz import image_ids, opened
 from retrieval.evaluation.trial import Refused
 from retrieval.pipeline import feature_table, models

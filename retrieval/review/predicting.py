@@ -11,9 +11,10 @@ from features.engine.contexts import digest
 from features.engine.executor import StepFailed
 from retrieval.archive.categories import categories_for
 from retrieval.archive.changes import changing
-from retrieval.archive.images import BATCH, PAUSE
+from retrieval.archive.images import BATCH
 from retrieval.archive.labels import set_predictions
 from retrieval.archive.models import VOTING, Collection, Label
+from retrieval.batching import PAUSE
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import JobFailed, Run, submit
 from retrieval.pipeline.experiments import current_default

@@ -14,7 +14,7 @@ from features.imaging import UnreadableImage
 from features.turned_copies import turned_digests
 from retrieval.accounts.models import User
 from retrieval.archive.decoding import decode, decode_original, from_original
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
 from retrieval.pipeline.encoding import pack, unpack
 from retrieval.search.models import Query

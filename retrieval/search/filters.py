@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from features.codes import Level, class_at, parse_code
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.changes import MANY, changed_since
+from retrieval.archive.identity import local_key
 from retrieval.archive.models import Collection, Image, Label
 from retrieval.archive.rows import Ids
 from retrieval.archive.tree import Node, tree_of
@@ -66,7 +67,9 @@ class Filters:
         if self.words:
             passed &= having(_noted, *self.words.split())
         if self.patient:
-            passed &= np.isin(roster.images.groups, numbers(patients)) == (self.patient == "same")
+            # An id without an issuer is also the same id in this collection's tables.
+            keys = patients + [local_key(collection, patient) for patient in patients]
+            passed &= np.isin(roster.images.groups, numbers(keys)) == (self.patient == "same")
         return passed
 
     def described(self) -> list[str]:

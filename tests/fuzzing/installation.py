@@ -6,7 +6,7 @@ import re
 import numpy as np
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Edit, Image
 from retrieval.jobs.models import Job, State
 from retrieval.jobs.runner import run_now

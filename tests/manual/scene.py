@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group
 from django.core.management import call_command
 
 from features.phantoms import phantom
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Collection, Image
 from tests.archive_fixtures import fill, phantom_file
 from tests.features.codes.test_names import TABLE

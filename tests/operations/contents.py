@@ -5,7 +5,9 @@ import io
 from django.apps import apps
 
 from retrieval.archive import tree
+from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Collection
+from retrieval.archive.tombstones import buried
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pipeline import roster, searcher
@@ -41,3 +43,7 @@ def forget_collections():
 def finish_jobs():
     while job := Job.objects.filter(state=Job.State.QUEUED).last():
         runner.finish(job)
+
+
+def is_erased(digest, patient):
+    return bool(buried([pseudonym(digest), patient]))

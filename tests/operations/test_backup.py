@@ -11,9 +11,9 @@ from irma_web.database import prepare
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive import deletion_log
 from retrieval.archive.erasure import erase_images, erase_patient
-from retrieval.archive.images import delete_images, pseudonym
+from retrieval.archive.identity import pseudonym
+from retrieval.archive.images import delete_images
 from retrieval.archive.models import Collection, Image
-from retrieval.archive.tombstones import is_erased
 from retrieval.jobs.models import Job
 from retrieval.operations import restore_state, snapshots
 from retrieval.operations.backups import KEYS, BackupError, write_backup
@@ -21,7 +21,7 @@ from retrieval.operations.redoing import redo_deletions
 from retrieval.operations.restoring import complete_restore, restore
 from retrieval.operations.verification import verify
 from tests.archive_fixtures import add_file, phantom_file
-from tests.operations.contents import answer, files, forget_collections, tables
+from tests.operations.contents import answer, files, forget_collections, is_erased, tables
 from tests.server import Server
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("keys")]

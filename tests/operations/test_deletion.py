@@ -7,11 +7,10 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from retrieval.archive import erasure
 from retrieval.archive.files import read, thumbnail_name
-from retrieval.archive.images import delete_images, pseudonym
+from retrieval.archive.identity import pseudonym
+from retrieval.archive.images import delete_images
 from retrieval.archive.models import Collection, Image, Tombstone
-from retrieval.archive.tombstones import is_erased
 from retrieval.evaluation.matrices import ids_of
 from retrieval.evaluation.models import Run
 from retrieval.jobs.runner import run_now
@@ -25,7 +24,7 @@ from retrieval.pipeline.roster import numbers
 from retrieval.search.examples import read_upload
 from tests.archive_fixtures import add_file, phantom_file, prepared
 from tests.ingest.archives import dcm, folder_of
-from tests.operations.contents import answer, files, tables
+from tests.operations.contents import answer, files, is_erased, tables
 
 PATIENT = pseudonym("north|4711")
 
@@ -128,7 +127,7 @@ def test_plain_deletion_as_in_an_undo_is_cleared_up_without_a_tombstone(small):
 
 def test_page_shows_the_patients_images_and_deletes_them(patient, admin, as_user):
     client = as_user(admin)
-    assert "No image has" in client.post("/status/patients/", {"patient_id": "4711"}).text
+    assert "No image has" in client.post("/status/patients/", {"patient_id": "4712"}).text
     page = client.post("/status/patients/", {"patient_id": "4711", "issuer": "north"}, follow=True)
     assert "has 3 images" in page.text
     assert "Images deleted: 3" in client.post(page.request["PATH_INFO"], follow=True).text
@@ -150,16 +149,3 @@ def test_dry_run_and_a_wrong_id_delete_nothing(patient):
     with pytest.raises(CommandError, match="Nothing was deleted"):
         command("delete_images", patient[0], 10**30)
     assert Image.objects.count() == 11
-
-
-def test_image_that_arrives_while_its_patient_is_deleted_goes_too(small, patient, monkeypatch):
-    arriving, late = [phantom_file("spine", 2)[0]], []
-
-    def read_meanwhile(images):
-        if arriving:
-            late.append(add_file(small, arriving.pop(), patient=PATIENT).pk)
-        return set()
-
-    monkeypatch.setattr(erasure, "_instances", read_meanwhile)
-    assert erasure.erase_patient(PATIENT, None) == patient + late
-    assert not Image.objects.filter(patient=PATIENT).exists()

@@ -1,4 +1,4 @@
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pacs.body_parts import start_check

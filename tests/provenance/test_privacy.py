@@ -66,6 +66,8 @@ def test_nothing_of_it_is_shown_until_it_is_published(secret, developer, other, 
     assert (opens(outsider), telling(outsider)) == ({404}, [])
     assert outsider.post(f"{API}optimisations/{study}/save/", {"name": "x"}).status_code == 404
     assert outsider.get(Run.objects.get(pk=commanded).job.get_absolute_url()).status_code == 404
+    jobs = [outsider.get(job.get_absolute_url()).text for job in Job.objects.all()]
+    assert "secret" not in "".join(jobs)
     Experiment.objects.update(published=True)
     assert (opens(outsider), telling(outsider)) == ({200}, lists)
     Experiment.objects.all().delete()

@@ -3,7 +3,7 @@ import pytest
 from features.engine.network import Network
 from features.experiments import experiments
 from retrieval.archive.changes import changing
-from retrieval.archive.images import pseudonym
+from retrieval.archive.identity import pseudonym
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Finding, Image, Source
 from retrieval.pipeline.experiments import save_experiment

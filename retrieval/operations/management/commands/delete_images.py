@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from retrieval.archive.erasure import erase_images
+from retrieval.archive.images import purge_deleted
 from retrieval.archive.models import Image
 from retrieval.operations.terminal import DeletingCommand
 
@@ -14,6 +15,7 @@ class Command(DeletingCommand):
         parser.add_argument("ids", nargs="+", type=int, metavar="ID")
 
     def handle(self, *, ids: list[int], **options: Any) -> None:
+        purge_deleted()  # An earlier run may have been killed.
         if unknown := [pk for pk in ids if not Image.objects.filter(pk=pk).exists()]:
             raise CommandError(f"There is no image {unknown[0]}. Nothing was deleted.")
         self.finish(erase_images(Image.objects.filter(pk__in=ids), None))

@@ -1,0 +1,116 @@
+"""Draws stored images again from their originals. They keep their ids, labels and places."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+from django.db.models import QuerySet
+
+from features.engine.executor import StepFailed
+from features.imaging import Radiograph, UnreadableImage
+from features.intake import describe_file
+from features.parallel import cores
+from retrieval.archive import files
+from retrieval.archive.changes import changing
+from retrieval.archive.decoding import decode_original, from_original
+from retrieval.archive.images import release
+from retrieval.archive.models import Image, Reading
+from retrieval.archive.signals import remasked
+from retrieval.archive.upgrade import identify
+from retrieval.batching import write_batches
+from retrieval.jobs.models import Job
+from retrieval.jobs.runner import Run, submit
+from retrieval.pipeline.hooks import drop_computed_matrices
+from retrieval.pipeline.intake import Intake
+from retrieval.pipeline.runner import Progress
+
+BATCH = 20
+
+
+class ChangedMeanwhile(Exception):
+    """Another process has masked, corrected or redrawn one of the images."""
+
+
+def redraw(images: Sequence[Image]) -> None:
+    """Stores each image's ``masks`` and ``unmasked``, with the picture that it now has.
+
+    The thumbnails and features are computed first, so a failure changes nothing and no search
+    waits. Raises ChangedMeanwhile, StepFailed, UnreadableImage or FileNotFoundError.
+    """
+    made = []
+    for image in sorted(images, key=lambda image: image.collection_id):
+        intake = Intake(image.collection)
+        made.append((image, intake, from_original(image, describe_file, intake.plan)))
+    with ExitStack() as locks:
+        for image, intake, (picture, thumbnail, features) in made:
+            locks.enter_context(changing(image.collection)).add(image.pk)
+            row = Image.objects.filter(pk=image.pk, checksum=image.checksum, digest=image.digest)
+            if not row.update(
+                masks=image.masks,
+                unmasked=image.unmasked,
+                digest=picture.digest,
+                width=picture.width,
+                height=picture.height,
+            ):
+                raise ChangedMeanwhile
+            files.save(files.thumbnail_name(picture.digest), thumbnail)
+            image.features.all().delete()
+            image.failures.all().delete()
+            drop_computed_matrices(image.collection)
+            intake.save([(image.pk, features)])
+            remasked.send(Image, image=image.pk, collection=image.collection)
+    release(images)
+
+
+def _due() -> QuerySet[Image]:
+    """After an upgrade, and after a PACS has replaced an original."""
+    return Image.objects.filter(reading__lt=Reading.CURRENT)
+
+
+def submit_due() -> Job | None:
+    """Also a chore."""
+    if not _due().exists():
+        return None
+    return submit(f"{__name__}.redraw_job", {}, title="Reading originals again", key="redraw")
+
+
+def redraw_job(run: Run) -> dict[str, int]:
+    return {"redrawn": read_again(Image.objects.all(), run.report)}
+
+
+def read_again(images: QuerySet[Image], progress: Progress) -> int:
+    """Brings those of the images that are due up to date. Returns how many were drawn anew."""
+    identify(images, progress)
+    ids, redrawn = sorted((images & _due()).values_list("pk", flat=True)), 0
+    with ThreadPoolExecutor(cores()) as threads:
+        for index, some in enumerate(write_batches(ids, BATCH)):
+            progress(index * BATCH, len(ids), "Drawing images")
+            rows = Image.objects.filter(pk__in=some, reading=Reading.IDENTIFIED)
+            due = list(rows.select_related("collection"))
+            for image, picture in zip(due, threads.map(_unmasked, due), strict=True):
+                with suppress(ChangedMeanwhile):  # It stays due.
+                    redrawn += _update(image, picture)
+    return redrawn
+
+
+def _unmasked(image: Image) -> Radiograph | None:
+    try:
+        return decode_original(Image(checksum=image.checksum))
+    except (FileNotFoundError, UnreadableImage):
+        return None
+
+
+def _update(image: Image, picture: Radiograph | None) -> bool:
+    """Whether its picture has changed. One that cannot be drawn keeps what it has."""
+    row, changed = Image.objects.filter(pk=image.pk, checksum=image.checksum), False
+    if picture and picture.digest != image.original_digest:
+        image.unmasked = picture.digest if image.masks else ""
+        with suppress(StepFailed, FileNotFoundError, UnreadableImage):
+            redraw([image])
+            changed = True
+    if picture and picture.metadata != image.metadata:
+        with changing(image.collection) as touched:
+            row.update(metadata=picture.metadata)
+            touched.add(image.pk)
+    row.update(reading=Reading.CURRENT)
+    return changed
