@@ -5,7 +5,7 @@ COPY requirements.txt /src/
 RUN pip install --no-deps --requirement /src/requirements.txt
 COPY . /src
 # The development pins cover the extras too.
-RUN pip install "/src[gunicorn,postgres,redis]" --constraint /src/requirements-dev.txt \
+RUN pip install "/src[postgres]" --constraint /src/requirements-dev.txt \
     && useradd --uid 1000 --create-home irma \
     && install --directory --owner irma --group irma --mode 700 /data /cache
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import Any
 
 from django.conf import settings
@@ -73,10 +72,4 @@ def _broker() -> Iterator[CheckMessage]:
             "REDIS_URL is not the address of a Redis server.",
             hint="Write it as redis://HOST:6379/0, or unset it to run jobs without Redis.",
             id="irma.E002",
-        )
-    elif find_spec("redis") is None:
-        yield Error(
-            "REDIS_URL is set, but the Redis client is not installed.",
-            hint='In the checkout, run: pip install ".[redis]"',
-            id="irma.E003",
         )

@@ -54,10 +54,11 @@ def read_dicom(
     )
 
 
-def instances(data: bytes, *, max_pixels: int) -> tuple[str, ...]:
-    """``Radiograph.instances`` of a file that has been read before, without decoding it."""
+def identifiers(data: bytes, *, max_pixels: int) -> tuple[str, tuple[str, ...]]:
+    """``Radiograph.patient`` and ``instances`` of a stored file, without decoding it."""
     silence("pydicom")
-    return metadata.instances(_parse(data, max_pixels))
+    dataset = _parse(data, max_pixels)
+    return metadata.issued_id(dataset, "PatientID"), metadata.instances(dataset)
 
 
 def study_uid(data: bytes, *, max_pixels: int) -> str:

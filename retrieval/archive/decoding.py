@@ -34,7 +34,7 @@ def decode(data: bytes) -> Radiograph:
 
 def original_of(image: Image) -> tuple[bytes, dict[str, Any]]:
     """An image's file, and a reader's keywords with its masks. All derived pictures start here."""
-    data = files.read(files.original_name(image.checksum))
+    data = files.read_original(image.checksum)
     return data, {"max_pixels": settings.IRMA_MAX_PIXELS, "masks": image.masks, "archived": True}
 
 

@@ -95,7 +95,7 @@ def mark_deleted(collection: Collection, ids: Iterable[int]) -> list[int]:
     Returns the ids of those that were there.
     """
     with changing(collection) as touched:
-        numbers = set()
+        numbers: set[str] = set()
         for some in chunks(ids, LOOKUPS):
             images = Image.objects.filter(collection=collection, pk__in=some)
             if found := dict(images.select_for_update().values_list("pk", "patient_number")):

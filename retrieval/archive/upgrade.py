@@ -42,7 +42,7 @@ def identify(
 
 def header_of(image: Image) -> Header | None:
     """None if the original cannot be read. A picture of another format has a blank header."""
-    from features.imaging.identifiers import identifiers  # pydicom is slow to import.
+    from features.imaging.dicom import identifiers  # pydicom is slow to import.
 
     if image.format != "DICOM":
         return "", ()

@@ -10,7 +10,7 @@ from retrieval.archive.models import Collection
 from retrieval.archive.tombstones import buried
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
-from retrieval.pipeline import roster, searcher
+from retrieval.pipeline import redraw, roster, searcher
 from retrieval.pipeline.experiments import find
 from retrieval.search.examples import Example, read_upload
 from retrieval.search.finding import find_neighbours
@@ -41,6 +41,7 @@ def forget_collections():
 
 
 def finish_jobs():
+    redraw.submit_due()
     while job := Job.objects.filter(state=Job.State.QUEUED).last():
         runner.finish(job)
 

@@ -12,7 +12,6 @@ import pytest
 import requests
 from pydicom import dcmread, uid
 
-from features.imaging.decoding import decodable_syntaxes
 from retrieval.archive.erasure import erase_images
 from retrieval.archive.files import original_name, read
 from retrieval.archive.models import Image
@@ -97,16 +96,14 @@ def test_storescu_sends_each_encoding(receiver, datasets, tmp_path):
     port, samples = receiver.server_address[1], datasets / "dicom"
     for name, proposal in PROPOSALS.items():
         assert "Store Response (Success)" in storescu(port, samples / f"{name}.dcm", proposal), name
-    (plain := dcmread(samples / "RG3_JLSL.dcm")).decompress()
+    (plain := dcmread(samples / "RG3_RLE.dcm")).decompress()
     plain.save_as(tmp_path / "plain.dcm")
     for proposal in "-xi", "-xe", "-xb", "-xd":
         assert "Store Response (Success)" in storescu(port, tmp_path / "plain.dcm", proposal)
     assert [overview()[0].counts[name] for name in ("imported", "duplicates")] == [3, 7]
     assert uid.RLELossless.encode() in read(original_name(Image.objects.earliest("pk").checksum))
 
-    # Without its decoder, 12-bit JPEG is declined, which leaves the conversion to the sender.
-    said = storescu(port, samples / "RG2_JPLY.dcm", "-xx")
-    assert ("(Success)" in said) == (uid.JPEGExtended12Bit in decodable_syntaxes())
+    assert "(Success)" in storescu(port, samples / "RG2_JPLY.dcm", "-xx")
 
 
 @needs_dcmtk

@@ -14,7 +14,7 @@ from retrieval.pacs.arriving import Inlet
 from retrieval.pacs.configuration import Receiver
 from retrieval.pacs.overview import overview
 from retrieval.pacs.receiver import listening
-from tests.features.imaging.files import DEEP, dataset, dicom, written
+from tests.features.imaging.files import DEEP, compressed, dataset, dicom, written
 from tests.ingest.archives import dcm, grey
 from tests.pacs.peers import associate, send
 from tests.server import wait_until
@@ -52,8 +52,7 @@ def test_encodings_of_one_image_are_stored_once(receiver):
     files += [dicom(syntax=uid.DeflatedExplicitVRLittleEndian)]
     files += [dicom(DEEP.byteswap(), syntax=uid.ExplicitVRBigEndian)]
     for syntax in uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless:
-        (made := dataset()).compress(syntax)
-        files.append(written(made))
+        files.append(compressed(syntax))
     assert send(receiver, *files) == [0] * 6
     assert overview()[0].counts == {"imported": 1, "duplicates": 5, "unlabelled": 6}
 
