@@ -27,7 +27,7 @@ from retrieval.archive.changes import changing  # noqa: E402
 from retrieval.archive.images import NewImage, add_images, stage  # noqa: E402
 from retrieval.archive.labels import Given  # noqa: E402
 from retrieval.archive.models import Collection, Image, Label  # noqa: E402
-from retrieval.pipeline import encoding, feature_table  # noqa: E402
+from retrieval.pipeline import contexts, encoding  # noqa: E402
 from retrieval.pipeline.experiments import find, wanted_default  # noqa: E402
 from retrieval.pipeline.intake import Intake  # noqa: E402
 from retrieval.pipeline.models import Feature  # noqa: E402
@@ -145,7 +145,7 @@ def _add_perturbed(collection: Collection, extra: int) -> None:
         for context in set(
             Feature.objects.filter(image=sources[0]).values_list("context", flat=True)
         )
-        if (values := feature_table.load(context, sources))
+        if (values := contexts.load(context, sources))
         # An intermediate whose shape varies, such as an X x 32 icon, is read by no distance.
         and len(set(map(len, values.values()))) == 1
     }
@@ -157,7 +157,7 @@ def _add_perturbed(collection: Collection, extra: int) -> None:
             touched.update(copies)
             for context, values in features.items():
                 noisy = _perturbed(values[: len(some)], random)
-                feature_table.save(zip([context] * len(some), copies, noisy, strict=True))
+                contexts.save(zip([context] * len(some), copies, noisy, strict=True))
 
 
 def _copy_rows(collection: Collection, sources: list[int]) -> list[int]:

@@ -11,10 +11,10 @@ from unittest.mock import patch
 from django.db import connection
 
 from benchmarks.clock import clocked
-from features import drawing, showing
 from features.engine import executor, fitting
 from features.imaging.pool import DecoderPool
 from features.parallel import cores
+from features.visualisation import pictures, thumbnails
 
 
 @dataclass
@@ -61,8 +61,8 @@ def needs() -> Iterator[Needs]:
         connection.execute_wrapper(statement),
         patch.object(executor, "call", partial(timed, executor.call)),
         patch.object(fitting, "call", partial(timed, fitting.call)),
-        patch.object(drawing, "encoded", partial(timed, drawing.encoded)),
-        patch.object(showing, "picture_of", partial(timed, showing.picture_of)),
+        patch.object(pictures, "encoded", partial(timed, pictures.encoded)),
+        patch.object(thumbnails, "picture_of", partial(timed, thumbnails.picture_of)),
         patch.object(DecoderPool, "call", decoded),
     ):
         yield found

@@ -17,10 +17,10 @@ from retrieval.accounts.roles import Role
 from retrieval.archive.labels import set_labels
 from retrieval.archive.models import Collection
 from retrieval.pipeline.experiments import current_default
-from retrieval.provenance.choices import choices
 from retrieval.search import steps
 from retrieval.search.examples import read_upload
 from retrieval.search.models import TeachingSet
+from retrieval.workbench.switch import choices
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def _run(arguments: list[str]) -> None:
 
     from irma_web.database import prepare
     from irma_web.folder import require_data_folder
-    from retrieval.jobs.outages import outage
+    from retrieval.core.errors import outage
 
     try:
         if arguments[0] == "backup" and _HELP_FLAGS.isdisjoint(arguments):
@@ -48,7 +48,7 @@ def _run(arguments: list[str]) -> None:
         django.setup()
         if arguments[0] not in _WITHOUT_DATABASE and _HELP_FLAGS.isdisjoint(arguments):
             prepare(arguments[0])
-            from retrieval.operations.auditing import audit_command  # It needs the apps loaded.
+            from retrieval.operations.audit import audit_command  # It needs the apps loaded.
 
             audit_command(arguments[0])
         execute_from_command_line(["irma", *arguments])

@@ -10,9 +10,9 @@ from django.core.management import BaseCommand
 from django.db import DatabaseError, connection
 from filelock import FileLock
 
-from retrieval.operations import restore_state
-from retrieval.operations.migrating import migrate
-from retrieval.operations.restore_state import ADVICE, Step
+from retrieval.operations.backup import state
+from retrieval.operations.backup.state import ADVICE, Step
+from retrieval.operations.schema import migrate
 
 #: A mistake elsewhere in the configuration must not keep anyone from saving the archive.
 _UNCHECKED = {"backup", "restore", "redo_deletions"}
@@ -25,7 +25,7 @@ _ALLOWED = {
 
 def prepare(command: str = "") -> None:
     """Checks the configuration and applies missing migrations. With none, it costs two queries."""
-    if (step := restore_state.current()) and command not in _ALLOWED[step]:
+    if (step := state.current()) and command not in _ALLOWED[step]:
         raise ImproperlyConfigured(ADVICE[step])
     if command not in _UNCHECKED:
         BaseCommand().check(tags=["irma"])

@@ -84,14 +84,12 @@ INSTALLED_APPS = [
     "retrieval.jobs",
     "retrieval.archive",
     "retrieval.pipeline",
-    "retrieval.builder",
     "retrieval.search",
-    "retrieval.viewer",
     "retrieval.regions",
     "retrieval.review",
     "retrieval.evaluation",
     "retrieval.optimisation",
-    "retrieval.provenance",
+    "retrieval.workbench",
     "retrieval.ingest",
     "retrieval.pacs",
     "retrieval.operations",
@@ -117,7 +115,7 @@ MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "retrieval.accounts.proxy.trusted_proxy",
+    "retrieval.accounts.middleware.trusted_proxy",
     "retrieval.accounts.middleware.token_login",
     "irma_web.uploads.limit_size",
     "irma_web.uploads.refuse_nul",
@@ -126,13 +124,18 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "retrieval.operations.auditing.audit_requests",
+    "retrieval.operations.audit.audit_requests",
     "axes.middleware.AxesMiddleware",
 ]
+
+# A wheel has the two top-level folders inside this package, so that they clash with no other's.
+_PACKAGE = Path(__file__).parent
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -141,7 +144,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "irma_web.navigation.context",
             ],
-            "builtins": ["retrieval.archive.tags"],
+            "builtins": ["retrieval.archive.cards"],
         },
     }
 ]
@@ -188,6 +191,7 @@ FILE_UPLOAD_HANDLERS = [
     "irma_web.uploads.NamelessFileHandler",
 ]
 STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 # An upgrade replaces the files under the same names, so neither a file's size nor a browser's copy
 # may be trusted without a look at the disk.
@@ -259,7 +263,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["retrieval.accounts.roles.IsRadiologist"],
     "DEFAULT_THROTTLE_CLASSES": ["retrieval.accounts.api.RequestsPerMinute"],
     "DEFAULT_PARSER_CLASSES": [
-        "retrieval.accounts.parsing.JSONParser",
+        "retrieval.core.parsers.JSONParser",
         "rest_framework.parsers.FormParser",
         "rest_framework.parsers.MultiPartParser",
     ],

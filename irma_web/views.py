@@ -8,7 +8,7 @@ from django.views.decorators.cache import never_cache
 
 from irma_web import readiness
 from retrieval.accounts.middleware import is_api, refusal
-from retrieval.jobs.outages import outage
+from retrieval.core.errors import outage
 from retrieval.operations.status import can_answer
 
 

@@ -15,7 +15,7 @@ application = get_wsgi_application()
 database.prepare()
 
 from retrieval.accounts import first_admin  # noqa: E402  (It needs the apps loaded.)
-from retrieval.operations.indexes import keep_sweeping  # noqa: E402
+from retrieval.operations.jobs import keep_sweeping  # noqa: E402
 
 if link := first_admin.link():
     print(f"Create the admin at this server's {link}", file=sys.stderr, flush=True)

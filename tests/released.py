@@ -10,8 +10,8 @@ from django.db import DEFAULT_DB_ALIAS
 
 from irma_web.database import prepare
 from retrieval.ingest.models import Import
-from retrieval.operations import snapshots
-from retrieval.operations.restoring import complete_restore, restore
+from retrieval.operations.backup import snapshots
+from retrieval.operations.backup.restore import complete_restore, restore
 
 #: A release adds its archive and the script that wrote it, and changes no other.
 RELEASES = ["0.1.0"]

@@ -17,7 +17,7 @@ from features import encoder
 from features.imaging.pictures import png
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.models import Job
-from retrieval.operations import clearing
+from retrieval.operations import jobs as clearing
 
 CLIENTS = 16
 SIZE = 500

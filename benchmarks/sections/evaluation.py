@@ -11,7 +11,7 @@ from benchmarks.measure import Row, duration
 from features.engine.executor import Model, call
 from features.engine.values import Candidates
 from features.parallel import spread
-from retrieval.evaluation.choices import start_run
+from retrieval.evaluation.options import start_run
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.roster import roster_of

@@ -28,13 +28,12 @@ from retrieval.archive import files
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import State
 from retrieval.pipeline.experiments import Experiment, find, save_experiment
+from retrieval.pipeline.jobs import submit_run
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.roster import roster_of
 from retrieval.pipeline.runner import Runner
-from retrieval.pipeline.running import submit_run
 from retrieval.pipeline.searcher import searcher_for
-from retrieval.provenance.choices import choices
-from retrieval.provenance.switching import thumbnails
+from retrieval.workbench.switch import choices, thumbnails
 
 BARE = """
 import multiprocessing, pathlib, sys, time

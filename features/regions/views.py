@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from features import drawing
 from features.codes import describe
 from features.engine.types import Box, Fit, Maps, Picture
 from features.regions.blobs import SCALES, Blobs, read_blobs
@@ -15,7 +14,8 @@ from features.regions.identification import Identities
 from features.regions.local import MAP_NAMES
 from features.regions.registration import Registrations
 from features.regions.selection import Selection
-from features.views import PANELS, Panel, View, shows
+from features.visualisation import pictures as drawing
+from features.visualisation.panels import PANELS, Panel, View, shows
 
 SIDE = 384
 

@@ -13,7 +13,7 @@ from django.db.models import ManyToManyField
 from django.http import HttpRequest
 
 from retrieval.accounts import first_admin
-from retrieval.accounts.audited_admin import AuditedAdmin
+from retrieval.accounts.admin_site import AuditedAdmin
 from retrieval.accounts.models import AuditEntry, Token, User
 from retrieval.accounts.roles import Role
 

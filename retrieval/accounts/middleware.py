@@ -1,17 +1,22 @@
-"""Who is asking, and how they are turned away."""
+"""Who is asking: by token, or as a trusted reverse proxy says."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
+from ipaddress import ip_address
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from retrieval.accounts.models import Token
+from retrieval.accounts.models import Token, User
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -58,3 +63,40 @@ class LoginRequired(LoginRequiredMiddleware):
         if not htmx:
             return super().handle_no_permission(request, view_func)
         return HttpResponseClientRedirect(redirect_to_login(htmx.current_url_abs_path or "/").url)
+
+
+def trusted_proxy(get_response: Handler) -> Handler:
+    """The header counts for its own request alone, so no login outlasts the proxy's."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if not _is_trusted(request.META.get("REMOTE_ADDR", "")):
+            return get_response(request)
+        # The proxy appends its own peer; what stands before that is the client's own claim.
+        client = request.headers.get("X-Forwarded-For", "").rpartition(",")[2]
+        with suppress(ValueError):
+            request.META["REMOTE_ADDR"] = str(ip_address(client.strip()))
+        header = settings.IRMA_PROXY_USER_HEADER
+        if header and (name := request.headers.get(header)):
+            # WSGI reads a header's bytes as Latin-1, where proxies write UTF-8.
+            if not (user := _user(name.encode("latin-1").decode(errors="replace"))):
+                return refusal(request, 403, "You have no active account here. Ask an admin.")
+            request.user = user
+        return get_response(request)
+
+    return middleware
+
+
+def _is_trusted(peer: str) -> bool:
+    with suppress(ValueError):
+        return any(ip_address(peer) in network for network in settings.IRMA_PROXY_ADDRESSES)
+    return False
+
+
+def _user(name: str) -> User | None:
+    named = User.objects.filter(username=User.normalize_username(name))
+    user = named.first()
+    if user is None and settings.IRMA_PROXY_CREATES_USERS:
+        with suppress(ValidationError, IntegrityError):  # A page's requests race to create it.
+            User.objects.create_user(name)
+        user = named.first()
+    return user if user and user.is_active else None

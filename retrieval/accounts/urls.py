@@ -1,7 +1,10 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from retrieval.accounts import schema, views  # noqa: F401
+from retrieval.accounts import (
+    schema,  # noqa: F401
+    views,
+)
 
 urlpatterns = [
     path("login/", views.Login.as_view(), name="login"),

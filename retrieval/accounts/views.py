@@ -1,9 +1,13 @@
+"""The pages for logging in, the first admin and a user's own account."""
+
 from typing import Any, cast
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth import views as auth_views
 from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.forms import BaseUserCreationForm
 from django.contrib.messages.views import SuccessMessageMixin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -12,10 +16,29 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from retrieval.accounts import audit, first_admin
-from retrieval.accounts.forms import FirstAdminForm, TokenForm
 from retrieval.accounts.middleware import refusal
-from retrieval.accounts.models import Token, User
+from retrieval.accounts.models import MAX_TOKEN_DAYS, TOKEN_DAYS, Token, User
 from retrieval.accounts.roles import Role
+
+
+class FirstAdminForm(BaseUserCreationForm):
+    class Meta:
+        model = User
+        fields = ["username"]
+        widgets = {"username": forms.TextInput({"autocomplete": "username"})}
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(label="What it is for", max_length=100, required=False)
+    role = forms.TypedChoiceField(coerce=int)
+    days = forms.IntegerField(
+        label="Days until it expires", min_value=1, max_value=MAX_TOKEN_DAYS, initial=TOKEN_DAYS
+    )
+
+    def __init__(self, data: Any, user: User) -> None:
+        super().__init__(data, label_suffix="")
+        roles = [(role.value, role.label) for role in Role if role <= user.role]
+        self.fields["role"].choices = roles  # type: ignore[attr-defined]
 
 
 class Login(auth_views.LoginView):

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.db.models import ManyToManyField, Q, QuerySet
 from django.http import HttpRequest
 
-from retrieval.accounts.audited_admin import AuditedAdmin
+from retrieval.accounts.admin_site import AuditedAdmin
 from retrieval.archive.categories import key_of, tidy
 from retrieval.archive.changes import changing
 from retrieval.archive.images import delete_collection

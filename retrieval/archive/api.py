@@ -11,11 +11,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from retrieval.accounts.roles import IsAdmin, IsRadiologist
-from retrieval.archive.addresses import address
-from retrieval.archive.cards import cards
+from retrieval.archive.cards import address, cards
 from retrieval.archive.categories import code_table
-from retrieval.archive.choosing import collection_of
-from retrieval.archive.erasure import erase_images
+from retrieval.archive.collections import collection_of
+from retrieval.archive.deletion import erase_images
 from retrieval.archive.findings import findings_of
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of

@@ -1,15 +1,35 @@
-"""Images as a list or a grid shows them to one viewer."""
+"""Images as lists and grids show them, and the template tags that draw them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
+from django import template
 from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString
 
 from features.codes import describe
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.categories import code_table
 from retrieval.archive.labels import labels_of
 from retrieval.archive.models import Image, Source, file_name
+
+_MARK = 9876543210
+
+
+def address(pk: int, name: str, *rest: str) -> str:
+    """``reverse`` for a URL that starts with an id, at a tenth of the cost. Grids need hundreds."""
+    before, after = _around(name, *rest)
+    return f"{before}{pk:d}{after}"
+
+
+@lru_cache(maxsize=256)
+def _around(name: str, *rest: str) -> tuple[str, str]:
+    before, _, after = reverse(name, args=[_MARK, *rest]).partition(str(_MARK))
+    return before, after
 
 
 @dataclass(frozen=True)
@@ -51,3 +71,41 @@ def cards(ids: Sequence[int], request: HttpRequest | None) -> dict[int, Card]:
         for pk in ids
         if pk in paths
     }
+
+
+register = template.Library()
+register.filter(address)
+
+
+@register.simple_tag(takes_context=True)
+def thumbnail(context: template.Context, image: int) -> str:
+    """The image, or its feature inside ``{% switched %}``."""
+    if switch := context.get("switch"):
+        return SafeString(switch.thumbnail(image))
+    source = address(image, "thumbnail")
+    return SafeString(
+        f'<img class="thumbnail" src="{source}" alt="Image {image:d}" loading="lazy">'
+    )
+
+
+@register.filter
+def caption(card: Card) -> str:
+    """Its labels."""
+    return _caption(tuple(card.labels))
+
+
+@lru_cache(maxsize=2048)
+def _caption(labels: tuple[ShownLabel, ...]) -> str:
+    return render_to_string("archive/_labels.html", {"labels": labels})
+
+
+@register.filter
+def options(choices: Iterable[tuple[str, str]], chosen: str = "") -> str:
+    """The ``option`` elements for values with their words."""
+    return _options(tuple(choices), chosen)
+
+
+@lru_cache(maxsize=64)
+def _options(choices: tuple[tuple[str, str], ...], chosen: str) -> str:
+    marked = ((value, " selected" * (value == chosen), words) for value, words in choices)
+    return format_html_join("", '<option value="{}"{}>{}</option>', marked)

@@ -19,7 +19,7 @@ from django.db.models import Q
 from features.imaging.likeness import SAME_EXPOSURE, agreement
 from retrieval.archive import files
 from retrieval.archive.models import Collection, Image
-from retrieval.batching import chunks
+from retrieval.core.batching import chunks
 
 #: So many values are looked up in one query.
 LOOKUPS = 500

@@ -21,7 +21,7 @@ from retrieval.archive.identity import (
 from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
-from retrieval.batching import chunks, write_batches
+from retrieval.core.batching import chunks, write_batches
 
 BATCH = 100
 

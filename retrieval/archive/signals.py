@@ -11,4 +11,4 @@ relabelled = Signal()
 #: Sent inside the transaction, with ``images`` (rows) and ``patients``, that are deleted for good.
 pictures_erased = Signal()
 #: Sent inside the transaction, with ``image`` (an id) and ``collection``, once it is redrawn.
-remasked = Signal()
+image_redrawn = Signal()

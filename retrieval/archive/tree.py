@@ -1,16 +1,146 @@
-"""A collection's category tree with the images under each node, kept until it changes."""
+"""A collection's category tree and findings, with the images under each.
+
+It follows the change log, so a relabelling costs little however large the collection is.
+"""
 
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 from uuid import UUID
 
+import numpy as np
+from django.db.models import Case, When
+from numpy.typing import NDArray
+
 from features.codes import CodeTable
-from retrieval.archive.categories import key_of, readable
-from retrieval.archive.memberships import Memberships, State
-from retrieval.archive.models import Category, Collection
-from retrieval.archive.rows import Ids
+from retrieval.archive.categories import key_of, lineage, readable
+from retrieval.archive.changes import MANY, changed_since
+from retrieval.archive.models import Category, Collection, Finding, Image, Label, Source
+from retrieval.archive.rows import Ids, fetch
+
+LINK = np.dtype([("category", np.int64), ("image", np.int64), ("weight", np.float32)])
+#: Predicted labels put an image under a node when their likelihoods there add up to this.
+LIKELY = 0.5
+#: The weight of any other label, which no likelihood reaches.
+CERTAIN = 2.0
+#: A membership is one number: its group's, and then the image's id in this many bits.
+BITS = 40
+
+
+class State(Enum):
+    SEARCHABLE = auto()
+    HELD = auto()
+    #: Searchable, with no label or only predicted ones.
+    UNLABELLED = auto()
+
+
+#: A state, a category's id or a finding's text. Held images are in no other group.
+Group = State | int | str
+
+
+@dataclass(frozen=True, eq=False)
+class Memberships:
+    revision: int
+    prediction_revision: int
+    categories: dict[int, Category]
+    numbers: dict[Group, int]
+    #: Ascending.
+    pairs: Ids
+
+    @classmethod
+    def read(cls, collection: Collection, old: "Memberships | None") -> "Memberships":
+        """Only the images that changed since ``old`` are read, if they are few."""
+        categories = collection.categories.in_bulk()
+        changed = old._changed(collection, categories) if old else None
+        numbers: dict[Group, int] = {}
+        kept = np.zeros(0, np.int64)
+        if old and changed is not None:
+            numbers, kept = dict(old.numbers), old.pairs[~np.isin(old._images, changed)]
+        groups = _groups(collection, categories, changed)
+        parts = [numbers.setdefault(group, len(numbers)) << BITS | ids for group, ids in groups]
+        fresh = np.sort(np.concatenate(parts))
+        pairs = np.insert(kept, np.searchsorted(kept, fresh), fresh)
+        return cls(collection.revision, collection.prediction_revision, categories, numbers, pairs)
+
+    def is_current(self, collection: Collection) -> bool:
+        return (
+            self.revision >= collection.revision
+            and self.prediction_revision >= collection.prediction_revision
+        )
+
+    def __getitem__(self, group: Group) -> Ids:
+        """Its images, ascending."""
+        number = self.numbers[group]
+        return self._images[self._starts[number] : self._starts[number + 1]]
+
+    @property
+    def used(self) -> list[Group]:
+        """The groups that have images."""
+        return [g for g, at in self.numbers.items() if self._starts[at] < self._starts[at + 1]]
+
+    @cached_property
+    def _images(self) -> Ids:
+        return self.pairs & (1 << BITS) - 1
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return self.pairs.searchsorted(np.arange(len(self.numbers) + 1) << BITS).tolist()
+
+    def _changed(self, collection: Collection, categories: dict[int, Category]) -> list[int] | None:
+        """None if reading everything again is needed, or quicker."""
+        places = {pk: (c.parent_id, c.meaning_id) for pk, c in categories.items()}
+        moved = any(
+            places.get(c.pk) != (c.parent_id, c.meaning_id) for c in self.categories.values()
+        )
+        if moved or collection.revision - self.revision > MANY:
+            return None
+        changed = changed_since(collection, self.revision)
+        if collection.prediction_revision != self.prediction_revision:  # They are not in the log.
+            changed += self[State.UNLABELLED].tolist()
+        return changed if len(changed) <= MANY else None
+
+
+def _groups(
+    collection: Collection, categories: dict[int, Category], only: list[int] | None
+) -> Iterator[tuple[Group, Ids]]:
+    if only is None:
+        images = Image.objects.filter(collection=collection)
+        labels = Label.objects.filter(category__collection=collection)
+        findings = Finding.objects.filter(image__collection=collection)
+    else:
+        images = Image.objects.filter(pk__in=only or [0])
+        labels = Label.objects.filter(image__in=only or [0])
+        findings = Finding.objects.filter(image__in=only or [0])
+    listed = fetch(images.values_list("pk", "held"), [("id", np.int64), ("held", bool)])
+    searchable = listed["id"][~listed["held"]]
+    weight = Case(When(source=Source.PREDICTED, then="likelihood"), default=CERTAIN)
+    links = fetch(labels.values_list("category", "image", weight), LINK)
+    links = links[np.isin(links["image"], searchable)]
+    yield State.SEARCHABLE, searchable
+    yield State.HELD, listed["id"][listed["held"]]
+    yield State.UNLABELLED, searchable[~np.isin(searchable, links["image"][links["weight"] > 1])]
+    yield from _under_nodes(categories, links[links["category"].argsort(kind="stable")])
+    tagged = findings.filter(image__held=False).values_list("text", "image")
+    for text, rows in groupby(sorted(tagged), itemgetter(0)):
+        yield text, np.array([image for _, image in rows], np.int64)
+
+
+def _under_nodes(categories: dict[int, Category], links: NDArray[Any]) -> Iterator[tuple[int, Ids]]:
+    members: dict[int, list[NDArray[Any]]] = {}
+    used, starts = np.unique(links["category"], return_index=True)
+    for pk, own in zip(used.tolist(), np.split(links, starts[1:]), strict=False):
+        meaning = categories[pk].meaning_id if pk in categories else None
+        for above in lineage(categories, meaning or pk):
+            members.setdefault(above.pk, []).append(own)
+    for pk, parts in members.items():
+        below = np.concatenate(parts)
+        images, position = np.unique_inverse(below["image"])
+        yield pk, images[np.bincount(position, below["weight"]) >= LIKELY]
 
 
 @dataclass(eq=False)

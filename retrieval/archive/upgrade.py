@@ -15,7 +15,7 @@ from retrieval.archive.changes import changing
 from retrieval.archive.decoding import decoders
 from retrieval.archive.identity import KnownImages, Patient, instance_fields, link_patients
 from retrieval.archive.models import Collection, Image, Reading
-from retrieval.batching import write_batches
+from retrieval.core.batching import write_batches
 
 BATCH = 100
 #: A patient as "issuer|id", and the instances.

@@ -1,7 +1,8 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from retrieval.archive import api, pictures, views
+from retrieval.archive import api, views
+from retrieval.archive import views as pictures
 
 urlpatterns = [
     path("archive/", views.browse, name="archive"),

@@ -1,23 +1,31 @@
-"""The archive browser, and the page of one image."""
+"""The archive browser, an image's page, and its thumbnail, picture and original."""
 
+from io import BytesIO
 from typing import Any
 
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils.http import urlencode
+from django.views.decorators.cache import cache_control, never_cache
 from django.views.decorators.http import require_POST, require_safe
 
+from features.imaging import UnreadableImage
+from features.imaging.pictures import jpeg
+from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, has_role, requires
+from retrieval.archive import files
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table
-from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.erasure import erase_images
+from retrieval.archive.collections import chosen_collection
+from retrieval.archive.decoding import decode_original
+from retrieval.archive.deletion import erase_images
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.archive.tree import tree_of
-from retrieval.inputs import page_of
+from retrieval.core.requests import page_of
 
 PAGE = 60
 
@@ -73,3 +81,47 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     erase_images(Image.objects.filter(pk=pk), request)
     messages.success(request, f"Image {pk} is deleted.")
     return redirect(f"{reverse('archive')}?{urlencode({'collection': collection.name})}")
+
+
+#: Long enough for Back and paging, and short enough for a withdrawn image to vanish soon.
+briefly_cached = cache_control(private=True, max_age=600)
+
+
+@require_safe
+@briefly_cached
+def thumbnail(request: HttpRequest, pk: int) -> HttpResponse:
+    digests: Any = Image.objects.visible_to(request).values_list("digest", flat=True)
+    try:
+        data = files.read(files.thumbnail_name(str(get_object_or_404(digests, pk=pk))))
+    except FileNotFoundError:
+        raise Http404("The thumbnail is missing from the storage.") from None
+    return HttpResponse(data, content_type="image/jpeg")
+
+
+@require_safe
+@briefly_cached
+def picture(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
+    try:
+        pixels = decode_original(image).pixels
+    except (FileNotFoundError, UnreadableImage):
+        files.note_damage(image.checksum)
+        raise Http404("The original cannot be read.") from None
+    return HttpResponse(jpeg(pixels, max(pixels.shape)), content_type="image/jpeg")
+
+
+@requires(Role.ADMIN)
+@require_safe
+@never_cache
+def original(request: HttpRequest, pk: int) -> HttpResponseBase:
+    image = get_object_or_404(Image, pk=pk)
+    try:
+        data = files.read_original(image.checksum)
+    except files.DamagedOriginal as error:
+        return refusal(request, 409, f"{error} The Status page says how to get it back.")
+    return FileResponse(
+        BytesIO(data),
+        as_attachment=True,
+        filename=" ".join(image.name.split()),
+        content_type="application/octet-stream",
+    )

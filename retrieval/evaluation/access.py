@@ -7,10 +7,10 @@ from django.core.exceptions import PermissionDenied
 from django.http import FileResponse, HttpRequest
 from django.shortcuts import get_object_or_404
 
+from retrieval.core.requests import id_in
 from retrieval.evaluation import matrices, npz
 from retrieval.evaluation.models import Run
 from retrieval.evaluation.report import Report
-from retrieval.inputs import id_in
 
 
 def run_for(request: HttpRequest, pk: int | str) -> Run:

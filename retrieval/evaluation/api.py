@@ -1,8 +1,9 @@
-"""Runs, result matrices and the ImageCLEF score in the API."""
+"""Runs, result matrices, grid searches and the papers' experiments in the API."""
 
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -16,13 +17,24 @@ from rest_framework.views import APIView
 
 from features.evaluation.metrics import reliability
 from retrieval.accounts.roles import IsAdmin, IsDeveloper
-from retrieval.evaluation import access, comparing, corrections, exports, matrices, npz, serializers
-from retrieval.evaluation.choices import read_collections, start_run
-from retrieval.evaluation.entries import entries
+from retrieval.core.requests import validated
+from retrieval.evaluation import (
+    access,
+    exports,
+    grid_search,
+    matrices,
+    npz,
+    papers,
+    samples,
+    serializers,
+)
 from retrieval.evaluation.models import Run
+from retrieval.evaluation.options import read_collections, start_run
+from retrieval.evaluation.protocol import Refused
+from retrieval.evaluation.samples import entries
 from retrieval.evaluation.scoring import score_files
-from retrieval.evaluation.trial import Refused
-from retrieval.inputs import validated
+from retrieval.evaluation.serializers import OptimisationSerializer, ReproductionSerializer
+from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.pipeline.models import ResultMatrix
 
 ID = r"\d{1,18}"
@@ -89,7 +101,7 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
     def compare(self, request: Request, pk: str, other: str) -> Response:
         """The samples that changed between this run and another."""
         first, second = (access.report_for(request, run) for run in (pk, other))
-        return Response(serializers.RunComparison(comparing.compare(first, second)).data)
+        return Response(serializers.RunComparison(samples.compare(first, second)).data)
 
     @extend_schema(parameters=[EXPORT, serializers.FoldQuery], responses=OpenApiTypes.BINARY)
     @action(detail=True, url_path=r"export/(?P<name>[\w.-]+)")
@@ -104,9 +116,9 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
         report = access.report_for(request, pk)
         if request.method == "PUT":
             label = validated(serializers.CorrectLabel, request.data)["category"]
-            corrections.correct(report, int(image), label, request.user)  # type: ignore[arg-type]
+            samples.correct(report, int(image), label, request.user)  # type: ignore[arg-type]
         else:
-            corrections.undo(report, int(image), request.user)  # type: ignore[arg-type]
+            samples.undo(report, int(image), request.user)  # type: ignore[arg-type]
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -148,3 +160,61 @@ class Score(ForDevelopers, generics.GenericAPIView[Any]):
         """The ImageCLEF score of a file of predicted codes against a file of true ones."""
         files = validated(serializers.ScoreFiles, request.data)
         return Response(score_files(files["truth"].read(), files["predictions"].read()))
+
+
+FILE = OpenApiParameter("name", str, "path", enum=list(papers.FILES))
+
+
+class StudyViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Any]):
+    queryset: QuerySet[Any]
+
+    def get_queryset(self) -> QuerySet[Any]:
+        studies: QuerySet[Any] = self.queryset.model.visible_to(self.request)
+        return studies
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """For its owner and admins."""
+        self.get_object().discard(request)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class OptimisationViewSet(StudyViewSet):
+    """Grid searches on the collections that you may see."""
+
+    queryset = Optimisation.objects.none()
+    serializer_class = OptimisationSerializer
+
+    @extend_schema(request=serializers.StartOptimisation, responses={202: OptimisationSerializer})
+    def create(self, request: Request) -> Response:
+        """Starts a search as a job."""
+        study = grid_search.start(validated(serializers.StartOptimisation, request.data), request)
+        return Response(self.get_serializer(study).data, status.HTTP_202_ACCEPTED)
+
+    @extend_schema(request=serializers.SaveWinner)
+    @action(detail=True, methods=["post"])
+    def save(self, request: Request, pk: str) -> Response:
+        """Saves the winner as an experiment of yours."""
+        study = self.get_object()
+        grid_search.save_winner(
+            study, validated(serializers.SaveWinner, request.data)["name"], request
+        )
+        return Response(self.get_serializer(study).data)
+
+
+class ReproductionViewSet(StudyViewSet):
+    """The papers' tables and figures on the collections that you may see."""
+
+    queryset = Reproduction.objects.none()
+    serializer_class = ReproductionSerializer
+
+    @extend_schema(request=serializers.StartReproduction, responses={202: ReproductionSerializer})
+    def create(self, request: Request) -> Response:
+        """Starts the papers' experiments as a job."""
+        study = papers.start(validated(serializers.StartReproduction, request.data), request)
+        return Response(self.get_serializer(study).data, status.HTTP_202_ACCEPTED)
+
+    @extend_schema(parameters=[FILE], responses=OpenApiTypes.BINARY)
+    @action(detail=True, url_path=r"export/(?P<name>[\w.]+)")
+    def export(self, request: Request, pk: str, name: str) -> HttpResponse:
+        """One of the files that `irma papers` writes."""
+        return papers.download(self.get_object(), name)

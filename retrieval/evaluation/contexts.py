@@ -20,11 +20,10 @@ from features.engine.network import NetworkError
 from features.engine.plan import Scope
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
-from retrieval.evaluation.studies import Study
+from retrieval.evaluation.models import EvaluationJob
 from retrieval.pipeline import experiments, models
 from retrieval.pipeline.contexts import Stored
-from retrieval.pipeline.experiments import Experiment
-from retrieval.pipeline.networks import visible_networks
+from retrieval.pipeline.experiments import Experiment, visible_networks
 
 _SHAPES = "irma.shapes"
 
@@ -63,7 +62,9 @@ def is_public(row: models.Context) -> bool:
 
 
 def _shapes_for(request: HttpRequest) -> set[str]:
-    networks = [each for kind in Study.__subclasses__() for each in kind.networks_for(request)]
+    networks = [
+        each for kind in EvaluationJob.__subclasses__() for each in kind.networks_for(request)
+    ]
     networks += [
         (row, {}) for row in visible_networks(request).values_list("definition", flat=True)
     ]

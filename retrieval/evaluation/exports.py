@@ -17,10 +17,10 @@ from retrieval.archive.cards import Card, sees_names
 from retrieval.archive.label_files import image_key
 from retrieval.archive.label_files.columns import PICTURE_SUFFIX
 from retrieval.archive.models import Image
-from retrieval.archive.spreadsheets import csv_response
+from retrieval.core.spreadsheets import csv_response
 from retrieval.evaluation import plots, wording
-from retrieval.evaluation.entries import Entry, entries
 from retrieval.evaluation.report import Report
+from retrieval.evaluation.samples import Entry, entries
 from retrieval.evaluation.scoring import namesakes
 
 STYLES = ("vendor/pico/pico.min.css", "app.css", "evaluation/report.css")

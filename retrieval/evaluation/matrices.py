@@ -18,10 +18,10 @@ from features.evaluation.matrices import WEIGHTS, Part, run_matrices
 from features.evaluation.outcomes import Outcomes
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
+from retrieval.core.requests import id_in
 from retrieval.evaluation import contexts
 from retrieval.evaluation.models import Upload
-from retrieval.evaluation.trial import Refused, Trial
-from retrieval.inputs import id_in
+from retrieval.evaluation.protocol import Protocol, Refused
 from retrieval.pipeline.encoding import HEADER, unpack
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.models import Context, ResultMatrix
@@ -44,7 +44,7 @@ def visible(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
     return matrices.exclude(collections__in=hidden).exclude(collections=None)
 
 
-def is_public(matrix: ResultMatrix, trial: Trial) -> bool:
+def is_public(matrix: ResultMatrix, trial: Protocol) -> bool:
     """Whether every developer who sees the trial's collections may see the matrix."""
     own = [trial.collection.pk, trial.test_collection.pk]
     if matrix.collections.filter(open=False).exclude(pk__in=own).exists():
@@ -119,7 +119,7 @@ def check(
 
 
 def evaluation(
-    trial: Trial,
+    trial: Protocol,
     weighted: Sequence[tuple[int, float]],
     parameters: Mapping[str, Setting],
     progress: Progress,

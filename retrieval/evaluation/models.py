@@ -1,17 +1,148 @@
-"""Evaluation runs, and outside systems' matrices."""
+"""Evaluation runs, grid searches, the papers' experiments, and outside systems' matrices."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from django.db import models
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
+from django.db import models, transaction
 from django.http import HttpRequest
+from django.urls import reverse
 
+from retrieval.accounts import audit
+from retrieval.accounts.models import User
+from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
-from retrieval.evaluation.studies import Derived, Study, with_parameters
+from retrieval.jobs import runner
+from retrieval.jobs.models import Job
 from retrieval.pipeline.models import ResultMatrix
 
+if TYPE_CHECKING:
+    from retrieval.evaluation.protocol import Protocol
 
-class Run(Study):
+
+class Derived(models.Model):
+    """Something that may show a user's experiment, and so is seen only by those who see that."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True)
+    #: False if it shows only what is built in or public.
+    guarded = models.BooleanField(default=False)
+    #: The experiment whose access it inherits. If it is guarded without one, it is its owner's.
+    origin = models.ForeignKey("pipeline.Experiment", models.SET_NULL, "+", null=True)
+
+    class Meta:
+        abstract = True
+
+    @staticmethod
+    def seen_by(request: HttpRequest) -> models.Q:
+        if has_role(request, Role.ADMIN):
+            return models.Q()
+        user = request.user.pk
+        inherited = models.Q(origin__published=True) | models.Q(origin__author=user)
+        return models.Q(guarded=False) | models.Q(owner=user) | inherited
+
+    @property
+    def is_private(self) -> bool:
+        return self.guarded and not (self.origin and self.origin.published)
+
+
+class EvaluationJob(Derived):
+    """One evaluation or many, which one job carries out."""
+
+    #: Its job's title, before its id.
+    title: ClassVar[str]
+
+    collection = models.ForeignKey(Collection, models.CASCADE, "+")
+    #: The samples' collection, which may be the references'.
+    test_collection = models.ForeignKey(Collection, models.CASCADE, "+")
+    #: The other fields of ``Protocol``.
+    options = models.JSONField()
+    job = models.ForeignKey(Job, models.SET_NULL, "+", null=True)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+        ordering = ["-id"]
+
+    def get_absolute_url(self) -> str:
+        return reverse(str(self._meta.model_name), args=[self.pk])
+
+    @classmethod
+    def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
+        seen = Collection.objects.visible_to(request)
+        studies = cls._default_manager.filter(collection__in=seen, test_collection__in=seen)
+        studies = studies.filter(cls.seen_by(request))
+        return studies.select_related("collection", "test_collection", "owner", "job__owner")
+
+    @classmethod
+    def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """Each network that a visible study has evaluated, with the settings to bind to it."""
+        return iter(())
+
+    @classmethod
+    def queue(
+        cls,
+        handler: str,
+        trial: "Protocol",
+        owner: User | None,
+        arguments: Mapping[str, Any] = {},
+        **fields: Any,
+    ) -> Self:
+        """The handler is given the study's ``pk`` and the ``arguments``."""
+        with transaction.atomic():
+            study = cls._default_manager.create(
+                collection=trial.collection,
+                test_collection=trial.test_collection,
+                options=trial.options(),
+                owner=owner,
+                **fields,
+            )
+            # Everyone who sees a job's collection can watch the job, unless it has an owner.
+            hidden = study.is_private or trial.collection != trial.test_collection
+            study.job = runner.submit(
+                handler,
+                {"pk": study.pk, **arguments},
+                title=f"{cls.title} {study.pk}",
+                owner=owner,
+                collection=None if hidden and not owner else trial.test_collection,
+                # Reversing a URL imports every view, which a command need not wait for.
+                link=study.get_absolute_url() if owner else "",
+            )
+            study.save(update_fields=["job"])
+        return study
+
+    @property
+    def trial(self) -> "Protocol":
+        from retrieval.evaluation.protocol import Protocol  # It would add NumPy to every start-up.
+
+        return Protocol(self.collection, self.test_collection, **self.options)
+
+    def finish(self) -> Self:
+        """Run its job in the foreground. Raises CommandError."""
+        assert self.job
+        runner.finish(self.job)
+        self.refresh_from_db()
+        return self
+
+    def is_controlled_by(self, request: HttpRequest) -> bool:
+        return self.owner_id == request.user.pk or has_role(request, Role.ADMIN)
+
+    def discard(self, request: HttpRequest) -> None:
+        if not self.is_controlled_by(request):
+            raise PermissionDenied("Only its owner or an admin may delete it.")
+        if self.job:
+            runner.cancel(self.job)
+        audit.record(request, "delete", what=f"{self._meta.verbose_name} {self.pk}")
+        self.delete()
+
+
+def with_parameters(name: str, parameters: Mapping[str, Any]) -> str:
+    """Such as "idm (cap=0, k=5)"."""
+    changed = ", ".join(f"{key}={value}" for key, value in sorted(parameters.items()))
+    return f"{name} ({changed})" if changed else name
+
+
+class Run(EvaluationJob):
     """One evaluation. It keeps the images, labels and parameters that it had."""
 
     title = "Evaluation"

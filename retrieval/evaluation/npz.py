@@ -24,7 +24,7 @@ from retrieval.archive.label_files import image_key
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation import matrices
 from retrieval.evaluation.models import Upload
-from retrieval.evaluation.trial import Refused
+from retrieval.evaluation.protocol import Refused
 from retrieval.pipeline.matrices import save_matrix
 from retrieval.pipeline.models import ResultMatrix
 

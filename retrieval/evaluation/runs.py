@@ -1,15 +1,21 @@
-"""Starts runs, carries them out and reads them back."""
+"""Starts runs, carries them out, keeps their matrices and reads them back."""
 
+import tempfile
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from django.conf import settings
 from django.db import transaction
 
+from features.engine.batch import MATRIX_ENTRIES, Batch
 from features.engine.executor import StepFailed
 from features.engine.methods import Setting, Unavailable
 from features.engine.network import NetworkError
+from features.engine.values import Distances
+from features.errors import UserError
 from features.evaluation.evaluator import Evaluator, Watcher, unwatched
 from features.evaluation.metrics import summary
 from features.evaluation.outcomes import Outcomes
@@ -17,18 +23,44 @@ from retrieval.accounts.models import User
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Image
 from retrieval.evaluation import matrices
-from retrieval.evaluation.keeping import with_matrix
-from retrieval.evaluation.models import Run
-from retrieval.evaluation.trial import Refused, Trial
+from retrieval.evaluation.models import Run, Upload
+from retrieval.evaluation.protocol import Protocol, Refused
 from retrieval.jobs import runner
+from retrieval.jobs.handlers import handler
 from retrieval.pipeline.encoding import pack_fit, unpack_fit
 from retrieval.pipeline.experiments import Experiment, origin_of
+from retrieval.pipeline.matrices import save_matrix
 from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.runner import Progress
 
 
+def with_matrix(
+    run: Run, batch: Batch, evaluate: Callable[[Watcher], Outcomes]
+) -> tuple[Outcomes, int]:
+    """The outcomes, and the id of the matrix. A pair that was left out or not ranked is NaN."""
+    ids = batch.samples.ids, batch.references.ids
+    shape = len(batch.samples), len(batch.references)
+    if shape[0] * shape[1] > MATRIX_ENTRIES:
+        raise Refused(f"A matrix of more than {MATRIX_ENTRIES:,} pairs cannot be kept.")
+    # Rows arrive fold by fold, so they wait in a file until all are there.
+    with tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR) as file:
+        values = np.memmap(file, np.float32, "w+", shape=shape)
+
+        def note(row: int, distances: Distances) -> None:
+            ranked = len(distances.candidates)
+            values[row] = np.nan
+            values[row, distances.candidates.rows[:ranked]] = distances.values[:ranked]
+
+        outcomes = evaluate(note)
+        matrix = save_matrix(uuid.uuid4().hex, [run.collection, run.test_collection], *ids, values)
+    run.refresh_from_db(fields=["origin"])  # The experiment may have been deleted meanwhile.
+    access = {"owner": run.owner, "guarded": run.guarded, "origin": run.origin}
+    Upload.objects.create(matrix=matrix, name=f"Run {run.pk}: {run}"[:100], **access)
+    return outcomes, matrix.pk
+
+
 def start(
-    trial: Trial,
+    trial: Protocol,
     experiment: Experiment,
     parameters: Mapping[str, Setting],
     owner: User | None = None,
@@ -40,7 +72,7 @@ def start(
 
 
 def start_matrices(
-    trial: Trial,
+    trial: Protocol,
     weighted: Sequence[tuple[ResultMatrix, float]],
     parameters: Mapping[str, Setting],
     owner: User | None = None,
@@ -58,7 +90,7 @@ def start_matrices(
 
 
 def _queue(
-    trial: Trial,
+    trial: Protocol,
     owner: User | None,
     name: str,
     parameters: Mapping[str, Setting],
@@ -66,10 +98,11 @@ def _queue(
     **what: Any,
 ) -> Run:
     trial.rosters()
-    handler, arguments = f"{__name__}.evaluation_job", {"keep_matrix": keep_matrix}
+    handler, arguments = "evaluate", {"keep_matrix": keep_matrix}
     return Run.queue(handler, trial, owner, arguments, name=name, parameters=parameters, **what)
 
 
+@handler("evaluate")
 def evaluation_job(job: runner.Run, pk: int, keep_matrix: bool = False) -> dict[str, Any]:
     try:
         run = Run.objects.get(pk=pk)
@@ -81,9 +114,9 @@ def evaluation_job(job: runner.Run, pk: int, keep_matrix: bool = False) -> dict[
         else:
             outcomes, matrix = evaluate(unwatched), None
     except Run.DoesNotExist:
-        raise runner.JobFailed("The run was deleted.") from None
+        raise UserError("The run was deleted.") from None
     except (Refused, StepFailed, Unavailable, NetworkError) as error:
-        raise runner.JobFailed(str(error)) from None
+        raise UserError(str(error)) from None
     notes = {
         "unscored": trial.unscored(),
         "skipped": max(wanted - len(outcomes), 0),
@@ -96,7 +129,7 @@ def evaluation_job(job: runner.Run, pk: int, keep_matrix: bool = False) -> dict[
 
 
 def _evaluation(
-    run: Run, trial: Trial, progress: Progress
+    run: Run, trial: Protocol, progress: Progress
 ) -> tuple[Evaluator, Callable[[Watcher], Outcomes]]:
     if not run.network:
         return matrices.evaluation(trial, run.matrices, run.parameters, progress)

@@ -12,7 +12,7 @@ from retrieval.archive.label_files import LabelFileError, image_key, read_labels
 from retrieval.archive.label_files.columns import AmbiguousColumns, Choice
 from retrieval.archive.label_files.reader import LabelRow
 from retrieval.archive.models import Category
-from retrieval.evaluation.trial import Refused
+from retrieval.evaluation.protocol import Refused
 
 Source = Path | str | bytes
 

@@ -1,9 +1,10 @@
-from django.urls import path
+from django.urls import URLPattern, URLResolver, include, path
 from rest_framework.routers import SimpleRouter
 
 from retrieval.evaluation import api, views
+from retrieval.optimisation.models import Optimisation, Reproduction
 
-urlpatterns = [
+urlpatterns: list[URLPattern | URLResolver] = [
     path("evaluation/", views.run_list, name="runs"),
     path("evaluation/compare/", views.compare, name="run-compare"),
     path("evaluation/<int:pk>/", views.report, name="run"),
@@ -20,3 +21,25 @@ _router = SimpleRouter()
 _router.register("runs", api.RunViewSet, "api-run")
 _router.register("matrices", api.MatrixViewSet, "api-matrix")
 api_urlpatterns = [path("score/", api.Score.as_view(), name="api-score"), *_router.urls]
+
+
+_searches = [
+    path("", views.optimisations, name="optimisations"),
+    path("<int:pk>/", views.optimisation, name="optimisation"),
+    path("<int:pk>/delete/", views.delete_study, {"kind": Optimisation}, "optimisation-delete"),
+]
+_papers = [
+    path("", views.reproductions, name="reproductions"),
+    path("<int:pk>/", views.reproduction, name="reproduction"),
+    path("<int:pk>/export/<name>", views.reproduction_file, name="reproduction-export"),
+    path("<int:pk>/delete/", views.delete_study, {"kind": Reproduction}, "reproduction-delete"),
+]
+urlpatterns += [
+    path("evaluation/optimisation/", include(_searches)),
+    path("evaluation/papers/", include(_papers)),
+]
+
+_studies = SimpleRouter()
+_studies.register("optimisations", api.OptimisationViewSet, "api-optimisation")
+_studies.register("papers", api.ReproductionViewSet, "api-reproduction")
+api_urlpatterns += _studies.urls

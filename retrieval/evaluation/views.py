@@ -5,9 +5,10 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import messages
+from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -16,14 +17,24 @@ from django_htmx.http import HttpResponseClientRedirect
 from retrieval.accounts import audit
 from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
-from retrieval.evaluation import access, comparing, corrections, exports, matrices, npz
-from retrieval.evaluation.choices import read_collections, start_run
-from retrieval.evaluation.entries import entries
-from retrieval.evaluation.forms import MatrixForm, RunForm
-from retrieval.evaluation.models import Run
+from retrieval.core.requests import page_of
+from retrieval.evaluation import access, exports, grid_search, matrices, npz, papers
+from retrieval.evaluation import samples as comparing
+from retrieval.evaluation import samples as corrections
+from retrieval.evaluation.models import EvaluationJob, Run
+from retrieval.evaluation.options import (
+    MatrixForm,
+    OptimisationForm,
+    ReproductionForm,
+    RunForm,
+    read_collections,
+    start_run,
+)
+from retrieval.evaluation.protocol import Refused
 from retrieval.evaluation.report import KINDS, Report
-from retrieval.evaluation.trial import Refused
-from retrieval.inputs import page_of
+from retrieval.evaluation.samples import entries
+from retrieval.optimisation.models import Optimisation, Reproduction
+from retrieval.pipeline.experiments import saved_experiments
 
 View = Callable[..., HttpResponseBase]
 
@@ -177,3 +188,77 @@ def matrix_file(request: HttpRequest, pk: int) -> HttpResponseBase:
 def matrix_delete(request: HttpRequest, pk: int) -> HttpResponse:
     access.delete_matrix(request, pk)
     return HttpResponseClientRedirect(reverse("matrices"))
+
+
+@page
+@form_methods
+def optimisations(request: HttpRequest) -> HttpResponse:
+    return _listing(request, Optimisation, OptimisationForm(request), grid_search.start)
+
+
+@page
+@form_methods
+def reproductions(request: HttpRequest) -> HttpResponse:
+    return _listing(request, Reproduction, ReproductionForm(request), papers.start)
+
+
+def _listing(
+    request: HttpRequest, kind: type[EvaluationJob], form: Form, start: Callable[..., EvaluationJob]
+) -> HttpResponse:
+    if form.is_valid():
+        try:
+            return redirect(start(form.cleaned_data, request))
+        except Refused as error:
+            form.add_error(None, str(error))
+    audit.refused(request)
+    studies = page_of(request, kind.visible_to(request), RUNS_A_PAGE)
+    template = f"optimisation/{kind._meta.model_name}s.html"
+    return render(request, template, {"form": form, "page": studies})
+
+
+@page
+@form_methods
+def optimisation(request: HttpRequest, pk: int) -> HttpResponse:
+    """A POST saves the winner."""
+    study = get_object_or_404(Optimisation.visible_to(request), pk=pk)
+    context = _head(request, study) | {"setting": grid_search.setting(study)}
+    if request.method == "POST":
+        name = request.POST.get("name", "").strip()
+        try:
+            grid_search.save_winner(study, name, request)
+            study.refresh_from_db(fields=["saved_as"])
+            return redirect(study) if study.saved_as == name else redirect("experiment", name)
+        except Refused as error:
+            audit.refused(request)
+            context |= {"name": name, "problem": str(error)}
+    if study.result:
+        context |= grid_search.overview(study)
+        context["saved"] = saved_experiments(request).filter(name=study.saved_as).exists()
+    return render(request, "evaluation/optimisation/optimisation.html", context)
+
+
+@page
+@require_safe
+def reproduction(request: HttpRequest, pk: int) -> HttpResponse:
+    study = get_object_or_404(Reproduction.visible_to(request), pk=pk)
+    context = _head(request, study) | {"files": papers.FILES}
+    if study.result:
+        context |= papers.overview(study)
+    return render(request, "evaluation/optimisation/reproduction.html", context)
+
+
+def _head(request: HttpRequest, study: EvaluationJob) -> dict[str, Any]:
+    return {"study": study, "mine": study.is_controlled_by(request)}
+
+
+@page
+@require_safe
+def reproduction_file(request: HttpRequest, pk: int, name: str) -> HttpResponse:
+    return papers.download(get_object_or_404(Reproduction.visible_to(request), pk=pk), name)
+
+
+@page
+@require_POST
+def delete_study(request: HttpRequest, pk: int, kind: type[EvaluationJob]) -> HttpResponse:
+    get_object_or_404(kind.visible_to(request), pk=pk).discard(request)
+    return HttpResponseClientRedirect(reverse(f"{kind._meta.model_name}s"))

@@ -11,7 +11,8 @@ from rest_framework.response import Response
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.models import DEFAULT_COLLECTION
-from retrieval.ingest import drafts, importing, report, undoing, uploads
+from retrieval.ingest import jobs, report, undo, uploads
+from retrieval.ingest import preview as drafts
 from retrieval.ingest.destination import destination_name
 from retrieval.ingest.forms import SPLIT_CHOICES
 from retrieval.ingest.models import Import
@@ -120,7 +121,7 @@ class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
         if dry_run:
             return self._answer(record, status.HTTP_201_CREATED)
         try:
-            importing.start(record)
+            jobs.start(record)
         except Refused:
             uploads.discard(record)
             raise
@@ -142,7 +143,7 @@ class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
     @action(detail=True, methods=["post"])
     def start(self, request: Request, pk: str) -> Response:
         """Starts a previewed import."""
-        importing.start(record := self.get_object())
+        jobs.start(record := self.get_object())
         return self._answer(record, status.HTTP_202_ACCEPTED)
 
     @extend_schema(request=None, responses={202: ImportDetailSerializer})
@@ -152,7 +153,7 @@ class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
 
         After a watched folder with `remove = true`, that destroys their only copy.
         """
-        undoing.undo(record := self.get_object())
+        undo.undo(record := self.get_object())
         return self._answer(record, status.HTTP_202_ACCEPTED)
 
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})

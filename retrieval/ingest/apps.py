@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 from retrieval.jobs import chores
@@ -9,5 +7,4 @@ class IngestConfig(AppConfig):
     name = "retrieval.ingest"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.destination")  # It holds a model.
         chores.register("retrieval.ingest.uploads.remove_abandoned", 60 * 60)

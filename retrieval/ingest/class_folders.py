@@ -9,10 +9,8 @@ from operator import itemgetter
 
 from features.codes import parse_code
 from retrieval.archive.label_files import SPLITS
-
-from .kinds import INNER_ARCHIVE
-from .matching import wrapping_folders
-from .scratch import Pile, Shelf, by_key
+from retrieval.core.disk import DiskDict, DiskList, by_key
+from retrieval.ingest.sources.kinds import INNER_ARCHIVE, wrapping_folders
 
 # Folders that sort files without saying what they show.
 CONTAINERS = re.compile(
@@ -68,20 +66,20 @@ class _Depth:
         return 2 * count >= self.names
 
 
-def folder_labels(paths: Iterable[str], trusted: bool, by_patient: bool = False) -> Shelf[str]:
+def folder_labels(paths: Iterable[str], trusted: bool, by_patient: bool = False) -> DiskDict[str]:
     """The label of each folder that has one, such as "chest/pa".
 
     ``trusted`` takes every folder for a class. ``by_patient`` says that the source is of a kind
     that is usually filed so. ``paths`` is read twice.
     """
     wrapper = len(wrapping_folders(paths))
-    folders = Pile(
+    folders = DiskList(
         (folder, _names(folder.split("/")[wrapper:]), sum(1 for _ in run))
         for folder, run in groupby(path.rpartition("/")[0] for path in paths)
     )
     depths = _depths((names, files) for _, names, files in folders)
     classes = list(_hold_classes(depths, by_patient))
-    labels = Shelf[str]()
+    labels = DiskDict[str]()
     for folder, names, _ in folders:
         kept = (n for at, n in enumerate(names) if trusted or (classes[at] and not _is_personal(n)))
         if label := "/".join(kept):

@@ -11,7 +11,7 @@ from retrieval.accounts import audit
 from retrieval.archive.images import delete_collection
 from retrieval.archive.models import Collection
 from retrieval.ingest.models import Import, Stage, uploads_folder
-from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.options import ImportOptions, Refused
 
 NAME = "demo"
 PER_REGION = 30
@@ -36,12 +36,12 @@ def remove_demo() -> bool:
 
 
 def _import() -> None:
-    from retrieval.ingest.importing import import_now  # Slow to load, and seldom needed.
+    from retrieval.ingest.jobs import import_now  # Slow to load, and seldom needed.
 
     folder = uploads_folder() / NAME
     try:
         _draw(folder)
-        record = import_now("phantoms", Options(str(folder), NAME, synthetic=True))
+        record = import_now("phantoms", ImportOptions(str(folder), NAME, synthetic=True))
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     if failures := record.counts["failures"]:

@@ -4,29 +4,14 @@ from dataclasses import replace
 
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
-from django.db import models, transaction
+from django.db import transaction
 
 from retrieval.archive.models import Collection
-from retrieval.ingest.models import Import
-from retrieval.ingest.options import Options, Refused
+from retrieval.ingest.models import Binding, Import
+from retrieval.ingest.options import ImportOptions, Refused
 
 
-class Binding(models.Model):
-    """The collection that a PACS source means by the name in its configuration."""
-
-    source = models.TextField()
-    name = models.TextField()
-    #: None once the collection has been deleted.
-    collection = models.ForeignKey(Collection, models.SET_NULL, "+", null=True)
-
-    class Meta:
-        constraints = [models.UniqueConstraint("source", "name", name="one_binding_a_name")]
-
-    def __str__(self) -> str:
-        return f"{self.source} into {self.name}"
-
-
-def existing(options: Options) -> Collection | None:
+def existing(options: ImportOptions) -> Collection | None:
     """The collection that the options mean, or None if it has yet to be made. Raises Refused."""
     name = options.collection
     if options.collection_id:
@@ -47,7 +32,7 @@ def existing(options: Options) -> Collection | None:
     return named
 
 
-def pinned(options: Options) -> Options:
+def pinned(options: ImportOptions) -> ImportOptions:
     """The options with their collection's id, if it exists. Raises Refused."""
     collection = existing(options)
     return replace(options, collection_id=collection.pk) if collection else options
@@ -66,7 +51,7 @@ def destination_name(record: Import) -> str:
     return collection.name if collection else options.collection
 
 
-def check_destination(options: Options) -> None:
+def check_destination(options: ImportOptions) -> None:
     """Raises Refused. An import never changes who sees a collection that exists."""
     try:
         Collection._meta.get_field("name").clean(options.collection, None)
@@ -99,7 +84,7 @@ def _check_not_renamed(name: str) -> None:
 
 
 @transaction.atomic
-def destination(options: Options) -> Collection:
+def destination(options: ImportOptions) -> Collection:
     """Makes the collection if it is new. Raises Refused."""
     check_destination(options)
     if not (collection := existing(options)):

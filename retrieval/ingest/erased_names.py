@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from retrieval.archive.identity import LOOKUPS, pseudonym
-from retrieval.batching import chunks
+from retrieval.core.batching import chunks
 from retrieval.ingest.models import Entry, Import, Stage
 
 NAMELESS = "(deleted)"

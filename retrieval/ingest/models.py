@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import models
 
 from retrieval.archive.models import Collection, Image
-from retrieval.ingest.options import Options
+from retrieval.ingest.options import ImportOptions
 from retrieval.jobs.models import Job
 
 
@@ -53,11 +53,11 @@ class Import(models.Model):
         return f"/imports/{self.pk}/"
 
     @property
-    def options(self) -> Options:
-        return Options(**self.chosen)
+    def options(self) -> ImportOptions:
+        return ImportOptions(**self.chosen)
 
     @options.setter
-    def options(self, options: Options) -> None:
+    def options(self, options: ImportOptions) -> None:
         self.chosen = asdict(options)
 
     @property
@@ -111,3 +111,18 @@ class Entry(models.Model):
 
     def __str__(self) -> str:
         return f"entry {self.pk}"
+
+
+class Binding(models.Model):
+    """The collection that a PACS source means by the name in its configuration."""
+
+    source = models.TextField()
+    name = models.TextField()
+    #: None once the collection has been deleted.
+    collection = models.ForeignKey(Collection, models.SET_NULL, "+", null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("source", "name", name="one_binding_a_name")]
+
+    def __str__(self) -> str:
+        return f"{self.source} into {self.name}"

@@ -9,7 +9,7 @@ LONGEST_ISSUER = 64
 
 
 @dataclass(frozen=True)
-class Options:
+class ImportOptions:
     #: The absolute path of a folder, ZIP or tar, or the key of a PACS source.
     source: str
     collection: str = DEFAULT_COLLECTION

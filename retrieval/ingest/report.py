@@ -6,7 +6,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import StreamingHttpResponse
 
 from retrieval.archive.models import VOTING, Label
-from retrieval.archive.spreadsheets import csv_response
+from retrieval.core.spreadsheets import csv_response
 from retrieval.ingest.facts import Note
 from retrieval.ingest.models import Entry, Import, Outcome
 

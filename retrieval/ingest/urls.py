@@ -2,8 +2,8 @@ from django.urls import path
 from rest_framework.routers import SimpleRouter
 
 from retrieval.ingest import api, views
-from retrieval.ingest.importing import start
-from retrieval.ingest.undoing import undo
+from retrieval.ingest.jobs import start
+from retrieval.ingest.undo import undo
 from retrieval.ingest.uploads import discard
 
 urlpatterns = [

@@ -12,12 +12,12 @@ from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.categories import code_table
-from retrieval.ingest import report, undoing
-from retrieval.ingest.drafts import adjust, draft
+from retrieval.core.requests import page_of
+from retrieval.ingest import report, undo
 from retrieval.ingest.forms import ChoicesForm, ImportForm
 from retrieval.ingest.models import Import
 from retrieval.ingest.options import Refused
-from retrieval.inputs import page_of
+from retrieval.ingest.preview import adjust, draft
 
 PAGE_SIZE = 25
 LISTED = 50
@@ -75,7 +75,7 @@ def _outcome(record: Import) -> dict[str, object]:
         "noted": noted[:LISTED],
         "noted_count": noted.count(),
         "images": added[:PICTURES],
-        "question": undoing.question(record),
+        "question": undo.question(record),
     }
 
 

@@ -8,7 +8,7 @@ class JobsConfig(AppConfig):
 
     def ready(self) -> None:
         chores.register("retrieval.jobs.apps.clear_sessions", 24 * 60 * 60)
-        chores.register("retrieval.jobs.shares.delete_orphans", 24 * 60 * 60)
+        chores.register("retrieval.jobs.shards.delete_orphans", 24 * 60 * 60)
 
 
 def clear_sessions() -> None:

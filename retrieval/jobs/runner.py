@@ -1,9 +1,9 @@
-"""Starts, follows and stops jobs. A handler is ``def handler(run: Run, **arguments) -> dict``.
+"""Starts, follows and stops jobs."""
 
-It must be safe to run twice, because after a crash it starts again from ``run.checkpoint``.
-"""
-
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from django.conf import settings
@@ -13,11 +13,49 @@ from django.db.models import Model
 
 from retrieval.accounts.models import User
 from retrieval.jobs import leases
+from retrieval.jobs.handlers import REPORT_SECONDS, Cancelled, Run, Watcher, attempt
 from retrieval.jobs.models import RESUMABLE, UNFINISHED, Job, State
-from retrieval.jobs.run import REPORT_SECONDS, Cancelled, JobFailed, Run, attempt
-from retrieval.jobs.terminal import progress_on_stderr
 
-__all__ = ["Cancelled", "JobFailed", "Run", "cancel", "finish", "resume", "run_now", "submit"]
+LINE_SECONDS = 5
+
+
+def progress_on_stderr(title: str) -> AbstractContextManager[Watcher]:
+    return _bar(title) if sys.stderr.isatty() else _lines(title)
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Watcher]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(20),
+        TextColumn("{task.fields[text]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(title, total=None, text="")
+        yield lambda job: bar.update(
+            task, completed=job.done, total=job.total or None, text=job.progress
+        )
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[Watcher]:
+    printed = float("-inf")
+
+    def show(job: Job) -> None:
+        nonlocal printed
+        if job.progress and time.monotonic() - printed >= LINE_SECONDS:
+            printed = time.monotonic()
+            print(f"{title}: {job.progress}", file=sys.stderr, flush=True)
+
+    yield show
+
+
+__all__ = ["Cancelled", "Run", "cancel", "finish", "resume", "run_now", "submit"]
 
 
 def submit(

@@ -10,8 +10,8 @@ from django.conf import settings
 from django.db import connection
 from kombu.exceptions import OperationalError
 
+from retrieval.jobs.handlers import attempt, shard_names
 from retrieval.jobs.models import Job, State
-from retrieval.jobs.run import attempt
 
 THREADS = 8
 # Fewer than the threads, so that a row of imports never keeps another kind of job waiting.
@@ -62,7 +62,7 @@ def has_room(handler: str) -> bool:
 
 
 def _is_share(handler: str) -> bool:
-    return handler.endswith(".share_job")
+    return handler in shard_names()
 
 
 def _has_room(handler: str) -> bool:

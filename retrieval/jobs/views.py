@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from retrieval.inputs import page_of
+from retrieval.core.requests import page_of
 from retrieval.jobs.models import Job
 
 PAGE_SIZE = 50

@@ -10,8 +10,8 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from retrieval.accounts.roles import IsAdmin
-from retrieval.inputs import validated
-from retrieval.operations.clearing import submit_due
+from retrieval.core.requests import validated
+from retrieval.operations.jobs import submit_due
 from retrieval.operations.patients import UnclearPatient, UnknownPatient, find_patients
 from retrieval.operations.status import status
 

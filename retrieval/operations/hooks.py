@@ -6,14 +6,14 @@ from django.db.models import Q
 from django.dispatch import receiver
 
 from retrieval.archive.models import Collection, Image
-from retrieval.archive.signals import deleting_images, pictures_erased, remasked
+from retrieval.archive.signals import deleting_images, image_redrawn, pictures_erased
 from retrieval.ingest.erased_names import forget_names
 from retrieval.ingest.models import Entry, Import
 from retrieval.operations.models import Clearing
 from retrieval.search.models import Query
 
 
-@receiver([deleting_images, remasked])
+@receiver([deleting_images, image_redrawn])
 def note_clearing(collection: Collection, **_: Any) -> None:
     revision = Collection.objects.values_list("revision", flat=True).get(pk=collection.pk)
     Clearing.objects.update_or_create({"revision": revision}, collection=collection)

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Q
 from django.http import HttpRequest
 
-from retrieval.archive.erasure import disputed_copies, erase_patient
+from retrieval.archive.deletion import disputed_copies, erase_patient
 from retrieval.archive.identity import Patient
 from retrieval.archive.models import Image
 from retrieval.archive.upgrade import header_of, identify, unidentified

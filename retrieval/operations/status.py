@@ -1,25 +1,42 @@
-"""The state of the installation, for the status page, its API, its command and readiness."""
+"""The state of the installation and its workers, for the status page, its API and its command."""
 
+import os
 import shutil
+import socket
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import Error, connection
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.template.defaultfilters import filesizeformat, pluralize
+from django.utils import timezone
 
 from retrieval.archive import files
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of
 from retrieval.jobs.models import Job, State
-from retrieval.operations import workers
-from retrieval.operations.models import Clearing
+from retrieval.operations.models import Clearing, Worker
 from retrieval.pacs.configuration import BadConfiguration
-from retrieval.pacs.overview import overview
+from retrieval.pacs.services import overview
 from retrieval.pipeline.experiments import find, wanted_default
 from retrieval.pipeline.models import Preparation
+
+SILENCE = timedelta(seconds=60)
+
+
+def report_alive() -> None:
+    """A chore, and so run by workers alone."""
+    now = timezone.now()
+    Worker.objects.update_or_create({"seen": now}, host=socket.gethostname(), process=os.getpid())
+    Worker.objects.filter(seen__lt=now - SILENCE).delete()
+
+
+def alive() -> QuerySet[Worker]:
+    return Worker.objects.filter(seen__gte=timezone.now() - SILENCE).order_by("host", "process")
+
 
 LEAST_FREE_BYTES = 2**30
 #: So many images with a damaged original are named.
@@ -115,8 +132,8 @@ def _originals() -> Part:
 
 
 def _workers() -> Part:
-    alive = "; ".join(map(str, workers.alive()))
-    return Part("Workers", bool(alive), alive or "None has reported in the last minute.")
+    names = "; ".join(map(str, alive()))
+    return Part("Workers", bool(names), names or "None has reported in the last minute.")
 
 
 def _jobs() -> Part:

@@ -14,9 +14,9 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
-from retrieval.archive.erasure import images_of
-from retrieval.operations.auditing import log_csv
-from retrieval.operations.clearing import submit_due
+from retrieval.archive.deletion import images_of
+from retrieval.operations.audit import log_csv
+from retrieval.operations.jobs import submit_due
 from retrieval.operations.patients import UnclearPatient, UnknownPatient, find_patients
 from retrieval.operations.status import status
 

@@ -6,10 +6,10 @@ from typing import Any
 from django.db import models
 from django.http import HttpRequest
 
-from retrieval.evaluation.studies import Study, with_parameters
+from retrieval.evaluation.models import EvaluationJob, with_parameters
 
 
-class Optimisation(Study):
+class Optimisation(EvaluationJob):
     """A grid search. Its trial's ``split`` is the one that it reports on."""
 
     title = "Optimisation"
@@ -39,7 +39,7 @@ class Optimisation(Study):
             yield network, winner or {}
 
 
-class Reproduction(Study):
+class Reproduction(EvaluationJob):
     """The papers' tables and figures. Its trial's level is the one for the first paper."""
 
     title = "Reproduction"

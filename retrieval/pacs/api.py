@@ -14,15 +14,13 @@ from rest_framework.views import APIView
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.api import COLLECTION
-from retrieval.archive.choosing import collection_of
+from retrieval.archive.collections import collection_of
 from retrieval.jobs.api import JobSerializer
 from retrieval.jobs.models import Job
 from retrieval.pacs import body_parts
 from retrieval.pacs.configuration import BadConfiguration
-from retrieval.pacs.forms import SearchForm
 from retrieval.pacs.models import Arrival, Disagreement
-from retrieval.pacs.overview import arrivals, overview
-from retrieval.pacs.searches import start_search
+from retrieval.pacs.services import SearchForm, arrivals, overview, start_search
 
 
 class PacsSourceSerializer(serializers.Serializer[Any]):

@@ -11,4 +11,4 @@ class PacsConfig(AppConfig):
 
     def ready(self) -> None:
         checks.register(check_sources, "irma")
-        chores.register("retrieval.pacs.watching.look", 20)
+        chores.register("retrieval.pacs.folders.look", 20)

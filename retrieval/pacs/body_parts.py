@@ -8,20 +8,21 @@ from django.utils.http import urlencode
 
 from features.codes import REGIONS
 from features.codes.regions import region_of_words
+from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.changes import changing
 from retrieval.archive.models import Collection
 from retrieval.archive.rows import image_in
-from retrieval.archive.spreadsheets import csv_response
+from retrieval.core.spreadsheets import csv_response
+from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import JobFailed, Run, submit
+from retrieval.jobs.runner import Run, submit
 from retrieval.pacs.models import Disagreement
 from retrieval.pipeline.experiments import current_default
 from retrieval.pipeline.preparation import expected_failures, prepare
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
-from retrieval.review.categorising import Categoriser
-from retrieval.review.predicting import CHUNK
+from retrieval.review.predictions import CHUNK, Categoriser
 
 #: The posterior from which a prediction counts as confident.
 CONFIDENT = 0.9
@@ -29,7 +30,7 @@ CONFIDENT = 0.9
 
 def start_check(collection: Collection, owner: User | None) -> Job:
     return submit(
-        f"{__name__}.check_job",
+        "check-body-parts",
         {"collection": collection.pk},
         title=f"Checking the body parts in {collection.name}",
         owner=owner,
@@ -58,12 +59,13 @@ def report_csv(request: HttpRequest, collection: Collection) -> StreamingHttpRes
     return csv_response(f"{collection.name}-body-parts.csv", header, rows)
 
 
+@handler("check-body-parts")
 def check_job(run: Run, collection: int) -> dict[str, int]:
     try:
         with expected_failures():
             return _check(run, Collection.objects.get(pk=collection))
     except (Preparing, EmptyCollection) as error:
-        raise JobFailed(str(error)) from None
+        raise UserError(str(error)) from None
 
 
 def _key(collection: Collection) -> str:

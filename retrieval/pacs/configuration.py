@@ -56,10 +56,10 @@ class Source:
     def destination(self) -> "Collection | None":
         """The collection that its images go into, whatever it is called now, if there is one."""
         from retrieval.ingest.destination import existing
-        from retrieval.ingest.options import Options, Refused
+        from retrieval.ingest.options import ImportOptions, Refused
 
         try:
-            return existing(Options(self.key, self.collection, from_pacs=True))
+            return existing(ImportOptions(self.key, self.collection, from_pacs=True))
         except Refused:
             return None
 

@@ -18,7 +18,7 @@ from requests.exceptions import ChunkedEncodingError, ContentDecodingError
 
 from features.imaging.errors import silence
 from retrieval.pacs.configuration import Server
-from retrieval.pacs.feeding import SourceFailed
+from retrieval.pacs.inlet import SourceFailed
 
 #: To connect, and between two pieces of an answer. A PACS may fetch a study from tape.
 SECONDS = 10, 120

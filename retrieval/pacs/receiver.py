@@ -20,13 +20,13 @@ from pynetdicom.transport import ThreadedAssociationServer
 
 from features.imaging.decoding import decodable_syntaxes
 from features.imaging.errors import silence
+from retrieval.core.errors import outage
 from retrieval.ingest.models import Entry, Outcome
 from retrieval.ingest.options import Refused
-from retrieval.jobs.outages import outage
-from retrieval.pacs.arriving import Delivery, Inlet
 from retrieval.pacs.configuration import Receiver
+from retrieval.pacs.inlet import Delivery, Inlet
 from retrieval.pacs.models import Feed
-from retrieval.review.predicting import submit_categorising
+from retrieval.review.predictions import submit_categorising
 
 SUCCESS, ELEMENTS_DISCARDED, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0, 0xB006, 0xA700, 0xC000
 #: A warning ends a transfer as success does, but does not claim that the image is kept.

@@ -6,14 +6,12 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
-from retrieval.archive.choosing import chosen_collection, collection_of
-from retrieval.inputs import page_of
+from retrieval.archive.collections import chosen_collection, collection_of
+from retrieval.core.requests import page_of
 from retrieval.jobs.models import Job
 from retrieval.pacs import body_parts
 from retrieval.pacs.configuration import BadConfiguration
-from retrieval.pacs.forms import SearchForm
-from retrieval.pacs.overview import arrivals, overview
-from retrieval.pacs.searches import HANDLER, start_search
+from retrieval.pacs.services import HANDLER, SearchForm, arrivals, overview, start_search
 
 LISTED = 12
 SEARCHES = 3

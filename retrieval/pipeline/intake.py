@@ -11,8 +11,8 @@ from features.imaging import PROJECTION_MODALITIES, UnreadableImage
 from features.intake import Described, describe_files
 from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
+from retrieval.pipeline.contexts import context_id, save
 from retrieval.pipeline.experiments import wanted_default
-from retrieval.pipeline.feature_table import context_id, save
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.runner import Progress
 

@@ -12,10 +12,12 @@ from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.engine.plan import Plan, Scope
 from features.engine.store import Images
+from features.errors import UserError
 from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection
+from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import JobFailed, Run, submit
+from retrieval.jobs.runner import Run, submit
 from retrieval.pipeline import runner
 from retrieval.pipeline.experiments import Experiment, wanted_default
 from retrieval.pipeline.models import Preparation
@@ -154,7 +156,7 @@ def _fit_levels(
 
 def submit_preparation(collection: Collection, experiment: Experiment) -> Job:
     return submit(
-        f"{__name__}.preparation_job",
+        "prepare",
         {"collection": collection.pk, "experiment": experiment.as_dict()},
         title=f"Preparing {experiment.public_name}",
         collection=collection,
@@ -166,6 +168,7 @@ def preparation_key(collection: Collection, experiment: Experiment) -> str:
     return f"prepare {collection.uuid} {experiment.plan.key}"
 
 
+@handler("prepare")
 def preparation_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, int]:
     with expected_failures():
         plan = Experiment.of(**experiment).plan
@@ -177,7 +180,7 @@ def expected_failures() -> Iterator[None]:
     try:
         yield
     except (StepFailed, Unavailable, NetworkError, Collection.DoesNotExist) as error:
-        raise JobFailed(str(error)) from None
+        raise UserError(str(error)) from None
 
 
 def prepare_defaults() -> None:

@@ -15,9 +15,10 @@ from retrieval.archive.changes import changing
 from retrieval.archive.decoding import decode_original, from_original
 from retrieval.archive.images import release
 from retrieval.archive.models import Image, Reading
-from retrieval.archive.signals import remasked
+from retrieval.archive.signals import image_redrawn
 from retrieval.archive.upgrade import identify
-from retrieval.batching import write_batches
+from retrieval.core.batching import write_batches
+from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.pipeline.hooks import drop_computed_matrices
@@ -58,7 +59,7 @@ def redraw(images: Sequence[Image]) -> None:
             image.failures.all().delete()
             drop_computed_matrices(image.collection)
             intake.save([(image.pk, features)])
-            remasked.send(Image, image=image.pk, collection=image.collection)
+            image_redrawn.send(Image, image=image.pk, collection=image.collection)
     release(images)
 
 
@@ -71,9 +72,10 @@ def submit_due() -> Job | None:
     """Also a chore."""
     if not _due().exists():
         return None
-    return submit(f"{__name__}.redraw_job", {}, title="Reading originals again", key="redraw")
+    return submit("redraw", {}, title="Reading originals again", key="redraw")
 
 
+@handler("redraw")
 def redraw_job(run: Run) -> dict[str, int]:
     return {"redrawn": read_again(Image.objects.all(), run.report)}
 

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from features.codes import Level
 from features.engine.store import Images, Numbers
 from features.engine.values import Labels
+from retrieval.archive.categories import class_shares
 from retrieval.archive.changes import MANY, changed_since
 from retrieval.archive.models import VOTING, Category, Collection, Image, Label
 from retrieval.archive.rows import fetch
-from retrieval.archive.terms import class_shares
 
 LINK = np.dtype([("image", np.int64), ("category", np.int64), ("likelihood", np.float32)])
 _ROW = np.dtype([("id", np.int64), ("digest", "S16"), ("patient", "S16")])

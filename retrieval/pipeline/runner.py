@@ -1,19 +1,93 @@
-"""Computes the per-image features that are missing, and no others."""
+"""Computes the per-image features that are missing, on all workers if there are many."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from features.engine import replay
 from features.engine.executor import Model
 from features.engine.store import Numbers
-from retrieval.pipeline import feature_table
-from retrieval.pipeline.computing import Done, compute
-from retrieval.pipeline.models import Failure
-from retrieval.pipeline.sharing import compute_shared
-from retrieval.pipeline.tasks import Task
+from features.errors import UserError
+from retrieval.jobs.handlers import handler
+from retrieval.jobs.runner import Run
+from retrieval.jobs.shards import run_shards
+from retrieval.pipeline import contexts
+from retrieval.pipeline.contexts import Stored
+from retrieval.pipeline.extraction import BATCH, Done, Task, compute
+from retrieval.pipeline.models import Failure, Fit
+
+HANDLER = "feature-shard"
+#: A share is about this much work, so that handing it over costs little,
+SECONDS = 1.0
+#: and there are so many of them. Fewer are not worth another worker's start.
+FEWEST, MOST = 4, 200
+
+
+def compute_shared(task: Task, images: list[int], watch: Callable[[], None]) -> Iterator[Done]:
+    """Like ``compute``. It times its first batches, and shares the rest if that will take long.
+
+    ``watch`` is called while it waits, and may raise to stop.
+    """
+    finished, started = 0, 0.0
+    for done in (alone := compute(task, images)):
+        yield done
+        finished += done.images
+        if not started:  # The first batch waits for the decoders to start.
+            started = time.monotonic()
+        elif (seconds := time.monotonic() - started) >= SECONDS / 8:
+            size = max(round((finished - BATCH) * SECONDS / seconds), 1)
+            if len(images) - finished >= FEWEST * size:
+                alone.close()
+                yield from _share(task, images[finished:], size, watch)
+
+
+def _share(task: Task, images: list[int], size: int, watch: Callable[[], None]) -> Iterator[Done]:
+    parts = list(_tapering(images, max(size, -(-len(images) // MOST))))
+    common = {"targets": task.targets, "keys": {k: c.key for k, c in task.contexts.items()}}
+    shares = [common | {"images": part} for part in parts]
+    with closing(
+        run_shards(HANDLER, shares, f"Computing {', '.join(task.targets)}", watch)
+    ) as ended:
+        for at, result in ended:
+            # A share that failed or was cancelled elsewhere is done here after all.
+            yield from [Done(**result)] if result else compute(task, parts[at])
+
+
+def _tapering(images: list[int], size: int) -> Iterator[list[int]]:
+    """The last parts are small, so that all workers end at about the same time."""
+    start = 0
+    while (left := len(images) - start) > 0:
+        count = min(size, max(left // 6, size // 8, 1))
+        yield images[start : start + count]
+        start += count
+
+
+@handler("feature-shard", shard=True)
+def share_job(
+    run: Run, targets: list[str], keys: dict[str, str], images: list[int]
+) -> dict[str, Any]:
+    stored = Stored.with_keys(keys.values())
+    if not stored.contexts.keys() >= {*keys.values()}:
+        raise UserError("Its contexts were pruned.")
+    task = Task.restored(targets, keys, stored, Fit.objects.all())
+    # What this worker lacks is not the images' fault.
+    for name in task.contexts.keys() - {*task.plan.steps, *task.fits}:
+        if obstacle := replay.obstacle(task.contexts[name]):
+            raise UserError(obstacle)
+        return {}  # A deletion has removed the fit. The job that asked still has it in memory.
+    count, failed, calls = 0, 0, Counter[str]()
+    for done in compute(task, images):
+        count, failed = count + done.images, failed + done.failed
+        calls.update(done.calls)
+        run.report(count, len(images))
+    return asdict(Done(count, failed, dict(calls)))
+
 
 #: Takes what is done, the total and the name of the stage. A job's ``run.report`` is one.
 Progress = Callable[[int, int, str], None]
@@ -54,7 +128,7 @@ class Runner:
         task = Task.of(model, list(steps))
         broken, whole = failed(model, images), np.ones(len(images), bool)
         for name in task.targets:
-            whole &= feature_table.present(task.ids[name], images)
+            whole &= contexts.present(task.ids[name], images)
         lacking = np.sort(images[~whole & ~broken]).tolist()
         new = [name for name in task.ids if task.contexts[name].key not in self.tallies]
         for name in new:

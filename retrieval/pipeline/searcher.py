@@ -19,8 +19,8 @@ from features.engine.values import Rows
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.pipeline import runner
+from retrieval.pipeline.contexts import context_id, present
 from retrieval.pipeline.experiments import Experiment
-from retrieval.pipeline.feature_table import context_id, present
 from retrieval.pipeline.index import ERASED, Index, Mapped
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.preparation import preparation_key, restore, submit_preparation

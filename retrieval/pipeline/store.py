@@ -18,7 +18,7 @@ from features.engine.values import References, Rows
 from retrieval.archive.changes import one_writer
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Collection, Image
-from retrieval.pipeline import encoding, feature_table, models
+from retrieval.pipeline import contexts, encoding, models
 from retrieval.pipeline.index import Index, Mapped
 from retrieval.pipeline.matrices import open_matrix, record_matrix, write_matrix
 from retrieval.pipeline.roster import DELETED, current_digests, unchanged
@@ -126,7 +126,7 @@ class DatabaseStore:
             return open_matrix(models.ResultMatrix.objects.only("key").get(key=key))
         rows = watched()
         if self.share_matrices and len(samples) * len(references) >= 4 * SHARE_ENTRIES:
-            from retrieval.pipeline.shared_matrices import shared_blocks  # It needs this store.
+            from retrieval.pipeline.matrix_shards import shared_blocks  # It needs this store.
 
             rows = shared_blocks(self, context, samples, references, watched)
         write_matrix(key, (len(samples), len(references)), rows)
@@ -134,7 +134,7 @@ class DatabaseStore:
 
     def _keep(self, key: str, context: Context, samples: Images, references: Images) -> Matrix:
         """Opens a written matrix. It stays in the storage only if its images are as they were."""
-        unsaved, row = models.ResultMatrix(key=key), feature_table.context_id(context)
+        unsaved, row = models.ResultMatrix(key=key), contexts.context_id(context)
         values = open_matrix(unsaved)
         with one_writer():
             digests = current_digests(references.ids)
@@ -155,7 +155,7 @@ def save_fits(collection: Collection, fits: list[tuple[Context, Fit]], members: 
         for context, fit in fits:
             if not collection.fits.filter(context__key=context.key).exists():
                 collection.fits.create(
-                    context_id=feature_table.context_id(context),
+                    context_id=contexts.context_id(context),
                     value=encoding.pack_fit(fit),
                     members=encoding.pack(members.digests),
                     outdated=not unchanged(members).all(),
@@ -178,14 +178,14 @@ def indexed(
     slots = mapped.slots(images.digests)
     if (slots >= 0).all():
         return mapped, slots
-    absent, row = images.take(np.flatnonzero(slots < 0)), feature_table.context_id(context)
+    absent, row = images.take(np.flatnonzero(slots < 0)), contexts.context_id(context)
 
     def blocks() -> Iterator[tuple[Numbers, NDArray[Any]]]:
         size = _block_size(row, len(absent))
         for start in range(0, len(absent), size):
             progress(start, len(absent), f"Indexing {step}")
             block = absent.take(np.arange(start, min(start + size, len(absent))))
-            if values := feature_table.load(row, block.ids.tolist()):
+            if values := contexts.load(row, block.ids.tolist()):
                 # A redrawn image's new feature must not be indexed under its old digest.
                 found = np.isin(block.ids, [*values]) & unchanged(block)
                 if found.any():

@@ -11,12 +11,12 @@ from rest_framework.response import Response
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.api import COLLECTION
-from retrieval.archive.choosing import collection_of
+from retrieval.archive.collections import collection_of
 from retrieval.archive.models import Category
-from retrieval.inputs import validated
+from retrieval.core.requests import validated
 from retrieval.jobs.api import JobSerializer, accepted
-from retrieval.regions import indexing, naming
-from retrieval.regions.indexed import Indexed
+from retrieval.regions import index, places
+from retrieval.regions.index import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
 from retrieval.search.api import SearchView
@@ -68,17 +68,17 @@ class Index(SearchView):
     def get(self, request: Request) -> Response:
         """Whether the search by region is on, and its cost, measured on a few images."""
         collection = collection_of(request)
-        return Response({"on": indexing.is_on(collection), **vars(indexing.cost(collection))})
+        return Response({"on": index.is_on(collection), **vars(index.cost(collection))})
 
     @extend_schema(parameters=[COLLECTION], request=None, responses={202: JobSerializer})
     def post(self, request: Request) -> Response:
         """Turn it on."""
-        return accepted(request, indexing.turn_on(collection_of(request), cast(User, request.user)))
+        return accepted(request, index.turn_on(collection_of(request), cast(User, request.user)))
 
     @extend_schema(parameters=[COLLECTION], responses={204: None})
     def delete(self, request: Request) -> Response:
         """Turn it off."""
-        indexing.turn_off(collection_of(request))
+        index.turn_off(collection_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -97,7 +97,7 @@ class Prototype(SearchView):
     def put(self, request: Request, pk: int) -> Response:
         """Pick a category's prototype."""
         category = get_object_or_404(Category, pk=pk)
-        naming.pick_prototype(category, validated(PickSerializer, request.data)["image"])
+        places.pick_prototype(category, validated(PickSerializer, request.data)["image"])
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -109,7 +109,7 @@ class Naming(SearchView):
         """Name a place on a category's prototype."""
         category = get_object_or_404(Category, pk=pk)
         data = validated(NamingSerializer, request.data)
-        name, job = naming.name_place(category, data["name"], sides_of(data["box"]))
+        name, job = places.name_place(category, data["name"], sides_of(data["box"]))
         body = NamedSerializer({"id": name.pk, "job": job}, context={"request": request}).data
         return Response(body, status.HTTP_201_CREATED)
 

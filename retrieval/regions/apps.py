@@ -10,4 +10,4 @@ class RegionsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("retrieval.regions.hooks")
-        chores.register("retrieval.regions.naming.keep_up", 60)
+        chores.register("retrieval.regions.places.keep_up", 60)

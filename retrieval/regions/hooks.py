@@ -11,6 +11,6 @@ from retrieval.pipeline.signals import sharing
 def use_picks(searcher: Any, level: Any, **_: Any) -> dict[str, Any]:
     if not searcher.models[level].plan.by_region:
         return {}
-    from retrieval.regions.indexed import Indexed
+    from retrieval.regions.index import Indexed
 
     return Indexed(searcher, level).picked_fit()

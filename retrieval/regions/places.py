@@ -1,13 +1,26 @@
-"""Finds named places."""
+"""Picks prototypes, names places on them, carries the names to other images, and finds them."""
 
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+from django.db import transaction
 from django.db.models import QuerySet
 from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
 
-from retrieval.archive.models import Collection
-from retrieval.regions.models import Name, Place
-from retrieval.search.options import FiniteField
+from features.regions.boxes import around, centres, sizes
+from features.regions.identification import carry
+from features.regions.registration import register_to
+from retrieval.archive.models import Category, Collection, Image
+from retrieval.jobs.handlers import handler
+from retrieval.jobs.models import Job
+from retrieval.jobs.runner import Run, submit
+from retrieval.pipeline.preparation import expected_failures
+from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.regions.index import Indexed, is_on, submit_refit
+from retrieval.regions.models import Name, Pick, Place
+from retrieval.search.options import SMALLEST_BOX, FiniteField
 
 
 class PlaceSearchSerializer(serializers.Serializer[Any]):
@@ -22,3 +35,104 @@ def places_named(collection: Collection, name: str, above: float) -> QuerySet[Pl
         names = names.filter(key__contains=word)
     places = Place.objects.filter(name__in=names, confidence__gte=above, image__held=False)
     return places.select_related("name__category")
+
+
+CHUNK = 200
+#: A carried name is never as sure as the one that was given.
+SUREST = 0.99
+
+
+def pick_prototype(category: Category, image: int | None) -> None:
+    """None returns to the statistical choice. Raises ValidationError, or as ``Indexed.of`` does."""
+    if image is None:
+        Pick.objects.filter(category=category).delete()
+        return
+    roster = Indexed.of(category.collection).roster
+    if image not in roster.images.ids[roster.within([category.pk])]:
+        raise ValidationError({"image": [f"Image {image} is not labelled with this category."]})
+    Pick.objects.update_or_create({"image_id": image}, category=category)
+
+
+def name_place(category: Category, text: str, box: list[float]) -> tuple[Name, Job]:
+    """Name a box on the prototype, in place of any other of that name. The job carries it.
+
+    Raises ValidationError, or as ``Indexed.of`` does.
+    """
+    if not (prototype := Indexed.of(category.collection).prototypes().get(category)):
+        raise ValidationError({"category": ["It has no labelled images of its own."]})
+    text = " ".join(text.split())
+    with transaction.atomic():
+        category.names.filter(key=text.casefold()).delete()
+        name = category.names.create(text=text, key=text.casefold())
+        name.places.create(image_id=prototype, box=box, confidence=1)
+    return name, _submit(name)
+
+
+def carrying(category: Category) -> Job | None:
+    """A job that is at work on one of the category's names."""
+    keys = [_key(name) for name in category.names.all()]
+    return next((job for job in Job.objects.filter(key__in=keys) if not job.finished), None)
+
+
+def keep_up() -> None:
+    """A chore: indexes new images where the search by region is on, and carries names to them."""
+    for collection in filter(is_on, Collection.objects.all()):
+        with suppress(Preparing, EmptyCollection):
+            if Indexed.of(collection).has_lost_a_prototype():
+                submit_refit(collection)
+            names = Name.objects.filter(category__collection=collection)
+            for name in names.filter(revision__lt=collection.revision):
+                _submit(name)
+
+
+@handler("carry-name")
+def carry_name(run: Run, name: int) -> dict[str, Any]:
+    """Starts from the place that was named or, if its image has gone, from the surest one."""
+    if not (found := Name.objects.select_related("category__collection").filter(pk=name).first()):
+        return {"carried": 0}
+    collection, places = found.category.collection, found.places.all()
+    try:
+        with expected_failures():
+            index = Indexed.of(collection)
+    except (Preparing, EmptyCollection):
+        return {"carried": 0}  # The chore comes back to it.
+    places.exclude(image__labels__category=found.category).delete()
+    searchable, placed = set(index.ids.tolist()), set(places.values_list("image", flat=True))
+    source = next((p for p in places.iterator() if p.image_id in searchable), None)
+    members = found.category.labels.values_list("image", "likelihood") if source else []
+    lacking = [(pk, share) for pk, share in members if pk in searchable and pk not in placed]
+    for start in range(0, len(lacking), CHUNK):
+        run.report(start, len(lacking))
+        _save([_carried(index, source, *member) for member in lacking[start : start + CHUNK]])
+    if not index.searcher.behind:
+        Name.objects.filter(pk=name).update(revision=collection.revision)
+    return {"carried": len(lacking)}
+
+
+def _carried(index: Indexed, source: Any, image: int, likelihood: float) -> Place:
+    named, target = index.features(source.image_id), index.features(image)
+    registration, statistics = register_to(*named[:2], *target[:2]), index.model.fits["statistics"]
+    found = carry(np.array([source.box]), named[2], target[2], registration, statistics)
+    confidence = min(found.confidences[0] * likelihood * source.confidence, SUREST)
+    # A click on the place searches for it, so even rounded it must be a box that a query takes.
+    size = sizes(found.found[0]).clip(SMALLEST_BOX + 0.001)
+    box = around(centres(found.found[0]), size).round(4).tolist()
+    return Place(name_id=source.name_id, image_id=image, box=box, confidence=confidence)
+
+
+@transaction.atomic
+def _save(places: list[Place]) -> None:
+    """Without those whose name or image was deleted meanwhile."""
+    if Name.objects.filter(pk=places[0].name_id).exists():
+        alive = Image.objects.only("pk").in_bulk([place.image_id for place in places])
+        Place.objects.bulk_create([p for p in places if p.image_id in alive], ignore_conflicts=True)
+
+
+def _submit(name: Name) -> Job:
+    title = "Carrying a name to its category's images"
+    handler, collection = "carry-name", name.category.collection
+    return submit(handler, {"name": name.pk}, title=title, collection=collection, key=_key(name))
+
+
+def _key(name: Name) -> str:
+    return f"carry name {name.pk}"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 from django.contrib import messages
 from django.db.models import Count, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
@@ -14,25 +15,52 @@ from django.views.decorators.http import require_POST, require_safe
 from rest_framework.exceptions import ValidationError
 
 from features.engine.methods import Unavailable
+from features.regions.blobs import Blob
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.categories import code_table, readable
-from retrieval.archive.choosing import chosen_collection, collection_of
+from retrieval.archive.collections import chosen_collection, collection_of
 from retrieval.archive.models import Category, Collection, Image
-from retrieval.inputs import page_of, validated
+from retrieval.core.requests import page_of, validated
 from retrieval.pipeline.searcher import Preparing
-from retrieval.regions import indexing, naming
+from retrieval.regions import index as indexing
+from retrieval.regions import places as naming
 from retrieval.regions.api import NamingSerializer, PickSerializer
-from retrieval.regions.indexed import Indexed
-from retrieval.regions.markers import marker_of
+from retrieval.regions.index import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
 from retrieval.search.examples import Example
-from retrieval.search.finding import FAILURES
 from retrieval.search.options import reasons, sides_of
-from retrieval.search.outlines import outlines
 from retrieval.search.results import stored
+from retrieval.search.services import FAILURES
+from retrieval.search.views import outlines
+
+SCALES = {1: "large", 2: "medium", 3: "small"}
+
+
+def marker_of(index: Indexed, example: Example) -> dict[str, Any]:
+    """The context of regions/_marker.html."""
+    source, size = example.source, np.array(example.size)
+    named = list(source.places.select_related("name")) if isinstance(source, Image) else []
+    # The larger blobs lie underneath, so that each can be clicked.
+    blobs = sorted(index.blobs(example)[1:], key=lambda blob: -blob.across * blob.down)
+    return {
+        "picture": reverse("picture" if example.in_archive else "query-picture", args=[source.pk]),
+        "frame": "0 0 {} {}".format(*size),
+        "scales": SCALES.values(),
+        "blobs": [_shape(blob, size) for blob in blobs],
+        "named": named,
+    }
+
+
+def _shape(blob: Blob, size: Any) -> dict[str, str]:
+    return {
+        "scale": SCALES[blob.scale],
+        "box": ",".join(f"{side:.3f}" for side in blob.box),
+        "points": " ".join(f"{x:.1f},{y:.1f}" for x, y in blob.outline() * size),
+    }
+
 
 PAGE = 48
 

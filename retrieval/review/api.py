@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import generics, mixins, status, viewsets
+from rest_framework import generics, mixins, serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -14,27 +14,86 @@ from rest_framework.views import APIView
 
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
-from retrieval.archive import history
-from retrieval.archive.api import COLLECTION
+from retrieval.archive import labels
+from retrieval.archive.api import COLLECTION, LabelSerializer
 from retrieval.archive.cards import cards
-from retrieval.archive.choosing import collection_of
-from retrieval.archive.models import Category, Edit
-from retrieval.archive.terms import map_term
-from retrieval.inputs import validated
-from retrieval.review import deciding, mapping, queue, serializers
-from retrieval.review.export import labels_csv
+from retrieval.archive.categories import map_term
+from retrieval.archive.collections import collection_of
+from retrieval.archive.models import Category, Edit, EditedImage
+from retrieval.core.requests import id_in, validated
+from retrieval.review import decisions, queue, terms
+from retrieval.review.decisions import LONGEST_LABEL, labels_csv
 from retrieval.review.models import Prediction, Proposal
+
+
+class WaitingSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    name = serializers.CharField()
+    labels = LabelSerializer(many=True)
+
+
+class LabelsSerializer(serializers.Serializer[Any]):
+    labels = serializers.DictField(
+        child=serializers.ListField(child=serializers.CharField()),
+        help_text="By image id, all the labels that the image should have.",
+    )
+
+    def validate_labels(self, labels: dict[str, list[str]]) -> dict[int, list[str]]:
+        if None in map(id_in, labels):
+            raise serializers.ValidationError("Each key must be an image's id.")
+        return {int(key): texts for key, texts in labels.items()}
+
+
+class ProposalSerializer(serializers.ModelSerializer[Proposal]):
+    author = serializers.CharField(source="author.username")
+    labels = serializers.ListField(child=serializers.CharField())
+
+    class Meta:
+        model = Proposal
+        fields = ["id", "image", "author", "labels", "created"]
+
+
+class DecisionSerializer(serializers.Serializer[Any]):
+    change = serializers.IntegerField(source="edit.pk", allow_null=True)
+    proposals = ProposalSerializer(many=True)
+
+
+class ChangedImageSerializer(serializers.ModelSerializer[EditedImage]):
+    class Meta:
+        model = EditedImage
+        fields = ["image", "before", "after"]
+
+
+class ChangeSerializer(serializers.ModelSerializer[Edit]):
+    collection = serializers.CharField(source="collection.name")
+    author = serializers.CharField(source="author.username", allow_null=True)
+    images = ChangedImageSerializer(many=True)
+
+    class Meta:
+        model = Edit
+        fields = ["id", "collection", "author", "note", "created", "undone", "images"]
+
+
+class TermSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="category.pk", read_only=True)
+    term = serializers.CharField(source="category.text", read_only=True)
+    images = serializers.IntegerField(read_only=True)
+    target = serializers.CharField(
+        allow_blank=True,
+        max_length=LONGEST_LABEL,
+        help_text="A node's text, its code, or `id:` and its id.",
+    )
 
 
 class Refusing(APIView):
     def handle_exception(self, error: Exception) -> Response:
-        if isinstance(error, deciding.REFUSALS):
+        if isinstance(error, decisions.REFUSALS):
             return Response({"detail": str(error)}, status.HTTP_400_BAD_REQUEST)
         return super().handle_exception(error)
 
 
 class Queue(generics.GenericAPIView[Prediction]):
-    serializer_class = serializers.WaitingSerializer
+    serializer_class = WaitingSerializer
 
     @extend_schema(
         parameters=[
@@ -42,7 +101,7 @@ class Queue(generics.GenericAPIView[Prediction]):
             OpenApiParameter("group", str, description="A category's id, or `unfamiliar`."),
             OpenApiParameter("order", str, enum=["surest"]),
         ],
-        responses=serializers.WaitingSerializer(many=True),
+        responses=WaitingSerializer(many=True),
     )
     def get(self, request: Request) -> Response:
         """Unlabelled images with their predicted labels, the least certain first."""
@@ -55,15 +114,15 @@ class Queue(generics.GenericAPIView[Prediction]):
 
 class Labels(Refusing):
     @extend_schema(
-        request=serializers.LabelsSerializer,
-        responses={200: serializers.DecisionSerializer, 202: serializers.DecisionSerializer},
+        request=LabelsSerializer,
+        responses={200: DecisionSerializer, 202: DecisionSerializer},
     )
     def post(self, request: Request) -> Response:
         """Replaces images' labels (200). From anyone but an admin, it proposes them (202)."""
-        given = validated(serializers.LabelsSerializer, request.data)
-        decision = deciding.decide(request, given["labels"])
+        given = validated(LabelsSerializer, request.data)
+        decision = decisions.decide(request, given["labels"])
         code = status.HTTP_200_OK if decision.edit else status.HTTP_202_ACCEPTED
-        return Response(serializers.DecisionSerializer(decision).data, code)
+        return Response(DecisionSerializer(decision).data, code)
 
 
 class LabelFile(APIView):
@@ -81,17 +140,17 @@ class ProposalViewSet(
     """Your own proposals, or all of them for an admin. Deleting one withdraws or rejects it."""
 
     queryset = Proposal.objects.none()
-    serializer_class = serializers.ProposalSerializer
+    serializer_class = ProposalSerializer
     lookup_value_regex = r"\d+"
 
     def get_queryset(self) -> QuerySet[Proposal]:
-        return deciding.proposals_for(self.request)
+        return decisions.proposals_for(self.request)
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=True, methods=["post"], permission_classes=[IsAdmin])
     def accept(self, request: Request, pk: str) -> Response:
         """Gives the image the proposed labels."""
-        deciding.accept([self.get_object()], cast(User, request.user))
+        decisions.accept([self.get_object()], cast(User, request.user))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -100,7 +159,7 @@ class ChangeViewSet(Refusing, mixins.ListModelMixin, viewsets.GenericViewSet[Edi
 
     queryset = Edit.objects.select_related("author", "collection").prefetch_related("images")
     queryset = queryset.order_by("-pk")
-    serializer_class = serializers.ChangeSerializer
+    serializer_class = ChangeSerializer
     permission_classes = [IsAdmin]
     lookup_value_regex = r"\d+"
 
@@ -108,7 +167,7 @@ class ChangeViewSet(Refusing, mixins.ListModelMixin, viewsets.GenericViewSet[Edi
     @action(detail=True, methods=["post"])
     def undo(self, request: Request, pk: str) -> Response:
         """Restores the images that were not relabelled since. Answers with the new change."""
-        edit = history.undo(self.get_object(), cast(User, request.user))
+        edit = labels.undo(self.get_object(), cast(User, request.user))
         return Response(self.get_serializer(edit).data)
 
 
@@ -116,17 +175,17 @@ class TermViewSet(Refusing, viewsets.GenericViewSet[Any]):
     """Free-text and DICOM terms, and the nodes that they stand for."""
 
     queryset = Category.objects.all()
-    serializer_class = serializers.TermSerializer
+    serializer_class = TermSerializer
     permission_classes = [IsAdmin]
     lookup_value_regex = r"\d+"
 
     @extend_schema(parameters=[COLLECTION])
     def list(self, request: Request) -> Response:
-        page = self.paginate_queryset(mapping.terms_of(collection_of(request)))
+        page = self.paginate_queryset(terms.terms_of(collection_of(request)))
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
     @extend_schema(responses={204: None})
     def update(self, request: Request, pk: str) -> Response:
         """Maps a term. A blank `target` takes the mapping back."""
-        map_term(self.get_object(), validated(serializers.TermSerializer, request.data)["target"])
+        map_term(self.get_object(), validated(TermSerializer, request.data)["target"])
         return Response(status=status.HTTP_204_NO_CONTENT)

@@ -10,4 +10,4 @@ class ReviewConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("retrieval.review.hooks")
-        chores.register("retrieval.review.predicting.categorise_all", 60)
+        chores.register("retrieval.review.predictions.categorise_all", 60)

@@ -6,7 +6,7 @@ from django.dispatch import receiver
 
 from retrieval.archive.labels import Given
 from retrieval.archive.models import VOTING
-from retrieval.archive.signals import relabelled, remasked
+from retrieval.archive.signals import image_redrawn, relabelled
 from retrieval.review.models import Prediction
 
 
@@ -18,6 +18,6 @@ def update_queue(labels: dict[int, list[Given]], **_: Any) -> None:
     Prediction.objects.filter(pk__in=labels.keys() - settled).update(waiting=True, basis="")
 
 
-@receiver(remasked)
+@receiver(image_redrawn)
 def predict_again(image: int, **_: Any) -> None:
     Prediction.objects.filter(pk=image).update(basis="")

@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from features.codes import describe
 from retrieval.archive.cards import Card, ShownLabel
 from retrieval.archive.categories import code_table
-from retrieval.archive.memberships import LIKELY
 from retrieval.archive.models import Collection, Image
-from retrieval.inputs import id_in
+from retrieval.archive.tree import LIKELY
+from retrieval.core.requests import id_in
 from retrieval.review.models import Prediction, Proposal
 
 #: Stands for the images without a likely category wherever a category's id is taken.

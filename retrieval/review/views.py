@@ -17,17 +17,19 @@ from features.codes import CodeTable, describe
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role, requires
-from retrieval.archive import history, terms
+from retrieval.archive import categories
+from retrieval.archive import labels as history
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table, readable
-from retrieval.archive.choosing import chosen_collection
+from retrieval.archive.collections import chosen_collection
 from retrieval.archive.models import VOTING, Category, Collection, Edit, EditedImage, Image
 from retrieval.archive.rows import image_in
-from retrieval.inputs import id_in, page_of
+from retrieval.core.requests import id_in, page_of
 from retrieval.jobs.models import UNFINISHED, Job
-from retrieval.review import deciding, mapping, queue
-from retrieval.review.export import labels_csv
-from retrieval.review.predicting import job_key
+from retrieval.review import decisions, queue
+from retrieval.review import terms as mapping
+from retrieval.review.decisions import labels_csv
+from retrieval.review.predictions import job_key
 
 PAGE = 40
 #: The images that the history shows of one change.
@@ -50,7 +52,7 @@ def review_page(act: Callable[[HttpRequest], str]) -> Callable[..., Any]:
             collection, collections = chosen_collection(request)
             context: Context = {"collection": collection, "collections": collections}
             if collection:
-                proposals = deciding.proposals_for(request).filter(image_in(collection))
+                proposals = decisions.proposals_for(request).filter(image_in(collection))
                 context |= {"proposed": proposals.count()} | view(request, collection)
             return render(request, f"review/{view.__name__}.html", context)
 
@@ -62,7 +64,7 @@ def review_page(act: Callable[[HttpRequest], str]) -> Callable[..., Any]:
 def _attempt(request: HttpRequest, act: Callable[[HttpRequest], str]) -> None:
     try:
         messages.success(request, act(request))
-    except deciding.REFUSALS as error:
+    except decisions.REFUSALS as error:
         audit.refused(request)
         messages.error(request, str(error))
 
@@ -84,10 +86,10 @@ def _label(request: HttpRequest) -> str:
         history.undo(get_object_or_404(Edit, pk=edits[0]), by)
         return "The change is undone."
     if proposals := _numbers(request, "drop"):
-        count = deciding.proposals_for(request).filter(pk__in=proposals).delete()[0]
+        count = decisions.proposals_for(request).filter(pk__in=proposals).delete()[0]
         return f"{count} proposal{pluralize(count)} dropped."
     labels = {pk: request.POST.getlist(f"labels-{pk}") for pk in _numbers(request, "image")}
-    edit, made = deciding.decide(request, labels)
+    edit, made = decisions.decide(request, labels)
     request.session["undo"] = {"undo": [edit.pk]} if edit else {"drop": [p.pk for p in made]}
     images = f"{len(labels)} image{pluralize(len(labels))}"
     return f"{images} labelled." if edit else f"Your proposal for {images} waits for an admin."
@@ -96,14 +98,14 @@ def _label(request: HttpRequest) -> str:
 def _judge(request: HttpRequest) -> str:
     if not (chosen := _numbers(request, "accept")):
         return _label(request)
-    proposals = list(deciding.proposals_for(request).filter(pk__in=chosen))
-    deciding.accept(proposals, _admin(request))
+    proposals = list(decisions.proposals_for(request).filter(pk__in=chosen))
+    decisions.accept(proposals, _admin(request))
     return f"{len(proposals)} proposal{pluralize(len(proposals))} accepted."
 
 
 def _map(request: HttpRequest) -> str:
     term = get_object_or_404(Category, pk__in=_numbers(request, "term")[:1])
-    terms.map_term(term, request.POST.get("target", ""))
+    categories.map_term(term, request.POST.get("target", ""))
     if term.meaning is None:
         return f"{term} is a class of its own again."
     return f"{term} now stands for {readable(term.meaning, code_table())}."
@@ -128,7 +130,7 @@ def unlabelled(request: HttpRequest, collection: Collection) -> Context:
 
 @review_page(_judge)
 def proposals(request: HttpRequest, collection: Collection) -> Context:
-    page = page_of(request, deciding.proposals_for(request).filter(image_in(collection)), PAGE)
+    page = page_of(request, decisions.proposals_for(request).filter(image_in(collection)), PAGE)
     shown, table = cards([proposal.image_id for proposal in page], request), code_table()
     rows = [(p, shown[p.image_id], [describe(t, table=table) for t in p.labels]) for p in page]
     return {"page": page, "rows": rows}
@@ -178,7 +180,7 @@ def image_labels(request: HttpRequest, pk: int) -> HttpResponse:
         "image": image,
         "card": cards([pk], request)[pk],
         "choices": mapping.label_choices(image.collection),
-        "proposals": deciding.proposals_for(request).filter(image=image),
+        "proposals": decisions.proposals_for(request).filter(image=image),
         "changes": [_told(entry, table) for entry in entries],
     }
     return render(request, "review/_image_labels.html", context)

@@ -17,17 +17,16 @@ from features.imaging import UnreadableImage
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
-from retrieval.inputs import validated
+from retrieval.core.requests import validated
 from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
-from retrieval.search import keeping, steps
+from retrieval.search import saved_queries, steps
 from retrieval.search.examples import Example, read_upload
-from retrieval.search.finding import find, find_neighbours
-from retrieval.search.keeping import KeepingSerializer
 from retrieval.search.models import Query
 from retrieval.search.options import Options, OptionsSerializer, refusal
 from retrieval.search.results import stored
+from retrieval.search.saved_queries import KeepingSerializer
 from retrieval.search.searches import search_of
 from retrieval.search.serializers import (
     CombinationSerializer,
@@ -37,6 +36,7 @@ from retrieval.search.serializers import (
     StepSerializer,
     as_json,
 )
+from retrieval.search.services import find, find_neighbours
 
 PREPARING = inline_serializer(
     "Preparing",
@@ -91,7 +91,7 @@ class Queries(SearchView):
     def get(self, request: Request) -> Response:
         """Your queries, and those that are shared with you."""
         paginator = self.pagination_class()
-        page = paginator.paginate_queryset(keeping.listed(request), request)
+        page = paginator.paginate_queryset(saved_queries.listed(request), request)
         return paginator.get_paginated_response(KeepingSerializer(page, many=True).data)
 
     @answers_with_result(ExampleSerializer)
@@ -117,7 +117,7 @@ class QueryDetail(SearchView):
     @extend_schema(request=KeepingSerializer, responses=KeepingSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         """Name, keep or share the whole query that a step of yours belongs to."""
-        form = KeepingSerializer(keeping.own_root(request, pk), request.data, partial=True)
+        form = KeepingSerializer(saved_queries.own_root(request, pk), request.data, partial=True)
         form.is_valid(raise_exception=True)
         form.save()
         return Response(form.data)
@@ -125,7 +125,7 @@ class QueryDetail(SearchView):
     @extend_schema(responses={204: None})
     def delete(self, request: Request, pk: int) -> Response:
         """Delete the whole query that a step of yours belongs to, with its pictures."""
-        keeping.delete(keeping.own_root(request, pk))
+        saved_queries.delete(saved_queries.own_root(request, pk))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 

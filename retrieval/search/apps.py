@@ -7,4 +7,4 @@ class SearchConfig(AppConfig):
     name = "retrieval.search"
 
     def ready(self) -> None:
-        chores.register("retrieval.search.keeping.delete_expired", 600)
+        chores.register("retrieval.search.saved_queries.delete_expired", 600)

@@ -12,14 +12,13 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from rest_framework.exceptions import ValidationError
 
-from retrieval.archive.spreadsheets import csv_response
-from retrieval.inputs import id_in
+from retrieval.core.requests import id_in
+from retrieval.core.spreadsheets import csv_response
 from retrieval.pipeline.searcher import Preparing
-from retrieval.search.finding import FAILURES, find
 from retrieval.search.options import reasons
-from retrieval.search.results import stored
+from retrieval.search.results import new_query, stored
 from retrieval.search.searches import search_of
-from retrieval.search.uploads import new_query
+from retrieval.search.services import FAILURES, find
 
 MOST_FILES = 200
 COLUMNS = [

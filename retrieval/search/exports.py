@@ -12,7 +12,7 @@ from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.cards import Card
 from retrieval.archive.findings import findings_of
 from retrieval.archive.models import Image
-from retrieval.archive.spreadsheets import csv_response
+from retrieval.core.spreadsheets import csv_response
 
 COLUMNS = ["image", "file", "score", "rating", "labels", "description"]
 COLUMNS += ["findings", "notes", "view", "study_date"]

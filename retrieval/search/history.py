@@ -6,9 +6,9 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from retrieval.search import keeping, steps
+from retrieval.search import saved_queries, steps
 from retrieval.search.models import Query
-from retrieval.search.refining import address
+from retrieval.search.refinement import address
 
 #: How many of a user's other queries are offered for AND and OR.
 OTHERS = 20
@@ -44,7 +44,7 @@ def history_of(request: HttpRequest, query: Query) -> dict[str, Any]:
         later = reversed(children[step.pk])
         pending += [(child, depth + bool(place)) for place, child in enumerate(later)]
     owned = query.owner_id in (request.user.pk, None)
-    others = keeping.listed(request).filter(owner=request.user.pk).exclude(pk=query.first)
+    others = saved_queries.listed(request).filter(owner=request.user.pk).exclude(pk=query.first)
     return {
         "root": found[0],
         "owned": owned,

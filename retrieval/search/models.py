@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Image
-from retrieval.search.asks import Ask
+from retrieval.search.spec import QuerySpec
 
 LIFETIME = timedelta(days=1)
 
@@ -79,8 +79,8 @@ class Query(models.Model):
         return reverse("query-result", args=[self.pk])
 
     @property
-    def ask(self) -> Ask:
-        return Ask.of(self.asked).with_uploads({None: self.pk})
+    def ask(self) -> QuerySpec:
+        return QuerySpec.of(self.asked).with_uploads({None: self.pk})
 
     @property
     def first(self) -> int:

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from rest_framework import serializers
 
 from features.codes import Level
-from retrieval.archive.choosing import collection_of
+from retrieval.archive.collections import collection_of
 from retrieval.archive.models import Collection
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, current_default, find

@@ -1,23 +1,27 @@
-"""The result behind a URL, for the query page and the pages that open from it."""
+"""The result behind a URL, and the files that reach the query page."""
 
+import io
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import IO, Any, cast
 from urllib.parse import urlsplit
 
 from django.http import Http404, HttpRequest, QueryDict
 from django.shortcuts import get_object_or_404
 from django.urls import resolve
 
+from features.codes import REGIONS
+from features.imaging.pictures import png
+from features.phantoms import phantom
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
-from retrieval.inputs import id_in
+from retrieval.core.requests import id_in
 from retrieval.pipeline.experiments import visible
 from retrieval.search import steps
-from retrieval.search.examples import Example
-from retrieval.search.finding import Result, find
+from retrieval.search.examples import Example, read_upload
 from retrieval.search.models import Query
-from retrieval.search.options import options_in
+from retrieval.search.options import Options, options_in
 from retrieval.search.searches import Search, search_of
+from retrieval.search.services import Result, find
 
 
 def result_at(request: HttpRequest, url: str) -> tuple[Example, Result]:
@@ -70,3 +74,24 @@ def preferred(request: HttpRequest, given: Mapping[str, Any]) -> dict[str, Any]:
     ):
         options["experiment"] = user.experiment
     return options | {name: value for name, value in options_in(given).items() if value}
+
+
+#: The demo collection's seeds are all lower, so the samples are new to it.
+SAMPLE_SEED = 10_000
+
+
+def sample_file(region: str) -> bytes:
+    if region not in REGIONS:
+        raise Http404("There is no such sample.")
+    return png(phantom(region, SAMPLE_SEED).pixels)
+
+
+def new_query(request: HttpRequest) -> Query:
+    """Save a form's file as a query. Raises UnreadableImage or ValidationError."""
+    options = Options.asked(preferred(request, request.GET), request)
+    file: IO[Any] = request.FILES.get("image") or io.BytesIO()
+    if region := request.POST.get("sample"):
+        file = io.BytesIO(sample_file(region))
+    query = steps.begin(read_upload(file, cast(User, request.user)), options.data, request.user)
+    query.save()
+    return query

@@ -7,15 +7,15 @@ from typing import Any
 from django.http import HttpRequest
 
 from retrieval.archive.models import Image
-from retrieval.search.asks import Ask, Origin
 from retrieval.search.examples import Example
 from retrieval.search.models import Query
 from retrieval.search.options import Options, options_in, refusal
+from retrieval.search.spec import Origin, QuerySpec
 
 
 @dataclass(frozen=True)
 class Search:
-    """See ``Ask``."""
+    """See ``QuerySpec``."""
 
     options: Options
     examples: list[Example]
@@ -34,7 +34,7 @@ class Search:
         return [patient for each in self.all_examples if (patient := each.source.patient)]
 
 
-def under(ask: Ask, given: Mapping[str, Any]) -> Ask:
+def under(ask: QuerySpec, given: Mapping[str, Any]) -> QuerySpec:
     """The same with some options replaced. A blank one returns to its default."""
     options = ask.options | options_in(given)
     options["collection"] = options["collection"] or ask.options["collection"]
@@ -52,7 +52,7 @@ def search_of(query: Query, given: Mapping[str, Any], request: HttpRequest) -> S
     ask = under(query.ask, given)
     examples = _examples(query, ask.origins, request)
 
-    def read(part: Ask) -> Search:
+    def read(part: QuerySpec) -> Search:
         own = [examples[key] for origin in part.examples if (key := _key(origin)) in examples]
         ratings = {int(image): rating for image, rating in part.ratings.items()}
         operands = list(map(read, part.operands))

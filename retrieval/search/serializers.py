@@ -4,10 +4,10 @@ from typing import Any
 
 from rest_framework import serializers
 
-from retrieval.inputs import id_in
-from retrieval.search.finding import Result
+from retrieval.core.requests import id_in
 from retrieval.search.models import Query
 from retrieval.search.options import FiniteField
+from retrieval.search.services import Result
 
 
 class IdField(serializers.IntegerField):

@@ -15,10 +15,10 @@ from django.utils.text import Truncator
 
 from retrieval.archive.changes import MANY, changed_since
 from retrieval.archive.models import Collection, Image
-from retrieval.search.asks import Ask, Origin
 from retrieval.search.models import Query
 from retrieval.search.options import FILTERS, Options, refusal
 from retrieval.search.searches import search_of, under
+from retrieval.search.spec import Origin, QuerySpec
 
 MOST_EXAMPLES, MOST_RATINGS, MOST_STEPS = 16, 200, 500
 
@@ -29,7 +29,7 @@ def begin(source: Query | Image, options: Given, owner: Any) -> Query:
     """The first step, from an unsaved upload or an image of the archive."""
     query = source if isinstance(source, Query) else Query()
     query.owner, query.caption = owner, "The first search"
-    query.asked = Ask(dict(options), [_origin(source)]).as_dict()
+    query.asked = QuerySpec(dict(options), [_origin(source)]).as_dict()
     return query
 
 
@@ -86,7 +86,7 @@ def combine(query: Query, given: Given, operator: str, other: Query, request: Ht
         second, name = _grafted(query, other, request), f"query {other.first}"
     options = {name: value for name, value in ask.options.items() if name not in FILTERS}
     caption = f"Step {numbers.index(query.pk) + 1} {operator.upper()} {name}"
-    step = _after(query, Ask(options, operator=operator, operands=[ask, second]), caption)
+    step = _after(query, QuerySpec(options, operator=operator, operands=[ask, second]), caption)
     search_of(step, {}, request)  # A refusal takes the copied uploads back.
     return step
 
@@ -97,7 +97,7 @@ def history(query: Query) -> QuerySet[Query]:
     return steps.defer("picture").order_by("pk")
 
 
-def _grafted(query: Query, other: Query, request: HttpRequest) -> Ask:
+def _grafted(query: Query, other: Query, request: HttpRequest) -> QuerySpec:
     """Another query's ask. Its uploads are copied, so that either can be shared or deleted."""
     if Query.objects.owned_by(request).filter(pk__in=[query.pk, other.pk]).count() < 2:
         raise refusal("other", "Two queries can be combined only if both are your own.")
@@ -108,7 +108,7 @@ def _grafted(query: Query, other: Query, request: HttpRequest) -> Ask:
     for upload in Query.objects.filter(pk__in=[origin.get("upload", 0) for origin in ask.origins]):
         copy = Query(digest=upload.digest, patient=upload.patient, picture=upload.picture)
         caption = f"The upload of query {other.first}"
-        _after(query, Ask(ask.options, [_origin(copy)]), caption, copy).parent = None
+        _after(query, QuerySpec(ask.options, [_origin(copy)]), caption, copy).parent = None
         copy.save()
         moved[upload.pk] = copy.pk
     return ask.with_uploads(moved)
@@ -118,7 +118,7 @@ def _origin(source: Query | Image) -> Origin:
     return {"image": source.pk} if isinstance(source, Image) else {"upload": None}
 
 
-def _after(query: Query, ask: Ask, caption: str, step: Query | None = None) -> Query:
+def _after(query: Query, ask: QuerySpec, caption: str, step: Query | None = None) -> Query:
     _limit("examples", len(ask.origins), MOST_EXAMPLES)
     _limit("ratings", sum(len(part.ratings) for part in ask.parts()), MOST_RATINGS)
     _limit("steps", Query.objects.filter(root=query.first).count() + 2, MOST_STEPS)

@@ -11,14 +11,14 @@ from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
 from retrieval.archive.models import Collection
 from retrieval.jobs.runner import finish
-from retrieval.pipeline.encoder import download_for_command
+from retrieval.pipeline.jobs import download_for_command
 from retrieval.pipeline.preparation import submit_preparation
 from retrieval.pipeline.searcher import EmptyCollection, NotIndexed, Preparing, searcher_for
 from retrieval.search.examples import Example, read_upload
-from retrieval.search.finding import find_neighbours
-from retrieval.search.keeping import delete_expired
 from retrieval.search.options import Options, reasons
+from retrieval.search.saved_queries import delete_expired
 from retrieval.search.serializers import as_json
+from retrieval.search.services import find_neighbours
 from retrieval.search.steps import begin
 
 

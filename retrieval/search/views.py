@@ -1,7 +1,10 @@
-"""The query page."""
+"""The query page, and the page of a user's preferences."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
 
+from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -12,28 +15,85 @@ from rest_framework.exceptions import ValidationError
 from features.codes import REGIONS, Level, describe
 from features.imaging import UnreadableImage
 from features.imaging.pictures import jpeg
+from retrieval.accounts.models import User
 from retrieval.archive.categories import code_table
-from retrieval.archive.choosing import chosen_collection
-from retrieval.archive.models import Collection
-from retrieval.archive.pictures import briefly_cached
+from retrieval.archive.collections import chosen_collection
+from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of
-from retrieval.inputs import page_of
-from retrieval.pipeline.encoder import why_missing
+from retrieval.archive.views import briefly_cached
+from retrieval.core.requests import page_of
 from retrieval.pipeline.experiments import current_default, visible
+from retrieval.pipeline.jobs import why_missing
 from retrieval.pipeline.searcher import Preparing
-from retrieval.search import keeping, refining
+from retrieval.search import refinement, saved_queries
 from retrieval.search.batches import MOST_FILES
 from retrieval.search.examples import Example
 from retrieval.search.exports import export
 from retrieval.search.filters import PATIENTS, VIEWS
-from retrieval.search.finding import FAILURES, Result, find
 from retrieval.search.history import history_of
 from retrieval.search.models import Query, TeachingSet
 from retrieval.search.options import FILTERS, MOST_NEIGHBOURS, reasons
-from retrieval.search.outlines import Outline, outlines
-from retrieval.search.results import from_archive, page_search, preferred, stored
+from retrieval.search.results import (
+    from_archive,
+    new_query,
+    page_search,
+    preferred,
+    sample_file,
+    stored,
+)
 from retrieval.search.searches import under
-from retrieval.search.uploads import new_query, sample_file
+from retrieval.search.services import FAILURES, Result, find
+
+
+@dataclass(frozen=True)
+class Outline:
+    box: list[float]
+    width: int
+    height: int
+
+    @property
+    def rectangle(self) -> dict[str, str]:
+        """The attributes of an SVG rectangle."""
+        left, top, right, bottom = self.box
+        sides = {"x": left, "y": top, "width": right - left, "height": bottom - top}
+        return {name: f"{share:.2%}" for name, share in sides.items()}
+
+
+def outlines(boxes: Mapping[int, list[float]]) -> dict[int, Outline]:
+    """By image id."""
+    sizes = Image.objects.filter(pk__in=boxes).values_list("pk", "width", "height")
+    return {pk: Outline(boxes[pk], width, height) for pk, width, height in sizes}
+
+
+MOST_RESULTS = 200
+
+
+class PreferencesForm(forms.ModelForm):
+    experiment = forms.ChoiceField(required=False, help_text="For new searches.")
+    result_count = forms.IntegerField(
+        label="Number of results", min_value=1, max_value=MOST_RESULTS
+    )
+
+    class Meta:
+        model = User
+        fields = ["experiment", "result_count", "thumbnail_size", "theme"]
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def preferences(request: HttpRequest) -> HttpResponse:
+    user = User.objects.get(pk=cast(User, request.user).pk)
+    form = PreferencesForm(request.POST or None, instance=user)
+    names = [(each.name, each.name) for each in visible(request) if not each.obstacle]
+    cast(forms.ChoiceField, form.fields["experiment"]).choices = [
+        ("", "the collection's own"),
+        *names,
+    ]
+    if not form.is_valid():
+        return render(request, "search/preferences.html", {"form": form})
+    user.save(update_fields=form.Meta.fields)
+    messages.success(request, "Your preferences are saved.")
+    return redirect("preferences")
+
 
 MORE = 24
 BARS = 5
@@ -60,7 +120,7 @@ def result(request: HttpRequest, pk: int) -> HttpResponseBase:
 
 @require_safe
 def listing(request: HttpRequest) -> HttpResponse:
-    page = page_of(request, keeping.listed(request), 48)
+    page = page_of(request, saved_queries.listed(request), 48)
     return render(request, "search/queries.html", {"page": page})
 
 
@@ -81,7 +141,7 @@ def sample(request: HttpRequest, region: str) -> HttpResponse:
 
 def _upload(request: HttpRequest) -> HttpResponse:
     try:
-        return redirect(refining.address(request, new_query(request)))
+        return redirect(refinement.address(request, new_query(request)))
     except ValidationError as error:
         messages.error(request, reasons(error))
     except UnreadableImage as error:
@@ -91,7 +151,7 @@ def _upload(request: HttpRequest) -> HttpResponse:
 
 def _step(request: HttpRequest, query: Query) -> HttpResponseBase:
     if request.method == "POST":
-        return refining.act(request, query)
+        return refinement.act(request, query)
     context, status = _outcome(request, query)
     if "result" in context and "as" in request.GET:
         return _export(request, query, context)

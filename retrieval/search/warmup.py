@@ -21,8 +21,8 @@ from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from retrieval.search.examples import Example, read_upload
-from retrieval.search.finding import find_neighbours
 from retrieval.search.options import Options
+from retrieval.search.services import find_neighbours
 
 LOOK_SECONDS = 2
 

@@ -1,4 +1,4 @@
-from retrieval.archive.spreadsheets import csv_response
+from retrieval.core.spreadsheets import csv_response
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():

@@ -2,14 +2,13 @@ import pytest
 from django.urls import reverse
 
 from features.codes import Level
+from retrieval.archive.categories import map_term
 from retrieval.archive.changes import changing
 from retrieval.archive.findings import add_findings
 from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.labels import Given, set_labels, set_predictions
-from retrieval.archive.memberships import Memberships
 from retrieval.archive.models import Category, Collection, Image
-from retrieval.archive.terms import map_term
-from retrieval.archive.tree import tree_of
+from retrieval.archive.tree import Memberships, tree_of
 from retrieval.pipeline.roster import roster_of
 from tests.archive_fixtures import add_file, phantom_file
 

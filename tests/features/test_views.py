@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from features import drawing
 from features.engine.executor import compute
 from features.engine.network import Network
 from features.engine.plan import Plan
 from features.phantoms import phantom
-from features.views import picture_of, view_of
+from features.visualisation import pictures as drawing
+from features.visualisation.panels import picture_of, view_of
 
 OF_PICTURES = "stretch sobel tangents tamura tamura_maps cooccurrence castelli edge_histograms"
 

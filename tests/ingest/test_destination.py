@@ -68,7 +68,7 @@ def test_a_stopped_import_follows_the_collection_that_it_made(source, admin, api
         raise runner.Cancelled
 
     with monkeypatch.context() as patch:
-        patch.setattr("retrieval.ingest.importing._read", cancel)
+        patch.setattr("retrieval.ingest.jobs._read", cancel)
         assert runner.run_now(job).state == "cancelled"
     rename("ward", "ward-3")
     Group.objects.update(name="radiology")

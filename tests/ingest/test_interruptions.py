@@ -12,7 +12,7 @@ from django.core.management import CommandError
 
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Image
-from retrieval.ingest import importing
+from retrieval.ingest import jobs
 from retrieval.jobs import runner
 from tests.ingest.archives import folder_of, png, stored
 from tests.server import Server, wait_until
@@ -96,13 +96,13 @@ def test_two_imports_at_once_share_the_images(installation, source):
 @pytest.fixture
 def before_writing(monkeypatch):
     def arrange(action):
-        write_batch = importing.write_batch
+        write_batch = jobs.write_batch
 
         def write(record, *arguments):
             action(record)
             write_batch(record, *arguments)
 
-        monkeypatch.setattr(importing, "write_batch", write)
+        monkeypatch.setattr(jobs, "write_batch", write)
 
     return arrange
 

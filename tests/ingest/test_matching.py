@@ -1,7 +1,7 @@
 import pytest
 
 from retrieval.ingest.class_folders import folder_labels
-from retrieval.ingest.matching import Matcher
+from retrieval.ingest.label_matching import Matcher
 
 FILES = [
     "w/a/007.png",

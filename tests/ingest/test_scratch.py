@@ -2,26 +2,26 @@ import tracemalloc
 
 import pytest
 
-from retrieval.ingest import scratch
-from retrieval.ingest.options import Options
-from retrieval.ingest.planning import make_plan
+from retrieval.core import disk
+from retrieval.core.disk import DiskDict, DiskList, by_key
+from retrieval.ingest.options import ImportOptions
+from retrieval.ingest.plan import make_plan
 from retrieval.ingest.preview import summary
-from retrieval.ingest.scratch import Pile, Shelf, by_key
 from tests.ingest.archives import folder_of, png, zipped
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(scratch, "CHUNK", 20)
+    monkeypatch.setattr(disk, "CHUNK", 20)
 
 
 def test_a_pile_is_read_many_times_at_once():
-    pile = Pile(range(50))
+    pile = DiskList(range(50))
     assert list(zip(pile, pile, strict=True)) == [(n, n) for n in range(50)]
 
 
 def test_a_shelf_keeps_the_order_of_insertion():
-    shelf = Shelf([("b", 1), ("007", 2), ("7", 3), ("a", 4)])
+    shelf = DiskDict([("b", 1), ("007", 2), ("7", 3), ("a", 4)])
     shelf["b"] = 5
     assert (shelf.add("a", 6), shelf.add("c", 7), shelf.pop("7")) == (False, True, 3)
     assert list(shelf.pairs()) == list(shelf.items()) == [("b", 5), ("007", 2), ("a", 4), ("c", 7)]
@@ -34,7 +34,7 @@ def test_sorting_on_disk_is_pythons_stable_sort():
 
 def test_no_scratch_file_has_a_name_even_while_it_is_in_use(data_folder):
     before = set(data_folder.iterdir())
-    shelf, pile = Shelf((str(n), "x" * 9000) for n in range(300)), Pile(range(50))
+    shelf, pile = DiskDict((str(n), "x" * 9000) for n in range(300)), DiskList(range(50))
     assert set(data_folder.iterdir()) == before
     assert (len(shelf), sum(pile)) == (300, 1225)
 
@@ -44,7 +44,7 @@ def test_a_plan_holds_nothing_in_memory_for_each_file(pack, tmp_path):
     def held(count):
         files = dict.fromkeys((f"{n}.png" for n in range(count)), png(1))
         files["labels.csv"] = "image,label\n" + "".join(f"{n},chest\n" for n in range(count))
-        options = Options(str(pack(tmp_path / str(count), files)))
+        options = ImportOptions(str(pack(tmp_path / str(count), files)))
         tracemalloc.start()
         plan = make_plan(options)
         size = tracemalloc.take_snapshot().filter_traces(

@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from retrieval.ingest.kinds import Kind, kind_of
-from retrieval.ingest.sources import Limits, SourceError, UnreadableMember, walk
+from retrieval.ingest.sources.kinds import Kind, kind_of
+from retrieval.ingest.sources.members import Limits, SourceError, UnreadableMember, walk
 from tests.ingest.archives import folder_of, tarred, zipped
 
 LIMITS = Limits(members=10, expansion=20, file_bytes=1 << 20)

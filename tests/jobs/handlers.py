@@ -4,9 +4,12 @@ import os
 import time
 from pathlib import Path
 
+from features.errors import UserError
 from retrieval.jobs import runner
+from retrieval.jobs.handlers import handler
 
 
+@handler("test-count")
 def count(run, to, cancel_at=None, interrupt_at=None):
     start = run.checkpoint.get("next", 0)
     for number in range(start, to):
@@ -18,10 +21,12 @@ def count(run, to, cancel_at=None, interrupt_at=None):
     return {"started_at": start}
 
 
+@handler("test-refuse")
 def refuse(run):
-    raise runner.JobFailed("Doe_Jane.zip is empty.")
+    raise UserError("Doe_Jane.zip is empty.")
 
 
+@handler("test-crash")
 def crash(run, name):
     try:
         Path(name).read_bytes()
@@ -29,6 +34,7 @@ def crash(run, name):
         raise ValueError(f"cannot read {name}") from error
 
 
+@handler("test-wait_for")
 def wait_for(run, file):
     """Reports its process id as its stage until ``file`` exists."""
     resumed = bool(run.checkpoint)

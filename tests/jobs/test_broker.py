@@ -17,7 +17,7 @@ prepare()
 for number in range(40):
     if number == int(sys.argv[2]):
         os.kill(int(sys.argv[1]), signal.SIGSTOP)
-    runner.submit("tests.jobs.handlers.count", {}, title="Test")
+    runner.submit("test-count", {}, title="Test")
 print("queued", Job.objects.filter(state="queued").count())
 """
 

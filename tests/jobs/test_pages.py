@@ -8,7 +8,7 @@ from retrieval.jobs import runner
 
 def submit(owner=None, title="Test"):
     collection, _ = Collection.objects.get_or_create(name="ward")
-    handler = "tests.jobs.handlers.refuse"
+    handler = "test-refuse"
     return runner.submit(handler, {}, title=title, owner=owner, collection=collection)
 
 
@@ -18,7 +18,7 @@ def test_a_job_is_seen_only_with_its_collection(radiologist, developer, admin, a
         return {200: True, 404: False}[as_user(user).get(f"{prefix}/jobs/{job.pk}/").status_code]
 
     nobodys, own = submit(), submit(developer, "Secret")
-    loose = runner.submit("tests.jobs.handlers.refuse", {}, title="Without a collection")
+    loose = runner.submit("test-refuse", {}, title="Without a collection")
     assert sees(developer, nobodys)
     Collection.objects.update(open=False)
     radiologist.groups.add(group := Group.objects.create(name="ward"))

@@ -7,15 +7,15 @@ from django.utils import timezone
 
 from irma_web.logs import DiscreetFormatter
 from retrieval.jobs import chores, leases, runner
+from retrieval.jobs.handlers import Cancelled, Run, attempt
 from retrieval.jobs.models import Job, State
-from retrieval.jobs.run import Cancelled, Run, attempt
 from tests.server import wait_until
 
 pytestmark = pytest.mark.django_db
 
 
 def submit(handler="count", key="", **arguments):
-    return runner.submit(f"tests.jobs.handlers.{handler}", arguments, title="Test", key=key)
+    return runner.submit(f"test-{handler}", arguments, title="Test", key=key)
 
 
 def held_elsewhere(seconds_left, **fields):
@@ -124,7 +124,7 @@ def test_frequent_reports_write_rarely_and_estimate_the_time_left(
     monkeypatch, django_assert_num_queries
 ):
     clock = [100.0]
-    monkeypatch.setattr("retrieval.jobs.run.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("retrieval.jobs.handlers.time.monotonic", lambda: clock[0])
     with leases.claim(submit(to=1).pk) as row:
         run = Run(row)
         with django_assert_num_queries(1):

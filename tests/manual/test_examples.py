@@ -15,7 +15,7 @@ import pytest
 from django.core.management import call_command, get_commands, load_command_class
 
 from features.engine.methods import catalogue
-from retrieval.operations.backups import KEYS
+from retrieval.operations.backup.archive import KEYS
 from tests.manual import scene
 from tests.manual.pages import IRMA, PAGES, PROJECT, examples
 from tests.server import Server

@@ -1,7 +1,7 @@
 import pytest
 
 from retrieval.accounts.keys import read_or_create_key
-from retrieval.operations.backups import KEYS
+from retrieval.operations.backup.archive import KEYS
 from tests.archive_fixtures import fill, prepared
 from tests.operations.contents import forget_collections
 from tests.released import RELEASES, Release

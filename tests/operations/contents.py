@@ -5,16 +5,16 @@ import io
 from django.apps import apps
 
 from retrieval.archive import tree
+from retrieval.archive.deletion import buried
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Collection
-from retrieval.archive.tombstones import buried
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pipeline import redraw, roster, searcher
 from retrieval.pipeline.experiments import find
 from retrieval.search.examples import Example, read_upload
-from retrieval.search.finding import find_neighbours
 from retrieval.search.options import Options
+from retrieval.search.services import find_neighbours
 from tests.archive_fixtures import phantom_file
 
 

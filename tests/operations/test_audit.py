@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from retrieval.accounts.models import AuditEntry, User
 from retrieval.archive.models import Image
-from retrieval.operations import audited
-from retrieval.operations.auditing import audit_command, delete_expired
+from retrieval.operations import audit
+from retrieval.operations.audit import audit_command, delete_expired
 from tests.archive_fixtures import phantom_file
 from tests.server import PASSWORD
 
@@ -29,7 +29,7 @@ def upload():
 
 
 def test_tables_name_only_urls_that_exist():
-    named = {*audited.READS, *audited.READS_OF_AN_IMAGE, *audited.WRITES}
+    named = {*audit.READS, *audit.READS_OF_AN_IMAGE, *audit.WRITES}
     assert named - set(get_resolver().reverse_dict) == set()
 
 

@@ -10,15 +10,14 @@ from django.db.migrations.recorder import MigrationRecorder
 from irma_web.database import prepare
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive import deletion_log
-from retrieval.archive.erasure import erase_images, erase_patient
+from retrieval.archive.deletion import erase_images, erase_patient
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.models import Job
-from retrieval.operations import restore_state, snapshots
-from retrieval.operations.backups import KEYS, BackupError, write_backup
-from retrieval.operations.redoing import redo_deletions
-from retrieval.operations.restoring import complete_restore, restore
+from retrieval.operations.backup import snapshots, state
+from retrieval.operations.backup.archive import KEYS, BackupError, write_backup
+from retrieval.operations.backup.restore import complete_restore, redo_deletions, restore
 from retrieval.operations.verification import verify
 from tests.archive_fixtures import add_file, phantom_file
 from tests.operations.contents import answer, files, forget_collections, is_erased, tables
@@ -316,7 +315,7 @@ def test_interrupted_restore_can_be_run_again(later_log, backup, monkeypatch, st
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(f"retrieval.operations.restoring.{step}", interrupt)
+        patch.setattr(f"retrieval.operations.backup.restore.{step}", interrupt)
         restore(backup)
     assert_closed("restore FILE again")
     with pytest.raises(CommandError, match="Name the backup"):
@@ -327,7 +326,7 @@ def test_interrupted_restore_can_be_run_again(later_log, backup, monkeypatch, st
 
 def test_unfinished_restore_overwrites_no_other_database(later_log, backup, monkeypatch):
     restore(backup)
-    monkeypatch.setattr(restore_state, "_database", lambda: "another")
+    monkeypatch.setattr(state, "_database", lambda: "another")
     with pytest.raises(BackupError, match="holds an archive"):
         restore(backup)
 

@@ -14,8 +14,8 @@ from retrieval.archive.models import Collection, Image, Tombstone
 from retrieval.evaluation.matrices import ids_of
 from retrieval.evaluation.models import Run
 from retrieval.jobs.runner import run_now
-from retrieval.operations import indexes
-from retrieval.operations.clearing import submit_due
+from retrieval.operations import jobs
+from retrieval.operations.jobs import submit_due
 from retrieval.operations.verification import verify
 from retrieval.pipeline.encoding import HEADER
 from retrieval.pipeline.matrices import open_matrix, save_matrix
@@ -114,7 +114,7 @@ def test_another_node_erases_its_own_index(small, settings, tmp_path, data_folde
     command("delete_images", image.pk)
     assert holders(needles, data_folder)
     settings.IRMA_INDEX_DIR = data_folder / "index"
-    indexes.sweep_if_changed()
+    jobs.sweep_if_changed()
     assert holders(needles, data_folder) == []
 
 

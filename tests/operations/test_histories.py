@@ -30,10 +30,10 @@ from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role
 from retrieval.archive import deletion_log
 from retrieval.archive.models import Collection
-from retrieval.ingest import importing
+from retrieval.ingest import jobs
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
-from retrieval.operations.backups import KEYS, PATIENT_KEY
+from retrieval.operations.backup.archive import KEYS, PATIENT_KEY
 from tests.ingest.archives import dcm, folder_of, png
 from tests.operations.contents import finish_jobs, forget_collections
 from tests.operations.test_deletion import command
@@ -221,7 +221,7 @@ class History(RuleBasedStateMachine):
     @rule(collection=collections, instances=batches, written=st.booleans())
     def cancel_an_import(self, collection, instances, written):
         number = self.create_import(collection, instances, cancelled=True)
-        job, write_batch = self.model.imports[number].job, importing.write_batch
+        job, write_batch = self.model.imports[number].job, jobs.write_batch
 
         def write_and_cancel(record, *arguments):
             write_batch(record, *arguments)
@@ -229,7 +229,7 @@ class History(RuleBasedStateMachine):
                 self.post(f"jobs/{job}/cancel/", 200)
 
         if written:
-            with patch.object(importing, "write_batch", write_and_cancel):
+            with patch.object(jobs, "write_batch", write_and_cancel):
                 run_now(Job.objects.get(pk=job))
             self.model.write(number)
         else:

@@ -10,20 +10,20 @@ from django.core.management import CommandError, call_command
 from features.imaging import read_radiograph
 from features.phantoms import phantom
 from retrieval.accounts.models import AuditEntry
-from retrieval.archive import erasure, files
+from retrieval.archive import deletion, files
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.images import purge_deleted, set_held
 from retrieval.archive.models import Image, Reading
-from retrieval.ingest import importing
+from retrieval.ingest import jobs
 from retrieval.ingest.models import Import
-from retrieval.ingest.undoing import undo
+from retrieval.ingest.undo import undo
 from retrieval.jobs import runner
-from retrieval.operations.redoing import redo_deletions
+from retrieval.operations.backup.restore import redo_deletions
 from retrieval.operations.verification import verify
-from retrieval.pacs.arriving import Delivery, Inlet
 from retrieval.pacs.configuration import Receiver
+from retrieval.pacs.inlet import Delivery, Inlet
 from retrieval.pipeline import redraw
-from retrieval.viewer.masking import set_masks
+from retrieval.search.viewer.masks import set_masks
 from tests.features.imaging.files import dicom, item
 from tests.ingest.archives import folder_of, png
 from tests.operations.contents import finish_jobs, tables
@@ -227,7 +227,7 @@ def test_resumed_import_brings_no_deleted_patient_back(tmp_path, monkeypatch, fr
     if from_table:
         rows = (f"{path},chest,{patient}" for path, patient in who.items())
         contents["labels.csv"] = "\n".join(["image,label,patient", *rows])
-    source, write = folder_of(tmp_path / "in", contents), importing.write_batch
+    source, write = folder_of(tmp_path / "in", contents), jobs.write_batch
 
     def stop_after_one(record, *arguments):
         if record.entries.filter(found_early=False):
@@ -235,8 +235,8 @@ def test_resumed_import_brings_no_deleted_patient_back(tmp_path, monkeypatch, fr
         return write(record, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr("retrieval.ingest.reading.BATCH", {"files": 1, "size": 1})
-        patch.setattr(importing, "write_batch", stop_after_one)
+        patch.setattr("retrieval.ingest.reader.BATCH", {"files": 1, "size": 1})
+        patch.setattr(jobs, "write_batch", stop_after_one)
         with pytest.raises(CommandError, match="cancelled"):
             command("import_archive", source)
     command("delete_patient", "P-7")
@@ -252,8 +252,8 @@ def test_killed_deletion_hides_at_once_and_finishes_by_itself(
 ):
     bring({"a": film(1), "b": film(2), "c": (other := film(3, "P-8"))})
     first, _, kept = ids()
-    monkeypatch.setattr(erasure, "purge_deleted", lambda ids: None)
-    erasure.erase_patient(pseudonym("|P-7"), None)
+    monkeypatch.setattr(deletion, "purge_deleted", lambda ids: None)
+    deletion.erase_patient(pseudonym("|P-7"), None)
     client = api(admin)
     assert client.get(f"/api/v1/images/{first}/").status_code == 404
     assert [each["id"] for each in client.get("/api/v1/images/").json()["results"]] == [kept]
@@ -267,8 +267,8 @@ def test_verifying_finishes_a_killed_deletion_and_keeps_no_original(
     bring, monkeypatch, data_folder
 ):
     bring({"a": film(1), "c": film(3, "P-8")})
-    monkeypatch.setattr(erasure, "purge_deleted", lambda ids: None)
-    erasure.erase_patient(pseudonym("|P-7"), None)
+    monkeypatch.setattr(deletion, "purge_deleted", lambda ids: None)
+    deletion.erase_patient(pseudonym("|P-7"), None)
     verify()
     assert (len(originals(data_folder)), list(data_folder.glob("files/lost/*"))) == (1, [])
 

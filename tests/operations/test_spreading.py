@@ -5,11 +5,11 @@ import pytest
 
 from features.codes import Level
 from features.engine.batch import Batch
-from retrieval.ingest import importing, reading, spreading
-from retrieval.ingest.options import Options
-from retrieval.jobs import shares
+from retrieval.ingest import jobs, reader
+from retrieval.ingest.options import ImportOptions
+from retrieval.jobs import shards
 from retrieval.jobs.models import Job
-from retrieval.pipeline import shared_matrices, store
+from retrieval.pipeline import matrix_shards, store
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.preparation import restore
@@ -23,29 +23,29 @@ def ended(settings, monkeypatch):
     """The state in which each share ended."""
     settings.REDIS_URL = "redis://never-reached"
     monkeypatch.setattr("retrieval.jobs.runner._announce", lambda job: None)
-    attempt, states = shares.attempt, []
+    attempt, states = shards.attempt, []
 
     def watched(pk, watcher):
         attempt(pk, watcher)
         states.append(Job.objects.get(pk=pk).state)
 
-    monkeypatch.setattr(shares, "attempt", watched)
+    monkeypatch.setattr(shards, "attempt", watched)
     return states
 
 
 def test_import_is_shared_and_what_a_worker_cannot_see_is_made_up(
     empty, ended, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(spreading, "FILES", 3)
-    members, walks = reading.members, iter([False])
+    monkeypatch.setattr(jobs, "FILES", 3)
+    members, walks = reader.members, iter([False])
 
     def unmounted_once(options):
         yield from members(options) if next(walks, True) else ()
 
-    monkeypatch.setattr(reading, "members", unmounted_once)
+    monkeypatch.setattr(reader, "members", unmounted_once)
     files = {f"{'chest' if n % 2 else 'hand'}/{n}.png": png(n) for n in range(12)}
     source = zipped(tmp_path / "in.zip", files | {"hand/bad.png": b"\x89PNG\r\n\x1a\n"})
-    record = importing.import_now("in.zip", Options(source=str(source)))
+    record = jobs.import_now("in.zip", ImportOptions(source=str(source)))
     assert ended == ["done"] * 5
     assert (record.counts["imported"], record.counts["failures"], record.entries.count()) == (
         12,
@@ -58,7 +58,7 @@ def test_import_is_shared_and_what_a_worker_cannot_see_is_made_up(
 
 @pytest.mark.parametrize("experiment", ["idm", "castelli"])
 def test_shared_matrix_is_the_same_matrix(small, ended, monkeypatch, experiment):
-    for module in store, shared_matrices:
+    for module in store, matrix_shards:
         monkeypatch.setattr(module, "SHARE_ENTRIES", 16)
     plan = find(experiment).plan
     salts = prepared(small, experiment).preparations.get(plan=plan.key).salts[Level.LABEL]

@@ -6,7 +6,7 @@ from django.db import OperationalError, connection
 from irma_web import readiness
 from retrieval.archive.files import original_name
 from retrieval.archive.images import delete_images
-from retrieval.operations import workers
+from retrieval.operations import status as workers
 from retrieval.operations.status import status
 from retrieval.operations.verification import verify
 from tests.server import Server

@@ -11,8 +11,8 @@ from retrieval.archive.models import Image
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.operations.verification import verify
-from retrieval.pacs.arriving import Delivery, Inlet
 from retrieval.pacs.configuration import Receiver
+from retrieval.pacs.inlet import Delivery, Inlet
 from tests.archive_fixtures import phantom_file
 from tests.operations.contents import finish_jobs
 from tests.server import PASSWORD

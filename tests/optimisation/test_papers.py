@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError
 
 from retrieval.archive.models import Image
-from retrieval.optimisation import reproducing
+from retrieval.evaluation import papers
 from retrieval.pipeline.models import ResultMatrix
 from tests.archive_fixtures import add_file, fill, phantom_file
 
@@ -43,4 +43,4 @@ def test_one_class_is_refused(irma, empty, tmp_path):
 def test_labels_without_regions_are_used_as_they_are(empty):
     for seed, label in enumerate(["alpha", "beta"]):
         add_file(empty, phantom_file("chest", seed)[0], [label])
-    assert reproducing.start({}).trial.level == "label"
+    assert papers.start({}).trial.level == "label"

@@ -13,8 +13,8 @@ from pynetdicom.sop_class import Verification
 
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
-from retrieval.pacs.searches import start_search
-from retrieval.pacs.watching import look
+from retrieval.pacs.folders import look
+from retrieval.pacs.services import start_search
 
 PASSWORD = "hunter-of-ribs"
 

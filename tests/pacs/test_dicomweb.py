@@ -6,8 +6,8 @@ from django.core.management import call_command
 
 from retrieval.archive.models import Image
 from retrieval.jobs import runner
-from retrieval.pacs.fetching import PATIENCE
-from retrieval.pacs.overview import arrivals, overview
+from retrieval.pacs.pull import PATIENCE
+from retrieval.pacs.services import arrivals, overview
 from tests.ingest.archives import dcm
 from tests.pacs.peers import fetch
 
@@ -31,8 +31,8 @@ def test_all_pages_are_imported_and_only_news_are_fetched_later(archive):
 
 
 def test_import_that_the_server_broke_off_is_resumed(archive, monkeypatch):
-    monkeypatch.setattr("retrieval.ingest.reading.BATCH", {"files": 1, "size": 1})
-    monkeypatch.setattr("retrieval.ingest.reading.cores", lambda: 1)
+    monkeypatch.setattr("retrieval.ingest.reader.BATCH", {"files": 1, "size": 1})
+    monkeypatch.setattr("retrieval.ingest.reader.cores", lambda: 1)
     archive.files = [404, *(dcm(seed) for seed in range(1, 6)), 502]
     job = fetch()
     stored = Image.objects.count()

@@ -4,7 +4,7 @@ from retrieval.archive.files import original_name
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Image
 from retrieval.operations.status import status
-from retrieval.pacs.overview import overview
+from retrieval.pacs.services import overview
 from tests.ingest.archives import dcm, folder_of, png
 from tests.pacs.peers import watch
 
@@ -35,7 +35,7 @@ def test_file_that_is_still_being_written_waits(transactional_db, configure, tmp
             if (folder / "slow").stat().st_size == 900:
                 (folder / "slow").write_bytes(dcm(1))
 
-    monkeypatch.setattr("retrieval.pacs.watching.time", Clock)
+    monkeypatch.setattr("retrieval.pacs.folders.time", Clock)
     assert [watch().result, watch().result] == [{"imported": 1}] * 2
 
 

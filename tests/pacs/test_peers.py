@@ -12,10 +12,10 @@ import pytest
 import requests
 from pydicom import dcmread, uid
 
-from retrieval.archive.erasure import erase_images
+from retrieval.archive.deletion import erase_images
 from retrieval.archive.files import original_name, read
 from retrieval.archive.models import Image
-from retrieval.pacs.overview import arrivals, overview
+from retrieval.pacs.services import arrivals, overview
 from tests.features.imaging.files import dicom
 from tests.ingest.archives import dcm, grey
 from tests.pacs.peers import PASSWORD, fetch

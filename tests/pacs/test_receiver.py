@@ -10,10 +10,10 @@ from pydicom import uid
 
 from retrieval.archive.files import original_name
 from retrieval.archive.models import Image
-from retrieval.pacs.arriving import Inlet
 from retrieval.pacs.configuration import Receiver
-from retrieval.pacs.overview import overview
+from retrieval.pacs.inlet import Inlet
 from retrieval.pacs.receiver import listening
+from retrieval.pacs.services import overview
 from tests.features.imaging.files import DEEP, compressed, dataset, dicom, written
 from tests.ingest.archives import dcm, grey
 from tests.pacs.peers import associate, send

@@ -8,12 +8,12 @@ import pytest
 from django.apps import apps
 from PIL import Image as Picture
 
-from retrieval.archive.erasure import erase_images, erase_patient
+from retrieval.archive.deletion import erase_images, erase_patient
 from retrieval.archive.models import Collection, Image
-from retrieval.ingest.importing import import_now
+from retrieval.ingest.jobs import import_now
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import Options
-from retrieval.ingest.undoing import undo
+from retrieval.ingest.options import ImportOptions
+from retrieval.ingest.undo import undo
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pacs.body_parts import start_check
@@ -123,7 +123,7 @@ def test_a_days_arrivals_are_one_import_that_cannot_be_started(receiver, admin, 
 
 def test_undoing_an_import_keeps_what_the_pacs_has_sent_too(receiver, tmp_path):
     source = folder_of(tmp_path / "disc", {"1.dcm": dcm(1), "2.dcm": dcm(2)})
-    record = import_now("disc", Options(str(source), "pacs"))
+    record = import_now("disc", ImportOptions(str(source), "pacs"))
     assert send(receiver, dcm(2)) == [0]
     runner.run_now(undo(record))
     assert Image.objects.get().name == "2.dcm"

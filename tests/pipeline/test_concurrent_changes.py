@@ -20,20 +20,19 @@ from retrieval.evaluation.models import Run
 from retrieval.evaluation.runs import outcomes_of
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
-from retrieval.operations import clearing
-from retrieval.operations.derived import check_indexes
+from retrieval.operations import jobs
+from retrieval.operations.verification import check_indexes
 from retrieval.pipeline import roster
-from retrieval.pipeline.computing import compute
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.experiments import find
+from retrieval.pipeline.extraction import Task, compute
 from retrieval.pipeline.index import Index
 from retrieval.pipeline.models import Fit, ResultMatrix
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.roster import numbers, roster_of
 from retrieval.pipeline.runner import no_progress
 from retrieval.pipeline.store import DatabaseStore
-from retrieval.pipeline.tasks import Task
-from retrieval.viewer.masking import set_masks
+from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import phantom_file, prepared
 from tests.operations.test_deletion import command
 from tests.pipeline.test_searcher import run_jobs, searched, searcher, with_encoder  # noqa: F401
@@ -107,9 +106,9 @@ def test_work_ends_under_a_stream_of_changes(collection, work, change):
         WORK[work]()
     assert not Job.objects.filter(state="failed").exists()
     assert searched(collection) == sorted(i.pk for i in Image.objects.filter(held=False))
-    if job := clearing.submit_due():
+    if job := jobs.submit_due():
         assert run_now(job).state == "done"
-    assert clearing.submit_due() is None
+    assert jobs.submit_due() is None
     assert change is not delete or not saw_deleted(collection)
     left = set(Image.objects.values_list("pk", flat=True))
     assert all(set(ids_of(matrix)[1]) <= left for matrix in ResultMatrix.objects.all())
@@ -175,13 +174,13 @@ def test_a_feature_of_the_picture_before_a_mask_is_not_stored(collection, monkey
 def test_a_whole_clearing_inside_a_refit_leaves_searches_their_fits(collection, moment):
     def delete_and_clear(image):
         delete(image)
-        run_now(clearing.submit_due())
+        run_now(jobs.submit_due())
 
     delete(Image.objects.latest("pk"))
     with changing(delete_and_clear, [moment]):
         WORK["refit"]()
     assert len(searched(collection)) == 22
-    if job := clearing.submit_due():
+    if job := jobs.submit_due():
         run_now(job)
     assert not saw_deleted(collection)
     assert len(searched(collection)) == 22
@@ -195,41 +194,41 @@ def test_searches_go_on_throughout_a_clearing_under_deletions(collection):
     delete(Image.objects.latest("pk"))
     old = searcher(collection).salts
     with changing(delete_and_search, MOMENTS):
-        assert run_now(clearing.submit_due()).state == "done"
+        assert run_now(jobs.submit_due()).state == "done"
     assert searcher(collection).salts != old
     assert saw_deleted(collection)
-    assert run_now(clearing.submit_due()).state == "done"
+    assert run_now(jobs.submit_due()).state == "done"
     assert not saw_deleted(collection)
 
 
 def test_the_chore_rests_between_clearings(collection):
     delete(Image.objects.latest("pk"))
-    run_now(clearing.submit_after_rest())
+    run_now(jobs.submit_after_rest())
     delete(Image.objects.latest("pk"))
-    assert clearing.submit_after_rest() is None
-    Job.objects.update(ended=F("ended") - clearing.REST - timedelta(seconds=1))
-    run_now(clearing.submit_after_rest())
+    assert jobs.submit_after_rest() is None
+    Job.objects.update(ended=F("ended") - jobs.REST - timedelta(seconds=1))
+    run_now(jobs.submit_after_rest())
     assert not saw_deleted(collection)
     assert Fit.objects.exists()
 
 
 def test_a_command_does_not_rely_on_a_clearing_that_began_before_its_deletion(collection):
     delete(Image.objects.latest("pk"))
-    first = clearing.submit_due()
-    assert clearing.submit_due() == first
+    first = jobs.submit_due()
+    assert jobs.submit_due() == first
     Job.objects.update(state="running", stage="Fitting")
-    second = clearing.submit_due()
+    second = jobs.submit_due()
     assert second != first
-    Job.objects.filter(pk=second.pk).update(state="running", stage=clearing.WAITING)
-    assert clearing.submit_due() == second
+    Job.objects.filter(pk=second.pk).update(state="running", stage=jobs.WAITING)
+    assert jobs.submit_due() == second
 
 
 def test_a_search_survives_a_swap_of_fits_at_any_moment(collection):
     for moment in range(8):
         delete(Image.objects.latest("pk"))
-        run_now(clearing.submit_due())
+        run_now(jobs.submit_due())
         delete(Image.objects.latest("pk"))
-        with interrupted(lambda: run_now(clearing.submit_due()), [moment]):
+        with interrupted(lambda: run_now(jobs.submit_due()), [moment]):
             assert len(searched(collection)) == Image.objects.count()
 
 

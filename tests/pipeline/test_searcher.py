@@ -12,9 +12,9 @@ from retrieval.archive.models import Source
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline import experiments
-from retrieval.pipeline.encoder import submit_download
 from retrieval.pipeline.experiments import current_default, find
 from retrieval.pipeline.index import folder
+from retrieval.pipeline.jobs import submit_download
 from retrieval.pipeline.preparation import prepare, prepare_defaults
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from tests.archive_fixtures import fill

@@ -10,7 +10,7 @@ from features.engine.plan import Plan
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Collection
-from retrieval.pipeline.feature_table import context_id
+from retrieval.pipeline.contexts import context_id
 from retrieval.pipeline.models import Feature, Fit, ResultMatrix
 from tests.provenance.helpers import PCA, irma, key_of, save
 

@@ -9,7 +9,7 @@ from retrieval.pipeline.experiments import find
 from retrieval.pipeline.index import Index
 from retrieval.pipeline.models import Context, Feature, Fit
 from retrieval.pipeline.preparation import prepare
-from retrieval.pipeline.pruning import prune_superseded
+from retrieval.pipeline.prune import prune_superseded
 from tests.archive_fixtures import add_file, phantom_file
 from tests.provenance.helpers import PCA, irma, key_of, save
 

@@ -6,9 +6,9 @@ from django.core.management import CommandError
 from features.engine.methods import catalogue
 from retrieval.archive import files
 from retrieval.archive.labels import Given, set_labels
+from retrieval.jobs.handlers import attempt
 from retrieval.jobs.models import Job
-from retrieval.jobs.run import attempt
-from retrieval.pipeline import computing, feature_table, sharing, store
+from retrieval.pipeline import contexts, extraction, runner, store
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.models import Feature
 from tests.archive_fixtures import add_file, phantom_file, prepared
@@ -88,15 +88,15 @@ def test_new_version_makes_new_contexts_from_the_old_inputs(collection, new_vers
 
 @pytest.mark.parametrize("other_worker", ["absent", "helps", "fails"])
 def test_long_run_is_shared_and_always_finishes(collection, monkeypatch, other_worker):
-    monkeypatch.setattr(computing, "BATCH", 1)
-    monkeypatch.setattr(sharing, "SECONDS", 1e-9)
-    monkeypatch.setattr(sharing, "MOST", 4)
-    monkeypatch.setattr(sharing, "FEWEST", 1)
-    monkeypatch.setattr("retrieval.pipeline.tasks.FILES", 1)
+    monkeypatch.setattr(extraction, "BATCH", 1)
+    monkeypatch.setattr(runner, "SECONDS", 1e-9)
+    monkeypatch.setattr(runner, "MOST", 4)
+    monkeypatch.setattr(runner, "FEWEST", 1)
+    monkeypatch.setattr("retrieval.pipeline.extraction.FILES", 1)
     taken = []
 
     def beside_another_worker(pk, watcher):
-        newest = Job.objects.filter(handler=sharing.HANDLER, state="queued").latest("pk")
+        newest = Job.objects.filter(handler=runner.HANDLER, state="queued").latest("pk")
         taken.append(len(Job.objects.get(pk=pk).arguments["images"]))
         if other_worker == "helps":
             attempt(newest.pk)
@@ -104,18 +104,18 @@ def test_long_run_is_shared_and_always_finishes(collection, monkeypatch, other_w
             Job.objects.filter(pk=newest.pk).update(state="failed")
         attempt(pk, watcher)
 
-    monkeypatch.setattr("retrieval.jobs.shares.attempt", beside_another_worker)
+    monkeypatch.setattr("retrieval.jobs.shards.attempt", beside_another_worker)
     assert calls(run("tamura")) == (48, 0)
     shares = [3, 3, 2, 2, 2] + [1] * 10
     assert taken == (shares if other_worker == "absent" else shares[:8])
     assert Feature.objects.filter(context__method="tamura").count() == 24
-    assert not Job.objects.filter(handler=sharing.HANDLER).exists()
+    assert not Job.objects.filter(handler=runner.HANDLER).exists()
 
 
 def test_large_features_are_indexed_a_few_at_a_time(collection, monkeypatch):
     monkeypatch.setattr(store, "BLOCK_BYTES", 11_000)
-    load, blocks = feature_table.load, []
-    monkeypatch.setattr(feature_table, "load", lambda c, ids: blocks.append(ids) or load(c, ids))
+    load, blocks = contexts.load, []
+    monkeypatch.setattr(contexts, "load", lambda c, ids: blocks.append(ids) or load(c, ids))
     save("plain", {"feature": {"method": "equalise", "picture": "icon"}, **ICON})
     run("plain")
     assert [len(ids) for ids in blocks] == [10, 10, 4]

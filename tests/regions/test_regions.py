@@ -16,12 +16,12 @@ from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.models import Category, Image
 from retrieval.jobs.models import Job, State
 from retrieval.jobs.runner import run_now
-from retrieval.regions.indexed import Indexed
+from retrieval.regions.index import Indexed
 from retrieval.regions.models import Place
-from retrieval.regions.naming import keep_up, name_place, pick_prototype
+from retrieval.regions.places import keep_up, name_place, pick_prototype
 from retrieval.search.models import Query
 from retrieval.search.options import BoxField
-from retrieval.viewer.masking import set_masks
+from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import fill, phantom_file
 from tests.conftest import PASSWORD
 

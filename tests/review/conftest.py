@@ -1,7 +1,7 @@
 import pytest
 
 from retrieval.jobs import runner
-from retrieval.review.predicting import submit_categorising
+from retrieval.review.predictions import submit_categorising
 from tests.archive_fixtures import add_file, phantom_file
 
 

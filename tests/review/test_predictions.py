@@ -9,9 +9,8 @@ from retrieval.archive.models import Image
 from retrieval.archive.tree import tree_of
 from retrieval.jobs import runner
 from retrieval.pipeline.roster import roster_of
-from retrieval.review.categorising import Categoriser
-from retrieval.review.predicting import submit_categorising
-from retrieval.viewer.masking import set_masks
+from retrieval.review.predictions import Categoriser, submit_categorising
+from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
 
 

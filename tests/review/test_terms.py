@@ -4,8 +4,8 @@ import pytest
 from features.classifiers.neighbours import class_distances
 from features.codes import Level
 from features.engine.values import Candidates, Distances
+from retrieval.archive.categories import Unmappable, map_term
 from retrieval.archive.models import Category
-from retrieval.archive.terms import Unmappable, map_term
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.roster import Roster, roster_of
 from tests.archive_fixtures import add_file, phantom_file

@@ -3,7 +3,7 @@ from django.core.management import CommandError, call_command
 
 from features import encoder
 from retrieval.pipeline import experiments
-from retrieval.pipeline.encoder import download_for_command, submit_download
+from retrieval.pipeline.jobs import download_for_command, submit_download
 from tests.archive_fixtures import add_file, phantom_file
 from tests.encoders import write_encoder
 

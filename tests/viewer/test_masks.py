@@ -16,7 +16,7 @@ from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.index import Index
 from retrieval.pipeline.roster import numbers
-from retrieval.viewer.masking import set_masks
+from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import add_file, phantom_file, prepared
 
 DATA = phantom_file("chest", 0)[0]

@@ -27,7 +27,7 @@ def site(tmp_path_factory):
 
 def submit(site, handler, copies=1, **arguments):
     """Queues jobs from another process and returns a function that reads the first one's row."""
-    call = f"submit('tests.jobs.handlers.{handler}', {arguments!r}, title='Test job')"
+    call = f"submit('test-{handler}', {arguments!r}, title='Test job')"
     program = f"from retrieval.jobs.runner import submit; print({call}.pk)"
     program += f"; {call}" * (copies - 1)
     job = int(site.irma("shell", "--no-imports", "-c", program).stdout)

@@ -15,9 +15,9 @@ from features.allocation import keep_buffers
 from irma_web import readiness
 from irma_web.server import web_server
 from retrieval.accounts import first_admin
-from retrieval.jobs.commands import QuickCommand
+from retrieval.core.commands import QuickCommand
 from retrieval.jobs.supervisor import supervised
-from retrieval.operations.indexes import keep_sweeping
+from retrieval.operations.jobs import keep_sweeping
 from retrieval.pacs.configuration import Receiver, configured
 
 # -P keeps a `features` or `retrieval` folder in the working directory from shadowing ours.

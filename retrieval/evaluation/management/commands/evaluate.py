@@ -3,14 +3,13 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from retrieval.core import commands
 from retrieval.evaluation import exports, wording
-from retrieval.evaluation.choices import start_run
-from retrieval.evaluation.flags import add_trial_flags
 from retrieval.evaluation.models import Run
+from retrieval.evaluation.options import add_trial_flags, start_run
+from retrieval.evaluation.protocol import Refused
 from retrieval.evaluation.report import Report
-from retrieval.evaluation.trial import Refused
-from retrieval.jobs import commands
-from retrieval.pipeline.encoder import download_for_command
+from retrieval.pipeline.jobs import download_for_command
 
 
 class Command(commands.Command):

@@ -3,11 +3,10 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from retrieval.core import commands
 from retrieval.evaluation import matrices, npz
-from retrieval.evaluation.choices import read_collections
-from retrieval.evaluation.flags import add_collection_flags
-from retrieval.evaluation.trial import Refused
-from retrieval.jobs import commands
+from retrieval.evaluation.options import add_collection_flags, read_collections
+from retrieval.evaluation.protocol import Refused
 
 
 class Command(commands.Command):

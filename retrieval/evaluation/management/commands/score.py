@@ -5,8 +5,8 @@ from django.core.management import CommandError, CommandParser
 
 from features.codes import CodeTable
 from retrieval.archive.label_files.table import decode_text
+from retrieval.core import commands
 from retrieval.evaluation.scoring import score_files
-from retrieval.jobs import commands
 
 
 class Command(commands.Command):

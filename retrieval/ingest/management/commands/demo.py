@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from retrieval.core import commands
 from retrieval.ingest.demo import NAME, add_demo, remove_demo
 from retrieval.ingest.options import Refused
-from retrieval.jobs import commands
 
 
 class Command(commands.Command):

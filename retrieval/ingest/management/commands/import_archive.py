@@ -8,17 +8,18 @@ from django.core.management import CommandError, CommandParser
 from retrieval.accounts import audit
 from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION
+from retrieval.core import commands
 from retrieval.ingest import report
 from retrieval.ingest.class_folders import is_class_name
-from retrieval.ingest.importing import import_now
+from retrieval.ingest.dry_run import dry_run
+from retrieval.ingest.jobs import import_now
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import LONGEST_ISSUER, Options, Refused
+from retrieval.ingest.options import LONGEST_ISSUER, ImportOptions, Refused
 from retrieval.ingest.preview import checked_plan, summary
-from retrieval.ingest.rehearsal import rehearse
-from retrieval.ingest.sources import SourceError
-from retrieval.ingest.undoing import ONLY_COPY, holds_only_copy, undo
-from retrieval.jobs import commands, runner
-from retrieval.pipeline.encoder import download_for_command
+from retrieval.ingest.sources.members import SourceError
+from retrieval.ingest.undo import ONLY_COPY, holds_only_copy, undo
+from retrieval.jobs import runner
+from retrieval.pipeline.jobs import download_for_command
 
 LISTED = 20
 
@@ -64,7 +65,7 @@ class Command(commands.Command):
         except (Refused, SourceError) as error:
             raise CommandError(str(error)) from None
 
-    def _import(self, options: Options) -> None:
+    def _import(self, options: ImportOptions) -> None:
         download_for_command()
         record = import_now(Path(options.source).name, options)
         failed, noted = report.failed(record), report.noted(record)
@@ -81,12 +82,12 @@ class Command(commands.Command):
         if failed:
             raise SystemExit(1)
 
-    def _rehearse(self, options: Options) -> None:
+    def _rehearse(self, options: ImportOptions) -> None:
         plan = checked_plan(options)
         found = summary(plan)
         if not self.json:  # At once, as reading the images takes long.
             self.emit(found, _printable(_matching(found)))
-        result = rehearse(options, plan)
+        result = dry_run(options, plan)
         lines = [f"Nothing was stored. The import would end with: {_counted(result)}."]
         lines += ["  {path}: {reason}".format(**file) for file in result["failed"][:LISTED]]
         self.emit({"dry_run": True} | found | result, _printable(lines))
@@ -145,13 +146,13 @@ def _matching(found: dict[str, Any]) -> list[str]:
     return lines + _advice(found, "give the labels with --labels.")
 
 
-def _options(path: str, flags: dict[str, Any]) -> Options:
+def _options(path: str, flags: dict[str, Any]) -> ImportOptions:
     if not Path(path).exists():
         raise Refused(f"There is no folder or file {path}.")
     if len(flags["issuer"].strip()) > LONGEST_ISSUER:
         raise Refused(f"An issuer's name has up to {LONGEST_ISSUER} characters.")
     labels, code_table = flags["labels"], flags["code_table"]
-    return Options(
+    return ImportOptions(
         source=str(Path(path).resolve()),
         collection=flags["collection"],
         groups=flags["group"],

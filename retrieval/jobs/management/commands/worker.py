@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from retrieval.jobs.commands import QuickCommand
+from retrieval.core.commands import QuickCommand
 
 NICENESS = 10
 

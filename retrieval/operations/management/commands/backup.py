@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.template.defaultfilters import filesizeformat
 
-from retrieval.jobs import commands
-from retrieval.operations.backups import write_backup
-from retrieval.operations.terminal import working
+from retrieval.core import commands
+from retrieval.operations.backup.archive import write_backup
+from retrieval.operations.commands import working
 
 
 class Command(commands.Command):

@@ -2,10 +2,10 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from retrieval.archive.erasure import erase_images
+from retrieval.archive.deletion import erase_images
 from retrieval.archive.images import purge_deleted
 from retrieval.archive.models import Image
-from retrieval.operations.terminal import DeletingCommand
+from retrieval.operations.commands import DeletingCommand
 
 
 class Command(DeletingCommand):

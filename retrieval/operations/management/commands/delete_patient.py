@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from retrieval.archive.erasure import images_of
+from retrieval.archive.deletion import images_of
+from retrieval.operations.commands import DeletingCommand
 from retrieval.operations.patients import Erased, UnclearPatient, UnknownPatient, find_patients
-from retrieval.operations.terminal import DeletingCommand
 
 
 class Command(DeletingCommand):

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from retrieval.jobs.commands import QuickCommand
-from retrieval.operations.auditing import log_csv
+from retrieval.core.commands import QuickCommand
+from retrieval.operations.audit import log_csv
 
 
 class Command(QuickCommand):

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from retrieval.operations.restoring import complete_restore
-from retrieval.operations.terminal import DeletingCommand, working
+from retrieval.operations.backup.restore import complete_restore
+from retrieval.operations.commands import DeletingCommand, working
 
 
 class Command(DeletingCommand):

@@ -6,11 +6,11 @@ from django.conf import settings
 from django.core.management import CommandError, CommandParser
 
 from retrieval.accounts.keys import read_or_create_key
-from retrieval.operations import restore_state
-from retrieval.operations.backups import PATIENT_KEY
-from retrieval.operations.restore_state import ADVICE, Step
-from retrieval.operations.restoring import check_alone, complete_restore, restore
-from retrieval.operations.terminal import DeletingCommand, working
+from retrieval.operations.backup import state
+from retrieval.operations.backup.archive import PATIENT_KEY
+from retrieval.operations.backup.restore import check_alone, complete_restore, restore
+from retrieval.operations.backup.state import ADVICE, Step
+from retrieval.operations.commands import DeletingCommand, working
 
 QUESTION = """\
 What was deleted, masked or held after this backup is listed in the old data folder's deletions.log.
@@ -37,7 +37,7 @@ class Command(DeletingCommand):
     def handle(
         self, *, file: Path | None, later_log: Path | None, no_later_log: bool, **options: Any
     ) -> None:
-        if not file and restore_state.current() is not Step.AWAITING_LOG:
+        if not file and state.current() is not Step.AWAITING_LOG:
             raise CommandError("Name the backup: irma restore FILE.")
         if later_log and not later_log.is_file():
             raise CommandError(f"There is no file {later_log}.")

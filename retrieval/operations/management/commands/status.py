@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from retrieval.jobs import commands
-from retrieval.operations import workers
+from retrieval.core import commands
+from retrieval.operations import status as workers
 
 
 class Command(commands.Command):

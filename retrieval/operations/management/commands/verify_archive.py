@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management import CommandParser
 
 from retrieval.archive.models import Image
-from retrieval.jobs import commands
-from retrieval.operations.findings import Finding
-from retrieval.operations.terminal import working
+from retrieval.core import commands
+from retrieval.operations.commands import working
+from retrieval.operations.storage_checks import CheckResult
 from retrieval.operations.verification import verify
 
 LISTED = 20
@@ -34,6 +34,6 @@ class Command(commands.Command):
             raise SystemExit(1)
 
 
-def _line(finding: Finding) -> str:
+def _line(finding: CheckResult) -> str:
     ids = ", ".join(map(str, finding.images[:LISTED])) + ", ..." * (len(finding.images) > LISTED)
     return f"{finding.count:,} {finding.what}{': ' * bool(ids)}{ids}."

@@ -3,11 +3,10 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from retrieval.jobs.commands import Command as JsonCommand
+from retrieval.core.commands import Command as JsonCommand
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
-from retrieval.pacs.forms import SearchForm
-from retrieval.pacs.searches import start_search
+from retrieval.pacs.services import SearchForm, start_search
 
 COUNTS = "found", "imported", "duplicate", "skipped", "failed"
 

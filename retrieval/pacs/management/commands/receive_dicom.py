@@ -10,10 +10,10 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from django.db import close_old_connections
 
-from retrieval.jobs.commands import QuickCommand
+from retrieval.core.commands import QuickCommand
 from retrieval.pacs.configuration import Receiver, configured
 from retrieval.pacs.models import Feed
-from retrieval.pacs.overview import BEAT_SECONDS
+from retrieval.pacs.services import BEAT_SECONDS
 
 log = logging.getLogger(__name__)
 

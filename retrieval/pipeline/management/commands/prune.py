@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from retrieval.jobs import commands
-from retrieval.pipeline.pruning import Busy, prune
+from retrieval.core import commands
+from retrieval.pipeline.prune import Busy, prune
 
 
 class Command(commands.Command):

@@ -3,12 +3,11 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from retrieval.archive.cards import cards
-from retrieval.archive.commands import add_collection_argument, collection_named
-from retrieval.jobs import commands
+from retrieval.archive.collections import add_collection_argument, collection_named
+from retrieval.core import commands
 from retrieval.jobs.runner import finish
-from retrieval.pipeline.encoder import download_for_command
 from retrieval.pipeline.experiments import UnknownExperiment, find
-from retrieval.pipeline.running import submit_run
+from retrieval.pipeline.jobs import download_for_command, submit_run
 
 SHOWN = 20
 

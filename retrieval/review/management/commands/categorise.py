@@ -2,9 +2,10 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from retrieval.archive.commands import add_collection_argument, collection_named
-from retrieval.jobs import commands, runner
-from retrieval.review.predicting import submit_categorising
+from retrieval.archive.collections import add_collection_argument, collection_named
+from retrieval.core import commands
+from retrieval.jobs import runner
+from retrieval.review.predictions import submit_categorising
 
 
 class Command(commands.Command):

@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from retrieval.archive.commands import add_collection_argument, collection_named
-from retrieval.jobs.commands import QuickCommand
-from retrieval.review.export import labels_csv
+from retrieval.archive.collections import add_collection_argument, collection_named
+from retrieval.core.commands import QuickCommand
+from retrieval.review.decisions import labels_csv
 
 
 class Command(QuickCommand):

@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from features.codes import Level
-from retrieval.archive.commands import add_collection_argument, collection_named
-from retrieval.jobs import commands
+from retrieval.archive.collections import add_collection_argument, collection_named
+from retrieval.core import commands
 
 
 class Command(commands.Command):

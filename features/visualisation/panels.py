@@ -1,0 +1,202 @@
+"""How a value of each feature type is shown: as pictures, and as a few facts."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.engine.contexts import Context
+from features.engine.replay import lineage, type_named
+from features.engine.types import FIT, GRADIENTS, MAPS, PICTURE, TANGENTS
+from features.engine.values import Candidates, Distances, Posteriors, References
+from features.visualisation import pictures
+from features.visualisation.pictures import Pixels
+
+Array = NDArray[Any]
+
+#: The most pictures that one view shows of one array.
+PANELS = 16
+#: An array of at most this many values is shown as numbers.
+FEW = 8
+TRANSFORMS = ("shift right", "shift down", "rotation", "scaling", "axis", "diagonal", "intensity")
+
+
+@dataclass(frozen=True)
+class Panel:
+    caption: str
+    pixels: Pixels
+
+    @property
+    def url(self) -> str:
+        return pictures.data_url(self.pixels)
+
+
+@dataclass(frozen=True)
+class View:
+    panels: list[Panel] = field(default_factory=list)
+    facts: dict[str, str] = field(default_factory=dict)
+
+
+#: Takes a value and, where it is at hand, the picture that the value describes.
+Viewer = Callable[[Any, Pixels | None], View]
+_BY_TYPE: dict[str, Viewer] = {}
+
+
+def shows(type_name: str) -> Callable[[Viewer], Viewer]:
+    """Register the view of a type, from a module that the catalogue imports."""
+    return lambda viewer: _BY_TYPE.setdefault(type_name, viewer)
+
+
+def picture_of(context: Context, value: Array) -> Pixels:
+    """A per-image feature as one thumbnail."""
+    if viewer := _BY_TYPE.get(type_named(context.type).name):
+        return viewer(value, None).panels[0].pixels
+    panels = [panel.pixels for panel in _panels(context.type, value, context)]
+    return pictures.mosaic(panels) if type_named(context.type).is_a(MAPS) else panels[0]
+
+
+def view_of(
+    type_name: str,
+    value: Any,
+    context: Context | None = None,
+    picture: Callable[[], Pixels | None] = lambda: None,
+) -> View:
+    """With its context, a value's parts are named and arranged as its method means them."""
+    if isinstance(value, References):
+        return View(facts={"references": str(len(value)), "each": layout(value.data[0])})
+    if viewer := _BY_TYPE.get(type_named(type_name).name):
+        return viewer(value, picture())
+    if isinstance(value, Candidates):
+        return View(facts={"candidates": str(len(value)), "anchors": str(value.anchors)})
+    if isinstance(value, Distances):
+        ranked = value.nearest()[1]
+        return View([Panel("distances, nearest first", pictures.bars(ranked))], _numbers(ranked))
+    if isinstance(value, Posteriors):
+        return View(facts={name: f"{share:.1%}" for name, share in value.ranked()[:FEW]})
+    if type_named(type_name).is_a(FIT) or isinstance(value, dict):
+        panels = [panel for name, array in value.items() for panel in _fitted(name, array)]
+        return View(panels, {name: _summary(array) for name, array in value.items()})
+    return View(_panels(type_name, value, context), _numbers(value))
+
+
+def layout(array: Array) -> str:
+    return f"{' x '.join(map(str, array.shape))}, {array.dtype}"
+
+
+def _panels(type_name: str, value: Array, context: Context | None) -> list[Panel]:
+    """The first one stands for them all, except in maps."""
+    kind = type_named(type_name)
+    if context and context.method in _BY_METHOD:
+        return _BY_METHOD[context.method](value, context)
+    if kind.is_a(PICTURE):
+        return [Panel("", value)]
+    if kind.is_a(GRADIENTS):
+        from features.descriptors.gradients import ABSENT  # It imports numba.
+
+        across, down = value[value[:, 0, 0] != ABSENT].T.astype(np.float32)
+        maps = {"magnitude": np.hypot(across, down), "horizontal": across, "vertical": down}
+        return [Panel(caption, pictures.grey(part)) for caption, part in maps.items()]
+    if kind.is_a(MAPS):
+        named = kind.is_a(TANGENTS) and len(value) == len(TRANSFORMS)
+        captions = TRANSFORMS if named else [f"map {n + 1}" for n in range(PANELS)]
+        return [Panel(c, pictures.grey(part)) for c, part in zip(captions, value, strict=False)]
+    if kind.name in ("tokens", "patches"):
+        return _tokens(value)
+    return [Panel("", pictures.number(value.item()) if value.size == 1 else _any(value))]
+
+
+def _tokens(tokens: Array) -> list[Panel]:
+    """Any fixed projection keeps like cells alike, here and from image to image."""
+    cells = tokens.reshape(-1, tokens.shape[-1]).astype(np.float32)
+    axes = np.random.default_rng(0).standard_normal((tokens.shape[-1], 3))
+    units = cells / np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1)
+    cosines = units @ units.T
+    return [
+        Panel("cells: like colours mean like content", pictures.colours(tokens @ axes)),
+        Panel("how alike each two cells are", pictures.heat(cosines - cosines.min())),
+        Panel("channels, averaged over the cells", pictures.bars(cells.mean(axis=0))),
+    ]
+
+
+def _embedding(vector: Array, context: Context) -> list[Panel]:
+    """Its channels are principal components, so the first three say the most."""
+    sides = [c.settings["cells"] for c in lineage([context]).values() if "cells" in c.settings]
+    side = int(sides[-1]) if sides else 1
+    cells, panels = vector.reshape(side, side, -1), [Panel("values", pictures.bars(vector))]
+    if cells.shape[2] < 3:
+        return panels
+    return [Panel("cells: components 1 to 3 as colours", pictures.colours(cells[..., :3])), *panels]
+
+
+def _tamura_maps(maps: Array, context: Context) -> list[Panel]:
+    coarseness, contrast, direction = maps
+    return [
+        Panel("coarseness", pictures.grey(coarseness)),
+        Panel("contrast", pictures.grey(contrast)),
+        Panel("direction, as a hue", pictures.hues(direction, contrast)),
+    ]
+
+
+def _tamura(histogram: Array, context: Context) -> list[Panel]:
+    from features.descriptors.tamura import CONTRASTS, DIRECTIONS  # It imports numba.
+
+    joint = histogram.reshape(-1, CONTRASTS, DIRECTIONS)
+    margins = {"coarseness": (1, 2), "contrast": (0, 2), "direction": (0, 1)}
+    tiles = pictures.heat(np.sqrt(np.pad(joint, ((0, 0), (1, 0), (1, 0)))))
+    return [
+        Panel("a tile per coarseness: contrast down, direction across", pictures.mosaic([*tiles])),
+        *(Panel(name, pictures.bars(joint.sum(axis=axes))) for name, axes in margins.items()),
+    ]
+
+
+def _cooccurrence(histogram: Array, context: Context) -> list[Panel]:
+    square = histogram.reshape(math.isqrt(histogram.size), -1)
+    return [Panel("grey level against its partner's", pictures.heat(np.sqrt(square)))]
+
+
+_BY_METHOD: dict[str, Callable[[Array, Context], list[Panel]]] = {
+    "embed": _embedding,
+    "tamura_maps": _tamura_maps,
+    "tamura": _tamura,
+    "cooccurrence": _cooccurrence,
+}
+
+
+def _fitted(name: str, array: Array) -> list[Panel]:
+    if array.size <= FEW or array.dtype.kind not in "fiu":
+        return []
+    if name in ("components", "prototypes"):
+        return [Panel(f"{name[:-1]} {n}", _pattern(a)) for n, a in enumerate(array[:PANELS], 1)]
+    if name == "mean":
+        return [Panel(name, _pattern(array))]
+    table = array.reshape(len(array), -1)[: pictures.SIDE, : pictures.SIDE]
+    return [Panel(name, pictures.heat(table) if min(table.shape) > 3 else pictures.bars(array))]
+
+
+def _pattern(array: Array) -> Pixels:
+    """Something in the shape of a fit's input: an icon, perhaps flattened, or its gradients."""
+    side = math.isqrt(array.size)
+    if array.ndim == 1 and side**2 == array.size and side >= 16:
+        return pictures.grey(array.reshape(side, side))
+    if array.ndim == 3 and array.shape[2] == 2:
+        return pictures.grey(np.hstack([*array.T]))
+    return _any(array)
+
+
+def _any(array: Array) -> Pixels:
+    return (
+        pictures.grey(array) if array.ndim == 2 and min(array.shape) > 3 else pictures.bars(array)
+    )
+
+
+def _summary(array: Array) -> str:
+    return np.array2string(array, precision=4) if array.size <= FEW else layout(array)
+
+
+def _numbers(array: Array) -> dict[str, str]:
+    if array.size <= FEW:
+        return {"value": _summary(array.ravel())}
+    return {"shape": layout(array), "range": f"{array.min():.4g} to {array.max():.4g}"}

@@ -1,0 +1,126 @@
+"""Deleting for good, at an admin's word, and the tombstones that keep a deletion in force.
+
+One transaction records a deletion and hides all of its images. Their rows and files are purged
+next, by a worker if this process dies first.
+"""
+
+from collections.abc import Collection as Several
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+
+from retrieval.accounts import audit
+from retrieval.archive import deletion_log
+from retrieval.archive.changes import one_writer
+from retrieval.archive.identity import Patient, local_key, pseudonym, with_copies
+from retrieval.archive.images import mark_deleted, purge_deleted
+from retrieval.archive.models import Collection, Image, Tombstone
+from retrieval.archive.signals import pictures_erased
+from retrieval.archive.upgrade import identify
+
+
+def image_marks(image: Image) -> set[str]:
+    marks = set(map(pseudonym, {image.digest, image.original_digest, image.checksum}))
+    # Without a study, a UID is too often a placeholder that other patients' files have too.
+    uids = {image.instance, image.source_instance} if image.study else set()
+    return (marks | uids) - {""}
+
+
+def patient_marks(patient: Patient, collection: Collection) -> set[str]:
+    """Also the mark of a table's id, which meets this patient in this collection."""
+    if not patient.key:
+        return set()
+    return {patient.key_in(collection), local_key(collection, patient.number or patient.key)}
+
+
+def buried(marks: Iterable[str], since: datetime | None = None) -> set[str]:
+    """Those of the marks that have a tombstone, or one that is newer than ``since``.
+
+    Ask under the collection's lock, so that no deletion comes between the answer and the insert.
+    """
+    tombstones = Tombstone.objects.filter(mark__in=set(marks))
+    if since:
+        tombstones = tombstones.filter(created__gte=since)
+    return set(tombstones.values_list("mark", flat=True))
+
+
+def bury(marks: Iterable[str], when: datetime) -> None:
+    """A mark that has a tombstone already gets the new date."""
+    Tombstone.objects.bulk_create(
+        (Tombstone(mark=mark, created=when) for mark in set(marks)),
+        update_conflicts=True,
+        unique_fields=["mark"],
+        update_fields=["created"],
+    )
+
+
+def erase_images(images: QuerySet[Image], request: HttpRequest | None) -> list[int]:
+    """Deletes them with their copies in the same collection, and returns the ids."""
+    studies = images.exclude(study="").values("study")
+    identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
+    with one_writer():
+        ids = record_erasure(with_copies(images.all()), request)
+    purge_deleted(ids)
+    return ids
+
+
+def erase_patient(patient: str, request: HttpRequest | None) -> list[int]:
+    """Deletes ``images_of`` the patient, and returns the ids. No PACS brings the patient again."""
+    with one_writer():
+        ids = record_erasure(images_of(patient), request, patient)
+    purge_deleted(ids)
+    return ids
+
+
+def images_of(patient: str) -> list[Image]:
+    """A patient's images in all collections, and their copies that no header gives to another."""
+    return [image for image in _with_all_copies(patient) if not _is_anothers(image, patient)]
+
+
+def disputed_copies(patient: str) -> list[Image]:
+    """The copies of a patient's pictures that are filed under somebody else."""
+    return [image for image in _with_all_copies(patient) if _is_anothers(image, patient)]
+
+
+def _with_all_copies(patient: str) -> list[Image]:
+    return with_copies(Image.objects.filter(patient=patient), everywhere=True) if patient else []
+
+
+def _is_anothers(image: Image, patient: str) -> bool:
+    return image.patient not in ("", patient) and not image.local_patient
+
+
+def record_erasure(
+    images: Sequence[Image], request: HttpRequest | None, patient: str = ""
+) -> list[int]:
+    """Logs a deletion and hides its images, inside ``one_writer``. Returns the ids to purge."""
+    if not images:
+        return []
+    now, collections = timezone.now(), Collection.objects.in_bulk()
+    marks, places = set(), set()
+    for image in images:
+        image.collection = collections[image.collection_id]
+        marks |= image_marks(image)
+        places |= deletion_log.places_of(image)
+        if patient and image.patient == patient:
+            marks |= patient_marks(Patient.of(image), image.collection)
+    bury(marks, now)
+    entry = deletion_log.Deletion(now.timestamp(), sorted(places), patient, sorted(marks))
+    deletion_log.note([entry])
+    return hide_erased(images, request, {patient} - {""})
+
+
+def hide_erased(
+    images: Sequence[Image], request: HttpRequest | None, patients: Several[str]
+) -> list[int]:
+    """Carries out a deletion that is in the log, short of the purge. Returns the ids."""
+    ids = sorted(image.pk for image in images)
+    if ids:
+        audit.record(request, "delete patient" if patients else "delete images", images=ids)
+    pictures_erased.send(Image, images=images, patients=patients)
+    for collection in Collection.objects.filter(pk__in={image.collection_id for image in images}):
+        mark_deleted(collection, [i.pk for i in images if i.collection_id == collection.pk])
+    return ids

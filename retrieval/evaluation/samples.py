@@ -1,0 +1,145 @@
+"""A run's samples: their guesses and neighbours, beside another run's, and their correction."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from django.db import transaction
+
+from features.codes import Level
+from features.evaluation.comparison import Comparison
+from features.evaluation.outcomes import NEIGHBOURS, Classes
+from retrieval.accounts import audit
+from retrieval.accounts.models import User
+from retrieval.archive import labels as history
+from retrieval.archive.cards import Card, cards
+from retrieval.archive.labels import Given, set_labels
+from retrieval.archive.models import EditedImage, Source
+from retrieval.evaluation import wording
+from retrieval.evaluation.protocol import Refused
+from retrieval.evaluation.report import Named, Report
+
+
+@dataclass(frozen=True)
+class Guess:
+    named: Named
+    probability: float
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    id: int
+    labels: list[Named]
+    distance: float
+    relevant: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    #: The image with the labels that it has now.
+    card: Card
+    #: Those that it had in the run.
+    labels: list[Named]
+    right: bool
+    rank: int
+    guesses: list[Guess]
+    code: str | None
+    score: float | None
+    unfamiliar: bool
+    neighbours: list[Neighbour]
+
+
+def entries(report: Report, rows: Iterable[int], neighbours: int = NEIGHBOURS) -> list[Entry]:
+    """In three queries, so for a page's worth of rows."""
+    ids = {row: int(report.outcomes.samples[row]) for row in rows}
+    found = cards(list(ids.values()), report.request)
+    return [_entry(report, row, found[pk], neighbours) for row, pk in ids.items() if pk in found]
+
+
+def _entry(report: Report, row: int, card: Card, count: int) -> Entry:
+    outcomes, result = report.outcomes, report.outcomes.results[row]
+    labels, neighbours = _named(report, outcomes.truth[row]), []
+    for reference, distance in zip(result["neighbours"][:count], result["distances"], strict=False):
+        if reference >= 0:
+            theirs = _named(report, outcomes.votes[reference])
+            relevant = any(label in labels for label in theirs)
+            pk = int(outcomes.references[reference])
+            neighbours.append(Neighbour(pk, theirs, float(distance), relevant))
+    guessed = zip(_named(report, result["guesses"]), result["probabilities"].tolist(), strict=False)
+    return Entry(
+        card,
+        labels,
+        bool(result["rank"] == 1),
+        int(result["rank"]),
+        [Guess(*guess) for guess in guessed],
+        result["code"].decode() or None,
+        None if np.isnan(result["score"]) else float(result["score"]),
+        bool(result["unfamiliar"]),
+        neighbours,
+    )
+
+
+def _named(report: Report, classes: Classes) -> list[Named]:
+    return [report.classes[number] for number in classes.tolist() if number >= 0]
+
+
+def compare(first: Report, second: Report) -> Comparison:
+    """Raises Refused unless they classified some of the same images at one level."""
+    if first.level is not second.level:
+        raise Refused(f"One run is at the level {first.level}, and the other at {second.level}.")
+    comparison = Comparison.of(first.outcomes, second.outcomes)
+    if not comparison.shared:
+        raise Refused("The two runs have no sample in common.")
+    return comparison
+
+
+def paired_figures(first: Report, second: Report) -> list[tuple[wording.Figure, wording.Figure]]:
+    theirs = {figure.key: figure for figure in wording.figures(second.run)}
+    return [(ours, theirs[ours.key]) for ours in wording.figures(first.run) if ours.key in theirs]
+
+
+def paired_entries(
+    first: Report, second: Report, ids: list[int], neighbours: int
+) -> list[tuple[Entry, Entry]]:
+    ours, theirs = (
+        entries(report, np.searchsorted(report.outcomes.samples, ids).tolist(), neighbours)
+        for report in (first, second)
+    )
+    return list(zip(ours, theirs, strict=False))
+
+
+#: How the note starts that tells a correction from the other changes of labels.
+NOTE = "from run "
+
+
+@transaction.atomic
+def correct(report: Report, image: int, label: str, author: User) -> None:
+    """Replace a sample's labels by one of the run's classes, as a confirmed label."""
+    _check_sample(report, image)
+    if report.level is not Level.LABEL:
+        raise Refused("Labels are corrected from a run at the level label.")
+    if label not in report.outcomes.names.tolist():
+        raise Refused("The label must be one of the run's classes.")
+    labels = {image: [Given(label, Source.CONFIRMED)]}
+    set_labels(report.run.test_collection, labels, author, f"{NOTE}{report.run.pk}")
+    audit.record(report.request, "correct label", image=image, run=report.run.pk)
+
+
+@transaction.atomic
+def undo(report: Report, image: int, author: User) -> None:
+    _check_sample(report, image)
+    if not (correction := standing([image]).get(image)):
+        raise Refused(f"Image {image} has no correction, or was labelled again since.")
+    history.undo(correction.edit, author)
+    audit.record(report.request, "undo correction", image=image, run=report.run.pk)
+
+
+def standing(images: Iterable[int]) -> dict[int, EditedImage]:
+    """By image, the latest correction that still is its only label."""
+    entries = EditedImage.objects.filter(image__in=list(images), edit__undone=False)
+    return history.in_force(entries.filter(edit__note__startswith=NOTE).order_by("pk"))
+
+
+def _check_sample(report: Report, image: int) -> None:
+    if image not in report.outcomes.samples.tolist():
+        raise Refused(f"Image {image} is not a sample of run {report.run.pk}.")

@@ -1,0 +1,143 @@
+"""The second pass over a source: decodes its images on all cores, a bounded window at a time."""
+
+import hashlib
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, MutableMapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TypeVar
+
+from features.imaging import UnwantedImage
+from features.intake import Described
+from features.parallel import cores
+from retrieval.archive.images import release, stage
+from retrieval.archive.models import Image
+from retrieval.ingest.models import Outcome
+from retrieval.ingest.options import ImportOptions
+from retrieval.ingest.plan import Planned
+from retrieval.ingest.sources.listing import members
+from retrieval.ingest.sources.members import UnreadableMember
+from retrieval.pipeline.intake import Intake
+
+#: A batch is one transaction, and so must be quick to write.
+BATCH = {"files": 60, "size": 8 << 20}
+#: A chunk is one call to a decoder, which stands idle between calls.
+CHUNK = {"files": 12, "size": 2 << 20}
+
+
+@dataclass
+class Item:
+    """A file on its way. Once read it has failed, or is ``described``, or is known by checksum."""
+
+    path: str
+    planned: Planned
+    data: bytes = b""
+    checksum: str = ""
+    described: Described | None = None
+    image: Image | None = None
+    failure: tuple[Outcome, str] | None = None
+
+    def stage(self) -> None:
+        """Stores the files of a described item, unless they are there."""
+        if self.described:
+            radiograph, thumbnail, _ = self.described
+            self.image = stage(radiograph, self.path, self.data, self.checksum, thumbnail)
+
+
+T = TypeVar("T", bound=Item)
+#: The errors for which a file counts as skipped, and not as failed.
+Skipped = tuple[type[Exception], ...]
+
+
+def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (UnwantedImage,)) -> None:
+    for item, found in zip(items, intake.describe([item.data for item in items]), strict=True):
+        if isinstance(found, Described):
+            item.described = found
+            item.stage()
+        else:
+            outcome = Outcome.SKIPPED if isinstance(found, skipped) else Outcome.FAILED
+            item.failure = outcome, str(found)
+
+
+def read_batches(
+    options: ImportOptions, files: MutableMapping[str, Planned], intake: Intake
+) -> Generator[list[Item], None, None]:
+    """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
+    return describe_batches(source_items(options, files), intake, (UnwantedImage,))
+
+
+def describe_batches(
+    items: Generator[T, None, None], intake: Intake, skipped: Skipped
+) -> Generator[list[T], None, None]:
+    """Write each batch before taking the next: at an early end, the others' files are removed."""
+    window: deque[tuple[list[T], list[Future[None]]]] = deque()
+    # Twice the decoders, so that none waits while a thread stores a file.
+    threads = ThreadPoolExecutor(2 * cores(), "import")
+    try:
+        with closing(items):
+            for batch in _groups(items, **BATCH):
+                chunks = _groups(_unknown(batch, intake), **CHUNK)
+                started = [threads.submit(describe, some, intake, skipped) for some in chunks]
+                window.append((batch, started))
+                while sum(max(len(calls), 1) for _, calls in list(window)[1:]) >= 2 * cores():
+                    yield _awaited(*window[0])
+                    window.popleft()
+        while window:
+            yield _awaited(*window[0])
+            window.popleft()
+    finally:
+        threads.shutdown(cancel_futures=True)
+        if staged := [item.image for batch, _ in window for item in batch if item.image]:
+            release(staged)
+
+
+def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
+    for future in reversed(futures):
+        future.result()
+    return batch
+
+
+def source_items(
+    options: ImportOptions, files: MutableMapping[str, Planned]
+) -> Generator[Item, None, None]:
+    """Uses up ``files``."""
+    with closing(members(options)) as source:
+        for member in source:
+            if (planned := files.pop(member.path, None)) is None:
+                continue
+            try:
+                data = member.read()
+            except UnreadableMember as error:
+                yield Item(member.path, planned, failure=(Outcome.FAILED, str(error)))
+            else:
+                yield Item(member.path, planned, data, hashlib.sha256(data).hexdigest())
+    for path, planned in files.items():
+        yield Item(path, planned, failure=(Outcome.FAILED, "The file is no longer there."))
+
+
+def _groups(items: Iterable[T], files: int, size: int) -> Iterator[list[T]]:
+    """Each ends when it has that many files or bytes."""
+    group, held = [], 0
+    for item in items:
+        group.append(item)
+        held += len(item.data)
+        if len(group) == files or held >= size:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
+
+
+def stored_copies(batch: Sequence[Item], intake: Intake) -> dict[str, Image]:
+    """The collection's images that have these files' checksums."""
+    # Filtered here, because the database would rather scan the collection than look up checksums.
+    images = Image.objects.filter(checksum__in=[item.checksum for item in batch])
+    return {
+        image.checksum: image for image in images if image.collection_id == intake.collection.pk
+    }
+
+
+def _unknown(batch: Sequence[Item], intake: Intake) -> list[Item]:
+    known = stored_copies(batch, intake)
+    return [item for item in batch if not item.failure and item.checksum not in known]

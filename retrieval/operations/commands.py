@@ -1,0 +1,42 @@
+"""What the commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.core.management import CommandError
+
+from retrieval.archive.images import purge_deleted
+from retrieval.core import commands
+from retrieval.jobs.models import Job
+from retrieval.jobs.runner import progress_on_stderr, run_now
+from retrieval.operations.backup.archive import BackupError
+from retrieval.operations.jobs import submit_due
+from retrieval.pipeline.runner import Progress
+
+
+@contextmanager
+def working(title: str) -> Iterator[Progress]:
+    """Shows the progress of work that is not a job."""
+    job = Job(title=title)
+
+    def progress(done: int, total: int, stage: str) -> None:
+        job.done, job.total, job.stage = done, total, stage
+        show(job)
+
+    try:
+        with progress_on_stderr(title) as show:
+            yield progress
+    except BackupError as error:
+        raise CommandError(str(error)) from None
+
+
+class DeletingCommand(commands.Command):
+    def clear_up(self) -> None:
+        """Sees the clearing job to its end, as no worker may be running."""
+        purge_deleted()
+        if (job := submit_due()) and run_now(job).state != Job.State.DONE:
+            raise CommandError(f"The images are deleted, but their fits are not. {job.error}")
+
+    def finish(self, deleted: list[int]) -> None:
+        self.clear_up()
+        self.emit({"images": deleted}, f"Images deleted: {len(deleted):,}.")

@@ -1,0 +1,211 @@
+"""Leads the files of every kind of source into the import path."""
+
+import hashlib
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from django.conf import settings
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+from django.utils import timezone
+
+from features.errors import UserError
+from features.imaging import BlankImage, NotOneImage, UnwantedImage
+from retrieval.archive.changes import changing
+from retrieval.archive.files import original_name, thumbnail_name
+from retrieval.archive.identity import pseudonym
+from retrieval.archive.models import Image
+from retrieval.core.batching import PAUSE
+from retrieval.ingest.destination import destination
+from retrieval.ingest.models import Entry, Import, Outcome, Stage
+from retrieval.ingest.options import ImportOptions, Refused
+from retrieval.ingest.plan import Planned
+from retrieval.ingest.reader import Item, describe_batches
+from retrieval.ingest.report import count_entries
+from retrieval.ingest.writer import write_batch
+from retrieval.jobs.runner import Run
+from retrieval.pacs.configuration import BadConfiguration, Source
+from retrieval.pacs.models import Arrival, Feed
+from retrieval.pipeline.intake import Intake
+from retrieval.pipeline.preparation import expected_failures
+from retrieval.review.predictions import submit_categorising
+
+
+def flush_files(images: Iterable[Image]) -> None:
+    """Their originals and thumbnails, and the folders that list these."""
+    names: set[Path] = set()
+    for image in images:
+        for name in map(Path, [original_name(image.checksum), thumbnail_name(image.digest)]):
+            names |= {name, *name.parents}
+    for name in names:
+        with suppress(FileNotFoundError):  # Not yet written, or deleted meanwhile.
+            descriptor = os.open(default_storage.path(str(name)), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+@contextmanager
+def flushed_commits() -> Iterator[None]:
+    """PostgreSQL flushes each commit anyway. SQLite does so only when told to, beforehand."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA synchronous=FULL")
+        try:
+            yield
+        finally:
+            cursor.execute("PRAGMA synchronous=NORMAL")
+
+
+#: A PACS forwards whole studies, with their reports and cine loops. Those are no failures.
+SKIPPED = (UnwantedImage, NotOneImage, BlankImage)
+#: So many marks are looked up in one query.
+MARKS = 500
+
+
+@dataclass
+class Delivery(Item):
+    """Its path is the start of its checksum: a sender's own name for it may be the patient's."""
+
+    mark: str = ""
+    #: Once it is stored.
+    entry: Entry | None = None
+
+    @classmethod
+    def of(cls, data: bytes, mark: str = "") -> "Delivery":
+        if len(data) > settings.IRMA_MAX_UPLOAD_BYTES:
+            return cls.too_large(mark)
+        checksum = hashlib.sha256(data).hexdigest()
+        return cls(checksum[:16], Planned(from_header=True), data, checksum, mark=mark)
+
+    @classmethod
+    def unread(cls, reason: str, mark: str) -> "Delivery":
+        return cls("unread", Planned(), failure=(Outcome.FAILED, reason), mark=mark)
+
+    @classmethod
+    def too_large(cls, mark: str) -> "Delivery":
+        limit = settings.IRMA_MAX_UPLOAD_BYTES
+        return cls.unread(f"The file is larger than {limit:,} bytes (IRMA_MAX_UPLOAD_BYTES).", mark)
+
+
+def mark_of(source: Source, *identity: object) -> str:
+    return pseudonym(ascii((source.key, source.collection, *identity)))
+
+
+class Inlet:
+    """A source's way into its collection, which is made, closed, if it is new. Raises Refused."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.options = ImportOptions(source.key, source.collection, from_pacs=True)
+        self.collection = destination(self.options)
+        self.intake = Intake(self.collection)
+
+    def take(self, files: Generator[Delivery, None, None]) -> Generator[list[Delivery], None, None]:
+        """Stores the files, and yields each batch once it is on the disk."""
+        with closing(describe_batches(files, self.intake, SKIPPED)) as batches:
+            for batch in batches:
+                self._store(batch)
+                yield batch
+                time.sleep(PAUSE)
+
+    def _store(self, batch: list[Delivery]) -> None:
+        # The slow flush comes before the lock, so that the one under it has little left to do.
+        flush_files(item.image for item in batch if item.image)
+        with flushed_commits(), changing(self.collection):
+            record = self._todays_import()
+            entries = write_batch(record, self.intake, batch)
+            for item, entry in zip(batch, entries, strict=True):
+                item.entry = entry
+            flush_files(entry.image for entry in entries if entry.image)
+            self._note(record, batch, entries)
+
+    def _todays_import(self) -> Import:
+        """One a day, which is listed, reported and undone like any other import."""
+        name = f"{self.source}, {timezone.localdate()}"
+        today = {"name": name, "collection": self.collection, "stage": Stage.DONE, "job": None}
+        found = Import.objects.select_for_update().filter(**today).first()
+        return found or Import.objects.create(chosen=asdict(self.options), **today)
+
+    def _note(self, record: Import, batch: list[Delivery], entries: list[Entry]) -> None:
+        feed, _ = Feed.objects.get_or_create(key=self.source.key)
+        Arrival.objects.bulk_create(
+            Arrival(feed=feed, mark=item.mark, entry=entry, failed=entry.outcome == Outcome.FAILED)
+            for item, entry in zip(batch, entries, strict=True)
+        )
+        added = Counter(count_entries(Entry.objects.filter(pk__in=[e.pk for e in entries])))
+        record.store(counts={name: record.counts.get(name, 0) + n for name, n in added.items()})
+        Feed.objects.filter(pk=feed.pk).update(counts=dict(Counter(feed.counts) + added))
+
+
+PAGE = "/pacs/"
+#: A file, and its ``Arrival.version``.
+Versioned = tuple[Delivery, str]
+
+
+class SourceFailed(Exception):
+    """The source as a whole cannot be read. The message names no file, address or password."""
+
+
+@contextmanager
+def shown_failures(key: str) -> Iterator[None]:
+    """Fails the job with the reason, and shows that beside the source."""
+    try:
+        with expected_failures():
+            yield
+    except (SourceFailed, BadConfiguration, Refused, UserError) as error:
+        Feed.beat(key, str(error))
+        raise UserError(str(error)) from None
+    Feed.beat(key)
+
+
+def feed(
+    run: Run,
+    inlet: Inlet,
+    files: Generator[Versioned, None, None],
+    stored: Callable[[Delivery], None] = lambda _: None,
+) -> dict[str, int]:
+    """Stores, prepares and categorises. Returns the count of each outcome, over all attempts.
+
+    If the source fails, the files that it has given until then are stored first.
+    """
+    counts = Counter(run.checkpoint)
+    versions: dict[str, str] = {}
+    failure = None
+
+    def until_failure() -> Generator[Delivery, None, None]:
+        nonlocal failure
+        try:
+            with closing(files):
+                for item, version in files:
+                    versions[item.mark] = version
+                    yield item
+        except SourceFailed as error:
+            failure = error
+
+    with closing(inlet.take(until_failure())) as batches:
+        for batch in batches:
+            with transaction.atomic():
+                for item in batch:
+                    arrival = Arrival.objects.filter(mark=item.mark, entry=item.entry)
+                    arrival.update(version=versions.pop(item.mark, ""))
+            for item in batch:
+                stored(item)
+            counts.update(str(item.entry.outcome) for item in batch if item.entry)
+            run.report(run.job.done, run.job.total, run.job.stage, dict(counts))
+    done = run.job.done
+    if counts["imported"]:
+        inlet.intake.finish(run.report)
+        submit_categorising(inlet.collection)
+    if failure:
+        raise failure
+    run.report(done, done)
+    return dict(counts)

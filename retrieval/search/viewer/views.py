@@ -1,0 +1,228 @@
+"""The viewer, for a result or for one image of the archive."""
+
+import json
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_safe
+from rest_framework.exceptions import ValidationError
+
+from features.imaging import UnreadableImage
+from features.imaging.depth import DeepPicture, read_deep
+from retrieval.accounts import audit
+from retrieval.accounts.roles import Role, requires
+from retrieval.archive import files
+from retrieval.archive.cards import cards
+from retrieval.archive.decoding import decoders, from_original
+from retrieval.archive.images import set_held
+from retrieval.archive.models import Image
+from retrieval.archive.views import briefly_cached
+from retrieval.core.requests import id_in
+from retrieval.pipeline.searcher import Preparing
+from retrieval.search.examples import Example, read_upload
+from retrieval.search.models import Query
+from retrieval.search.results import result_at
+from retrieval.search.services import FAILURES, Result
+from retrieval.search.viewer.explanation import explain
+from retrieval.search.viewer.masks import BadMasks, set_masks
+
+
+def pixels_response(picture: DeepPicture) -> HttpResponse:
+    """The length of a JSON header, that header, and the values row by row, all little-endian."""
+    height, width = picture.values.shape
+    white = max(int(picture.values.max()), 255)
+    described = {"width": width, "height": height, "white": white}
+    header = json.dumps(described | {"window": picture.window, "curve": picture.curve}).encode()
+    header += b" " * (len(header) % 2)  # A browser reads 16-bit values only from an even offset.
+    values = picture.values.astype("<u2" if white > 255 else "u1", copy=False)
+    parts = [struct.pack("<I", len(header)), header, values.tobytes()]
+    return HttpResponse(b"".join(parts), content_type="application/octet-stream")
+
+
+def has_link(image: Image) -> bool:
+    return bool(settings.IRMA_STUDY_URL and image.study)
+
+
+def study_url(image: Image) -> str:
+    """Blank if there is none. The database has only a hash of the UID, so the file is read.
+
+    Raises UnreadableImage or FileNotFoundError.
+    """
+    from features.imaging.dicom import study_uid  # pydicom is slow to import.
+
+    if not has_link(image):
+        return ""
+    data = files.read(files.original_name(image.checksum))
+    uid = decoders().call(study_uid, data, max_pixels=settings.IRMA_MAX_PIXELS)
+    return uid and str(settings.IRMA_STUDY_URL).replace("{study_uid}", uid)
+
+
+SIDES = ("left", "top", "right", "bottom")
+
+
+@require_safe
+def viewer(request: HttpRequest) -> HttpResponse:
+    """``at`` is an image's id, and ``result`` the address of a result to show it in."""
+    if "result" not in request.GET:
+        return _alone(request, chosen_image(request))
+    example, result = chosen_result(request)
+    shown = {neighbour.card.id: neighbour for neighbour in result.neighbours}
+    digests = dict(Image.objects.filter(pk__in=shown).values_list("pk", "digest"))
+    at = id_in(request.GET.get("at", ""))
+    if at is not None and at not in shown:
+        return redirect(f"{reverse('viewer')}?at={at}")
+    others = [pk for pk, neighbour in shown.items() if not neighbour.same_image]
+    ranks = {pk: rank for rank, pk in enumerate(others, 1)}
+    context = {
+        "back": request.GET["result"],
+        "result": result,
+        "at": at or next(iter(others), None),
+        "box": _sides(result.options.box),
+        "neighbours": [
+            (neighbour, _source(pk, digests.get(pk, "")) | marks)
+            for pk, neighbour in shown.items()
+            for marks in [{"rank": ranks.get(pk, "="), "box": _sides(neighbour.box)}]
+        ],
+    }
+    return render(request, "search/viewer/viewer.html", context | _first(request, example.source))
+
+
+@require_safe
+def about(request: HttpRequest) -> HttpResponse:
+    """The side panel for one neighbour."""
+    image, (_, result) = chosen_image(request), chosen_result(request)
+    why = explain(result, image.pk)
+    context = _case(request, image) | {"why": why, "field": json.dumps(why["field"])}
+    return render(request, "search/viewer/_about.html", context)
+
+
+@requires(Role.ADMIN)
+@require_http_methods(["GET", "HEAD", "POST"])
+def masks(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image, pk=pk)
+    if request.method == "POST":
+        try:
+            mask(request, image, _posted_boxes(request))
+        except BadMasks as error:
+            messages.error(request, str(error))
+            return redirect(request.path)
+        if "release" in request.POST:
+            set_held(image, False)
+        messages.success(request, "The masks are saved.")
+        return redirect(image)
+    boxes = [_percentages(box) for box in image.masks]
+    return _alone(request, image, masking=True, boxes=boxes, new_box=_percentages([0, 0, 0.3, 0.1]))
+
+
+@require_safe
+@briefly_cached
+def image_pixels(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
+    with _original():
+        return pixels_response(from_original(image, read_deep))
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
+def query_pixels(request: HttpRequest, pk: int) -> HttpResponse:
+    """An upload as it is kept; or at full depth from its file, which is sent again and not kept."""
+    query = get_object_or_404(Query.objects.visible_to(request).exclude(digest=""), pk=pk)
+    if not (file := request.FILES.get("image")):
+        return pixels_response(DeepPicture(Example(query).picture))
+    with _original():
+        if read_upload(file, None).digest != query.digest:
+            raise Http404("That file holds another picture than the query.")
+        file.seek(0)
+        deep = decoders().call(read_deep, file.read(), max_pixels=settings.IRMA_MAX_PIXELS)
+    return pixels_response(deep)
+
+
+@require_safe
+@never_cache
+def study(request: HttpRequest, pk: int) -> HttpResponse:
+    image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
+    with _original():
+        if not (url := study_url(image)):
+            raise Http404("There is no link to this image's study.")
+    audit.record(request, "open study", image=pk)
+    return redirect(url)
+
+
+def mask(request: HttpRequest, image: Image, boxes: list[list[float]]) -> None:
+    """Raises BadMasks."""
+    with _original():
+        set_masks(image, boxes)
+    audit.record(request, "mask", image=image.pk, boxes=len(boxes))
+
+
+def chosen_image(request: HttpRequest) -> Image:
+    at = id_in(request.GET.get("at", ""))
+    return get_object_or_404(Image.objects.visible_to(request), pk=at)
+
+
+def chosen_result(request: HttpRequest) -> tuple[Example, Result]:
+    url = request.GET.get("result", "")
+    # The page links back to it.
+    if not url_has_allowed_host_and_scheme(url, None):
+        raise Http404("That is not the address of a result.")
+    try:
+        return result_at(request, url)
+    except (ValidationError, Preparing, *FAILURES):
+        raise Http404("That result cannot be shown now. Its own page says why.") from None
+
+
+@contextmanager
+def _original() -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, UnreadableImage):
+        raise Http404("The original cannot be read.") from None
+
+
+def _alone(request: HttpRequest, image: Image, **more: Any) -> HttpResponse:
+    context = {"back": image.get_absolute_url()} | _first(request, image) | more
+    return render(request, "search/viewer/viewer.html", context)
+
+
+def _first(request: HttpRequest, source: Query | Image) -> dict[str, Any]:
+    if isinstance(source, Image):
+        return {"first": _source(source.pk, source.digest)} | _case(request, source)
+    names = {"preview": "query-picture", "pixels": "query-pixels"}
+    return {"first": {key: reverse(name, args=[source.pk]) for key, name in names.items()}}
+
+
+def _source(pk: int, digest: str) -> dict[str, str]:
+    """The digest keeps a browser from showing the picture that it had before a mask."""
+    names = {"preview": "thumbnail", "pixels": "image-pixels"}
+    return {key: f"{reverse(name, args=[pk])}?v={digest[:8]}" for key, name in names.items()}
+
+
+def _sides(box: list[float] | None) -> str:
+    return ",".join(map(str, box or ()))
+
+
+def _case(request: HttpRequest, image: Image) -> dict[str, Any]:
+    if not (card := cards([image.pk], request).get(image.pk)):
+        raise Http404("The image has just been deleted.")
+    return {"image": image, "card": card, "has_study_link": has_link(image)}
+
+
+def _posted_boxes(request: HttpRequest) -> list[list[float]]:
+    try:
+        rows = zip(*map(request.POST.getlist, SIDES), strict=True)
+        return [[float(percent) / 100 for percent in row] for row in rows]
+    except ValueError:
+        raise BadMasks("A mask is four numbers from 0 to 100.") from None
+
+
+def _percentages(box: list[float]) -> dict[str, str]:
+    return {side: f"{100 * value:g}" for side, value in zip(SIDES, box, strict=True)}

@@ -1,0 +1,105 @@
+"""What one node of an unsaved network gives for an archive image."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+
+import numpy as np
+
+from features import deadline
+from features.codes import Level, describe
+from features.engine import memory
+from features.engine.network import ROOT, Network, NetworkError
+from features.engine.plan import Plan
+from features.engine.types import PICTURE, Picture
+from features.engine.values import Distances, Labels
+from features.imaging import UnreadableImage
+from features.parallel import cores
+from features.visualisation.panels import View, view_of
+from retrieval.archive.decoding import decode_original
+from retrieval.archive.models import Image
+from retrieval.pipeline.roster import roster_of
+
+#: Fits and distances see this many other images of the collection. Nothing is stored.
+SAMPLE = 40
+NEIGHBOURS = 6
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    image: int
+    distance: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Preview:
+    view: View
+    #: How many other images it was computed from.
+    sample: int = 0
+    neighbours: list[Neighbour] = field(default_factory=list)
+
+
+def preview(network: Network, node: str, image: Image) -> Preview:
+    """Raises NetworkError, StepFailed, Unavailable or UnreadableImage."""
+    picture = _picture(image, image.digest)
+    if node == ROOT:
+        return Preview(view_of(PICTURE.name, picture))
+    step = Plan.upto(network, [node]).steps.get(node)
+    if step is None:
+        raise NetworkError("This source has nothing to show.", node)
+    try:
+        ids, sample = ([], memory.Collection([])) if step.plain else _sample(image)
+        value = sample.value(network, node, picture)
+    except deadline.OutOfTime:
+        raise NetworkError(
+            "The preview took too long and was stopped. Take smaller icons or fewer distances."
+        ) from None
+    nearest = zip(*value.nearest(NEIGHBOURS), strict=True) if isinstance(value, Distances) else ()
+    neighbours = [Neighbour(ids[row], float(d), _label(sample.labels, row)) for row, d in nearest]
+    context = Plan.upto(network, [node]).contexts(dict.fromkeys(network.nodes, ""))[node]
+    return Preview(view_of(step.type.name, value, context, lambda: picture), len(ids), neighbours)
+
+
+def _sample(image: Image) -> tuple[list[int], memory.Collection]:
+    roster = roster_of(image.collection)
+    rows = roster.images.drawn(SAMPLE + 1)
+    rows = rows[roster.images.ids[rows] != image.pk][:SAMPLE]
+    images = Image.objects.in_bulk(roster.images.ids[rows].tolist())
+    # Large films are slow to decode, and a smaller sample is better than no preview.
+    end = time.monotonic() + deadline.seconds_left() / 2
+    with ThreadPoolExecutor(cores()) as threads:
+        found = threads.map(partial(_picture_before, end), images.values())
+        read = dict(zip(images, found, strict=True))
+    deadline.check()
+    pictures = {pk: picture for pk, picture in read.items() if picture is not None}
+    if not pictures:
+        raise NetworkError("This node needs other images in the collection to work on.")
+    sample = memory.Collection(list(pictures.values()))
+    sample.labels = roster.labels(Level.LABEL).take(np.searchsorted(roster.images.ids, [*pictures]))
+    return list(pictures), sample
+
+
+def _label(labels: Labels, row: int) -> str:
+    return "; ".join(describe(labels.names[c]) for c in labels.classes[row] if c >= 0)
+
+
+def _picture_before(end: float, image: Image) -> Picture | None:
+    if time.monotonic() > end:
+        return None
+    try:
+        return _picture(image, image.digest)
+    except UnreadableImage:
+        return None
+
+
+@lru_cache(maxsize=SAMPLE + 8)
+def _picture(image: Image, digest: str) -> Picture:
+    """The digest is only part of the key: it changes whenever the picture does."""
+    try:
+        picture = decode_original(image).pixels
+    except FileNotFoundError:
+        raise UnreadableImage("The image's original is missing from the storage.") from None
+    picture.flags.writeable = False
+    return picture

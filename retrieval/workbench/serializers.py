@@ -1,0 +1,115 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from features.engine.network import Network
+from retrieval.archive.models import Collection
+from retrieval.core.parsers import NameField
+from retrieval.pipeline import models
+from retrieval.pipeline.experiments import read_network, visible_networks
+
+Serializer = serializers.Serializer[Any]
+
+
+class PortSerializer(Serializer):
+    name = serializers.CharField()
+    type = serializers.CharField()
+    parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
+    gather = serializers.CharField(help_text="Whose values: `one`, `references` or `sample`.")
+    optional = serializers.BooleanField()
+    implied = serializers.CharField(allow_null=True, help_text="Its source unless connected.")
+    when = serializers.CharField(allow_null=True, help_text="The setting under which it is read.")
+
+
+class ParameterSerializer(Serializer):
+    name = serializers.CharField()
+    type = serializers.CharField()
+    default = serializers.JSONField()
+    choices = serializers.ListField()
+    low = serializers.FloatField(allow_null=True)
+    high = serializers.FloatField(allow_null=True)
+
+
+class MethodSerializer(Serializer):
+    name = serializers.CharField()
+    version = serializers.IntegerField()
+    group = serializers.CharField()
+    description = serializers.CharField()
+    inputs = PortSerializer(many=True)
+    output = PortSerializer()
+    parameters = ParameterSerializer(many=True)
+
+
+class FeatureTypeSerializer(Serializer):
+    name = serializers.CharField()
+    parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
+    description = serializers.CharField()
+
+
+class DefinitionSerializer(Serializer):
+    definition = serializers.JSONField(help_text="`nodes`, `outputs` and a `description`.")
+
+    def validate_definition(self, data: Any) -> Network:
+        return read_network(data)
+
+
+class PreviewSerializer(DefinitionSerializer):
+    node = serializers.CharField()
+    image = serializers.IntegerField(min_value=0, max_value=2**62)
+
+
+class FaultSerializer(Serializer):
+    node = serializers.CharField(allow_null=True)
+    reason = serializers.CharField()
+
+
+class CheckSerializer(Serializer):
+    faults = FaultSerializer(many=True)
+    unused = serializers.ListField(child=serializers.CharField(), help_text="They reach no sink.")
+
+
+class NetworkSerializer(DefinitionSerializer):
+    id = serializers.IntegerField(read_only=True)
+    name = serializers.CharField()
+    version = serializers.IntegerField(read_only=True)
+    author = serializers.CharField(read_only=True, allow_null=True)
+    layout = serializers.JSONField(default=dict)
+    created = serializers.DateTimeField(read_only=True)
+    page = serializers.CharField(source="get_absolute_url", read_only=True)
+
+
+class VisibleNetwork(serializers.PrimaryKeyRelatedField[models.Network]):
+    def get_queryset(self) -> Any:
+        return visible_networks(self.context["request"])
+
+
+class ExperimentSerializer(Serializer):
+    name = serializers.CharField(read_only=True)
+    description = serializers.CharField(default="", allow_blank=True)
+    network = VisibleNetwork(
+        pk_field=serializers.IntegerField(), help_text="Null for a built-in experiment."
+    )
+    settings = serializers.DictField(default=dict, help_text="By `node.parameter`.")
+    author = serializers.CharField(read_only=True, allow_null=True)
+    built_in = serializers.BooleanField(read_only=True)
+    published = serializers.BooleanField(read_only=True)
+    default_for = serializers.ListField(child=serializers.CharField(), read_only=True)
+
+
+class PublicationSerializer(Serializer):
+    published = serializers.BooleanField()
+
+
+class DefaultSerializer(Serializer):
+    collection = NameField("name", queryset=Collection.objects.all())
+
+
+class ImportSerializer(Serializer):
+    file = serializers.FileField()
+    name = serializers.CharField(default="", allow_blank=True, help_text="Instead of the file's.")
+
+
+class ImportedSerializer(Serializer):
+    kind = serializers.CharField(source="_meta.model_name", help_text="`network` or `experiment`.")
+    name = serializers.CharField()
+    page = serializers.CharField(source="get_absolute_url")
