@@ -23,7 +23,9 @@ from retrieval.archive.upgrade import identify
 
 
 def image_marks(image: Image) -> set[str]:
-    marks = set(map(pseudonym, {image.digest, image.original_digest, image.checksum}))
+    marks = set(
+        map(pseudonym, {image.digest, image.original_digest, image.checksum, *image.former})
+    )
     # Without a study, a UID is too often a placeholder that other patients' files have too.
     uids = {image.instance, image.source_instance} if image.study else set()
     return (marks | uids) - {""}
@@ -62,17 +64,17 @@ def erase_images(images: QuerySet[Image], request: HttpRequest | None) -> list[i
     studies = images.exclude(study="").values("study")
     identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
     with one_writer():
-        ids = record_erasure(with_copies(images.all()), request)
+        ids = _record(with_copies(images.all()), request)
     purge_deleted(ids)
     return ids
 
 
-def erase_patient(patient: str, request: HttpRequest | None) -> list[int]:
-    """Deletes ``images_of`` the patient, and returns the ids. No PACS brings the patient again."""
+def erase_patients(patients: Iterable[str], request: HttpRequest | None) -> list[int]:
+    """Deletes ``images_of`` each patient, and returns the ids. No PACS brings them again."""
     with one_writer():
-        ids = record_erasure(images_of(patient), request, patient)
+        ids = [pk for key in patients for pk in _record(images_of(key), request, key)]
     purge_deleted(ids)
-    return ids
+    return sorted(ids)
 
 
 def images_of(patient: str) -> list[Image]:
@@ -93,10 +95,7 @@ def _is_anothers(image: Image, patient: str) -> bool:
     return image.patient not in ("", patient) and not image.local_patient
 
 
-def record_erasure(
-    images: Sequence[Image], request: HttpRequest | None, patient: str = ""
-) -> list[int]:
-    """Logs a deletion and hides its images, inside ``one_writer``. Returns the ids to purge."""
+def _record(images: Sequence[Image], request: HttpRequest | None, patient: str = "") -> list[int]:
     if not images:
         return []
     now, collections = timezone.now(), Collection.objects.in_bulk()

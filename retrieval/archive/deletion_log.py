@@ -31,7 +31,7 @@ class Deletion(NamedTuple):
 class Amendment(NamedTuple):
     time: float
     places: list[str]
-    #: New values for any of ``held``, ``masks`` and ``patient``.
+    #: New values for any of ``held``, ``masks``, ``patient`` and ``former``.
     fields: dict[str, Any]
 
 
@@ -43,7 +43,7 @@ def places_of(image: Image) -> set[str]:
 
     A redrawn image has another digest and a corrected one another file, so there are several.
     """
-    names = {image.original_digest, image.checksum, image.instance} - {""}
+    names = {image.original_digest, image.checksum, image.instance, *image.former} - {""}
     return {pseudonym(f"{image.collection.uuid}|{name}") for name in names}
 
 

@@ -128,7 +128,7 @@ class KnownImages:
         self._images: dict[str, Image] = {}
         stored = list(_sharing(candidates))
         #: The pictures and instances that are masked in any collection.
-        self._masked = {name for image in stored if image.masks for name in _names(image)}
+        self._masked = {name for image in stored if image.masks for name in _kin(image)}
         for image in sorted(stored, key=lambda image: image.pk):
             if image.collection_id == collection.pk:
                 self.add(image)
@@ -146,7 +146,7 @@ class KnownImages:
         return self._images.get(file.checksum) or self._images.get(file.original_digest)
 
     def is_masked_elsewhere(self, file: Image) -> bool:
-        return not self._masked.isdisjoint(_names(file))
+        return not self._masked.isdisjoint(_kin(file))
 
 
 def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image]:
@@ -157,10 +157,10 @@ def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image
     found = {image.pk: image for image in images}
     by_name = defaultdict(list)
     for image in found.values():
-        for name in _names(image) | {image.source_instance} - {""}:
+        for name in _kin(image):
             by_name[name].append(image)
     for other in list(_sharing(list(found.values()))):
-        names = _names(other) | {other.source_instance}
+        names = _kin(other)
         related = (image for name in names for image in by_name.get(name, ()))
         if other.pk not in found and any(
             (everywhere or image.collection_id == other.collection_id) and look_alike(image, other)
@@ -172,6 +172,11 @@ def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image
 
 def _names(image: Image) -> set[str]:
     return {image.instance, image.checksum, image.original_digest} - {""}
+
+
+def _kin(image: Image) -> set[str]:
+    """What it shares with its copies, lossy ones included."""
+    return (_names(image) | {image.source_instance}) - {""}
 
 
 def _sharing(images: Several[Image]) -> Iterator[Image]:

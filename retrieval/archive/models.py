@@ -108,6 +108,8 @@ class Reading(models.IntegerChoices):
     #: Its patient and its instance do, but it may be drawn differently.
     IDENTIFIED = 1
     CURRENT = 2
+    #: Its original was missing or damaged. A check of the archive tries again.
+    UNREAD = 3
 
 
 class Image(models.Model):
@@ -122,6 +124,8 @@ class Image(models.Model):
     masks = models.JSONField(default=list)
     #: With masks, the digest that the picture has without them.
     unmasked = models.CharField(max_length=64, blank=True)
+    #: The checksums and digests that it had before a correction or a new way of drawing.
+    former = models.JSONField(default=list)
     width = models.PositiveIntegerField()
     height = models.PositiveIntegerField()
     format = models.CharField(max_length=20)

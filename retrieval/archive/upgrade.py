@@ -26,6 +26,11 @@ def unidentified() -> QuerySet[Image]:
     return Image.objects.filter(reading=Reading.UNIDENTIFIED)
 
 
+def try_unread_again() -> None:
+    """The originals of these images may be back, from a backup or on a share that is mounted."""
+    Image.objects.filter(reading=Reading.UNREAD).update(reading=Reading.UNIDENTIFIED)
+
+
 def identify(
     images: QuerySet[Image], progress: Callable[[int, int, str], None] = lambda *_: None
 ) -> None:
@@ -55,25 +60,30 @@ def header_of(image: Image) -> Header | None:
 
 def _store(collection: Collection, images: list[Image], headers: list[Header | None]) -> None:
     for image, header in zip(images, headers, strict=True):
-        vars(image).update(instance_fields(header[1] if header else ()))
+        if header:
+            vars(image).update(instance_fields(header[1]))
     with changing(collection) as touched:
         known, numbers = KnownImages(collection, images), set()
         for image, header in zip(images, headers, strict=True):
             known.match(image)
             known.add(image)
-            patient = _patient(image.patient, header)
+            patient = _patient(image, header)
             fields = patient.fields(collection)
             row = unidentified().filter(pk=image.pk, patient=image.patient)
             uids = {"instance": image.instance, "source_instance": image.source_instance}
-            if row.update(reading=Reading.IDENTIFIED, **uids, **fields):
+            reading = Reading.IDENTIFIED if header else Reading.UNREAD
+            if row.update(reading=reading, **uids, **fields):
                 numbers.add(patient.number)
                 if fields["patient"] != image.patient:
                     touched.add(image.pk)
         touched |= link_patients(collection, numbers)
 
 
-def _patient(stored: str, header: Header | None) -> Patient:
+def _patient(image: Image, header: Header | None) -> Patient:
     """A stored hash that is not the header's came from a table, and so has no issuer."""
+    if image.local_patient or image.patient_number not in ("", image.patient):
+        return Patient.of(image)  # It is known already, and only the picture was unread.
+    stored = image.patient
     if not stored or header is None:
         return Patient(stored, stored)
     stated = Patient.issued(header[0])

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import transaction
+from django.db.models import Q
 
 from retrieval.accounts import audit
 from retrieval.archive import deletion_log
 from retrieval.archive.changes import changing
-from retrieval.archive.deletion import buried, image_marks, record_erasure
+from retrieval.archive.deletion import buried, image_marks
 from retrieval.archive.files import holds, original_name
 from retrieval.archive.identity import KnownImages, Patient, link_patients, with_copies
 from retrieval.archive.images import NewImage, add_images, release, set_held
 from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import Collection, Image, Reading, Source
+from retrieval.archive.upgrade import header_of, identify
 from retrieval.ingest.erased_names import NAMELESS, without_erased
 from retrieval.ingest.facts import Facts, Note, change_facts, facts_of, header_labels
 from retrieval.ingest.models import Entry, Import, Outcome
@@ -23,17 +25,37 @@ from retrieval.ingest.reader import Item, describe, stored_copies
 from retrieval.pipeline.intake import Intake
 from retrieval.pipeline.models import Failure
 
+ERASED = "The image or its patient was deleted for good."
+CORRECTED_FIELDS = ("checksum", "metadata", "study", "instance", "source_instance")
 
-def is_correction(file: Image, image: Image) -> bool:
-    """Whether a file of the same instance states something new. An anonymised copy does not."""
-    if not file.instance or file.instance != image.instance or file.checksum == image.checksum:
+
+def is_correction(item: Item, image: Image) -> bool:
+    """Whether a file of the same instance states something new.
+
+    An anonymised copy does not, and nor does a file that a correction has replaced before.
+    """
+    file = item.image
+    if not file or file.checksum in (image.checksum, *image.former):
         return False
     stated, stored = Patient.of(file), Patient.of(image)
     if stored.key and (stored.local or not stated.key):
         return False
     # A reduced copy has another spacing.
     new = dict(file.metadata.items() - image.metadata.items()).keys() - {"pixel_spacing"}
-    return bool(new) or (bool(stated.key) and not (stored.key and stored.agrees_with(stated)))
+    other_patient = stated.key and not (stored.key and stored.agrees_with(stated))
+    # A restore brings back the replaced file, under the corrected patient.
+    restored = image.checksum in image.former
+    return bool(new or other_patient or restored) and _is_same_instance(item, image)
+
+
+def _is_same_instance(item: Item, image: Image) -> bool:
+    """A correction may also move an instance to another study, and then keeps its pixels."""
+    if not (item.image and item.described and item.image.instance):
+        return False
+    if item.image.instance == image.instance:
+        return True
+    stored, sent = (header_of(image) or ("", ()))[1], item.described.radiograph.instances
+    return bool(stored) and stored[0].partition("|")[2] == sent[0].partition("|")[2]
 
 
 def correct(image: Image, file: Image) -> list[Image]:
@@ -41,23 +63,21 @@ def correct(image: Image, file: Image) -> list[Image]:
 
     Call it inside ``changing``. Returns their rows as they were, to ``release`` afterwards.
     """
+    image.refresh_from_db()
     copies = with_copies([Image.objects.get(pk=image.pk)], everywhere=True)
-    old = [
-        copy for copy in copies if (copy.instance, copy.patient) == (file.instance, image.patient)
-    ]
+    old = [c for c in copies if (c.instance, c.patient) == (image.instance, image.patient)]
     patient = Patient.of(file)
     for copy in old:
-        fields = {name: getattr(file, name) for name in ("checksum", "metadata", "study")}
+        fields = {name: getattr(file, name) for name in CORRECTED_FIELDS}
+        fields["former"] = sorted({*copy.former, copy.checksum} - {file.checksum})
         if file.digest != copy.original_digest:
             fields["reading"] = Reading.IDENTIFIED  # A job draws it again.
         with changing(copy.collection) as touched:
             Image.objects.filter(pk=copy.pk).update(**fields, **patient.fields(copy.collection))
-            touched |= {copy.pk} | link_patients(
-                copy.collection, [copy.patient_number, patient.number]
-            )
+            numbers = [copy.patient_number, patient.number]
+            touched |= {copy.pk} | link_patients(copy.collection, numbers)
         _correct_labels(copy, file)
-    if patient.key != image.patient:
-        deletion_log.note_amendment(old, patient=patient)
+        deletion_log.note_amendment([copy], patient=patient, former=fields["former"])
     action = "correct header" if patient.key == image.patient else "correct patient"
     audit.record(None, action, images=[copy.pk for copy in old])
     image.refresh_from_db()
@@ -72,13 +92,14 @@ def _correct_labels(image: Image, file: Image) -> None:
         set_labels(image.collection, {image.pk: stated}, note="corrected by the PACS")
 
 
-ERASED = "The image or its patient was deleted for good."
-
-
 def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[Entry]:
     """Returns each item's entry."""
     options = record.options
     damaged = [i for i in batch if not (i.failure or holds(original_name(i.checksum), i.data))]
+    staged = [item.image for item in batch if item.image]
+    # After an upgrade, a PACS does not wait until all stored headers have been read.
+    studies, digests = {file.study for file in staged} - {""}, {file.digest for file in staged}
+    identify(Image.objects.filter(Q(study__in=studies) | Q(digest__in=digests)))
     with changing(intake.collection):
         copies = _settle(batch, intake)
         unused = _keep_out_erased(record, intake.collection, batch)
@@ -89,8 +110,8 @@ def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[E
         stored = _add(intake, readable, files, brought)
         _mend(damaged)
         corrected = set()
-        for file, (image, new) in zip(files, stored, strict=True):
-            if options.from_pacs and not new and is_correction(file, image):
+        for item, file, (image, new) in zip(readable, files, stored, strict=True):
+            if options.from_pacs and not new and is_correction(item, image):
                 unused += correct(image, file)
                 corrected.add(file.checksum)
         old = facts_of(image for image, new in stored if not new)
@@ -175,15 +196,16 @@ def _keep_out_erased(record: Import, collection: Collection, batch: Sequence[Ite
             item.failure = Outcome.SKIPPED, ERASED
             erased.append(file)
             if options.from_pacs and file.patient in found:
-                _erase_misfiled(file, collection)
+                _hold_misfiled(item, file, collection)
     return erased
 
 
-def _erase_misfiled(file: Image, collection: Collection) -> None:
-    """A correction may show that a stored image is of a patient who has been deleted."""
+def _hold_misfiled(item: Item, file: Image, collection: Collection) -> None:
+    """A correction may say that a stored image is a deleted patient's. An admin decides on that."""
     image = KnownImages(collection, [file]).match(file)
-    if image and is_correction(file, image) and not Image.objects.filter(patient=file.patient):
-        record_erasure(with_copies([image]), None)
+    if image and is_correction(item, image):
+        set_held(image, True)
+        item.failure = Outcome.SKIPPED, f"{ERASED} Image {image.pk} is the same, and is now held."
 
 
 def patient_of(item: Item, file: Image, options: ImportOptions) -> Patient:

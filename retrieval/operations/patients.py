@@ -7,10 +7,10 @@ from typing import Any
 from django.db.models import Q
 from django.http import HttpRequest
 
-from retrieval.archive.deletion import disputed_copies, erase_patient
+from retrieval.archive.deletion import disputed_copies, erase_patients
 from retrieval.archive.identity import Patient
 from retrieval.archive.models import Image
-from retrieval.archive.upgrade import header_of, identify, unidentified
+from retrieval.archive.upgrade import header_of, identify, try_unread_again, unidentified
 from retrieval.ingest.models import Import
 from retrieval.pipeline import redraw
 
@@ -80,7 +80,7 @@ class Choice:
 
     def erase(self, request: HttpRequest | None) -> "Erased":
         disputed = {image.pk for each in self.chosen for image in disputed_copies(each.key)}
-        ids = sorted(pk for each in self.chosen for pk in erase_patient(each.key, request))
+        ids = erase_patients([each.key for each in self.chosen], request)
         return Erased(ids, self.others, sorted(disputed - set(ids)))
 
 
@@ -135,6 +135,7 @@ def find_patients(
 
 def _catch_up(request: HttpRequest | None) -> None:
     """No patient can be told apart before an upgraded archive's headers have been read."""
+    try_unread_again()
     if request and (left := unidentified().count()) > MOST_HEADERS:
         redraw.submit_due()
         raise UnclearPatient(

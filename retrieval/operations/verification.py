@@ -13,6 +13,7 @@ from django.db.models.functions import Left, Length, Substr
 from features.engine.executor import Model, StepFailed
 from retrieval.archive.images import purge_deleted
 from retrieval.archive.models import Collection, Image
+from retrieval.archive.upgrade import try_unread_again
 from retrieval.core.batching import chunks
 from retrieval.jobs import leases
 from retrieval.operations import jobs, storage_checks
@@ -118,6 +119,7 @@ def _checks(backup: Path | None, progress: Progress) -> Iterator[CheckResult]:
     purge_deleted()
     with opened_backup(backup) if backup else nullcontext() as archive:
         yield from storage_checks.check_originals(archive, progress)
+    try_unread_again()
     yield CheckResult("images are drawn anew", read_again(Image.objects.all(), progress))
     yield from storage_checks.check_thumbnails(progress)
     yield from storage_checks.check_matrices()

@@ -90,7 +90,9 @@ def look() -> None:
 def folder_job(run: Run, name: str) -> dict[str, int]:
     with shown_failures(f"folders.{name}"):
         folder = named(Folder, name)
-        files = dict(islice(_new_files(folder), settings.IRMA_MAX_ARCHIVE_MEMBERS))
+        new = islice(_new_files(folder), settings.IRMA_MAX_ARCHIVE_MEMBERS)
+        # In order of arrival, so that a correction comes after the file that it corrects.
+        files = dict(sorted(new, key=lambda pair: pair[1].touched))
         # Two looks, and not a file's age, because a file server has a clock of its own.
         for _ in range(folder.settle_seconds):
             run.report(0, 0, "Waiting for the files to be complete")

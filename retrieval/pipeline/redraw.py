@@ -33,7 +33,7 @@ class ChangedMeanwhile(Exception):
 
 
 def redraw(images: Sequence[Image]) -> None:
-    """Stores each image's ``masks`` and ``unmasked``, with the picture that it now has.
+    """Stores each image's ``masks``, ``unmasked`` and ``former``, with the picture that it now has.
 
     The thumbnails and features are computed first, so a failure changes nothing and no search
     waits. Raises ChangedMeanwhile, StepFailed, UnreadableImage or FileNotFoundError.
@@ -49,6 +49,7 @@ def redraw(images: Sequence[Image]) -> None:
             if not row.update(
                 masks=image.masks,
                 unmasked=image.unmasked,
+                former=image.former,
                 digest=picture.digest,
                 width=picture.width,
                 height=picture.height,
@@ -106,6 +107,7 @@ def _update(image: Image, picture: Radiograph | None) -> bool:
     """Whether its picture has changed. One that cannot be drawn keeps what it has."""
     row, changed = Image.objects.filter(pk=image.pk, checksum=image.checksum), False
     if picture and picture.digest != image.original_digest:
+        image.former = [*image.former, image.original_digest]
         image.unmasked = picture.digest if image.masks else ""
         with suppress(StepFailed, FileNotFoundError, UnreadableImage):
             redraw([image])
@@ -114,5 +116,5 @@ def _update(image: Image, picture: Radiograph | None) -> bool:
         with changing(image.collection) as touched:
             row.update(metadata=picture.metadata)
             touched.add(image.pk)
-    row.update(reading=Reading.CURRENT)
+    row.update(reading=Reading.CURRENT if picture else Reading.UNREAD)
     return changed

@@ -10,7 +10,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from irma_web.database import prepare
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive import deletion_log
-from retrieval.archive.deletion import erase_images, erase_patient
+from retrieval.archive.deletion import erase_images, erase_patients
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Collection, Image
@@ -95,7 +95,7 @@ def test_deletions_since_the_backup_are_redone(small, backup, move_house, data_f
     erase(single)
     erase(later := add(3))
     add(4, patient=patient)
-    erase_patient(patient, None)
+    erase_patients([patient], None)
 
     folder = move_house()
     restore(backup)
@@ -112,7 +112,7 @@ def test_redoing_twice_spares_a_patients_image_that_was_imported_again(
     patient = pseudonym("|4711")
     first = add_file(small, phantom_file("spine", 0)[0], patient=patient)
     write_backup(backup)
-    erase_patient(patient, None)
+    erase_patients([patient], None)
     folder = move_house()
     restore(backup)
     add_file(Collection.objects.get(), phantom_file("spine", 1)[0], patient=patient)

@@ -10,7 +10,7 @@ from django.core.management import CommandError, call_command
 from features.imaging import read_radiograph
 from features.phantoms import phantom
 from retrieval.accounts.models import AuditEntry
-from retrieval.archive import deletion, files
+from retrieval.archive import deletion, deletion_log, files
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.images import purge_deleted, set_held
 from retrieval.archive.models import Image, Reading
@@ -210,11 +210,58 @@ def test_import_reports_another_patient_and_keeps_the_stored_one(bring):
     assert Image.objects.get().patient == pseudonym("|P-7")
 
 
-def test_image_that_turns_out_to_be_a_deleted_patients_goes():
+def test_image_that_turns_out_to_be_a_deleted_patients_is_held():
     send(film(1), film(2, "P-8"))
     command("delete_patient", "P-8")
-    assert send(film(1, "P-8"))[0].outcome == "skipped"
-    assert ids() == []
+    assert "now held" in send(film(1, "P-8"))[0].note
+    assert Image.objects.get().held
+
+
+def test_replaced_file_that_is_sent_again_changes_nothing(data_folder):
+    send(wrong := film(1), film(2))
+    send(right := film(1, "P-8"))
+    assert "disagrees" in send(wrong)[0].note
+    command("delete_patient", "P-7")
+    assert send(wrong)[0].outcome == "skipped"
+    assert list(Image.objects.values_list("patient", "held")) == [(pseudonym("|P-8"), False)]
+    assert originals(data_folder) == {right}
+
+
+def test_correction_may_move_an_instance_to_another_study():
+    send(film(1))
+    assert "disagrees" in send(film(1, "P-9", SOPInstanceUID="1.9"))[0].note
+    assert "corrected" in send(film(1, "P-8", StudyInstanceUID="1.8"))[0].note
+    assert Image.objects.get().patient == pseudonym("|P-8")
+
+
+def test_lossy_copy_of_a_masked_image_is_held():
+    send(film(1))
+    set_masks(Image.objects.get(), [[0, 0, 0.2, 0.2]])
+    purpose = [item(CodeValue="121320")]
+    source = item(ReferencedSOPInstanceUID="1.3.1", PurposeOfReferenceCodeSequence=purpose)
+    window = {"WindowCenter": 2000, "WindowWidth": 2400}
+    assert send(film(1, SOPInstanceUID="1.4", SourceImageSequence=[source], **window))[0].image.held
+
+
+def as_released():
+    Image.objects.update(reading=Reading.UNIDENTIFIED, instance="", patient_number="")
+
+
+def test_pacs_corrects_an_image_whose_header_is_not_read_yet():
+    send(film(1))
+    as_released()
+    send(film(1, "P-8", WindowCenter=2000, WindowWidth=2400))
+    assert Image.objects.get().patient == pseudonym("|P-8")
+
+
+def test_original_that_was_away_during_the_upgrade_is_read_later(data_folder):
+    send(film(1, IssuerOfPatientID="north"))
+    as_released()
+    away = (data_folder / "files/originals").rename(data_folder / "away")
+    runner.run_now(redraw.submit_due())
+    assert redraw.submit_due() is None
+    away.rename(data_folder / "files/originals")
+    assert len(command("delete_patient", "P-7")["images"]) == 1
 
 
 @pytest.mark.parametrize("from_table", [False, True])
@@ -253,7 +300,7 @@ def test_killed_deletion_hides_at_once_and_finishes_by_itself(
     bring({"a": film(1), "b": film(2), "c": (other := film(3, "P-8"))})
     first, _, kept = ids()
     monkeypatch.setattr(deletion, "purge_deleted", lambda ids: None)
-    deletion.erase_patient(pseudonym("|P-7"), None)
+    deletion.erase_patients([pseudonym("|P-7")], None)
     client = api(admin)
     assert client.get(f"/api/v1/images/{first}/").status_code == 404
     assert [each["id"] for each in client.get("/api/v1/images/").json()["results"]] == [kept]
@@ -268,7 +315,7 @@ def test_verifying_finishes_a_killed_deletion_and_keeps_no_original(
 ):
     bring({"a": film(1), "c": film(3, "P-8")})
     monkeypatch.setattr(deletion, "purge_deleted", lambda ids: None)
-    deletion.erase_patient(pseudonym("|P-7"), None)
+    deletion.erase_patients([pseudonym("|P-7")], None)
     verify()
     assert (len(originals(data_folder)), list(data_folder.glob("files/lost/*"))) == (1, [])
 
@@ -328,6 +375,7 @@ def test_released_archive_gets_its_identities_and_pictures(upgraded):
     assert [pk for pk in before if before[pk].digest != after[pk].digest] == [named["white.dcm"]]
     white = after[named["white.dcm"]]
     data = files.read(files.original_name(white.checksum))
+    assert deletion_log.places_of(before[white.pk]) < deletion_log.places_of(white)
     assert white.masks == before[white.pk].masks
     assert white.digest == read_radiograph(data, masks=white.masks).digest
     assert (read_radiograph(data).pixels > 250).mean() < 0.1

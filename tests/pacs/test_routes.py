@@ -8,7 +8,7 @@ import pytest
 from django.apps import apps
 from PIL import Image as Picture
 
-from retrieval.archive.deletion import erase_images, erase_patient
+from retrieval.archive.deletion import erase_images, erase_patients
 from retrieval.archive.models import Collection, Image
 from retrieval.ingest.jobs import import_now
 from retrieval.ingest.models import Import
@@ -81,7 +81,7 @@ def test_collection_starts_closed_and_the_erased_stay_out(deliver, radiologist, 
     first, second = Image.objects.order_by("pk")
     assert api(radiologist).get(f"/api/v1/images/{first.pk}/").status_code == 404
     erase_images(Image.objects.filter(pk=first.pk), None)
-    erase_patient(second.patient, None)
+    erase_patients([second.patient], None)
     deliver(dcm(1, PatientID="C3"), dcm(3, PatientID="B2"), dcm(4, PatientID="A1"))
     assert Image.objects.get().patient == first.patient
     assert len(list(data_folder.glob("files/originals/*/*"))) == 1

@@ -8,6 +8,9 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="image", name="former", field=models.JSONField(default=list)
+        ),
         migrations.RemoveConstraint(
             model_name="image",
             name="each_picture_once",
@@ -36,7 +39,8 @@ class Migration(migrations.Migration):
             model_name="image",
             name="reading",
             field=models.PositiveSmallIntegerField(
-                choices=[(0, "Unidentified"), (1, "Identified"), (2, "Current")], default=0
+                choices=[(0, "Unidentified"), (1, "Identified"), (2, "Current"), (3, "Unread")],
+                default=0,
             ),
         ),
         # The stored images have got the default above, which makes a job read them again.
@@ -44,7 +48,8 @@ class Migration(migrations.Migration):
             model_name="image",
             name="reading",
             field=models.PositiveSmallIntegerField(
-                choices=[(0, "Unidentified"), (1, "Identified"), (2, "Current")], default=2
+                choices=[(0, "Unidentified"), (1, "Identified"), (2, "Current"), (3, "Unread")],
+                default=2,
             ),
         ),
         migrations.AddField(

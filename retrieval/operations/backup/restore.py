@@ -99,13 +99,16 @@ def _apply(
     masks: list[list[float]] | None = None,
     held: bool | None = None,
     patient: list[Any] | None = None,
+    former: list[str] | None = None,
 ) -> None:
     if masks is not None and masks != image.masks:
         try:
             apply_masks([image], masks)
         except (BadMasks, FileNotFoundError, UnreadableImage):
             held = True
-    fields = Patient(*patient).fields(image.collection) if patient else {}
+    fields: dict[str, Any] = Patient(*patient).fields(image.collection) if patient else {}
+    if former:
+        fields["former"] = sorted({*image.former, *former})
     if held is not None:
         fields["held"] = held
     if any(getattr(image, name) != value for name, value in fields.items()):
