@@ -1,7 +1,11 @@
 """The change log, through which every process learns of new, relabelled and deleted images."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Generic, TypeVar
 
 from django.db import connection, transaction
 
@@ -10,6 +14,8 @@ from retrieval.archive.models import Change, Collection
 #: With more changed images than this, reading everything again is quicker than following the log.
 MANY = 10_000
 _ADVISORY_LOCK = int.from_bytes(b"irma")
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -45,3 +51,50 @@ def changed_since(collection: Collection, revision: int) -> list[int]:
     """The ids of the images touched after a revision."""
     log = Change.objects.filter(collection=collection, number__gt=revision)
     return sorted({image for ids in log.values_list("images", flat=True) for image in ids})
+
+
+@dataclass
+class _Entry(Generic[T]):
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    #: The revision and the value. They are replaced together, so that readers need no lock.
+    state: tuple[int, T] | None = None
+
+
+class Follower(Generic[T]):
+    """Holds a value per collection and key in this process, and keeps it up to date.
+
+    ``read(collection, *key)`` makes a value from the whole collection, and
+    ``update(old, changed_ids, collection, *key)`` makes a new one from the images that changed.
+    ``outdated(value, collection)`` asks for an update after a change that the log does not record.
+    With ``maxsize``, only that many of the most recently used values are kept.
+    """
+
+    def __init__(
+        self,
+        read: Callable[..., T],
+        update: Callable[..., T],
+        outdated: Callable[[T, Collection], bool] = lambda value, collection: False,
+        maxsize: int | None = None,
+    ) -> None:
+        self._read, self._update, self._outdated = read, update, outdated
+        self._entry = lru_cache(maxsize)(lambda *key: _Entry[T]())
+
+    def get(self, collection: Collection, *key: Hashable) -> T:
+        """The value, at least as new as the collection's row."""
+        entry = self._entry(collection.uuid, *key)
+        if (state := entry.state) and self._is_current(*state, collection):
+            return state[1]
+        with entry.lock:
+            if not entry.state or collection.revision - entry.state[0] > MANY:
+                entry.state = collection.revision, self._read(collection, *key)
+            elif not self._is_current(*entry.state, collection):
+                revision, old = entry.state
+                value = self._update(old, changed_since(collection, revision), collection, *key)
+                entry.state = max(revision, collection.revision), value
+            return entry.state[1]
+
+    def clear(self) -> None:
+        self._entry.cache_clear()
+
+    def _is_current(self, revision: int, value: T, collection: Collection) -> bool:
+        return revision >= collection.revision and not self._outdated(value, collection)

@@ -3,15 +3,13 @@
 It follows the change log, so a relabelling costs little however large the collection is.
 """
 
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 from django.db.models import Case, When
@@ -19,7 +17,7 @@ from numpy.typing import NDArray
 
 from features.codes import CodeTable
 from retrieval.archive.categories import key_of, lineage, readable
-from retrieval.archive.changes import MANY, changed_since
+from retrieval.archive.changes import MANY, Follower
 from retrieval.archive.models import Category, Collection, Finding, Image, Label, Source
 from retrieval.archive.rows import Ids, fetch
 
@@ -45,7 +43,6 @@ Group = State | int | str
 
 @dataclass(frozen=True, eq=False)
 class Memberships:
-    revision: int
     prediction_revision: int
     categories: dict[int, Category]
     numbers: dict[Group, int]
@@ -53,10 +50,12 @@ class Memberships:
     pairs: Ids
 
     @classmethod
-    def read(cls, collection: Collection, old: "Memberships | None") -> "Memberships":
-        """Only the images that changed since ``old`` are read, if they are few."""
+    def read(
+        cls, collection: Collection, old: "Memberships | None" = None, logged: Sequence[int] = ()
+    ) -> "Memberships":
+        """Given ``old`` and the images logged since, it reads as few images as it can."""
         categories = collection.categories.in_bulk()
-        changed = old._changed(collection, categories) if old else None
+        changed = old._changed(collection, categories, logged) if old else None
         numbers: dict[Group, int] = {}
         kept = np.zeros(0, np.int64)
         if old and changed is not None:
@@ -65,13 +64,7 @@ class Memberships:
         parts = [numbers.setdefault(group, len(numbers)) << BITS | ids for group, ids in groups]
         fresh = np.sort(np.concatenate(parts))
         pairs = np.insert(kept, np.searchsorted(kept, fresh), fresh)
-        return cls(collection.revision, collection.prediction_revision, categories, numbers, pairs)
-
-    def is_current(self, collection: Collection) -> bool:
-        return (
-            self.revision >= collection.revision
-            and self.prediction_revision >= collection.prediction_revision
-        )
+        return cls(collection.prediction_revision, categories, numbers, pairs)
 
     def __getitem__(self, group: Group) -> Ids:
         """Its images, ascending."""
@@ -91,15 +84,17 @@ class Memberships:
     def _starts(self) -> list[int]:
         return self.pairs.searchsorted(np.arange(len(self.numbers) + 1) << BITS).tolist()
 
-    def _changed(self, collection: Collection, categories: dict[int, Category]) -> list[int] | None:
+    def _changed(
+        self, collection: Collection, categories: dict[int, Category], logged: Sequence[int]
+    ) -> list[int] | None:
         """None if reading everything again is needed, or quicker."""
         places = {pk: (c.parent_id, c.meaning_id) for pk, c in categories.items()}
         moved = any(
             places.get(c.pk) != (c.parent_id, c.meaning_id) for c in self.categories.values()
         )
-        if moved or collection.revision - self.revision > MANY:
+        if moved:
             return None
-        changed = changed_since(collection, self.revision)
+        changed = list(logged)
         if collection.prediction_revision != self.prediction_revision:  # They are not in the log.
             changed += self[State.UNLABELLED].tolist()
         return changed if len(changed) <= MANY else None
@@ -220,17 +215,15 @@ class Tree:
         return listed[1]
 
 
-_trees: dict[UUID, Tree] = {}
-_reading = threading.Lock()
+_trees = Follower[Tree](
+    read=lambda collection: Tree(Memberships.read(collection)),
+    update=lambda old, ids, collection: Tree(Memberships.read(collection, old.members, ids)),
+    outdated=lambda old, collection: (
+        old.members.prediction_revision < collection.prediction_revision
+    ),
+)
 
 
 def tree_of(collection: Collection) -> Tree:
     """This process's tree, at least as new as the collection's row."""
-    tree = _trees.get(collection.uuid)
-    if tree is None or not tree.members.is_current(collection):
-        with _reading:
-            tree = _trees.get(collection.uuid)
-            if tree is None or not tree.members.is_current(collection):
-                members = Memberships.read(collection, tree.members if tree else None)
-                tree = _trees[collection.uuid] = Tree(members)
-    return tree
+    return _trees.get(collection)

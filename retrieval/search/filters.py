@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from features.codes import Level, class_at, parse_code
 from retrieval.archive.categories import code_table, readable
-from retrieval.archive.changes import MANY, changed_since
+from retrieval.archive.changes import Follower
 from retrieval.archive.identity import local_key
 from retrieval.archive.models import Collection, Image, Label
 from retrieval.archive.rows import Ids
@@ -108,21 +107,27 @@ def _coded(roster: Roster, view: str) -> list[int]:
 def _selected(collection: Collection, select: Callable[..., Rows], wanted: Any) -> Ids:
     """The ids that ``select`` finds. Asked again, it looks only at the images changed since."""
     # Predicted labels are not in the change log.
-    key = wanted, collection.prediction_revision if select is _likely else 0
-    memory, ask = _memory(collection.uuid, select, key), partial(select, collection, *wanted)
-    revision, ids = memory.get("last", (-MANY - 1, None))
-    if ids is None or collection.revision - revision > MANY:
-        ids = np.fromiter(ask(only=None), np.int64)
-    elif revision < collection.revision:
-        changed = changed_since(collection, revision)
-        ids = np.append(ids[~np.isin(ids, changed)], np.fromiter(ask(only=changed), np.int64))
-    memory["last"] = max(revision, collection.revision), ids
-    return np.asarray(ids)
+    predictions = collection.prediction_revision if select is _likely else 0
+    return _selections.get(collection, select, wanted, predictions)
 
 
-@lru_cache(maxsize=32)
-def _memory(*key: Hashable) -> dict[str, Any]:
-    return {}
+def _read(collection: Collection, select: Callable[..., Rows], wanted: Any, _: int) -> Ids:
+    return np.fromiter(select(collection, *wanted, only=None), np.int64)
+
+
+def _update(
+    old: Ids,
+    changed: list[int],
+    collection: Collection,
+    select: Callable[..., Rows],
+    wanted: Any,
+    _: int,
+) -> Ids:
+    fresh = np.fromiter(select(collection, *wanted, only=changed), np.int64)
+    return np.append(old[~np.isin(old, changed)], fresh)
+
+
+_selections = Follower(_read, _update, maxsize=32)
 
 
 def _images(collection: Collection, only: list[int] | None) -> Rows:
