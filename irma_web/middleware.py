@@ -1,10 +1,12 @@
-"""What comes before and around every view: the health checks, and the request's deadline."""
+"""What comes before and around every view: health checks, the deadline and expected errors."""
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import resolve
+from django.utils.deprecation import MiddlewareMixin
 
 from features import deadline
+from features.errors import UserError
 from retrieval.accounts.middleware import Handler, refusal
 
 PROBES = {"/healthz", "/livez", "/readyz"}
@@ -32,3 +34,10 @@ class Deadline:
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return refusal(request, 503, str(error)) if isinstance(error, deadline.OutOfTime) else None
+
+
+class UserErrors(MiddlewareMixin):
+    """Answers a ``UserError`` with its status and its message."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return refusal(request, error.status, str(error)) if isinstance(error, UserError) else None

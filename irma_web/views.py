@@ -1,14 +1,18 @@
 """The health checks and the error pages."""
 
 import sys
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
 
+from features.errors import UserError
 from irma_web import readiness
 from retrieval.accounts.middleware import is_api, refusal
-from retrieval.core.errors import outage
+from retrieval.core.errors import json_body, outage
 from retrieval.operations.status import can_answer
 
 
@@ -35,6 +39,13 @@ def _verdict(problem: str) -> HttpResponse:
     response = HttpResponse(f"{problem}\n", content_type="text/plain", status=503)
     response._has_been_logged = True  # type: ignore[attr-defined]  # It is expected, not an error.
     return response
+
+
+def api_error(error: Exception, context: dict[str, Any]) -> Response | None:
+    """DRF's exception handler, which also knows ``UserError``."""
+    if isinstance(error, UserError):
+        return Response(json_body(error), error.status)
+    return exception_handler(error, context)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -3,8 +3,10 @@
 import json
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
+
+from features.errors import UserError
 
 
 class QuickCommand(BaseCommand):
@@ -20,6 +22,13 @@ class QuickCommand(BaseCommand):
         "--verbosity",
         "--version",
     }
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        """Prints a ``UserError`` as its message alone, and exits with status 1."""
+        try:
+            return super().execute(*args, **options)
+        except UserError as error:
+            raise CommandError(str(error)) from error
 
 
 class Command(QuickCommand):

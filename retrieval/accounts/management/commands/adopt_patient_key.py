@@ -1,14 +1,14 @@
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 from django.db import DatabaseError
 
 from retrieval.accounts import patient_key
+from retrieval.core.commands import QuickCommand
 
 
-class Command(BaseCommand):
+class Command(QuickCommand):
     help = "Go on with a new patient key after the old one was lost."
-    requires_system_checks = []
 
     def handle(self, **options: Any) -> str:
         try:

@@ -1,16 +1,16 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.management import CommandError, CommandParser
 from django.db import transaction
 
 from retrieval.accounts.models import TOKEN_DAYS, Token, User
 from retrieval.accounts.roles import Role
+from retrieval.core.commands import QuickCommand
 
 
-class Command(BaseCommand):
+class Command(QuickCommand):
     help = "Print a new API token. A user who does not exist is created with the token's role."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("user")
