@@ -7,14 +7,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from features.errors import UserError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 _end = ContextVar("deadline", default=math.inf)
 
 
-class OutOfTime(Exception):
+class OutOfTime(UserError):
     """The deadline has passed. This says nothing about an image, so it is no ``StepFailed``."""
+
+    status = 503
 
     def __str__(self) -> str:
         return (

@@ -14,6 +14,7 @@ from features.engine.network import BOX, ROOT
 from features.engine.plan import Plan, Scope
 from features.engine.types import WHOLE, Fit, Picture
 from features.engine.values import Distances, Matches, Posteriors
+from features.errors import UserError
 
 #: An intermediate feature of at most this many bytes is kept; a larger one is computed again.
 SMALL = 4096
@@ -27,7 +28,7 @@ STRANGENESS = 0.25
 Values = dict[str, Any]
 
 
-class StepFailed(Exception):
+class StepFailed(UserError):
     """A method raised. The message names the node."""
 
 

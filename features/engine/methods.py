@@ -21,6 +21,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from features.engine.types import FeatureType
 from features.engine.values import References, Sample
+from features.errors import UserError
 
 ENTRY_POINTS = "irma.methods"
 
@@ -114,7 +115,7 @@ class Method:
         return _method_of, (self.function,)
 
 
-class Unavailable(Exception):
+class Unavailable(UserError):
     """A method lacks something that it needs on this machine. The message says what to do."""
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from features.engine.methods import Method, Setting, catalogue
+from features.errors import UserError
 
 ROOT, CANDIDATES, LABELS, BOX = "ROOT", "CANDIDATES", "LABELS", "BOX"
 
@@ -12,7 +13,7 @@ ROOT, CANDIDATES, LABELS, BOX = "ROOT", "CANDIDATES", "LABELS", "BOX"
 Node = dict[str, Setting]
 
 
-class NetworkError(ValueError):
+class NetworkError(UserError, ValueError):
     """A network that cannot run, and the node at fault if there is one."""
 
     def __init__(self, reason: str, node: str | None = None) -> None:

@@ -3,8 +3,10 @@
 import logging
 import warnings
 
+from features.errors import UserError
 
-class UnreadableImage(Exception):
+
+class UnreadableImage(UserError):
     """The file gives no picture. The message says why, and is safe to show and to log."""
 
 
