@@ -6,7 +6,7 @@ The model knows two collections, a few DICOM instances, and which imports brough
 import io
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 from unittest.mock import patch
 
 import pytest
@@ -34,6 +34,8 @@ from retrieval.ingest import jobs
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.operations.backup.archive import KEYS, PATIENT_KEY
+from retrieval.pacs.configuration import Folder
+from retrieval.pacs.inlet import Delivery, Inlet
 from tests.ingest.archives import dcm, folder_of, png
 from tests.operations.contents import finish_jobs, forget_collections
 from tests.operations.test_deletion import command
@@ -43,6 +45,8 @@ PATIENTS = [("north", "1"), ("south", "1"), ("north", "2")]
 INSTANCES = range(5)
 #: Each collection also has this image, which stays, so that there is something to search.
 ANCHOR = 99
+#: Stands for the imports of a PACS, which are never undone here.
+PACS = 0
 
 collections = st.sampled_from(["a", "b"])
 batches = st.sets(st.sampled_from(INSTANCES), min_size=1, max_size=3)
@@ -127,6 +131,7 @@ class History(RuleBasedStateMachine):
         self.site, self.folders, self.api, self.as_user = settings, folders, api, as_user
         self.model, self.fresh_names = Archive(), (f"name-{n}" for n in count())
         self.backup_file, self.backed_up, self.deleted_since = None, None, []
+        self.buried = set()
 
     def move_house(self):
         call_command("flush", interactive=False, verbosity=0)
@@ -145,14 +150,13 @@ class History(RuleBasedStateMachine):
         assert response.status_code == status, response.content
         return response.json()
 
+    def file(self, n, **more):
+        issuer, patient = self.model.patients.get(n, ("west", "9"))
+        uids = {"SOPInstanceUID": f"1.2.3.{n}", "StudyInstanceUID": f"1.2.4.{n}"}
+        return dcm(n, Modality="CR", PatientID=patient, IssuerOfPatientID=issuer, **uids, **more)
+
     def create_import(self, collection, instances, **more):
-        files = {}
-        for n in instances:
-            issuer, patient = self.model.patients.get(n, ("west", "9"))
-            uids = {"SOPInstanceUID": f"1.2.3.{n}", "StudyInstanceUID": f"1.2.4.{n}"}
-            files[f"{n}.dcm"] = dcm(
-                n, Modality="CR", PatientID=patient, IssuerOfPatientID=issuer, **uids
-            )
+        files = {f"{n}.dcm": self.file(n) for n in instances}
         folder = str(folder_of(self.folders.mktemp("source"), files))
         made = self.post("imports/", 202, folder=folder, collection=self.model.names[collection])
         self.model.imports[made["id"]] = Sent(collection, instances, made["job"]["id"], **more)
@@ -182,6 +186,7 @@ class History(RuleBasedStateMachine):
         return client.post(f"/api/v1/queries/?collection={name}", {"image": io.BytesIO(png(50))})
 
     def note_deletion(self, *deletion):
+        self.buried |= {*deletion[0], deletion[1]}
         self.model.delete(*deletion)
         self.deleted_since.append(deletion)
 
@@ -210,13 +215,24 @@ class History(RuleBasedStateMachine):
     def import_or_resend(self, collection, instances):
         self.import_whole(collection, instances)
 
-    @precondition(lambda self: self.model.correctable())
-    @rule(data=st.data(), patient=st.sampled_from(PATIENTS))
-    def resend_with_corrected_patient(self, data, patient):
-        instance = data.draw(st.sampled_from(self.model.correctable()))
+    def corrections(self):
+        """A PACS brings no image and no patient that was ever deleted."""
+        pairs = product(self.model.correctable(), PATIENTS)
+        return [pair for pair in pairs if self.buried.isdisjoint(pair)]
+
+    @precondition(lambda self: self.corrections())
+    @rule(data=st.data())
+    def resend_with_corrected_patient(self, data):
+        instance, patient = data.draw(st.sampled_from(self.corrections()))
         self.model.patients[instance] = patient
-        for collection in [key for key, n in self.model.holders if n == instance]:
-            self.import_whole(collection, {instance}, undoable=False)
+        collection = min(key for key, n in self.model.holders if n == instance)
+        name = next(self.fresh_names)
+        inlet = Inlet(
+            Folder(key=f"folders.{name}", collection=self.model.names[collection], path="/inbox")
+        )
+        list(inlet.take(Delivery.of(each) for each in [self.file(instance, StationName=name)]))
+        self.model.holders[collection, instance].add(PACS)
+        self.back_up()  # The model does not replay corrections after a restore.
 
     @rule(collection=collections, instances=batches, written=st.booleans())
     def cancel_an_import(self, collection, instances, written):
