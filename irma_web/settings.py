@@ -88,7 +88,6 @@ INSTALLED_APPS = [
     "retrieval.regions",
     "retrieval.review",
     "retrieval.evaluation",
-    "retrieval.optimisation",
     "retrieval.workbench",
     "retrieval.ingest",
     "retrieval.pacs",

@@ -28,13 +28,12 @@ from retrieval.evaluation import (
     samples,
     serializers,
 )
-from retrieval.evaluation.models import Run
+from retrieval.evaluation.models import Optimisation, Reproduction, Run
 from retrieval.evaluation.options import read_collections, start_run
 from retrieval.evaluation.protocol import Refused
 from retrieval.evaluation.samples import entries
 from retrieval.evaluation.scoring import score_files
 from retrieval.evaluation.serializers import OptimisationSerializer, ReproductionSerializer
-from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.pipeline.models import ResultMatrix
 
 ID = r"\d{1,18}"

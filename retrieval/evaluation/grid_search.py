@@ -23,12 +23,12 @@ from features.evaluation.optimiser import Errors, half, search, winner
 from features.evaluation.scratch import Scratch
 from retrieval.archive.models import Collection
 from retrieval.evaluation.jobs import carry_out
+from retrieval.evaluation.models import Optimisation
 from retrieval.evaluation.options import read_experiment, read_parameters, read_trial
 from retrieval.evaluation.plots import Series, line_plot
 from retrieval.evaluation.protocol import Protocol, Refused
 from retrieval.jobs.handlers import handler
 from retrieval.jobs.runner import Run
-from retrieval.optimisation.models import Optimisation
 from retrieval.pipeline.experiments import origin_of, save_experiment, saved_experiments
 from retrieval.pipeline.preparation import computable
 from retrieval.pipeline.roster import Roster

@@ -7,8 +7,8 @@ from features.engine.executor import StepFailed
 from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.errors import UserError
+from retrieval.evaluation.models import Optimisation, Reproduction
 from retrieval.evaluation.protocol import Refused
-from retrieval.optimisation.models import Optimisation, Reproduction
 
 S = TypeVar("S", Optimisation, Reproduction)
 

@@ -24,12 +24,12 @@ from features.visualisation.panels import TRANSFORMS, Panel
 from retrieval.archive.decoding import decode_original
 from retrieval.evaluation.exports import saved_page
 from retrieval.evaluation.jobs import carry_out
+from retrieval.evaluation.models import Reproduction
 from retrieval.evaluation.options import read_trial
 from retrieval.evaluation.plots import Series, line_plot
 from retrieval.evaluation.protocol import Refused
 from retrieval.jobs.handlers import handler
 from retrieval.jobs.runner import Run
-from retrieval.optimisation.models import Reproduction
 
 #: Dahmen et al. 2000: the nearest neighbour's and the kernel densities'.
 TABLE_1 = {

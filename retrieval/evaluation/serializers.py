@@ -6,11 +6,10 @@ from rest_framework import serializers as s
 
 from features.codes import Level
 from retrieval.evaluation import grid_search, wording
-from retrieval.evaluation.models import Run
+from retrieval.evaluation.models import Optimisation, Reproduction, Run
 from retrieval.evaluation.protocol import LEAVE_OUT
 from retrieval.evaluation.report import KINDS
 from retrieval.jobs.api import JobSerializer
-from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.pipeline.experiments import saved_experiments
 
 

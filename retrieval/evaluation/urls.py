@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 from rest_framework.routers import SimpleRouter
 
 from retrieval.evaluation import api, views
-from retrieval.optimisation.models import Optimisation, Reproduction
+from retrieval.evaluation.models import Optimisation, Reproduction
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("evaluation/", views.run_list, name="runs"),

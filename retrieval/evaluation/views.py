@@ -21,7 +21,7 @@ from retrieval.core.requests import page_of
 from retrieval.evaluation import access, exports, grid_search, matrices, npz, papers
 from retrieval.evaluation import samples as comparing
 from retrieval.evaluation import samples as corrections
-from retrieval.evaluation.models import EvaluationJob, Run
+from retrieval.evaluation.models import EvaluationJob, Optimisation, Reproduction, Run
 from retrieval.evaluation.options import (
     MatrixForm,
     OptimisationForm,
@@ -33,7 +33,6 @@ from retrieval.evaluation.options import (
 from retrieval.evaluation.protocol import Refused
 from retrieval.evaluation.report import KINDS, Report
 from retrieval.evaluation.samples import entries
-from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.pipeline.experiments import saved_experiments
 
 View = Callable[..., HttpResponseBase]
@@ -212,7 +211,7 @@ def _listing(
             form.add_error(None, str(error))
     audit.refused(request)
     studies = page_of(request, kind.visible_to(request), RUNS_A_PAGE)
-    template = f"optimisation/{kind._meta.model_name}s.html"
+    template = f"evaluation/optimisation/{kind._meta.model_name}s.html"
     return render(request, template, {"form": form, "page": studies})
 
 

@@ -6,10 +6,9 @@ from django.urls import reverse
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role
 from retrieval.archive.models import Collection, Image
-from retrieval.evaluation.models import Run
+from retrieval.evaluation.models import Optimisation, Run
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
-from retrieval.optimisation.models import Optimisation
 from retrieval.pipeline.models import Experiment, Feature, Fit, ResultMatrix
 from tests.provenance.helpers import PCA, irma, save
 

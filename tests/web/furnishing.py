@@ -8,11 +8,10 @@ from django.urls import get_resolver, reverse
 
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection
-from retrieval.evaluation.models import Run
+from retrieval.evaluation.models import Optimisation, Reproduction, Run
 from retrieval.ingest.models import Import
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
-from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.pipeline.models import Fit, Network, ResultMatrix
 from retrieval.review.models import Proposal
 from retrieval.search.models import Query, TeachingSet

@@ -7,9 +7,8 @@ from django.urls import get_resolver
 from retrieval.accounts.models import Token, User
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection
-from retrieval.evaluation.models import Run
+from retrieval.evaluation.models import Optimisation, Reproduction, Run
 from retrieval.jobs.models import Job
-from retrieval.optimisation.models import Optimisation, Reproduction
 from retrieval.review.models import Proposal
 from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared

@@ -5,10 +5,10 @@ from django.core.management import CommandError, CommandParser
 from features.evaluation.grid import Grid
 from retrieval.core import commands
 from retrieval.evaluation import grid_search
+from retrieval.evaluation.models import Optimisation
 from retrieval.evaluation.options import add_collection_flags, add_label_flags
 from retrieval.evaluation.protocol import Refused
 from retrieval.evaluation.wording import percent
-from retrieval.optimisation.models import Optimisation
 from retrieval.pipeline.jobs import download_for_command
 
 

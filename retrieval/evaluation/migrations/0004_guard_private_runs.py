@@ -41,7 +41,27 @@ def guard_runs(apps, editor):
         jobs.filter(pk=run.job_id).exclude(owner=None).update(collection=run.test_collection_id)
 
 
-class Migration(migrations.Migration):
-    dependencies = [("evaluation", "0002_origins"), ("jobs", "0002_job_collection")]
+def guard_searches(apps, editor):
+    """Grid searches knew their experiments by name only."""
+    searches, reproductions, experiments, jobs = (
+        apps.get_model(name).objects.using(editor.connection.alias)
+        for name in (
+            *("evaluation.Optimisation", "evaluation.Reproduction"),
+            *("pipeline.Experiment", "jobs.Job"),
+        )
+    )
+    for search in searches.exclude(experiment__in=BUILT_IN):
+        origin = experiments.filter(name=search.experiment, created__lte=search.created).first()
+        searches.filter(pk=search.pk).update(guarded=True, origin=origin)
+    for rows in searches, reproductions:
+        for job, collection in rows.exclude(owner=None).values_list("job", "test_collection"):
+            jobs.filter(pk=job).update(collection=collection)
 
-    operations = [migrations.RunPython(guard_runs, migrations.RunPython.noop)]
+
+class Migration(migrations.Migration):
+    dependencies = [("evaluation", "0003_origins"), ("jobs", "0002_job_collection")]
+
+    operations = [
+        migrations.RunPython(guard_runs, migrations.RunPython.noop),
+        migrations.RunPython(guard_searches, migrations.RunPython.noop),
+    ]

@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("evaluation", "0001_initial"),
+        ("evaluation", "0002_grid_searches_and_papers"),
         ("pipeline", "0002_outdated"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
@@ -51,6 +51,36 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.SET_NULL,
                 related_name="+",
                 to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddField(
+            model_name="optimisation",
+            name="guarded",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="optimisation",
+            name="origin",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="pipeline.experiment",
+            ),
+        ),
+        migrations.AddField(
+            model_name="reproduction",
+            name="guarded",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="reproduction",
+            name="origin",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="pipeline.experiment",
             ),
         ),
     ]

@@ -6,8 +6,8 @@ from django.core.management import CommandError
 from features.engine import executor
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Image
+from retrieval.evaluation.models import Optimisation
 from retrieval.jobs import runner
-from retrieval.optimisation.models import Optimisation
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.models import ResultMatrix
 
