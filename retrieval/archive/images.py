@@ -9,7 +9,7 @@ from django.db.models import Q
 from features.imaging import Radiograph
 from retrieval.archive import deletion_log, files
 from retrieval.archive.changes import changing, one_writer
-from retrieval.archive.findings import add_findings
+from retrieval.archive.findings import Statement, insert_findings
 from retrieval.archive.identity import (
     LOOKUPS,
     KnownImages,
@@ -32,7 +32,7 @@ class NewImage:
 
     image: Image
     labels: Sequence[Given] = ()
-    findings: Sequence[str] = ()
+    findings: Sequence[Statement] = ()
 
 
 def stage(radiograph: Radiograph, path: str, data: bytes, checksum: str, thumbnail: bytes) -> Image:
@@ -75,7 +75,7 @@ def add_images(collection: Collection, batch: Sequence[NewImage]) -> list[tuple[
             stored.append((image, image is entry.image))
         Image.objects.bulk_create(entry.image for entry in new)
         insert_labels(collection, {entry.image.pk: entry.labels for entry in new})
-        add_findings({entry.image.pk: entry.findings for entry in new})
+        insert_findings(collection, {entry.image.pk: entry.findings for entry in new})
         touched.update(entry.image.pk for entry in new)
         touched |= link_patients(collection, (entry.image.patient_number for entry in new))
     return stored

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Collection as Several
+from collections.abc import Mapping
 from typing import ClassVar
 
 from django.conf import settings
@@ -11,6 +12,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
+from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 
 DEFAULT_COLLECTION = "default"
@@ -59,7 +61,7 @@ class Collection(models.Model):
 
 
 class Change(models.Model):
-    """An entry in a collection's log: these images were added, relabelled or deleted."""
+    """An entry in a collection's log: these images were added, edited or deleted."""
 
     collection = models.ForeignKey(Collection, models.CASCADE, db_index=False)
     number = models.BigIntegerField()
@@ -234,10 +236,19 @@ class Label(models.Model):
         return f"{self.category} ({self.source})"
 
 
+class Subject(models.TextChoices):
+    """What an edit changes, or a proposal would."""
+
+    LABELS = "labels"
+    FINDINGS = "findings"
+    NOTES = "notes"
+
+
 class Edit(models.Model):
-    """One change of the labels of any number of images."""
+    """One change of the labels, the findings or the notes of any number of images."""
 
     collection = models.ForeignKey(Collection, models.CASCADE, "edits")
+    subject = models.CharField(max_length=10, choices=Subject, default=Subject.LABELS)
     #: None for an import, and for a user who has been deleted.
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True)
     note = models.TextField(blank=True)
@@ -247,11 +258,28 @@ class Edit(models.Model):
     def __str__(self) -> str:
         return f"change {self.pk}"
 
+    @classmethod
+    def record(
+        cls,
+        collection: Collection,
+        subject: Subject,
+        before: Mapping[int, object],
+        after: Mapping[int, object],
+        by: User | None,
+        note: str,
+    ) -> "Edit":
+        """Keeps what each image of ``after`` had and has now."""
+        edit = cls.objects.create(collection=collection, subject=subject, author=by, note=note)
+        EditedImage.objects.bulk_create(
+            EditedImage(edit=edit, image_id=pk, before=before[pk], after=after[pk]) for pk in after
+        )
+        return edit
+
 
 class EditedImage(models.Model):
     edit = models.ForeignKey(Edit, models.CASCADE, "images")
     image = models.ForeignKey(Image, models.CASCADE, "edits")
-    #: Lists of ``labels.Given``.
+    #: Lists of ``labels.Given`` or of ``findings.Statement``, or the text of the notes.
     before = models.JSONField()
     after = models.JSONField()
 
@@ -259,18 +287,24 @@ class EditedImage(models.Model):
         return f"image {self.image_id} in change {self.edit_id}"
 
 
-class Finding(models.Model):
-    """A tag on an image, such as "fracture". It can be searched for and never votes."""
+class Findings(models.Model):
+    """All that is known of one image's findings. ``findings`` reads and writes it.
 
-    image = models.ForeignKey(Image, models.CASCADE, "findings", db_index=False)
-    text = models.CharField(max_length=LONGEST_FINDING)
+    A table states a dozen findings of each image, most of them absent, so they share one row.
+    """
+
+    image = models.OneToOneField(Image, models.CASCADE, primary_key=True, related_name="findings")
+    #: This and the next hold names by source, as in {"imported": ["effusion", "nodule"]}.
+    present = models.JSONField(default=dict)
+    absent = models.JSONField(default=dict)
+    #: By name, the outlines of those that are present.
+    outlines = models.JSONField(default=dict)
 
     class Meta:
-        constraints = [models.UniqueConstraint("image", "text", name="each_finding_once")]
-        indexes = [models.Index("text", "image", name="images_by_finding")]
+        verbose_name_plural = "findings"
 
     def __str__(self) -> str:
-        return self.text
+        return f"findings of image {self.pk}"
 
 
 class CodeTableFile(models.Model):

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,8 @@ from numpy.typing import NDArray
 from features.codes import CodeTable
 from retrieval.archive.categories import key_of, lineage, readable
 from retrieval.archive.changes import MANY, Follower
-from retrieval.archive.models import Category, Collection, Finding, Image, Label, Source
+from retrieval.archive.findings import images_by_finding
+from retrieval.archive.models import Category, Collection, Image, Label, Source
 from retrieval.archive.rows import Ids, fetch
 
 LINK = np.dtype([("category", np.int64), ("image", np.int64), ("weight", np.float32)])
@@ -106,11 +105,9 @@ def _groups(
     if only is None:
         images = Image.objects.filter(collection=collection)
         labels = Label.objects.filter(category__collection=collection)
-        findings = Finding.objects.filter(image__collection=collection)
     else:
         images = Image.objects.filter(pk__in=only or [0])
         labels = Label.objects.filter(image__in=only or [0])
-        findings = Finding.objects.filter(image__in=only or [0])
     listed = fetch(images.values_list("pk", "held"), [("id", np.int64), ("held", bool)])
     searchable = listed["id"][~listed["held"]]
     weight = Case(When(source=Source.PREDICTED, then="likelihood"), default=CERTAIN)
@@ -120,9 +117,7 @@ def _groups(
     yield State.HELD, listed["id"][listed["held"]]
     yield State.UNLABELLED, searchable[~np.isin(searchable, links["image"][links["weight"] > 1])]
     yield from _under_nodes(categories, links[links["category"].argsort(kind="stable")])
-    tagged = findings.filter(image__held=False).values_list("text", "image")
-    for text, rows in groupby(sorted(tagged), itemgetter(0)):
-        yield text, np.array([image for _, image in rows], np.int64)
+    yield from images_by_finding(collection, "present", only).items()
 
 
 def _under_nodes(categories: dict[int, Category], links: NDArray[Any]) -> Iterator[tuple[int, Ids]]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
-from retrieval.archive.findings import add_findings, findings_of
+from retrieval.archive.findings import Statement, normalised, set_findings, statements_of
 from retrieval.archive.identity import Patient, link_patients
 from retrieval.archive.labels import Given, labels_of, set_labels
-from retrieval.archive.models import VOTING, Collection, Finding, Image, Source
+from retrieval.archive.models import VOTING, Collection, Image, Source
 
 
 class Note(StrEnum):
@@ -30,7 +30,7 @@ class Facts(NamedTuple):
     labels: tuple[Given, ...] = ()
     patient: Patient = Patient()
     split: str = ""
-    findings: tuple[str, ...] = ()
+    findings: tuple[Statement, ...] = ()
     notes: str = ""
 
     @classmethod
@@ -40,7 +40,9 @@ class Facts(NamedTuple):
         # Entries of 0.1.0 have the key alone.
         stated: Any = facts.patient
         patient = Patient(stated) if isinstance(stated, str) else Patient(*stated)
-        return facts._replace(labels=labels, patient=patient, findings=tuple(facts.findings))
+        # They name the findings that are present, too.
+        findings = normalised((f, True) if isinstance(f, str) else f for f in facts.findings)
+        return facts._replace(labels=labels, patient=patient, findings=tuple(findings))
 
     @property
     def classes(self) -> set[str]:
@@ -100,7 +102,7 @@ def header_labels(metadata: Mapping[str, str]) -> tuple[Given, ...]:
 
 def facts_of(images: Iterable[Image]) -> dict[int, Facts]:
     by_id = {image.pk: image for image in images}
-    labels, findings = labels_of(by_id), findings_of(by_id)
+    labels, findings = labels_of(by_id), statements_of(by_id)
     return {
         pk: Facts(tuple(labels[pk]), Patient.of(row), row.split, tuple(findings[pk]), row.notes)
         for pk, row in by_id.items()
@@ -113,6 +115,8 @@ def change_facts(
     """Stores what differs, by image id."""
     if labels := {pk: facts.labels for pk, facts in new.items() if facts.labels != old[pk].labels}:
         set_labels(collection, labels, by, "import")
+    if findings := {pk: f.findings for pk, f in new.items() if f.findings != old[pk].findings}:
+        set_findings(collection, findings, by, "import")
     if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
         with changing(collection) as touched:
             numbers = set()
@@ -123,8 +127,6 @@ def change_facts(
                 )
                 numbers |= {patient.number, old[pk].patient.number}
             touched |= link_patients(collection, numbers)
-            Finding.objects.filter(image__in=list(others)).delete()
-            add_findings({pk: facts.findings for pk, facts in others.items()})
             touched.update(others)
 
 

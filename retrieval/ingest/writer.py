@@ -12,6 +12,7 @@ from retrieval.archive import deletion_log
 from retrieval.archive.changes import changing
 from retrieval.archive.deletion import buried, image_marks
 from retrieval.archive.files import holds, original_name
+from retrieval.archive.findings import Statement
 from retrieval.archive.identity import KnownImages, Patient, link_patients, with_copies
 from retrieval.archive.images import NewImage, add_images, release, set_held
 from retrieval.archive.labels import Given, labels_of, set_labels
@@ -223,7 +224,8 @@ def brought_by(item: Item, file: Image, options: ImportOptions) -> Facts:
     if planned.from_header:
         labels = header_labels(file.metadata)
     patient = patient_of(item, file, options)
-    return Facts(labels, patient, planned.split or options.split, planned.findings, planned.notes)
+    findings = tuple(Statement(name, True) for name in planned.findings)
+    return Facts(labels, patient, planned.split or options.split, findings, planned.notes)
 
 
 def _add(

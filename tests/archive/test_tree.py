@@ -4,7 +4,7 @@ from django.urls import reverse
 from features.codes import Level
 from retrieval.archive.categories import map_term
 from retrieval.archive.changes import changing
-from retrieval.archive.findings import add_findings
+from retrieval.archive.findings import Statement, insert_findings
 from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.labels import Given, set_labels, set_predictions
 from retrieval.archive.models import Category, Collection, Image
@@ -73,7 +73,8 @@ def test_following_the_log_gives_what_reading_everything_does(collection):
 
     def tag():
         with changing(collection) as touched:
-            add_findings({ids[5]: ["fracture"], ids[6]: ["fracture", "implant"]})
+            fracture, implant = Statement("fracture", True), Statement("implant", True)
+            insert_findings(collection, {ids[5]: [fracture], ids[6]: [fracture, implant]})
             touched.update(ids[5:7])
 
     changes = [

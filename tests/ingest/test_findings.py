@@ -2,6 +2,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 
+from retrieval.archive.findings import findings_of
 from retrieval.archive.models import Image
 from retrieval.ingest.models import Import
 from retrieval.jobs import runner
@@ -17,7 +18,7 @@ KEPT = [(["cast", "fracture"], "Healing, in place."), (["effusion"], "")]
 
 
 def kept():
-    return [(sorted(map(str, i.findings.all())), i.notes) for i in Image.objects.order_by("path")]
+    return [(findings_of([i.pk])[i.pk], i.notes) for i in Image.objects.order_by("path")]
 
 
 def test_only_chosen_columns_are_kept_and_an_undo_takes_them_away(run_import):

@@ -7,6 +7,7 @@ import io
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 from retrieval.accounts.models import User
+from retrieval.archive.findings import Statement, statements_of
 from retrieval.archive.models import Image
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
@@ -56,7 +57,10 @@ def test_images_and_access_are_as_they_were(upgraded, as_user):
         "issuer.dcm": [("chest", "dicom")],
         "white.dcm": [("chest", "confirmed")],
     }
-    assert {each.text for each in images["chest-4.png"].findings.all()} == {"effusion", "nodule"}
+    assert statements_of([ids["chest-4.png"]])[ids["chest-4.png"]] == [
+        Statement("effusion", True, "imported"),
+        Statement("nodule", True, "imported"),
+    ]
     assert "Follow up in May" in images["chest-0.png"].notes
     assert images["skull-0.png"].masks == [[0, 0, 0.3, 0.2]]
     assert images["chest-0.png"].patient == images["chest-2.png"].patient != ""

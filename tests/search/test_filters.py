@@ -3,9 +3,10 @@ import pytest
 from features.engine.network import Network
 from features.experiments import experiments
 from retrieval.archive.changes import changing
+from retrieval.archive.findings import Statement, insert_findings
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.labels import Given, set_labels
-from retrieval.archive.models import Finding, Image, Source
+from retrieval.archive.models import Image, Source
 from retrieval.pipeline.experiments import save_experiment
 from retrieval.search.models import Query
 from tests.archive_fixtures import prepared
@@ -22,7 +23,7 @@ def change(collection):
         with changing(collection) as touched:
             Image.objects.filter(pk=pk).update(**fields)
             if finding:
-                Finding.objects.create(image_id=pk, text=finding)
+                insert_findings(collection, {pk: [Statement(finding, True)]})
             touched.add(pk)
         return pk
 

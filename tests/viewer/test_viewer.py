@@ -10,7 +10,8 @@ from features.experiments import experiments
 from features.imaging import read_radiograph
 from features.imaging.pictures import png
 from retrieval.accounts.models import AuditEntry
-from retrieval.archive.models import Finding, Image
+from retrieval.archive.findings import Statement, insert_findings
+from retrieval.archive.models import Image
 from retrieval.pipeline.experiments import save_experiment
 from retrieval.search.results import result_at
 from tests.archive_fixtures import add_file, phantom_file, prepared
@@ -36,7 +37,7 @@ def test_pixels_arrive_at_full_depth_with_their_window(empty, radiologist, as_us
 def test_case_shows_findings_notes_and_safe_metadata_only(empty, radiologist, as_user):
     data = dicom(STORED, PatientName="ROE^JANE", ViewPosition="AP")
     image = add_file(empty, data, path="Roe.dcm", notes="<b>Healed</b>")
-    Finding.objects.create(image=image, text="fracture")
+    insert_findings(empty, {image.pk: [Statement("fracture", True)]})
     text = as_user(radiologist).get(reverse("viewer"), {"at": image.pk}).text
     assert all(part in text for part in ("fracture", "&lt;b&gt;Healed", "<dd>AP</dd>"))
     assert "roe" not in text.lower()
