@@ -1,4 +1,6 @@
-from typing import Any, cast
+"""The API of imports."""
+
+from typing import TYPE_CHECKING, Any, cast
 
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
@@ -11,37 +13,15 @@ from rest_framework.response import Response
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.models import DEFAULT_COLLECTION
-from retrieval.ingest import jobs, report, undo, uploads
-from retrieval.ingest import preview as drafts
-from retrieval.ingest.destination import destination_name
-from retrieval.ingest.forms import SPLIT_CHOICES
+from retrieval.ingest import jobs, report, services, undo
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import LONGEST_ISSUER, Refused
+from retrieval.ingest.options import ImportChoices, Refused
 from retrieval.jobs.api import JobSerializer
 
-COLUMN = "A heading, or a number from 1."
-
-
-class ImportChoicesSerializer(serializers.Serializer[Import]):
-    id_column = serializers.CharField(required=False, allow_blank=True, help_text=COLUMN)
-    label_column = serializers.CharField(required=False, allow_blank=True, help_text=COLUMN)
-    finding_columns = serializers.ListField(
-        child=serializers.CharField(), required=False, help_text=f"Kept as findings. {COLUMN}"
-    )
-    note_columns = serializers.ListField(
-        child=serializers.CharField(), required=False, help_text=f"Kept as notes. {COLUMN}"
-    )
-    folder_labels = serializers.BooleanField(required=False, help_text="Every folder is a class.")
-    update_labels = serializers.BooleanField(
-        required=False, help_text="Replace those that disagree."
-    )
-    split = serializers.ChoiceField(SPLIT_CHOICES, required=False, allow_blank=True)
-    issuer = serializers.CharField(
-        required=False,
-        allow_blank=True,
-        max_length=LONGEST_ISSUER,
-        help_text="Who gave out the label file's patient ids. By default, this collection.",
-    )
+if TYPE_CHECKING:
+    ImportChoicesSerializer = serializers.Serializer[Import]
+else:
+    ImportChoicesSerializer = ImportChoices.serializer()
 
 
 class ImportChangeSerializer(ImportChoicesSerializer):
@@ -69,16 +49,13 @@ class FailureSerializer(serializers.Serializer[Any]):
 
 
 class ImportSerializer(serializers.ModelSerializer[Import]):
-    collection = serializers.SerializerMethodField()
+    collection = serializers.CharField(source="collection_name", read_only=True)
     job = JobSerializer(allow_null=True)
     counts = serializers.DictField(child=serializers.IntegerField(), help_text="Once the job ends.")
 
     class Meta:
         model = Import
         fields = ["id", "name", "collection", "stage", "job", "counts", "created"]
-
-    def get_collection(self, record: Import) -> str:
-        return destination_name(record)
 
 
 class ImportDetailSerializer(ImportSerializer):
@@ -103,12 +80,6 @@ class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
     def get_serializer_class(self) -> type[ImportSerializer]:
         return ImportSerializer if self.action == "list" else ImportDetailSerializer
 
-    def handle_exception(self, error: Exception) -> Response:
-        if isinstance(error, Refused):
-            body = {"detail": str(error), "choices": error.choices}
-            return Response(body, status.HTTP_400_BAD_REQUEST)
-        return super().handle_exception(error)
-
     @extend_schema(
         request=NewImportSerializer,
         responses={201: ImportDetailSerializer, 202: ImportDetailSerializer},
@@ -117,13 +88,13 @@ class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
         """Starts an import (202), or with `dry_run` keeps it as a preview for a day (201)."""
         arguments = _valid(NewImportSerializer(data=request.data))
         dry_run = arguments.pop("dry_run")
-        record = drafts.draft(cast(User, request.user), **arguments)
+        record = services.draft(cast(User, request.user), **arguments)
         if dry_run:
             return self._answer(record, status.HTTP_201_CREATED)
         try:
             jobs.start(record)
         except Refused:
-            uploads.discard(record)
+            services.discard(record)
             raise
         return self._answer(record, status.HTTP_202_ACCEPTED)
 
@@ -131,12 +102,12 @@ class ImportViewSet(viewsets.ReadOnlyModelViewSet[Import]):
     def partial_update(self, request: Request, pk: str) -> Response:
         """Changes the options of a preview, and previews again."""
         record = self.get_object()
-        drafts.adjust(record, **_valid(ImportChangeSerializer(data=request.data, partial=True)))
+        services.adjust(record, **_valid(ImportChangeSerializer(data=request.data, partial=True)))
         return self._answer(record, status.HTTP_200_OK)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Drops an import that never began, with its uploads."""
-        uploads.discard(self.get_object())
+        services.discard(self.get_object())
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(request=None, responses={202: ImportDetailSerializer})

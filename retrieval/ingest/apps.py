@@ -7,4 +7,4 @@ class IngestConfig(AppConfig):
     name = "retrieval.ingest"
 
     def ready(self) -> None:
-        chores.register("retrieval.ingest.uploads.remove_abandoned", 60 * 60)
+        chores.register("retrieval.ingest.services.remove_abandoned", 60 * 60)

@@ -43,14 +43,6 @@ def bind(source: str, collection: Collection) -> None:
     Binding.objects.get_or_create({"collection": collection}, source=source, name=collection.name)
 
 
-def destination_name(record: Import) -> str:
-    """What the import's collection is called now."""
-    options, collection = record.options, record.collection
-    if collection is None and options.collection_id:
-        collection = Collection.objects.filter(pk=options.collection_id).first()
-    return collection.name if collection else options.collection
-
-
 def check_destination(options: ImportOptions) -> None:
     """Raises Refused. An import never changes who sees a collection that exists."""
     try:

@@ -1,15 +1,16 @@
+"""The form of a new import, and that of a preview's options."""
+
+from copy import deepcopy
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.contrib.auth.models import Group
 
-from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION, Collection
+from retrieval.core.options import Option
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import LONGEST_ISSUER
-
-SPLIT_CHOICES = [(split, split) for split in dict.fromkeys(SPLITS.values())]
+from retrieval.ingest.options import OFFERED, ColumnOption, ColumnsOption
 
 
 class ImportForm(forms.Form):
@@ -45,7 +46,7 @@ class ImportForm(forms.Form):
         self.roots = settings.IRMA_IMPORT_ROOTS
 
     def clean(self) -> dict[str, Any]:
-        """The arguments of ``drafts.draft``."""
+        """The arguments of ``services.draft``."""
         data = self.cleaned_data
         sources = {name: data.get(name) for name in ("archive", "folder", "labels", "code_table")}
         if data.get("existing"):
@@ -59,46 +60,43 @@ class ImportForm(forms.Form):
 
 
 class ChoicesForm(forms.Form):
-    """The options that a preview offers: the arguments of ``drafts.adjust``."""
-
-    label_file = forms.ChoiceField(required=False)
-    id_column = forms.ChoiceField(label="Column of image ids", required=False)
-    label_column = forms.ChoiceField(label="Column of labels", required=False)
-    finding_columns = forms.MultipleChoiceField(
-        label="Keep as findings", required=False, widget=forms.CheckboxSelectMultiple
-    )
-    note_columns = forms.MultipleChoiceField(
-        label="Keep as notes",
-        required=False,
-        widget=forms.CheckboxSelectMultiple,
-        help_text="Everyone who sees the images reads them, so keep no column with names.",
-    )
-    split = forms.ChoiceField(choices=[("", "none"), *SPLIT_CHOICES], required=False)
-    issuer = forms.CharField(
-        label="Patient ids' issuer",
-        required=False,
-        max_length=LONGEST_ISSUER,
-        widget=forms.TextInput({"placeholder": "this collection"}),
-    )
-    folder_labels = forms.BooleanField(label="Every folder is a class", required=False)
-    update_labels = forms.BooleanField(label="Replace stored labels that disagree", required=False)
+    """The options that a preview offers, which are the arguments of ``services.adjust``."""
 
     def __init__(self, record: Import, *args: Any) -> None:
-        super().__init__(*args)
-        self.initial = record.chosen | {"label_file": record.options.labels}
-        offered = record.preview["choices"]
-        for name in ("label_file", "id_column", "label_column"):
-            if name in offered:
-                self.fields[name].choices = [("", "automatic"), *offered[name]]  # type: ignore[attr-defined]
-            else:
-                del self.fields[name]
-        for name in ("finding_columns", "note_columns"):
-            field = self.fields.pop(name)
-            if name in offered:
-                field.choices = offered[name]  # type: ignore[attr-defined]
-                self.fields[name] = field
+        super().__init__(*args, initial=record.chosen | {"label_file": record.options.labels})
+        choices = record.preview["choices"]
+        fields = {"label_file": _menu("Label file", choices.get("label_file"))}
+        fields |= {name: _control(option, choices.get(name)) for name, option in OFFERED.items()}
         if not (record.preview.get("patients") or record.options.issuer):
-            del self.fields["issuer"]
-        if record.options.labels.startswith("/"):
-            self.fields.pop("label_file", None)
-            del self.fields["folder_labels"]
+            del fields["issuer"]
+        if record.options.labels.startswith("/"):  # It was uploaded beside the images.
+            del fields["label_file"], fields["folder_labels"]
+        shown = [(name, field) for name, field in fields.items() if field]
+        # A list of tick boxes takes a whole row, so those come last.
+        self.fields = dict(sorted(shown, key=lambda pair: pair[1].widget.use_fieldset))
+
+
+def _control(option: Option, columns: list[tuple[str, str]] | None) -> forms.Field | None:
+    """The option's field on the page. One that picks columns has none if none is on offer."""
+    if isinstance(option, ColumnOption):
+        return _menu(str(option.label), columns)
+    if isinstance(option, ColumnsOption):
+        boxes = forms.MultipleChoiceField(
+            label=option.label,
+            help_text=option.warning,
+            choices=columns or [],
+            required=False,
+            widget=forms.CheckboxSelectMultiple,
+        )
+        return boxes if columns else None
+    field = deepcopy(option)
+    field.help_text = ""  # On the page, the label says enough.
+    if isinstance(field, forms.CharField):
+        field.widget.attrs["hx-preserve"] = True  # A new preview keeps what is being typed.
+    return field
+
+
+def _menu(label: str, choices: list[tuple[str, str]] | None) -> forms.Field | None:
+    if choices is None:
+        return None
+    return forms.ChoiceField(label=label, choices=[("", "automatic"), *choices], required=False)

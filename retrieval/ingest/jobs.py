@@ -24,9 +24,9 @@ from retrieval.ingest.plan import ImportPlan, Planned, make_plan, read_code_tabl
 from retrieval.ingest.preview import refusal, summary
 from retrieval.ingest.reader import read_batches
 from retrieval.ingest.report import count
+from retrieval.ingest.services import remove_uploads
 from retrieval.ingest.sources.kinds import INNER_ARCHIVE
 from retrieval.ingest.sources.members import SourceError, is_tar
-from retrieval.ingest.uploads import remove_uploads
 from retrieval.ingest.writer import add_entries, write_batch
 from retrieval.jobs import leases, runner
 from retrieval.jobs.handlers import handler
@@ -99,11 +99,16 @@ MANY_FILES = 500
 
 @transaction.atomic
 def start(record: Import) -> Job:
-    """Queues the import. Asked twice, it gives the same job. Raises Refused."""
+    """Queues the import with the options that ``record`` has now. Raises Refused.
+
+    Asked twice, it gives the same job.
+    """
+    chosen, preview = record.chosen, record.preview
     record.refresh_from_db(from_queryset=Import.objects.select_for_update())
     if record.options.from_pacs:
         raise Refused("Its images come from a PACS, so there is nothing to start.")
     if record.job is None:
+        record.store(chosen=chosen, preview=preview)  # A slower request may have replaced them.
         if problem := record.preview.get("problem"):
             raise Refused(problem, **record.preview["choices"])
         collection = existing(record.options)

@@ -61,6 +61,14 @@ class Import(models.Model):
         self.chosen = asdict(options)
 
     @property
+    def collection_name(self) -> str:
+        """What its collection is called now, or will be called."""
+        options, collection = self.options, self.collection
+        if collection is None and options.collection_id:
+            collection = Collection.objects.filter(pk=options.collection_id).first()
+        return collection.name if collection else options.collection
+
+    @property
     def uploads(self) -> Path:
         return uploads_folder() / str(self.uuid)
 
@@ -89,14 +97,17 @@ class Outcome(models.TextChoices):
 
 
 class Entry(models.Model):
-    """A file, or an id of the label file. Stored with its image, it is the checkpoint."""
+    """What became of a file, or of an id in the label file.
+
+    It is stored in one transaction with its image, so a resumed import can skip the file.
+    """
 
     record = models.ForeignKey(Import, models.CASCADE, "entries", db_index=False)
     path = models.TextField()
     outcome = models.CharField(max_length=10, choices=Outcome)
     #: Why it failed, or the values of ``facts.Note`` with their particulars.
     note = models.TextField(blank=True)
-    #: Known from the listing, before any image was read. Each attempt finds these anew.
+    #: It was known before any image was read. Each attempt makes such entries anew.
     found_early = models.BooleanField(default=False)
     image = models.ForeignKey(Image, models.CASCADE, "+", null=True, blank=True)
     #: The image goes when the import is undone, unless another import has brought it too.

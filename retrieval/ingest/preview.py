@@ -1,23 +1,16 @@
-"""What an import would do, and imports that are previewed and adjusted before they start."""
+"""What an import would do, as far as that is known before any image is read."""
 
-import os
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from django.conf import settings
-from django.core.files import File
-
-from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of, tidy
 from retrieval.core.disk import DiskDict
-from retrieval.ingest.destination import check_destination, pinned
-from retrieval.ingest.models import Import, Outcome, Stage
-from retrieval.ingest.options import ImportOptions, Refused
+from retrieval.ingest.destination import check_destination
+from retrieval.ingest.models import Outcome
+from retrieval.ingest.options import OFFERED, ColumnOption, ColumnsOption, ImportOptions, Refused
 from retrieval.ingest.plan import ImportPlan, make_plan, read_code_table
-from retrieval.ingest.uploads import keep_upload
 
 EXAMPLES = 8
 MOST_CATEGORIES = 200
@@ -61,7 +54,8 @@ def _tally(plan: ImportPlan) -> _Tally:
         tally.spellings.update(file.labels)
         if not (file.labels or file.from_header):
             tally.unlabelled += 1
-            tally.first_unlabelled += [path] * (tally.unlabelled <= EXAMPLES)
+            if tally.unlabelled <= EXAMPLES:
+                tally.first_unlabelled.append(path)
     return tally
 
 
@@ -101,11 +95,15 @@ def _columns(plan: ImportPlan) -> dict[str, Any]:
     taken = file.id_column, file.label_column, file.patient_column
     used = {str(column.number) for column in taken if column}
     further = [column for column in columns if column[0] not in used]
-    kept = dict.fromkeys(["finding_columns", "note_columns"], further) if further else {}
+    for name, option in OFFERED.items():
+        if isinstance(option, ColumnOption):
+            choices[name] = columns
+        elif isinstance(option, ColumnsOption) and further:
+            choices[name] = further
     return {
         "id_column": str(file.id_column),
         "label_column": str(file.label_column or ""),
-        "choices": choices | {"id_column": columns, "label_column": columns} | kept,
+        "choices": choices,
     }
 
 
@@ -120,56 +118,3 @@ def _categories(spellings: Counter[str]) -> list[tuple[str, int]]:
 def _examples(plan: ImportPlan, outcome: Outcome) -> list[dict[str, str]]:
     found = (finding for finding in plan.findings if finding.outcome == outcome)
     return [{"name": path, "reason": note} for path, _, note in islice(found, EXAMPLES)]
-
-
-def draft(
-    owner: User,
-    *,
-    archive: "File[bytes] | None" = None,
-    folder: str = "",
-    labels: "File[bytes] | None" = None,
-    code_table: "File[bytes] | None" = None,
-    **choices: Any,
-) -> Import:
-    """A previewed import of an upload or a server folder. Raises Refused."""
-    if bool(archive) == bool(folder):
-        raise Refused("Give either an archive or a folder.")
-    options = pinned(ImportOptions(source=folder and str(_allowed(folder)), **choices))
-    check_destination(options)
-    for table in filter(None, [labels, code_table]):
-        if table.size > settings.IRMA_MAX_UPLOAD_BYTES:
-            raise Refused("The label file or code table is too large (IRMA_MAX_UPLOAD_BYTES).")
-    record = Import(name=(archive and archive.name) or folder, owner=owner)
-    uploads = {"source": archive, "labels": labels, "code_table": code_table}
-    kept: dict[str, Any] = {
-        name: keep_upload(record, name, file) for name, file in uploads.items() if file
-    }
-    record.options = replace(options, **kept)
-    record.preview = preview(record.options)
-    record.save()
-    return record
-
-
-def adjust(record: Import, label_file: str | None = None, **choices: Any) -> None:
-    """Changes options and previews again. ``label_file`` is a path inside the source."""
-    if record.stage != Stage.PREVIEW:
-        raise Refused("The import has started, so its options are fixed.")
-    options = replace(record.options, **choices)
-    if label_file is not None and label_file != options.labels:
-        if Path(label_file).is_absolute():
-            raise Refused("Name the label file by its path inside the archive.")
-        options = replace(options, labels=label_file)
-    found = preview(options)
-    # A choice that was settled stays on offer, so that it can be changed.
-    found["choices"] = record.preview["choices"] | found["choices"]
-    record.options = options
-    record.store(chosen=record.chosen, preview=found)
-
-
-def _allowed(folder: str) -> Path:
-    """The same refusal whether or not a path outside the roots exists."""
-    for root in settings.IRMA_IMPORT_ROOTS:
-        path = Path(os.path.realpath(root / folder))
-        if path.is_relative_to(root) and os.path.exists(path):  # noqa: PTH110  # Never raises.
-            return path
-    raise Refused("There is no such folder among those that IRMA_IMPORT_ROOTS allows.")

@@ -13,8 +13,8 @@ from retrieval.core.batching import PAUSE
 from retrieval.ingest.facts import Facts, change_facts, facts_of
 from retrieval.ingest.models import Entry, Import, Stage
 from retrieval.ingest.options import Refused
+from retrieval.ingest.services import remove_uploads
 from retrieval.ingest.signals import removes_files
-from retrieval.ingest.uploads import remove_uploads
 from retrieval.jobs import runner
 from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job

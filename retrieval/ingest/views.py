@@ -1,3 +1,5 @@
+"""The pages of imports."""
+
 import re
 from collections.abc import Callable
 from typing import cast
@@ -13,11 +15,10 @@ from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.categories import code_table
 from retrieval.core.requests import page_of
-from retrieval.ingest import report, undo
+from retrieval.ingest import jobs, report, services, undo
 from retrieval.ingest.forms import ChoicesForm, ImportForm
 from retrieval.ingest.models import Import
 from retrieval.ingest.options import Refused
-from retrieval.ingest.preview import adjust, draft
 
 PAGE_SIZE = 25
 LISTED = 50
@@ -30,7 +31,7 @@ def imports(request: HttpRequest) -> HttpResponse:
     form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
     if form.is_valid():
         try:
-            return redirect(draft(cast(User, request.user), **form.cleaned_data))
+            return redirect(services.draft(cast(User, request.user), **form.cleaned_data))
         except Refused as error:
             form.add_error(None, str(error))
     audit.refused(request)
@@ -58,7 +59,7 @@ def _preview(record: Import) -> dict[str, object]:
         "record": record,
         "preview": found,
         "form": ChoicesForm(record),
-        # The command line's advice names a flag; here there is a picker.
+        # The message names a flag, but the page has a menu for that.
         "problem": re.sub(r"with --[a-z-]+\.$", "below.", found.get("problem", "")),
         "categories": [
             row | {"name": describe(row["category"], table=table)}
@@ -82,13 +83,20 @@ def _outcome(record: Import) -> dict[str, object]:
 @requires(Role.ADMIN)
 @require_POST
 def change(request: HttpRequest, pk: int) -> HttpResponse:
-    def apply(record: Import) -> None:
-        form = ChoicesForm(record, request.POST)
-        if not form.is_valid():
-            raise Refused("That choice is not on offer.")
-        adjust(record, **form.cleaned_data)
+    return _act(request, _record(pk), lambda record: _apply_choices(request, record))
 
-    return _act(request, _record(pk), apply)
+
+@requires(Role.ADMIN)
+@require_POST
+def start(request: HttpRequest, pk: int) -> HttpResponse:
+    """The page sends its options along, because the last change may not have been saved yet."""
+
+    def apply_and_start(record: Import) -> None:
+        if "with_choices" in request.POST:
+            _apply_choices(request, record)
+        jobs.start(record)
+
+    return _act(request, _record(pk), apply_and_start)
 
 
 @requires(Role.ADMIN)
@@ -103,7 +111,16 @@ def download(request: HttpRequest, pk: int) -> StreamingHttpResponse:
     return report.report_response(_record(pk))
 
 
+def _apply_choices(request: HttpRequest, record: Import) -> None:
+    form = ChoicesForm(record, request.POST)
+    if not form.is_valid():
+        raise Refused("That choice is not on offer.")
+    if form.has_changed():
+        services.adjust(record, **form.cleaned_data)
+
+
 def _act(request: HttpRequest, record: Import, action: Callable[[Import], object]) -> HttpResponse:
+    """Leads back to the import's page, which shows a refusal as a message."""
     try:
         action(record)
     except Refused as error:

@@ -5,6 +5,18 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+const start = document.getElementById("start-import");
+if (start) {
+  // The last change of an option may not have reached the server yet.
+  start.addEventListener("formdata", ({ formData }) => {
+    for (const [name, value] of new FormData(document.getElementById("choices"))) formData.append(name, value);
+    formData.set("with_choices", "on");
+  });
+  document.addEventListener("htmx:afterSwap", () => {
+    start.elements.start.disabled = Boolean(document.getElementById("problem"));
+  });
+}
+
 const form = document.getElementById("new-import");
 if (form) {
   const picked = document.getElementById("picked-folder");

@@ -1,6 +1,11 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
 from playwright.sync_api import expect
 
-from tests.ingest.archives import folder_of, png
+from tests.ingest.archives import folder_of, png, zipped
 
 
 def test_a_picked_folder_is_previewed_imported_and_undone(server, page, tmp_path):
@@ -29,3 +34,28 @@ def test_a_picked_folder_is_previewed_imported_and_undone(server, page, tmp_path
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Undo import").click()
     expect(page.locator(".notice.success")).to_contain_text("2 images removed", timeout=60_000)
+
+
+@pytest.mark.parametrize("preview_returns", [False, True])
+def test_start_takes_the_value_that_was_just_typed(server, page, tmp_path, preview_returns):
+    files = {"1.png": png(1), "labels.csv": "image,label,patient\n1,hand,P1\n"}
+    server.set_up_admin(page)
+    page.goto(f"{server.url}/imports/")
+    page.set_input_files("[name=archive]", zipped(tmp_path / "scans.zip", files))
+    page.get_by_label("Everyone who logs in").check()
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_label("Patient ids' issuer").press_sequentially("Ward 3", timeout=60_000)
+    if not preview_returns:
+        page.route("**/options/", lambda route: None)
+    page.evaluate("document.querySelector('#matching').classList.add('old')")
+
+    # Pressing the button leaves the field, which asks for a new preview before the click ends.
+    page.get_by_role("button", name="Start import").hover()
+    page.mouse.down()
+    if preview_returns:
+        expect(page.locator("#matching.old")).to_have_count(0, timeout=60_000)
+    page.mouse.up()
+    expect(page.locator("#preview")).to_have_count(0, timeout=60_000)
+    with closing(sqlite3.connect(server.data / "irma.sqlite3")) as database:
+        [(stage, chosen)] = database.execute("SELECT stage, chosen FROM ingest_import")
+    assert (stage != "preview", json.loads(chosen)["issuer"]) == (True, "Ward 3")

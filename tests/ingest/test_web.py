@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from retrieval.archive.models import Collection
 from retrieval.ingest.models import Import
-from retrieval.ingest.uploads import remove_abandoned
+from retrieval.ingest.services import remove_abandoned
 from retrieval.jobs import runner
 from tests.ingest.archives import folder_of, png, stored, zipped
 

@@ -14,42 +14,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Self
 
 from django.conf import settings
 from django.template.defaultfilters import filesizeformat
 
+from features.errors import UserError
 from retrieval.core.disk import DiskList, by_key
 from retrieval.ingest.sources.kinds import Kind, kind_of
-
-
-class _Files(list[zipfile.ZipInfo]):
-    """Stands in for zipfile's list and its dict by name, and looks empty to it."""
-
-    def __init__(self) -> None:
-        self.pile = DiskList[zipfile.ZipInfo]()
-        self.number = self.size = 0
-
-    def append(self, info: zipfile.ZipInfo) -> None:
-        if not info.filename.endswith(("/", "\\")):
-            self.pile.append(info)
-            self.number += 1
-            self.size += info.file_size
-
-    def __setitem__(self, name: Any, info: Any) -> None:
-        """No file is looked up by name."""
-
-
-class LargeZip(zipfile.ZipFile):
-    """It does not see whether files overlap, so check ``files.size`` before reading them."""
-
-    def _RealGetContents(self) -> None:
-        self.filelist = self.NameToInfo = self.files = _Files()  # type: ignore[assignment]
-        super()._RealGetContents()  # type: ignore[misc]
-
-    def __iter__(self) -> Iterator[zipfile.ZipInfo]:
-        return iter(self.files.pile)
-
 
 DAMAGE = (
     OSError,
@@ -67,8 +39,8 @@ FREE_EXPANSION = 64 << 20
 DEEPEST = 32
 
 
-class SourceError(Exception):
-    """The whole folder or archive is refused."""
+class SourceError(UserError):
+    """The whole folder or archive is refused. The message names no file."""
 
 
 class UnreadableMember(Exception):
@@ -179,7 +151,7 @@ def _unpacked(member: Member, budget: _Budget, depth: int) -> Iterator[Member]:
 
 @contextmanager
 def _copied(opened: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]:
-    """In a file without a name. Each seek backwards would unpack the outer archive again."""
+    """A nameless copy of an inner archive, since each seek backwards would unpack the outer one."""
     with tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR) as copy:
         with opened() as file:
             shutil.copyfileobj(file, copy)
@@ -198,9 +170,10 @@ def is_tar(file: IO[bytes]) -> bool:
 
 
 def _folder(root: Path) -> Iterator[Member]:
-    """A folder's files by name, and then its folders, but for IRMA's own.
+    """A folder's files in order of name, and then those of its subfolders.
 
-    That holds other collections' images, and closing its database would drop SQLite's locks.
+    IRMA's data folder is left out. It holds other collections' images, and closing the database
+    file after reading it would drop SQLite's locks.
     """
     if root == settings.IRMA_DATA_DIR:
         raise SourceError("This is IRMA's own data folder. Name the folder with your images.")
@@ -242,16 +215,18 @@ def _folder_member(place: str, path: str, root: Path) -> Member | None:
             status = target.stat()
     except OSError as error:
         return Member(path, problem=_cause(error))
-    if not stat.S_ISREG(status.st_mode):  # A pipe would block; a linked folder comes by itself.
+    # Reading a pipe would block, and a linked folder is reached by its own path.
+    if not stat.S_ISREG(status.st_mode):
         return None
     return Member(path, status.st_size, lambda: open(place, "rb"))  # noqa: PTH123
 
 
 def _zip(file: IO[bytes], budget: _Budget) -> Iterator[Member]:
-    with LargeZip(file) as archive:
-        _check_members(archive.files.number, budget.limits)
-        budget.spend(archive.files.size)
-        for info in archive:
+    with zipfile.ZipFile(file) as archive:
+        files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
+        _check_members(len(files), budget.limits)
+        budget.spend(sum(info.file_size for info in files))
+        for info in files:
             path = _clean(_zip_name(info))
             if info.flag_bits & 1:
                 yield Member(path, problem="The file is encrypted. Pack it without a password.")
@@ -276,10 +251,19 @@ class _StrictHeader(tarfile.TarInfo):
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
         try:
             return super().fromtarfile(archive)
-        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
-            raise
         except tarfile.HeaderError as error:
+            if _is_end_mark(error):
+                raise
             raise tarfile.ReadError from error
+
+
+def _is_end_mark(error: tarfile.HeaderError) -> bool:
+    """Whether this is the error that a block of zeros gives, with which every tar ends."""
+    try:
+        tarfile.TarInfo.frombuf(bytes(512), "ascii", "strict")
+    except tarfile.HeaderError as end:
+        return type(error) is type(end)
+    return False
 
 
 def _tar(file: IO[bytes], budget: _Budget) -> Iterator[Member]:
@@ -288,15 +272,20 @@ def _tar(file: IO[bytes], budget: _Budget) -> Iterator[Member]:
     with tarfile.open(fileobj=file, tarinfo=_StrictHeader) as archive:
         try:
             while info := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # Else it keeps every header.
                 budget.spend(info.offset_data - info.offset + info.size)
                 path = _clean(info.name)
                 if info.isfile():
-                    yield Member(path, info.size, partial(tarfile.ExFileObject, archive, info))
+                    yield Member(path, info.size, partial(_open_in_tar, archive, info))
                 elif info.issym() or info.islnk():
                     yield Member(path, problem="A link in an archive is not followed.")
         except DAMAGE as error:
             yield Member(f"(the files after {path.rpartition('/')[2]})", problem=_cause(error))
+
+
+def _open_in_tar(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
+    file = archive.extractfile(info)
+    assert file  # Only a member that is no regular file has none.
+    return file
 
 
 def _check_members(count: int, limits: Limits) -> None:
@@ -307,14 +296,14 @@ def _check_members(count: int, limits: Limits) -> None:
 
 
 def _clean(path: str) -> str:
-    """Text that any database stores, composed as a label file would spell it."""
+    """The path as valid Unicode, with accents composed as a label file has them."""
     text = path.encode(errors="xmlcharrefreplace").decode().replace("\\", "/")
     parts = (part for part in text.split("/") if part not in ("", "."))
     return unicodedata.normalize("NFC", "/".join(parts))
 
 
 def _cause(error: Exception) -> str:
-    """Without the file's name, which the libraries' messages hold and which may be a patient's."""
+    """Our own words for the error. A library's would quote the file, which may name a patient."""
     if isinstance(error, OSError) and error.strerror:
         return f"It cannot be read: {error.strerror}."
     if isinstance(error, NotImplementedError):

@@ -1,10 +1,9 @@
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 
 from retrieval.core import commands
 from retrieval.ingest.demo import NAME, add_demo, remove_demo
-from retrieval.ingest.options import Refused
 
 
 class Command(commands.Command):
@@ -18,9 +17,6 @@ class Command(commands.Command):
             removed = remove_demo()
             self.emit({"removed": removed}, "Removed the demo." if removed else "There is no demo.")
             return
-        try:
-            images = add_demo().images.count()
-        except Refused as error:
-            raise CommandError(str(error)) from None
+        images = add_demo().images.count()
         text = f"The collection {NAME} has {images} synthetic images."
         self.emit({"collection": NAME, "images": images}, text)

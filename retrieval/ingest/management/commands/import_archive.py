@@ -1,12 +1,9 @@
-import atexit
-import gc
 from pathlib import Path
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 
 from retrieval.accounts import audit
-from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION
 from retrieval.core import commands
 from retrieval.ingest import report
@@ -14,9 +11,8 @@ from retrieval.ingest.class_folders import is_class_name
 from retrieval.ingest.dry_run import dry_run
 from retrieval.ingest.jobs import import_now
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import LONGEST_ISSUER, ImportOptions, Refused
+from retrieval.ingest.options import ImportChoices, ImportOptions, Refused
 from retrieval.ingest.preview import checked_plan, summary
-from retrieval.ingest.sources.members import SourceError
 from retrieval.ingest.undo import ONLY_COPY, holds_only_copy, undo
 from retrieval.jobs import runner
 from retrieval.pipeline.jobs import download_for_command
@@ -35,35 +31,18 @@ class Command(commands.Command):
         add("--labels", metavar="FILE", default="", help="default: the label file among the images")
         add("--code-table", metavar="FILE", default="", help="the names of the IRMA codes")
         add("--collection", metavar="C", default=DEFAULT_COLLECTION, help="made if it is new")
-        add("--id-column", metavar="N", default="", help="a heading, or a number from 1")
-        add("--label-column", metavar="N", default="", help="a heading, or a number from 1")
-        kept: dict[str, Any] = {"action": "append", "default": [], "metavar": "N"}
-        add("--finding-column", **kept, help="keep this column as findings; may be repeated")
-        add("--note-column", **kept, help="keep this column as notes; may be repeated")
-        add("--folder-labels", action="store_true", help="take every folder for a class")
-        add("--update-labels", action="store_true", help="replace stored labels that disagree")
-        add("--split", choices=dict.fromkeys(SPLITS.values()), help="where the labels give none")
-        add("--issuer", metavar="NAME", default="", help="who gave out the labels' patient ids")
+        ImportChoices.add_flags(parser)
         add("--group", action="append", default=[], help="only these see the new collection")
         add("--dry-run", action="store_true", help="show what would happen, and store nothing")
         add("--yes", action="store_true", help="with --undo: even if the only copy goes")
 
-    def run_from_argv(self, argv: list[str]) -> None:
-        # Looking for cycles among Django's and Numba's objects takes over a second, half at exit.
-        gc.set_threshold(20_000)
-        atexit.register(gc.freeze)
-        super().run_from_argv(argv)
-
     def handle(self, *, path: str | None, **flags: Any) -> None:
-        try:
-            if path is None:
-                self._undo(flags["undo"], flags["dry_run"], flags["yes"])
-            elif flags["dry_run"]:
-                self._rehearse(_options(path, flags))
-            else:
-                self._import(_options(path, flags))
-        except (Refused, SourceError) as error:
-            raise CommandError(str(error)) from None
+        if path is None:
+            self._undo(flags["undo"], flags["dry_run"], flags["yes"])
+        elif flags["dry_run"]:
+            self._dry_run(_options(path, flags))
+        else:
+            self._import(_options(path, flags))
 
     def _import(self, options: ImportOptions) -> None:
         download_for_command()
@@ -82,10 +61,10 @@ class Command(commands.Command):
         if failed:
             raise SystemExit(1)
 
-    def _rehearse(self, options: ImportOptions) -> None:
+    def _dry_run(self, options: ImportOptions) -> None:
         plan = checked_plan(options)
         found = summary(plan)
-        if not self.json:  # At once, as reading the images takes long.
+        if not self.json:  # This is shown at once, because reading the images takes long.
             self.emit(found, _printable(_matching(found)))
         result = dry_run(options, plan)
         lines = [f"Nothing was stored. The import would end with: {_counted(result)}."]
@@ -126,7 +105,7 @@ def _advice(found: dict[str, Any], remedy: str) -> list[str]:
         listed = ", ".join(unknown[:LISTED])
         lines.append(f"Every user sees these folders' names as categories: {listed}.")
         lines.append(f"If they are patients' names, {remedy}")
-    return ["No labels were found."] * (source == "none") + lines
+    return ["No labels were found.", *lines] if source == "none" else lines
 
 
 def _matching(found: dict[str, Any]) -> list[str]:
@@ -149,8 +128,6 @@ def _matching(found: dict[str, Any]) -> list[str]:
 def _options(path: str, flags: dict[str, Any]) -> ImportOptions:
     if not Path(path).exists():
         raise Refused(f"There is no folder or file {path}.")
-    if len(flags["issuer"].strip()) > LONGEST_ISSUER:
-        raise Refused(f"An issuer's name has up to {LONGEST_ISSUER} characters.")
     labels, code_table = flags["labels"], flags["code_table"]
     return ImportOptions(
         source=str(Path(path).resolve()),
@@ -158,15 +135,8 @@ def _options(path: str, flags: dict[str, Any]) -> ImportOptions:
         groups=flags["group"],
         # If there is no such file here, it may be one inside the archive.
         labels=str(Path(labels).resolve()) if labels and Path(labels).exists() else labels,
-        id_column=flags["id_column"],
-        label_column=flags["label_column"],
-        finding_columns=flags["finding_column"],
-        note_columns=flags["note_column"],
-        folder_labels=flags["folder_labels"],
-        update_labels=flags["update_labels"],
-        split=flags["split"] or "",
-        issuer=flags["issuer"].strip(),
         code_table=code_table and str(Path(code_table).resolve()),
+        **ImportChoices.from_flags(flags),
     )
 
 

@@ -1,0 +1,113 @@
+"""Imports that wait as a preview, and their uploads, which are kept until the import ends."""
+
+import os
+import shutil
+from dataclasses import asdict, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.files import File
+from django.db.models import Q
+from django.utils import timezone
+
+from retrieval.accounts.models import User
+from retrieval.ingest.destination import check_destination, pinned
+from retrieval.ingest.models import Import, Stage, uploads_folder
+from retrieval.ingest.options import ImportOptions, Refused
+from retrieval.ingest.preview import preview
+from retrieval.jobs.models import UNFINISHED
+
+ABANDONED_AFTER = timedelta(days=1)
+STARTED = "The import has started, so its options are fixed."
+
+
+def draft(
+    owner: User,
+    *,
+    archive: "File[bytes] | None" = None,
+    folder: str = "",
+    labels: "File[bytes] | None" = None,
+    code_table: "File[bytes] | None" = None,
+    **choices: Any,
+) -> Import:
+    """A previewed import of an upload or a server folder. Raises Refused."""
+    if bool(archive) == bool(folder):
+        raise Refused("Give either an archive or a folder.")
+    options = pinned(ImportOptions(source=folder and str(_allowed(folder)), **choices))
+    check_destination(options)
+    for table in filter(None, [labels, code_table]):
+        if table.size > settings.IRMA_MAX_UPLOAD_BYTES:
+            raise Refused("The label file or code table is too large (IRMA_MAX_UPLOAD_BYTES).")
+    record = Import(name=(archive and archive.name) or folder, owner=owner)
+    uploads = {"source": archive, "labels": labels, "code_table": code_table}
+    kept: dict[str, Any] = {
+        name: _keep_upload(record, name, file) for name, file in uploads.items() if file
+    }
+    record.options = replace(options, **kept)
+    record.preview = preview(record.options)
+    record.save()
+    return record
+
+
+def adjust(record: Import, label_file: str | None = None, **choices: Any) -> None:
+    """Changes options and previews again. ``label_file`` is a path inside the source."""
+    if record.stage != Stage.PREVIEW:
+        raise Refused(STARTED)
+    options = replace(record.options, **choices)
+    if label_file is not None and label_file != options.labels:
+        if Path(label_file).is_absolute():
+            raise Refused("Name the label file by its path inside the archive.")
+        options = replace(options, labels=label_file)
+    found = preview(options)
+    # A choice that was settled stays on offer, so that it can be changed.
+    found["choices"] = record.preview["choices"] | found["choices"]
+    # Previewing takes a while, and another request may have started the import meanwhile.
+    waiting = Import.objects.filter(pk=record.pk, stage=Stage.PREVIEW)
+    if waiting.update(chosen=asdict(options), preview=found):
+        record.options, record.preview = options, found
+    elif not Import.objects.filter(pk=record.pk, chosen=asdict(options)).exists():
+        raise Refused(STARTED)
+
+
+def remove_uploads(record: Import) -> None:
+    shutil.rmtree(record.uploads, ignore_errors=True)
+
+
+def discard(record: Import) -> None:
+    """Drops an import that never began. Raises Refused."""
+    if record.running or record.collection_id:
+        raise Refused("The import has begun. Cancel or undo it instead.")
+    remove_uploads(record)
+    record.delete()
+
+
+def remove_abandoned() -> None:
+    """A chore: a preview or a stopped import waits a day for the admin to go on."""
+    since = timezone.now() - ABANDONED_AFTER
+    for record in Import.objects.filter(stage=Stage.PREVIEW, created__lt=since):
+        discard(record)
+    waiting = Import.objects.filter(Q(job__state__in=UNFINISHED) | Q(job__ended__gte=since))
+    needed = {record.uploads for record in waiting.only("uuid")}
+    for folder in uploads_folder().glob("*"):
+        if folder not in needed and folder.stat().st_mtime < since.timestamp():
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _keep_upload(record: Import, name: str, upload: "File[bytes]") -> str:
+    """Stores the upload under ``name``, never under its own, and returns the path."""
+    uploads_folder().mkdir(mode=0o700, exist_ok=True)
+    record.uploads.mkdir(exist_ok=True)
+    with (record.uploads / name).open("wb") as file:
+        file.writelines(upload.chunks(1 << 20))
+    return str(record.uploads / name)
+
+
+def _allowed(folder: str) -> Path:
+    """The refusal does not tell whether a path outside the roots exists."""
+    for root in settings.IRMA_IMPORT_ROOTS:
+        path = Path(os.path.realpath(root / folder))
+        if path.is_relative_to(root) and os.path.exists(path):  # noqa: PTH110  # Never raises.
+            return path
+    raise Refused("There is no such folder among those that IRMA_IMPORT_ROOTS allows.")
