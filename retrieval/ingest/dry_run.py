@@ -15,12 +15,12 @@ from retrieval.archive.identity import Patient
 from retrieval.archive.models import Collection, Image
 from retrieval.core.disk import DiskDict
 from retrieval.ingest import report
+from retrieval.ingest.decisions import brought_by
 from retrieval.ingest.facts import Facts, Note, facts_of
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import ImportOptions
 from retrieval.ingest.plan import ImportPlan
 from retrieval.ingest.reader import Item, source_items
-from retrieval.ingest.writer import brought_by
 
 
 def dry_run(options: ImportOptions, plan: ImportPlan) -> dict[str, Any]:

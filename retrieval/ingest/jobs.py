@@ -1,4 +1,4 @@
-"""The import job, behind the page, the API and the command, and its shards."""
+"""The jobs that run an import, read a shard of a large one, and undo one."""
 
 import json
 import time
@@ -6,17 +6,16 @@ from collections.abc import Mapping, MutableMapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 
-from features.engine.executor import StepFailed
-from features.engine.methods import Unavailable
 from features.errors import UserError
 from retrieval.archive.categories import import_code_table
-from retrieval.core.batching import PAUSE, chunks
+from retrieval.core.batching import PAUSE, write_batches
 from retrieval.ingest.destination import check_destination, destination, existing, pinned
 from retrieval.ingest.models import Entry, Import, Stage, uploads_folder
 from retrieval.ingest.options import ImportOptions, Refused
@@ -27,73 +26,22 @@ from retrieval.ingest.report import count
 from retrieval.ingest.services import remove_uploads
 from retrieval.ingest.sources.kinds import INNER_ARCHIVE
 from retrieval.ingest.sources.members import SourceError, is_tar
+from retrieval.ingest.undo import take_back
 from retrieval.ingest.writer import add_entries, write_batch
 from retrieval.jobs import leases, runner
 from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import Run
-from retrieval.jobs.shards import run_shards, withdraw
+from retrieval.jobs.shards import plan_shards, run_shards, withdraw
 from retrieval.pipeline.intake import Intake, start_decoders
 from retrieval.pipeline.redraw import read_again
 from retrieval.review.predictions import submit_categorising
 
-HANDLER = "import-shard"
-#: Each share walks the whole source to find its files, so they are few and not small.
-FILES, MOST = 250, 48
-
-
-def is_worth_spreading(record: Import, files: Mapping[str, Planned]) -> bool:
-    """A tar can only be read from its start, and each share would unpack every inner archive."""
-    if not settings.REDIS_URL or len(files) < 4 * FILES or any(map(INNER_ARCHIVE.search, files)):
-        return False
-    if (source := Path(record.options.source)).is_dir():
-        return True
-    with source.open("rb") as file:
-        return not is_tar(file)
-
-
-def share_key(record: Import) -> str:
-    return f"import {record.uuid}"
-
-
-def spread(run: Run, record: Import, files: Mapping[str, Planned], total: int) -> None:
-    """What a share leaves undone has no entry, and is read by the import's own job."""
-    size = max(FILES, -(-len(files) // MOST))
-    sizes: list[int] = []
-    uploads_folder().mkdir(mode=0o700, exist_ok=True)
-    record.uploads.mkdir(exist_ok=True)
-    # In files, because a job's row never holds a file's name.
-    for part in chunks(files.items(), size):
-        _list_of(record, len(sizes)).write_text(json.dumps(part))
-        sizes.append(len(part))
-    parts = [{"record": record.pk, "part": at} for at in range(len(sizes))]
-    done = total - len(files)
-
-    def watch() -> None:
-        run.report(done, total, "Reading images")
-
-    with closing(run_shards(HANDLER, parts, run.job.title, watch, share_key(record))) as ended:
-        for at, result in ended:
-            if result is not None:
-                done += sizes[at]
-                run.report(done, total, "Reading images", {"done": done})
-
-
-def files_of(record: Import, part: int) -> dict[str, Planned]:
-    listed = json.loads(_list_of(record, part).read_text())
-    return {path: Planned(*map(_frozen, fields)) for path, fields in listed}
-
-
-def _list_of(record: Import, part: int) -> Path:
-    return record.uploads / f"share-{part}.json"
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
-
-
-FINDINGS_PER_BATCH = 200
-#: So many files need every decoder, and these start while the rest is listed.
+#: A shard has at least so many files, because each shard walks the whole source to find them.
+FILES = 250
+MOST_SHARDS = 48
+ENTRIES_PER_BATCH = 200
+#: So many files need every decoder, so the decoders start while the rest is listed.
 MANY_FILES = 500
 
 
@@ -128,7 +76,7 @@ def start(record: Import) -> Job:
 def import_now(name: str, options: ImportOptions) -> Import:
     """Imports in the foreground, or finishes the same import if it was stopped. Raises Refused."""
     leases.sweep()
-    # One that runs, or is about to for the first time, belongs to another process.
+    # An import that is running, or is queued for its first attempt, belongs to another process.
     stopped = Import.objects.filter(stage=Stage.STARTED).exclude(job__state=Job.State.RUNNING)
     stopped = stopped.exclude(collection=None, job__attempts=0)
     record = next((record for record in stopped if record.options == options), None)
@@ -152,8 +100,6 @@ def import_job(run: Run, record: int) -> dict[str, int]:
     try:
         if found.stage == Stage.STARTED:
             _import(run, found)
-    except (SourceError, StepFailed, Unavailable) as error:
-        raise UserError(str(error)) from None
     finally:
         found.store(counts=count(found))
     found.store(stage=Stage.DONE)
@@ -162,32 +108,40 @@ def import_job(run: Run, record: int) -> dict[str, int]:
 
 
 @handler("import-shard", shard=True)
-def share_job(run: Run, record: int, part: int) -> dict[str, int]:
+def shard_job(run: Run, record: int, part: int) -> dict[str, int]:
     found = Import.objects.filter(pk=record, stage=Stage.STARTED).first()
     if found is None or found.collection is None or not found.running:
         raise UserError("The import has ended.")
     try:
-        files = files_of(found, part)
+        files = _shard_files(found, part)
         total = len(files)
         if run.checkpoint:
             _drop_entered(found, files)
-        _read(run, found, Intake(found.collection), files, total, is_share=True)
+        _read(run, found, Intake(found.collection), files, total, is_shard=True)
     except (FileNotFoundError, SourceError):
         raise UserError("This worker cannot read the source.") from None
     return {}
 
 
+@handler("undo-import")
+def undo_job(run: Run, record: int) -> dict[str, int]:
+    found = Import.objects.filter(pk=record).first()
+    if found is None or found.collection is None:
+        raise UserError("The collection has been deleted.")
+    return {"removed": take_back(run, found, found.collection)}
+
+
 def _import(run: Run, record: Import) -> None:
-    withdraw(share_key(record))
-    with ThreadPoolExecutor(1) as meanwhile:
-        files = _begin(run, record, meanwhile).files
+    withdraw(_shard_key(record))
+    with ThreadPoolExecutor(1) as background:
+        files = _begin(run, record, background).files
         assert record.collection
         intake = Intake(record.collection)
     read_again(intake.collection.images.all(), run.report)  # So that copies are recognised.
     total = len(files)
     _drop_entered(record, files)
-    if is_worth_spreading(record, files):
-        spread(run, record, files, total)
+    if shards := _shards(record, files):
+        _read_in_shards(run, record, files, shards, total)
         _drop_entered(record, files)
     _read(run, record, intake, files, total)
     intake.finish(run.report)
@@ -195,34 +149,7 @@ def _import(run: Run, record: Import) -> None:
     run.report(total, total)
 
 
-def _drop_entered(record: Import, files: MutableMapping[str, Planned]) -> None:
-    for path in record.entries.filter(found_early=False).values_list("path", flat=True).iterator():
-        files.pop(path, None)
-
-
-def _read(
-    run: Run,
-    record: Import,
-    intake: Intake,
-    files: MutableMapping[str, Planned],
-    total: int,
-    is_share: bool = False,
-) -> None:
-    done = total - len(files)
-    run.report(done, total, "Reading images")
-    with closing(read_batches(record.options, files, intake)) as batches:
-        for batch in batches:
-            done += len(batch)
-            # A file that a share cannot open may be missing from that worker's mount alone.
-            items = [item for item in batch if item.checksum or not is_share]
-            with transaction.atomic():
-                # First, so that a process that has lost the job to another writes nothing.
-                run.report(done, total, "Reading images", {"done": done})
-                write_batch(record, intake, items)
-            time.sleep(PAUSE)
-
-
-def _begin(run: Run, record: Import, meanwhile: Executor) -> ImportPlan:
+def _begin(run: Run, record: Import, background: Executor) -> ImportPlan:
     """Plans anew at each attempt, since a folder may have changed, and stores what that found."""
     options = record.options
     if record.collection_id:  # An admin may have changed its name and its groups since.
@@ -231,7 +158,7 @@ def _begin(run: Run, record: Import, meanwhile: Executor) -> ImportPlan:
     def listed(files: int) -> None:
         run.report(files, 0, "Listing files")
         if files == MANY_FILES:
-            meanwhile.submit(start_decoders)
+            background.submit(start_decoders)
 
     try:
         check_destination(options)
@@ -247,16 +174,89 @@ def _begin(run: Run, record: Import, meanwhile: Executor) -> ImportPlan:
     if code_table:
         import_code_table(code_table)
     record.entries.filter(found_early=True).delete()
-    for findings in chunks(plan.findings, FINDINGS_PER_BATCH):
+    for issues in write_batches(plan.findings, ENTRIES_PER_BATCH):
         entries = [
             Entry(path=path, outcome=outcome, note=note, found_early=True)
-            for path, outcome, note in findings
+            for path, outcome, note in issues
         ]
         add_entries(record, entries)
-        time.sleep(PAUSE)
     return plan
 
 
-# TODO: move the handlers here.
-for _name in ["undo"]:
-    __import__(f"retrieval.ingest.{_name}")
+def _drop_entered(record: Import, files: MutableMapping[str, Planned]) -> None:
+    for path in record.entries.filter(found_early=False).values_list("path", flat=True).iterator():
+        files.pop(path, None)
+
+
+def _read(
+    run: Run,
+    record: Import,
+    intake: Intake,
+    files: MutableMapping[str, Planned],
+    total: int,
+    is_shard: bool = False,
+) -> None:
+    done = total - len(files)
+    run.report(done, total, "Reading images")
+    with closing(read_batches(record.options, files, intake)) as batches:
+        for batch in batches:
+            done += len(batch)
+            # A file that a shard cannot open may be missing from that worker's mount alone.
+            items = [item for item in batch if item.checksum or not is_shard]
+            with transaction.atomic():
+                # This comes first, so that a process that has lost the job writes nothing.
+                run.report(done, total, "Reading images", {"done": done})
+                write_batch(record, intake, items)
+            time.sleep(PAUSE)
+
+
+def _shards(record: Import, files: Mapping[str, Planned]) -> list[slice]:
+    """A tar is read only from its start, and each shard would unpack every inner archive."""
+    if not settings.REDIS_URL or any(map(INNER_ARCHIVE.search, files)):
+        return []
+    if not (source := Path(record.options.source)).is_dir():
+        with source.open("rb") as file:
+            if is_tar(file):
+                return []
+    return plan_shards(len(files), size=FILES, most=MOST_SHARDS)
+
+
+def _read_in_shards(
+    run: Run, record: Import, files: Mapping[str, Planned], shards: list[slice], total: int
+) -> None:
+    """A file that a shard leaves unread has no entry, so the import's own job reads it later."""
+    uploads_folder().mkdir(mode=0o700, exist_ok=True)
+    record.uploads.mkdir(exist_ok=True)
+    sizes, rest = [shard.stop - shard.start for shard in shards], iter(files.items())
+    # The lists are kept in files, because a job's row never holds a file's name.
+    for part, size in enumerate(sizes):
+        _shard_list(record, part).write_text(json.dumps(list(islice(rest, size))))
+    parts = [{"record": record.pk, "part": part} for part in range(len(sizes))]
+    done = total - len(files)
+
+    def watch() -> None:
+        run.report(done, total, "Reading images")
+
+    ended = run_shards("import-shard", parts, run.job.title, watch, _shard_key(record))
+    with closing(ended):
+        for part, result in ended:
+            if result is not None:
+                done += sizes[part]
+                run.report(done, total, "Reading images", {"done": done})
+
+
+def _shard_key(record: Import) -> str:
+    return f"import {record.uuid}"
+
+
+def _shard_list(record: Import, part: int) -> Path:
+    return record.uploads / f"share-{part}.json"
+
+
+def _shard_files(record: Import, part: int) -> dict[str, Planned]:
+    listed = json.loads(_shard_list(record, part).read_text())
+    return {path: Planned(*map(_frozen, fields)) for path, fields in listed}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value

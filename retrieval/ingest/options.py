@@ -4,6 +4,8 @@ An option is one field of ``ImportOptions``. If it is declared with ``offered``,
 the API's field and the preview page's control derive from it. Stored imports get its default.
 """
 
+# ruff: noqa: RUF009  # ``offered`` returns a dataclass field, so no default is shared.
+
 from dataclasses import dataclass, field, fields
 from typing import Any
 

@@ -12,7 +12,7 @@ from features.imaging import UnwantedImage
 from features.intake import Described
 from features.parallel import cores
 from retrieval.archive.images import release, stage
-from retrieval.archive.models import Image
+from retrieval.archive.models import Collection, Image
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import ImportOptions
 from retrieval.ingest.plan import Planned
@@ -28,7 +28,7 @@ CHUNK = {"files": 12, "size": 2 << 20}
 
 @dataclass
 class Item:
-    """A file on its way. Once read it has failed, or is ``described``, or is known by checksum."""
+    """A file to import. Once read, it has failed, is ``described``, or has a known checksum."""
 
     path: str
     planned: Planned
@@ -70,9 +70,12 @@ def read_batches(
 def describe_batches(
     items: Generator[T, None, None], intake: Intake, skipped: Skipped
 ) -> Generator[list[T], None, None]:
-    """Write each batch before taking the next: at an early end, the others' files are removed."""
+    """Decodes the items ahead of the caller, who must write each batch before taking the next.
+
+    If the caller stops early, the files of the batches that were not written are removed.
+    """
     window: deque[tuple[list[T], list[Future[None]]]] = deque()
-    # Twice the decoders, so that none waits while a thread stores a file.
+    # There are two threads for each decoder, so that none is idle while a thread stores a file.
     threads = ThreadPoolExecutor(2 * cores(), "import")
     try:
         with closing(items):
@@ -101,7 +104,7 @@ def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
 def source_items(
     options: ImportOptions, files: MutableMapping[str, Planned]
 ) -> Generator[Item, None, None]:
-    """Uses up ``files``."""
+    """Reads the bytes of ``files``, and takes each out of that mapping."""
     with closing(members(options)) as source:
         for member in source:
             if (planned := files.pop(member.path, None)) is None:
@@ -117,7 +120,7 @@ def source_items(
 
 
 def _groups(items: Iterable[T], files: int, size: int) -> Iterator[list[T]]:
-    """Each ends when it has that many files or bytes."""
+    """A group ends when it has that many files or bytes."""
     group, held = [], 0
     for item in items:
         group.append(item)
@@ -129,15 +132,13 @@ def _groups(items: Iterable[T], files: int, size: int) -> Iterator[list[T]]:
         yield group
 
 
-def stored_copies(batch: Sequence[Item], intake: Intake) -> dict[str, Image]:
+def stored_copies(batch: Sequence[Item], collection: Collection) -> dict[str, Image]:
     """The collection's images that have these files' checksums."""
     # Filtered here, because the database would rather scan the collection than look up checksums.
     images = Image.objects.filter(checksum__in=[item.checksum for item in batch])
-    return {
-        image.checksum: image for image in images if image.collection_id == intake.collection.pk
-    }
+    return {image.checksum: image for image in images if image.collection_id == collection.pk}
 
 
 def _unknown(batch: Sequence[Item], intake: Intake) -> list[Item]:
-    known = stored_copies(batch, intake)
+    known = stored_copies(batch, intake.collection)
     return [item for item in batch if not item.failure and item.checksum not in known]

@@ -1,22 +1,19 @@
 """Undoes an import: each image becomes what the other imports alone would have made it."""
 
-import time
 from collections import defaultdict
 
 from django.db import transaction
 
-from features.errors import UserError
 from retrieval.archive.changes import changing
 from retrieval.archive.images import mark_deleted, purge_deleted
 from retrieval.archive.models import Category, Collection, Image
-from retrieval.core.batching import PAUSE
+from retrieval.core.batching import write_batches
 from retrieval.ingest.facts import Facts, change_facts, facts_of
 from retrieval.ingest.models import Entry, Import, Stage
 from retrieval.ingest.options import Refused
 from retrieval.ingest.services import remove_uploads
 from retrieval.ingest.signals import removes_files
 from retrieval.jobs import runner
-from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import Run
 
@@ -42,7 +39,7 @@ def question(record: Import) -> str:
 
 @transaction.atomic
 def undo(record: Import) -> Job:
-    """Queues the undoing, or gives the job that has it in hand. Raises Refused."""
+    """Queues the undoing, or gives the job that is already doing it. Raises Refused."""
     record.refresh_from_db(from_queryset=Import.objects.select_for_update())
     if record.job and record.stage in (Stage.UNDOING, Stage.UNDONE):
         return runner.resume(record.job)
@@ -62,22 +59,17 @@ def undo(record: Import) -> Job:
     return job
 
 
-@handler("undo-import")
-def undo_job(run: Run, record: int) -> dict[str, int]:
-    found = Import.objects.filter(pk=record).first()
-    if found is None or found.collection is None:
-        raise UserError("The collection has been deleted.")
-    remove_uploads(found)
-    left = found.entries.exclude(image=None).values_list("image", flat=True)
-    images = sorted(set(left))
+def take_back(run: Run, record: Import, collection: Collection) -> int:
+    """Does the undoing. Returns how many images were removed, over all attempts."""
+    remove_uploads(record)
+    images = sorted(set(record.entries.exclude(image=None).values_list("image", flat=True)))
     removed = run.checkpoint.get("removed", 0)
-    for start in range(0, len(images), BATCH):
-        run.report(start, len(images), "Removing images", {"removed": removed})
-        removed += _undo_images(found, found.collection, images[start : start + BATCH])
-        time.sleep(PAUSE)
-    _drop_empty_categories(found.collection)
-    found.store(stage=Stage.UNDONE)
-    return {"removed": removed}
+    for index, ids in enumerate(write_batches(images, BATCH)):
+        run.report(index * BATCH, len(images), "Removing images", {"removed": removed})
+        removed += _undo_images(record, collection, ids)
+    _drop_empty_categories(collection)
+    record.store(stage=Stage.UNDONE)
+    return int(removed)
 
 
 def _undo_images(record: Import, collection: Collection, ids: list[int]) -> int:
@@ -86,18 +78,18 @@ def _undo_images(record: Import, collection: Collection, ids: list[int]) -> int:
         entries = Entry.objects.filter(image__in=ids, image__deleted=False).order_by("pk")
         for entry in entries.prefetch_related("record"):
             history[entry.image_id].append(entry)
-        doomed = [pk for pk in ids if history[pk] and not _stays(record, history[pk])]
-        old = facts_of(Image.objects.filter(pk__in=set(ids) - set(doomed)))
+        leaving = [pk for pk in ids if history[pk] and not _stays(record, history[pk])]
+        old = facts_of(Image.objects.filter(pk__in=set(ids) - set(leaving)))
         new = {pk: _replayed(record, history[pk], facts) for pk, facts in old.items()}
         change_facts(collection, old, new, record.owner)
         record.entries.filter(image__in=list(old)).update(image=None, owns=False)
-        marked = mark_deleted(collection, doomed)
+        marked = mark_deleted(collection, leaving)
     purge_deleted(marked)
     return len(marked)
 
 
 def _stays(record: Import, history: list[Entry]) -> bool:
-    """If another import has brought the image too, it now owns it."""
+    """Whether the image stays. If another import brought it too, that one now owns it."""
     if not any(entry.owns and entry.record_id == record.pk for entry in history):
         return True
     heir = next((entry for entry in history if entry.record_id != record.pk), None)

@@ -1,7 +1,3 @@
-import json
-import sqlite3
-from contextlib import closing
-
 import pytest
 from playwright.sync_api import expect
 
@@ -46,7 +42,7 @@ def test_start_takes_the_value_that_was_just_typed(server, page, tmp_path, previ
     page.get_by_role("button", name="Preview").click()
     page.get_by_label("Patient ids' issuer").press_sequentially("Ward 3", timeout=60_000)
     if not preview_returns:
-        page.route("**/options/", lambda route: None)
+        page.route("**/options/", lambda route: route.fulfill(status=204))
     page.evaluate("document.querySelector('#matching').classList.add('old')")
 
     # Pressing the button leaves the field, which asks for a new preview before the click ends.
@@ -56,6 +52,6 @@ def test_start_takes_the_value_that_was_just_typed(server, page, tmp_path, previ
         expect(page.locator("#matching.old")).to_have_count(0, timeout=60_000)
     page.mouse.up()
     expect(page.locator("#preview")).to_have_count(0, timeout=60_000)
-    with closing(sqlite3.connect(server.data / "irma.sqlite3")) as database:
-        [(stage, chosen)] = database.execute("SELECT stage, chosen FROM ingest_import")
-    assert (stage != "preview", json.loads(chosen)["issuer"]) == (True, "Ward 3")
+    stored = "print(list(Import.objects.values_list('stage', 'chosen__issuer')))"
+    printed = server.irma("shell", "-c", stored).stdout
+    assert "[('started', 'Ward 3')]" in printed or "[('done', 'Ward 3')]" in printed
