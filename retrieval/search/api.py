@@ -22,21 +22,18 @@ from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.search import saved_queries, steps
-from retrieval.search.examples import Example, read_upload
 from retrieval.search.models import Query
-from retrieval.search.options import Options, OptionsSerializer, refusal
-from retrieval.search.results import stored
+from retrieval.search.queries import Example, OptionsSerializer, Search, read_upload, stored
 from retrieval.search.saved_queries import KeepingSerializer
-from retrieval.search.searches import search_of
 from retrieval.search.serializers import (
     CombinationSerializer,
     ExampleSerializer,
     FeedbackSerializer,
     ResultSerializer,
     StepSerializer,
-    as_json,
+    refusal,
 )
-from retrieval.search.services import find, find_neighbours
+from retrieval.search.services import find
 
 PREPARING = inline_serializer(
     "Preparing",
@@ -63,13 +60,14 @@ class SearchView(APIView):
             return get_object_or_404(Image.objects.visible_to(self.request), pk=pk)
         raise refusal("image", "Send one image as the multipart field `image`, or an `image_id`.")
 
-    def taken(self, step: Query) -> Response:
+    def save_step(self, step: Query) -> Response:
         """Save a step that has a result, and answer with it."""
-        result = find(search_of(step, {}, self.request), self.request)
+        result = find(Search.stored(step, {}, self.request), self.request)
         step.save()
-        return Response(as_json(result, step))
+        return Response(result.as_json(step))
 
     def handle_exception(self, exc: Exception) -> Response:
+        """Answers 202 while an experiment is prepared, and files a failure under its field."""
         if isinstance(exc, Preparing):
             job = JobSerializer(exc.job, context={"request": self.request}).data
             detail = f"{exc} Ask again when the job is done."
@@ -97,14 +95,14 @@ class Queries(SearchView):
     @answers_with_result(ExampleSerializer)
     def post(self, request: Request) -> Response:
         """Find the neighbours of an image. The query is kept for a day, for you alone."""
-        options, source = Options.asked(self.given, request), self.source()
-        result = find_neighbours(Example(source), options, request)
-        query = steps.begin(source, options.data, request.user)
-        with transaction.atomic():  # One write for both.
+        search, source = Search.asked(self.given, request), self.source()
+        result = find(search.of(Example(source)), request)
+        query = Query.begin(source, search.options, request.user)
+        with transaction.atomic():  # The step and its audit entry share one commit.
             query.save()
             audit.record(request, "query", path=request.path, query=query.pk)
         file = request.FILES.get("image")
-        return Response(as_json(result, query, getattr(file, "name", "")))
+        return Response(result.as_json(query, getattr(file, "name", "")))
 
 
 class QueryDetail(SearchView):
@@ -112,7 +110,7 @@ class QueryDetail(SearchView):
     def get(self, request: Request, pk: int) -> Response:
         """Run a step again. Options that you give replace its own, for this answer only."""
         query = stored(request, pk)
-        return Response(as_json(find(search_of(query, self.given, request), request), query))
+        return Response(find(Search.stored(query, self.given, request), request).as_json(query))
 
     @extend_schema(request=KeepingSerializer, responses=KeepingSerializer)
     def patch(self, request: Request, pk: int) -> Response:
@@ -134,21 +132,21 @@ class Feedback(SearchView):
     def post(self, request: Request, pk: int) -> Response:
         """Refine a step by ratings. The answer is a new step, under the same options."""
         query, data = stored(request, pk), validated(FeedbackSerializer, request.data)
-        return self.taken(steps.rate(query, self.given, data["ratings"], request))
+        return self.save_step(steps.rate(query, self.given, data["ratings"], request))
 
 
 class Examples(SearchView):
     @answers_with_result(ExampleSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """A new step with one more example."""
-        return self.taken(steps.add_examples(stored(request, pk), self.given, [self.source()]))
+        return self.save_step(steps.add_examples(stored(request, pk), self.given, [self.source()]))
 
 
 class ChangedOptions(SearchView):
     @answers_with_result()
     def post(self, request: Request, pk: int) -> Response:
         """A new step with other options or filters. A blank one returns to its default."""
-        return self.taken(steps.change_options(stored(request, pk), self.given, request))
+        return self.save_step(steps.change_options(stored(request, pk), self.given, request))
 
 
 class Combination(SearchView):
@@ -157,7 +155,7 @@ class Combination(SearchView):
         """A new step that is the AND or the OR of this one and another."""
         query, data = stored(request, pk), validated(CombinationSerializer, request.data)
         other = stored(request, data["other"])
-        return self.taken(steps.combine(query, self.given, data["operator"], other, request))
+        return self.save_step(steps.combine(query, self.given, data["operator"], other, request))
 
 
 class History(APIView):

@@ -15,22 +15,14 @@ from rest_framework.exceptions import ValidationError
 from retrieval.core.requests import id_in
 from retrieval.core.spreadsheets import csv_response
 from retrieval.pipeline.searcher import Preparing
-from retrieval.search.options import reasons
-from retrieval.search.results import new_query, stored
-from retrieval.search.searches import search_of
+from retrieval.search.pages import new_query
+from retrieval.search.queries import Search, stored
+from retrieval.search.serializers import reasons
 from retrieval.search.services import FAILURES, find
 
 MOST_FILES = 200
-COLUMNS = [
-    "file",
-    "query",
-    "category",
-    "description",
-    "probability",
-    "second",
-    "second_probability",
-]
-COLUMNS += ["code", "unfamiliar", "problem"]
+COLUMNS = ["file", "query", "category", "description", "probability"]
+COLUMNS += ["second", "second_probability", "code", "unfamiliar", "problem"]
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -40,10 +32,8 @@ def table(request: HttpRequest) -> HttpResponse:
         return render(request, "search/batch.html", {"ids": _ids(request.GET.getlist("query"))})
     try:
         row = _row(request, new_query(request).pk)
-    except ValidationError as error:
+    except (ValidationError, *FAILURES) as error:
         row = {"problem": reasons(error)}
-    except FAILURES as error:
-        row = {"problem": str(error)}
     return render(request, "search/_batch_row.html", row)
 
 
@@ -71,13 +61,11 @@ def _ids(given: list[str]) -> list[int]:
 def _row(request: HttpRequest, pk: int) -> dict[str, Any]:
     try:
         query = stored(request, pk)
-        return {"pk": pk, "result": find(search_of(query, {"k": 4}, request), request)}
+        return {"pk": pk, "result": find(Search.stored(query, {"k": 4}, request), request)}
     except Preparing as preparing:
         return {"pk": pk, "problem": str(preparing), "waiting": True}
-    except ValidationError as error:
+    except (ValidationError, Http404, *FAILURES) as error:
         return {"problem": reasons(error)}
-    except (Http404, *FAILURES) as error:
-        return {"problem": str(error)}
 
 
 def _line(row: dict[str, Any]) -> list[Any]:

@@ -1,22 +1,27 @@
-"""Filters: which images of a collection may be neighbours. They never change the posteriors."""
+"""Filters say which images may be neighbours. They never change the posteriors.
+
+To add one, write a subclass of ``Filter`` here. The page, the API and ``irma query`` then offer it.
+"""
 
 import re
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from django import forms
 from django.db.models import Q, QuerySet, Sum
 from numpy.typing import NDArray
 
 from features.codes import Level, class_at, parse_code
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.changes import Follower
-from retrieval.archive.identity import local_key
-from retrieval.archive.models import Collection, Image, Label
+from retrieval.archive.models import Collection, Image
 from retrieval.archive.rows import Ids
-from retrieval.archive.tree import Node, tree_of
-from retrieval.pipeline.roster import Roster, numbers
+from retrieval.archive.tree import tree_of
+from retrieval.core.options import Choice, Option, Text
+
+if TYPE_CHECKING:  # `irma --help` reads this module, and should not wait for the engine.
+    from retrieval.pipeline.roster import Roster
 
 Mask = NDArray[np.bool_]
 Rows = QuerySet[Any, Any]
@@ -34,125 +39,224 @@ VIEWS = {
     "MLO": ("MLO", ()),
 }
 PATIENTS = {"same": "same patient only", "other": "other patients only"}
+MOST_SUGGESTIONS = 500
+#: Every subclass of ``Filter``, in the order in which the page shows them.
+FILTERS: list[type["Filter"]] = []
 
 
-@dataclass(frozen=True)
-class Filters:
-    category: Node | None = None
-    #: The likelihood that the category must exceed. Without one, predicted labels do not count.
-    above: float | None = None
-    view: str = ""
-    finding: str = ""
-    words: str = ""
-    patient: str = ""
+class Filter:
+    """An instance is made for each search that gives one of the filter's options."""
 
-    def passed(self, collection: Collection, roster: Roster, patients: list[str]) -> Mask:
-        """Which of the roster's images pass. ``patients`` are the examples' keyed hashes."""
+    #: By their names in the API. The flags have the same names.
+    options: ClassVar[dict[str, Option]]
 
-        def having(select: Callable[..., Rows], *wanted: Hashable) -> Mask:
-            return np.isin(roster.images.ids, _selected(collection, select, wanted))
+    def __init_subclass__(cls) -> None:
+        FILTERS.append(cls)
 
-        passed = np.ones(len(roster), bool)
-        if self.category and self.above is None:
-            passed &= roster.within(_below(roster, self.category))
-        elif self.category:
-            passed &= having(_likely, _below(roster, self.category), self.above)
-        if self.view:
-            passed &= having(_viewed, self.view) | roster.within(_coded(roster, self.view))
-        if self.finding:
-            tree, wanted = tree_of(collection), self.finding.casefold()
-            tagged = [tree.members[text] for text in tree.findings if text.casefold() == wanted]
-            passed &= np.isin(roster.images.ids, np.concatenate(tagged) if tagged else [])
-        if self.words:
-            passed &= having(_noted, *self.words.split())
-        if self.patient:
-            # An id without an issuer is also the same id in this collection's tables.
-            keys = patients + [local_key(collection, patient) for patient in patients]
-            passed &= np.isin(roster.images.groups, numbers(keys)) == (self.patient == "same")
-        return passed
+    def __init__(self, collection: Collection, given: Mapping[str, Any]) -> None:
+        """A subclass may refuse a value with Django's ValidationError."""
+        self.collection, self.given = collection, given
 
-    def described(self) -> list[str]:
-        """Each filter in words."""
-        category = readable(self.category.category, code_table()) if self.category else ""
-        return [
-            words
-            for words in (
-                category if self.above is None else f"{category} above {self.above:g}",
-                self.view and f"{self.view} view",
-                self.finding,
-                self.words and f"notes with “{self.words}”",
-                PATIENTS.get(self.patient),
-            )
-            if words
+    def __str__(self) -> str:
+        """The words on its badge, and in the query's history."""
+        return " ".join(str(self.given[name]) for name in self.options if name in self.given)
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        """Which of the roster's images pass. ``patients`` are the groups of the examples."""
+        raise NotImplementedError
+
+    @classmethod
+    def controls(
+        cls, collection: Collection, given: Mapping[str, Any]
+    ) -> dict[str, dict[str, Any]]:
+        """What search/_filters.html shows for each option: a select if it has ``choices``."""
+        return {
+            name: {
+                "option": option,
+                "value": str(given.get(name, "")),
+                "choices": [(v, v) for v in option.values] if isinstance(option, Choice) else None,
+            }
+            for name, option in cls.options.items()
+        }
+
+    def selected(self, roster: "Roster", select: Callable[..., Rows], *arguments: Hashable) -> Mask:
+        """Which of the roster's images ``select(images, *arguments)`` keeps of a queryset.
+
+        The answer is remembered, and later only the images in the change log are asked again.
+        """
+        return np.isin(roster.images.ids, _selections.get(self.collection, select, arguments))
+
+
+class Likelihood(Option, forms.FloatField):
+    def api_field(self, fields: Any, **common: Any) -> Any:
+        from retrieval.search.serializers import FiniteField
+
+        return FiniteField(min_value=0, max_value=1, **common)
+
+
+class CategoryFilter(Filter):
+    """Predicted labels count only if a likelihood is given."""
+
+    options = {
+        "category": Text("Category", "only those in or below this category: its text or code"),
+        "above": Likelihood(
+            "Likelihood above",
+            "only those whose likelihood of the category is above this, predicted or not",
+            metavar="P",
+            example="labelled only",
+            min_value=0,
+            max_value=1,
+        ),
+    }
+
+    def __init__(self, collection: Collection, given: Mapping[str, Any]) -> None:
+        super().__init__(collection, given)
+        if "category" not in given:
+            raise forms.ValidationError({"above": "Choose the category whose likelihood is meant."})
+        if not (node := tree_of(collection).find(given["category"])):
+            problem = f"{collection.name} has no images of the category {given['category']}."
+            raise forms.ValidationError({"category": problem})
+        self.category, self.above = node.category, given.get("above")
+
+    def __str__(self) -> str:
+        name = readable(self.category, code_table())
+        return name if self.above is None else f"{name} above {self.above:g}"
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        below = self._below(roster)
+        if self.above is None:
+            return roster.within(below)
+        predictions = self.collection.prediction_revision
+        return self.selected(roster, self._likely, below, self.above, predictions)
+
+    @classmethod
+    def controls(
+        cls, collection: Collection, given: Mapping[str, Any]
+    ) -> dict[str, dict[str, Any]]:
+        tree, controls = tree_of(collection), super().controls(collection, given)
+        node = tree.find(given["category"]) if given.get("category") else None
+        choices = [line.option for line in tree.lines(code_table())]
+        controls["category"] |= {
+            "choices": choices,
+            "value": node.handle if node else "",
+            "wide": True,
+        }
+        return controls
+
+    def _below(self, roster: "Roster") -> tuple[int, ...]:
+        """The category, its descendants (even those only predicted), and the terms mapped there."""
+        found, level = set[int](), {self.category.pk}
+        while level:
+            found |= level
+            level = {pk for pk, each in roster.categories.items() if each.parent_id in level}
+        return tuple(
+            pk for pk, each in roster.categories.items() if (each.meaning_id or pk) in found
+        )
+
+    @staticmethod
+    def _likely(images: Rows, categories: tuple[int, ...], above: float, predictions: int) -> Rows:
+        """Predictions are not in the change log, so their revision is among the arguments."""
+        labelled = images.filter(labels__category__in=categories)
+        return labelled.alias(likelihood=Sum("labels__likelihood")).filter(likelihood__gt=above)
+
+
+class ViewFilter(Filter):
+    options = {"view": Choice("View", "only this view, by DICOM header or IRMA code", values=VIEWS)}
+
+    def __str__(self) -> str:
+        return f"{self.given['view']} view"
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        (terms, starts), categories = VIEWS[self.given["view"]], roster.categories
+        meant = {pk: categories[each.meaning_id or pk].text for pk, each in categories.items()}
+        coded = [
+            pk
+            for pk, text in meant.items()
+            if parse_code(text) and (class_at(text, Level.DIRECTION) or "").startswith(starts)
         ]
+        return self.selected(roster, self._in_header, terms) | roster.within(coded)
+
+    @staticmethod
+    def _in_header(images: Rows, terms: str) -> Rows:
+        return images.filter(metadata__view__in=terms.split())
 
 
-def _below(roster: Roster, node: Node) -> tuple[int, ...]:
-    """A node, its descendants (even those only ever predicted), and the terms mapped there."""
-    found, level = set[int](), {node.category.pk}
-    while level:
-        found |= level
-        level = {pk for pk, each in roster.categories.items() if each.parent_id in level}
-    return tuple(pk for pk, each in roster.categories.items() if (each.meaning_id or pk) in found)
+class FindingFilter(Filter):
+    options = {"finding": Text("Finding", "only those with this finding", max_length=200)}
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        tree, wanted = tree_of(self.collection), self.given["finding"].casefold()
+        tagged = [tree.members[text] for text in tree.findings if text.casefold() == wanted]
+        return np.isin(roster.images.ids, np.concatenate(tagged) if tagged else [])
+
+    @classmethod
+    def controls(
+        cls, collection: Collection, given: Mapping[str, Any]
+    ) -> dict[str, dict[str, Any]]:
+        controls = super().controls(collection, given)
+        controls["finding"]["suggestions"] = tree_of(collection).findings[:MOST_SUGGESTIONS]
+        return controls
 
 
-def _coded(roster: Roster, view: str) -> list[int]:
-    """The categories that are, or stand for, IRMA codes of a view."""
-    meant = {pk: roster.categories[c.meaning_id or pk].text for pk, c in roster.categories.items()}
-    codes = {pk: text for pk, text in meant.items() if parse_code(text)}
-    directions = {pk: class_at(code, Level.DIRECTION) or "" for pk, code in codes.items()}
-    return [pk for pk, direction in directions.items() if direction.startswith(VIEWS[view][1])]
+class NotesFilter(Filter):
+    options = {
+        "words": Text(
+            "Words in the notes", "only those whose notes have all these words", max_length=200
+        )
+    }
+
+    def __str__(self) -> str:
+        return f"notes with “{self.given['words']}”"
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        return self.selected(roster, self._noted, *self.given["words"].split())
+
+    @staticmethod
+    def _noted(images: Rows, *words: str) -> Rows:
+        # SQLite's LIKE is much quicker than a regular expression, but ignores case only in ASCII.
+        tests = [
+            Q(notes__icontains=word) if word.isascii() else Q(notes__iregex=re.escape(word))
+            for word in words
+        ]
+        return images.exclude(notes="").filter(*tests)
 
 
-def _selected(collection: Collection, select: Callable[..., Rows], wanted: Any) -> Ids:
-    """The ids that ``select`` finds. Asked again, it looks only at the images changed since."""
-    # Predicted labels are not in the change log.
-    predictions = collection.prediction_revision if select is _likely else 0
-    return _selections.get(collection, select, wanted, predictions)
+class PatientFilter(Filter):
+    options = {
+        "patient": Choice(
+            "Patient",
+            "only the example's own patient, newest study first, or only other patients",
+            values=PATIENTS,
+        )
+    }
+
+    def __str__(self) -> str:
+        return PATIENTS[self.given["patient"]]
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        own = np.isin(roster.images.groups, patients)
+        return own if self.given["patient"] == "same" else ~own
+
+    @classmethod
+    def controls(
+        cls, collection: Collection, given: Mapping[str, Any]
+    ) -> dict[str, dict[str, Any]]:
+        controls = super().controls(collection, given)
+        controls["patient"]["choices"] = PATIENTS.items()
+        return controls
 
 
-def _read(collection: Collection, select: Callable[..., Rows], wanted: Any, _: int) -> Ids:
-    return np.fromiter(select(collection, *wanted, only=None), np.int64)
+def _select(images: Rows, select: Callable[..., Rows], arguments: tuple[Hashable, ...]) -> Ids:
+    return np.fromiter(select(images.values_list("pk", flat=True), *arguments), np.int64)
 
 
-def _update(
-    old: Ids,
-    changed: list[int],
-    collection: Collection,
-    select: Callable[..., Rows],
-    wanted: Any,
-    _: int,
-) -> Ids:
-    fresh = np.fromiter(select(collection, *wanted, only=changed), np.int64)
+def _select_all(collection: Collection, *question: Any) -> Ids:
+    return _select(Image.objects.filter(collection=collection), *question)
+
+
+def _select_changed(old: Ids, changed: list[int], collection: Collection, *question: Any) -> Ids:
+    fresh = _select(Image.objects.filter(pk__in=changed), *question)
     return np.append(old[~np.isin(old, changed)], fresh)
 
 
-_selections = Follower(_read, _update, maxsize=32)
-
-
-def _images(collection: Collection, only: list[int] | None) -> Rows:
-    images = Image.objects.values_list("pk", flat=True)
-    return images.filter(collection=collection) if only is None else images.filter(pk__in=only)
-
-
-def _of(rows: Rows, only: list[int] | None) -> Rows:
-    return rows if only is None else rows.filter(image__in=only)
-
-
-def _likely(_: Collection, categories: list[int], above: float, only: list[int] | None) -> Rows:
-    labels = _of(Label.objects.filter(category__in=categories), only).values("image")
-    summed = labels.annotate(membership=Sum("likelihood")).filter(membership__gt=above)
-    return summed.values_list("image", flat=True)
-
-
-def _viewed(collection: Collection, view: str, only: list[int] | None) -> Rows:
-    return _images(collection, only).filter(metadata__view__in=VIEWS[view][0].split())
-
-
-def _noted(collection: Collection, *words: str, only: list[int] | None) -> Rows:
-    # SQLite's LIKE is much the quicker, but ignores the case of ASCII letters alone.
-    tests = [
-        Q(notes__icontains=word) if word.isascii() else Q(notes__iregex=re.escape(word))
-        for word in words
-    ]
-    return _images(collection, only).exclude(notes="").filter(*tests)
+_selections = Follower(_select_all, _select_changed, maxsize=32)

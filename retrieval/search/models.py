@@ -1,4 +1,9 @@
+"""The stored steps of queries, and teaching sets. A result is computed anew whenever it is read."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -9,9 +14,48 @@ from django.utils import timezone
 
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Image
-from retrieval.search.spec import QuerySpec
 
 LIFETIME = timedelta(days=1)
+
+#: ``{"image": id}`` of the archive, or ``{"upload": id}`` of the step that holds the picture.
+Origin = dict[str, Any]
+#: The JSON in which a step stores its ``Search``. ``new_spec`` lists the keys.
+Spec = dict[str, Any]
+
+
+def new_spec(options: Mapping[str, Any], **more: Any) -> Spec:
+    """Examples are origins, ratings go by image id, and operands are specs."""
+    return {
+        "options": dict(options),
+        "examples": [],
+        "ratings": {},
+        "operator": "",
+        "operands": [],
+    } | more
+
+
+def parts(spec: Spec) -> Iterator[Spec]:
+    """Its operands at any depth, and then the spec itself."""
+    for operand in spec["operands"]:
+        yield from parts(operand)
+    yield spec
+
+
+def origins(spec: Spec) -> list[Origin]:
+    return [origin for part in parts(spec) for origin in part["examples"]]
+
+
+def origin_of(source: "Query | Image") -> Origin:
+    return {"image": source.pk} if isinstance(source, Image) else {"upload": None}
+
+
+def with_uploads(spec: Spec, moved: Mapping[Any, int]) -> Spec:
+    """A copy in which the uploads of some steps are held by other steps."""
+    spec = deepcopy(spec)
+    for origin in origins(spec):
+        if "upload" in origin:
+            origin["upload"] = moved.get(origin["upload"], origin["upload"])
+    return spec
 
 
 def tomorrow() -> datetime:
@@ -51,15 +95,15 @@ class Query(models.Model):
     root = models.ForeignKey("self", models.CASCADE, "later", null=True)
     #: The id of the step that this one refines.
     parent = models.BigIntegerField(null=True)
-    #: ``Ask.as_dict``. An upload without an id is this step's own, so that one write stores both.
+    #: A ``Spec``. An upload without an id is this step's own, so that one write stores both.
     asked = models.JSONField(default=dict)
     #: What the step changed, in words.
     caption = models.CharField(max_length=200, default="")
     created = models.DateTimeField(auto_now_add=True)
 
-    # These count on the root alone.
+    # These fields are used only on the root.
     name = models.CharField(max_length=100, blank=True, default="")
-    #: Never, while it is kept.
+    #: Null while the query is kept.
     expires = models.DateTimeField(null=True, default=tomorrow, db_index=True)
     shared_with = models.ManyToManyField(settings.AUTH_USER_MODEL, "shared_queries", blank=True)
 
@@ -78,9 +122,22 @@ class Query(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("query-result", args=[self.pk])
 
+    @classmethod
+    def begin(cls, source: "Query | Image", options: Mapping[str, Any], owner: Any) -> "Query":
+        """The unsaved first step, from an unsaved upload or an image of the archive."""
+        query = source if isinstance(source, Query) else cls()
+        query.owner, query.caption = owner, "The first search"
+        query.asked = new_spec(options, examples=[origin_of(source)])
+        return query
+
     @property
-    def ask(self) -> QuerySpec:
-        return QuerySpec.of(self.asked).with_uploads({None: self.pk})
+    def spec(self) -> Spec:
+        """``asked``, with this step's id given for its own upload."""
+        return with_uploads(self.asked, {None: self.pk})
+
+    @property
+    def first_origin(self) -> Origin:
+        return origins(self.spec)[0]
 
     @property
     def first(self) -> int:

@@ -16,12 +16,12 @@ from features.engine.network import BOX
 from features.engine.types import WHOLE
 from features.engine.values import Candidates
 from features.feedback import Floats, Scores
+from retrieval.archive.identity import local_key
 from retrieval.archive.models import Image
 from retrieval.archive.rows import Ids
 from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.searcher import searcher_for
-from retrieval.search.examples import Example
-from retrieval.search.searches import Search
+from retrieval.search.queries import Example, Search
 
 Mask = NDArray[np.bool_]
 
@@ -33,11 +33,11 @@ SUSPECTS, NEAR = 3, 0.15
 class Ranking:
     def __init__(self, search: Search, outer: "Ranking | None" = None) -> None:
         """Raises Preparing, EmptyCollection, StepFailed or UnreadableImage."""
-        self.search, options = search, search.options
-        searcher = searcher_for(options.collection, options.experiment)
-        self.model, self.roster = searcher.models[options.level], searcher.roster
-        self.ids, self.shared = self.roster.images.ids, searcher.shared(options.level)
-        #: Of all the examples, whose copies are neither ranked nor vote.
+        self.search = search
+        searcher = searcher_for(search.collection, search.experiment)
+        self.model, self.roster = searcher.models[search.level], searcher.roster
+        self.ids, self.shared = self.roster.images.ids, searcher.shared(search.level)
+        #: The digests of all examples. Their copies are not ranked and do not vote.
         self.digests: Ids = outer.digests if outer else _digests(search.all_examples)
         self.copies: Mask = np.isin(self.roster.images.digests, self.digests)
         self._answers: dict[tuple[object, ...], Answer] = outer._answers if outer else {}
@@ -60,9 +60,9 @@ class Ranking:
 
     def answer(self, example: Example) -> Answer:
         """One example against the whole collection. Raises StepFailed or UnreadableImage."""
-        plan, exhaustive = self.model.plan, self.search.options.exhaustive
-        box = self.search.options.box if example is self.search.all_examples[0] else None
-        key = id(example), str(box), plan.key, self.roster, self.search.options.level, exhaustive
+        plan, exhaustive = self.model.plan, self.search.options["exhaustive"]
+        box = self.search.box if example is self.search.all_examples[0] else None
+        key = id(example), str(box), plan.key, self.roster, self.search.level, exhaustive
         if key not in self._answers:
             others = plan.among(Candidates(np.flatnonzero(~self.copies)), exhaustive)
             known = example.known(self.model) | ({BOX: np.array(box)} if box else {})
@@ -72,8 +72,11 @@ class Ranking:
     @cached_property
     def passed(self) -> Mask:
         """The rows that pass its filters, and those of both operands or of either."""
-        options = self.search.options
-        passed = options.filters.passed(options.collection, self.roster, self.search.patients)
+        passed, patients = np.ones(len(self.ids), bool), self.search.patients
+        # An id without an issuer is also the same id in this collection's tables.
+        groups = numbers(patients + [local_key(self.search.collection, key) for key in patients])
+        for each in self.search.filters:
+            passed &= each.passes(self.roster, groups)
         if self.operands:
             inner = [np.isin(self.ids, each.ids[each.passed]) for each in self.operands]
             passed &= self._combined(inner)
@@ -100,7 +103,7 @@ class Ranking:
         rows = np.searchsorted(self.ids, ids).astype(np.intp)
         first = self.answer(self.search.all_examples[0])
         found = feedback.boxes_at(first, rows[~self.copies[rows]].tolist())
-        own = self.search.options.box or WHOLE.tolist()
+        own = self.search.box or WHOLE.tolist()
         return {pk: found.get(row, own) for pk, row in zip(ids, rows.tolist(), strict=True)}
 
     def _pool(self, wanted: Ids, size: int) -> Ids:
@@ -148,7 +151,7 @@ class Ranking:
         return Scores(*found)
 
     def _ratings(self) -> dict[int, float]:
-        """By row, without those of images that have gone."""
+        """The ratings by row, without those of images that are deleted or held."""
         rows, there = _places(self.ids, np.array([*self.search.ratings], np.int64))
         both = zip(
             rows.tolist(), self.search.ratings.values(), there & ~self.copies[rows], strict=True

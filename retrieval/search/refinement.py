@@ -1,31 +1,35 @@
-"""The forms of the query page. Each is posted to the result that it refines."""
+"""Refining a result on the query page: its forms, and the history of the steps that they make."""
 
-from typing import cast
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, cast
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from rest_framework.exceptions import ValidationError
 
-from features.deadline import OutOfTime
-from features.imaging import UnreadableImage
+from features.errors import UserError
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
 from retrieval.core.requests import validated
 from retrieval.search import saved_queries, steps
-from retrieval.search.examples import read_upload
+from retrieval.search.forms import SearchOptions
 from retrieval.search.models import Query
-from retrieval.search.options import NAMES, Options, options_in, reasons, refusal
-from retrieval.search.results import preferred, stored
-from retrieval.search.searches import search_of
+from retrieval.search.pages import preferred
+from retrieval.search.queries import Search, options_in, read_upload, stored
 from retrieval.search.serializers import (
     CombinationSerializer,
     FeedbackSerializer,
     IdField,
+    reasons,
+    refusal,
 )
 
 #: A slider's name is this and an image's id.
 SLIDER = "rating-"
+#: How many of a user's other queries are offered for AND and OR.
+OTHERS = 20
 
 
 def act(request: HttpRequest, query: Query) -> HttpResponse:
@@ -40,12 +44,10 @@ def act(request: HttpRequest, query: Query) -> HttpResponse:
             query = _saved(request, query)
         step = ACTIONS.get(action, _unknown)(request, query)
         if not step.pk:
-            search_of(step, {}, request)
+            Search.stored(step, {}, request)
             step.save()
-    except (ValidationError, UnreadableImage, OutOfTime) as error:
-        messages.error(
-            request, reasons(error) if isinstance(error, ValidationError) else str(error)
-        )
+    except (ValidationError, UserError) as error:
+        messages.error(request, reasons(error))
         return redirect(request.get_full_path())
     return redirect(address(request, step))
 
@@ -53,14 +55,55 @@ def act(request: HttpRequest, query: Query) -> HttpResponse:
 def address(request: HttpRequest, step: Query) -> str:
     """A step's URL, with what the current one says about how a result is shown."""
     kept = request.GET.copy()
-    for name in {"image", *NAMES} - {"k"}:
+    for name in {"image", *SearchOptions.base_fields} - {"k"}:
         kept.pop(name, None)
-    return step.get_absolute_url() + f"?{kept.urlencode()}" * bool(kept)
+    return f"{step.get_absolute_url()}?{kept.urlencode()}" if kept else step.get_absolute_url()
+
+
+@dataclass(frozen=True)
+class HistoryLine:
+    step: Query
+    number: int
+    #: How many times its way from the root branches off.
+    depth: int
+    #: The number of the step that it refines, unless that is on the line above.
+    after: int | None
+    url: str
+
+
+def history_of(request: HttpRequest, query: Query) -> dict[str, Any]:
+    """Undo goes to the step before, and redo to the newest step that followed from this one."""
+    if not query.pk:
+        return {"owned": True}
+    found = list(steps.history(query))
+    children = defaultdict(list)
+    numbers: dict[int | None, int] = {step.pk: number for number, step in enumerate(found, 1)}
+    for step in found:  # A step is gone if its upload was erased with a patient's images.
+        children[step.parent if step.parent in numbers else None].append(step)
+    lines: dict[int | None, HistoryLine] = {}
+    pending = [(step, 0) for step in reversed(children[None])]
+    while pending:
+        step, depth = pending.pop()
+        after = numbers.get(step.parent) if step.parent != next(reversed(lines), None) else None
+        lines[step.pk] = HistoryLine(step, numbers[step.pk], depth, after, address(request, step))
+        # The newest continues the line, and those before it are branches.
+        later = reversed(children[step.pk])
+        pending += [(child, depth + bool(place)) for place, child in enumerate(later)]
+    owned = query.owner_id in (request.user.pk, None)
+    others = saved_queries.listed(request).filter(owner=request.user.pk).exclude(pk=query.first)
+    return {
+        "root": found[0],
+        "owned": owned,
+        "history": list(lines.values()),
+        "undo": lines.get(query.parent),
+        "redo": lines[children[query.pk][-1].pk] if children[query.pk] else None,
+        "other_queries": others.prefetch_related(None)[:OTHERS] if owned else [],
+    }
 
 
 def _saved(request: HttpRequest, query: Query) -> Query:
     """The first step of a search that began with an archive image."""
-    query.asked["options"] = Options.asked(query.ask.options, request).data
+    query.asked["options"] = Search.asked(query.spec["options"], request).options
     query.save()
     return query
 
@@ -76,7 +119,7 @@ def _rate(request: HttpRequest, query: Query) -> Query:
         if name.startswith(SLIDER)
     }
     ratings = validated(FeedbackSerializer, {"ratings": sliders})["ratings"]
-    before = query.ask.ratings
+    before = query.spec["ratings"]
     moved = {pk: rating for pk, rating in ratings.items() if rating != before.get(str(pk), 0)}
     if not moved:
         raise ValidationError("Move the slider under at least one image first.")

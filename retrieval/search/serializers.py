@@ -1,13 +1,58 @@
-"""A result as JSON, for the API and the command."""
+"""What the query API reads and writes. ``irma query --json`` prints the same result."""
 
+import math
 from typing import Any
 
 from rest_framework import serializers
 
 from retrieval.core.requests import id_in
 from retrieval.search.models import Query
-from retrieval.search.options import FiniteField
-from retrieval.search.services import Result
+
+SMALLEST_BOX = 0.02
+
+
+def refusal(name: str, problem: str) -> serializers.ValidationError:
+    return serializers.ValidationError({name: [problem]})
+
+
+def reasons(error: Exception) -> str:
+    """An error's message, or those of all fields of a ValidationError, as one line."""
+
+    def lines(detail: Any) -> list[str]:
+        if isinstance(detail, dict):
+            return [f"{name}: {line}" for name in detail for line in lines(detail[name])]
+        return (
+            [line for part in detail for line in lines(part)]
+            if isinstance(detail, list)
+            else [detail]
+        )
+
+    return " ".join(lines(getattr(error, "detail", str(error))))
+
+
+class FiniteField(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        if math.isnan(value := super().to_internal_value(data)):
+            self.fail("invalid")
+        return value
+
+
+def sides_of(box: str) -> list[float]:
+    return [float(side) for side in box.split(",")]
+
+
+class BoxField(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        try:
+            left, top, right, bottom = sides = sides_of(str(data))
+        except ValueError:
+            raise serializers.ValidationError("Give four numbers: left,top,right,bottom.") from None
+        if not all(0 <= side <= 1 for side in sides):
+            raise serializers.ValidationError("Its sides are fractions of the picture, 0 to 1.")
+        if round(min(right - left, bottom - top), 6) < SMALLEST_BOX:
+            problem = f"Right must exceed left, and bottom top, by {SMALLEST_BOX} or more."
+            raise serializers.ValidationError(problem)
+        return ",".join(f"{round(side, 4):g}" for side in sides)
 
 
 class IdField(serializers.IntegerField):
@@ -47,8 +92,10 @@ class StepSerializer(serializers.ModelSerializer[Query]):
 
 
 class NeighbourSerializer(serializers.Serializer[Any]):
-    id = serializers.IntegerField()
-    name = serializers.CharField(help_text="The file's name for admins, and the id for others.")
+    id = serializers.IntegerField(source="card.id")
+    name = serializers.CharField(
+        source="card.name", help_text="The file's name for admins, and the id for others."
+    )
     distance = serializers.FloatField()
     score = serializers.FloatField(help_text="From 0 to 1, and 1 for the same picture.")
     labels = serializers.ListField(child=serializers.CharField())
@@ -61,58 +108,40 @@ class NeighbourSerializer(serializers.Serializer[Any]):
         help_text="With `regions`, the matching place: left, top, right, bottom as fractions.",
     )
 
+    def to_representation(self, neighbour: Any) -> dict[str, Any]:
+        data = super().to_representation(neighbour)
+        if not data["box"]:
+            del data["box"]
+        return data
+
 
 class PosteriorSerializer(serializers.Serializer[Any]):
     category = serializers.CharField()
     name = serializers.CharField(help_text="The category in plain words.")
     probability = serializers.FloatField()
 
+    def to_representation(self, posterior: Any) -> dict[str, Any]:
+        # A result has hundreds of these, and going field by field would add a millisecond.
+        return dict(vars(posterior))
+
 
 class ResultSerializer(serializers.Serializer[Any]):
     """The neighbours of a query, nearest first, and its posteriors, best first."""
 
-    id = serializers.IntegerField(help_text="This step, which can be refined.")
-    parent = serializers.IntegerField(allow_null=True, help_text="The step that it refines.")  # type: ignore[assignment]
+    id = serializers.IntegerField(source="step.pk", help_text="This step, which can be refined.")
+    parent = serializers.IntegerField(  # type: ignore[assignment]
+        source="step.parent", allow_null=True, help_text="The step that it refines."
+    )
     query = serializers.CharField(help_text="The name as uploaded. It is not stored.")
-    options = serializers.DictField(help_text="All that it ran with, filters included.")
-    collection = serializers.CharField()
-    experiment = serializers.CharField()
-    level = serializers.CharField()
+    options = serializers.DictField(
+        source="search.options", help_text="All that it ran with, filters included."
+    )
+    collection = serializers.CharField(source="search.collection.name")
+    experiment = serializers.CharField(source="search.experiment.name")
+    level = serializers.CharField(source="search.level.value")
     neighbours = NeighbourSerializer(many=True)
     posteriors = PosteriorSerializer(many=True)
     code = serializers.CharField(allow_null=True, help_text="The IRMA code, `*` where unsure.")
     unfamiliar = serializers.BooleanField(help_text="Whether it is unlike the whole collection.")
     rotation = serializers.IntegerField(help_text="Degrees by which it was turned anticlockwise.")
     inverted = serializers.BooleanField(help_text="Whether it was read as a negative.")
-
-
-def as_json(result: Result, query: Query, name: str = "") -> dict[str, Any]:
-    """What ResultSerializer describes, which would take a millisecond to produce it."""
-    return {
-        "id": query.pk,
-        "parent": query.parent,
-        "query": name or str(query),
-        "options": result.options.data,
-        "collection": result.options.collection.name,
-        "experiment": result.options.experiment.name,
-        "level": result.options.level.value,
-        "neighbours": [
-            {
-                "id": neighbour.card.id,
-                "name": neighbour.card.name,
-                "distance": neighbour.distance,
-                "score": neighbour.score,
-                "labels": [label.text for label in neighbour.card.voting],
-                "same_image": neighbour.same_image,
-                "rating": neighbour.rating,
-                "study_date": neighbour.study_date,
-            }
-            | ({"box": neighbour.box} if neighbour.box else {})
-            for neighbour in result.neighbours
-        ],
-        "posteriors": [vars(posterior) for posterior in result.posteriors],
-        "code": result.code,
-        "unfamiliar": result.unfamiliar,
-        "rotation": result.turn % 4 * 90,
-        "inverted": result.turn >= 4,
-    }

@@ -1,8 +1,13 @@
-"""Runs one query: the function behind the page, the API and the command."""
+"""Runs a search and makes its result, for the page, the API and the command alike.
+
+What is said about the query belongs in ``Result``, and what is said about one image in
+``Neighbour``. A field of the same name in their serializers adds it to the JSON.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from django.http import HttpRequest
@@ -19,13 +24,18 @@ from retrieval.archive.models import Image
 from retrieval.archive.rows import Ids
 from retrieval.pipeline.searcher import EmptyCollection
 from retrieval.pipeline.store import ATTEMPTS
-from retrieval.search.examples import Example
-from retrieval.search.options import MOST_NEIGHBOURS, Options
+from retrieval.search.forms import MOST_NEIGHBOURS
+from retrieval.search.models import Query
+from retrieval.search.queries import Example, Search
 from retrieval.search.ranking import Ranking
-from retrieval.search.searches import Search, checked
+from retrieval.search.serializers import ResultSerializer
 
 #: What ``find`` raises besides Preparing. Each has a message for the user.
 FAILURES = EmptyCollection, StepFailed, UnreadableImage
+
+#: One instance writes all results, because making one copies every field.
+_serializer = ResultSerializer()
+_table_of = lru_cache(maxsize=16)(CodeTable.from_codes)
 
 
 @dataclass(frozen=True)
@@ -36,10 +46,14 @@ class Neighbour:
     score: float
     same_image: bool = False
     rating: float = 0
-    #: Given among a patient's own studies.
+    #: Given only in a search among the patient's own studies.
     study_date: str | None = None
     #: The matching place, in a search by region.
     box: list[float] | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        return [label.text for label in self.card.voting]
 
 
 @dataclass(frozen=True)
@@ -51,7 +65,7 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Result:
-    options: Options
+    search: Search
     neighbours: list[Neighbour]
     #: How many images pass the filters.
     candidates: int
@@ -61,7 +75,7 @@ class Result:
     unfamiliar: bool
     #: Each example, and how it was turned.
     examples: list[tuple[Example, int]]
-    #: The first example's way through the plan, and the image in each of its rows.
+    #: All that the engine computed for the first example, and the image id of each of its rows.
     answer: Answer
     ids: Ids
 
@@ -69,10 +83,23 @@ class Result:
     def turn(self) -> int:
         return self.examples[0][1]
 
+    @property
+    def rotation(self) -> int:
+        return self.turn % 4 * 90
 
-def find_neighbours(example: Example, options: Options, request: HttpRequest | None) -> Result:
-    """``find`` for one example. Raises ValidationError too, as ``checked`` does."""
-    return find(checked(Search(options, [example])), request)
+    @property
+    def inverted(self) -> bool:
+        return self.turn >= 4
+
+    def as_json(self, step: Query, name: str = "") -> dict[str, Any]:
+        """``name`` is that of the uploaded file."""
+        given = {"step": step, "query": name or str(step)}
+        turn = {"rotation": self.rotation, "inverted": self.inverted}
+        return _serializer.to_representation(vars(self) | given | turn)
+
+    @property
+    def options(self) -> Search:  # TODO: remove with the forwarding modules.
+        return self.search
 
 
 def find(search: Search, request: HttpRequest | None) -> Result:
@@ -83,22 +110,22 @@ def find(search: Search, request: HttpRequest | None) -> Result:
     for attempt in range(1, ATTEMPTS + 1):
         with suppress(Image.DoesNotExist, FileNotFoundError):
             return _find(search, request, whole=attempt < ATTEMPTS)
-        search.options.collection.refresh_from_db(fields=["revision"])
+        search.collection.refresh_from_db(fields=["revision"])
     raise UnreadableImage("An image of this query was deleted, or its original is missing.")
 
 
 def _find(search: Search, request: HttpRequest | None, whole: bool) -> Result:
-    ranking, options, examples = Ranking(search), search.options, search.all_examples
+    ranking, examples = Ranking(search), search.all_examples
     answers = list(map(ranking.answer, examples))
     posteriors, code = [], None
     if (ranking.shared[LABELS].labelled & ~ranking.copies).any():
         mean, table = _mean(answers), code_table()
         posteriors = [
-            Posterior(text, describe(text, options.level, table), p) for text, p in mean.ranked()
+            Posterior(text, describe(text, search.level, table), p) for text, p in mean.ranked()
         ]
-        code = _code(mean, table) if options.level is Level.LABEL else None
+        code = _code(mean, table) if search.level is Level.LABEL else None
     return Result(
-        options,
+        search,
         _neighbours(ranking, request, whole),
         int(ranking.passed.sum()),
         posteriors,
@@ -112,10 +139,10 @@ def _find(search: Search, request: HttpRequest | None, whole: bool) -> Result:
 
 def _neighbours(ranking: Ranking, request: HttpRequest | None, whole: bool) -> list[Neighbour]:
     """Leaves out one that was deleted meanwhile, or with ``whole`` raises Image.DoesNotExist."""
-    options, ratings = ranking.search.options, ranking.search.ratings
-    by_date = options.filters.patient == "same"
+    search, ratings = ranking.search, ranking.search.ratings
+    by_date, k = search.same_patient, search.options["k"]
     same = ranking.ids[ranking.copies & ranking.passed].tolist()
-    best = (each.tolist() for each in ranking.best(MOST_NEIGHBOURS if by_date else options.k))
+    best = (each.tolist() for each in ranking.best(MOST_NEIGHBOURS if by_date else k))
     ranked = dict.fromkeys(same, (0.0, 1.0)) | {
         pk: (distance, score) for pk, distance, score in zip(*best, strict=True)
     }
@@ -123,8 +150,8 @@ def _neighbours(ranking: Ranking, request: HttpRequest | None, whole: bool) -> l
     if by_date:
         dates = dict(Image.objects.filter(pk__in=order).values_list("pk", "metadata__study_date"))
         order.sort(key=lambda pk: (pk in same, dates.get(pk) or ""), reverse=True)
-    boxes, shown = ranking.boxes(order[: options.k]), cards(order[: options.k], request)
-    if whole and len(shown) < len(order[: options.k]):
+    boxes, shown = ranking.boxes(order[:k]), cards(order[:k], request)
+    if whole and len(shown) < len(order[:k]):
         raise Image.DoesNotExist
     return [
         Neighbour(card, far, score, pk in same, ratings.get(pk, 0), dates.get(pk), boxes.get(pk))
@@ -142,10 +169,7 @@ def _mean(answers: list[Answer]) -> Posteriors:
 
 
 def _code(posteriors: Posteriors, table: CodeTable | None) -> str | None:
-    spanned = _spanned(posteriors.names)
+    spanned = _table_of(posteriors.names)
     if not spanned.names:
         return None
     return cautious_code(*posteriors.likely(), table or spanned)
-
-
-_spanned = lru_cache(maxsize=16)(CodeTable.from_codes)

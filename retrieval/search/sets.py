@@ -18,8 +18,7 @@ from retrieval.archive.cards import cards
 from retrieval.archive.models import Image
 from retrieval.search.exports import export
 from retrieval.search.models import TeachingSet
-from retrieval.search.options import reasons
-from retrieval.search.serializers import IdField
+from retrieval.search.serializers import IdField, reasons
 
 MOST_IMAGES = 1000
 

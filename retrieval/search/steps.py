@@ -5,7 +5,6 @@ A function that makes a step returns it unsaved, to be saved once it is known to
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from django.db import transaction
@@ -15,79 +14,75 @@ from django.utils.text import Truncator
 
 from retrieval.archive.changes import MANY, changed_since
 from retrieval.archive.models import Collection, Image
-from retrieval.search.models import Query
-from retrieval.search.options import FILTERS, Options, refusal
-from retrieval.search.searches import search_of, under
-from retrieval.search.spec import Origin, QuerySpec
+from retrieval.search.forms import FILTER_OPTIONS
+from retrieval.search.models import Query, Spec, new_spec, origin_of, origins, parts, with_uploads
+from retrieval.search.queries import Search, with_options
+from retrieval.search.serializers import refusal
 
 MOST_EXAMPLES, MOST_RATINGS, MOST_STEPS = 16, 200, 500
 
 Given = Mapping[str, Any]
 
 
-def begin(source: Query | Image, options: Given, owner: Any) -> Query:
-    """The first step, from an unsaved upload or an image of the archive."""
-    query = source if isinstance(source, Query) else Query()
-    query.owner, query.caption = owner, "The first search"
-    query.asked = QuerySpec(dict(options), [_origin(source)]).as_dict()
-    return query
-
-
 def rate(query: Query, given: Given, ratings: Mapping[int, float], request: HttpRequest) -> Query:
     """The ratings join those made before. A rating of 0 withdraws one."""
-    ask = under(query.ask, given)
+    spec = with_options(query.spec, given)
     rated = {image for image, rating in ratings.items() if rating}
-    images = Image.objects.visible_to(request).filter(collection__name=ask.options["collection"])
+    images = Image.objects.visible_to(request).filter(
+        collection__name=spec["options"]["collection"]
+    )
     _limit("ratings", len(rated), MOST_RATINGS)
     if gone := rated - set(images.filter(pk__in=rated).values_list("pk", flat=True)):
         # An image may have been deleted or held since it was shown. The other ratings still count.
-        named = Collection.objects.visible_to(request).filter(name=ask.options["collection"])
+        named = Collection.objects.visible_to(request).filter(name=spec["options"]["collection"])
         lately = [pk for each in named for pk in changed_since(each, each.revision - MANY)]
         if unknown := gone if gone == rated else gone.difference(lately):
             raise refusal("ratings", f"The collection has no image {min(unknown)}.")
         ratings = {image: rating for image, rating in ratings.items() if image not in gone}
-    merged = ask.ratings | {str(image): rating for image, rating in ratings.items()}
+    merged = spec["ratings"] | {str(image): rating for image, rating in ratings.items()}
     merged = {image: rating for image, rating in merged.items() if rating}
     relevant = sum(rating > 0 for rating in merged.values())
     caption = f"Rated {relevant} relevant, {len(merged) - relevant} irrelevant"
-    return _after(query, replace(ask, ratings=merged), caption)
+    return _after(query, spec | {"ratings": merged}, caption)
 
 
 def add_examples(query: Query, given: Given, sources: Sequence[Query | Image]) -> Query:
     """At most one of the sources is an upload, unsaved. It becomes the step."""
-    ask = under(query.ask, given)
-    new = [origin for origin in map(_origin, sources) if origin not in ask.examples]
+    spec = with_options(query.spec, given)
+    new = [origin for origin in map(origin_of, sources) if origin not in spec["examples"]]
     upload = next((source for source in sources if isinstance(source, Query)), None)
-    ask = replace(ask, examples=ask.examples + new)
-    return _after(query, ask, f"With {len(ask.origins)} examples", upload)
+    spec = spec | {"examples": spec["examples"] + new}
+    return _after(query, spec, f"With {len(origins(spec))} examples", upload)
 
 
 def change_options(query: Query, given: Given, request: HttpRequest) -> Query:
-    before, ask = query.ask.options, under(query.ask, given)
-    options = Options.asked(ask.options, request)
-    changed = [
-        name for name in {**before, **options.data} if before.get(name) != options.data.get(name)
-    ]
-    words = [f"{name} {options.data[name]}" for name in changed if name not in FILTERS]
-    if "box" in changed and options.box:
+    before, spec = query.spec["options"], with_options(query.spec, given)
+    search = Search.asked(spec["options"], request)
+    after = search.options
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    words = [f"{name} {after.get(name, 'off')}" for name in changed if name not in FILTER_OPTIONS]
+    if "box" in changed and search.box:
         words = ["a region of the picture"]
-    if set(changed) & set(FILTERS):
-        words += options.filters.described() or ["no filter"]
-    return _after(query, replace(ask, options=options.data), ", ".join(words) or "The same options")
+    if FILTER_OPTIONS.keys() & changed:
+        words += list(map(str, search.filters)) or ["no filter"]
+    return _after(query, spec | {"options": after}, ", ".join(words) or "The same options")
 
 
 @transaction.atomic
 def combine(query: Query, given: Given, operator: str, other: Query, request: HttpRequest) -> Query:
     """AND or OR of two results. Each keeps its own filters and ratings."""
-    ask, numbers = under(query.ask, given), list(history(query).values_list("pk", flat=True))
+    spec, numbers = (
+        with_options(query.spec, given),
+        list(history(query).values_list("pk", flat=True)),
+    )
     if other.first == query.first:
-        second, name = other.ask, f"step {numbers.index(other.pk) + 1}"
+        second, name = other.spec, f"step {numbers.index(other.pk) + 1}"
     else:
-        second, name = _grafted(query, other, request), f"query {other.first}"
-    options = {name: value for name, value in ask.options.items() if name not in FILTERS}
+        second, name = _copied_spec(query, other, request), f"query {other.first}"
+    options = {name: value for name, value in spec["options"].items() if name not in FILTER_OPTIONS}
     caption = f"Step {numbers.index(query.pk) + 1} {operator.upper()} {name}"
-    step = _after(query, QuerySpec(options, operator=operator, operands=[ask, second]), caption)
-    search_of(step, {}, request)  # A refusal takes the copied uploads back.
+    step = _after(query, new_spec(options, operator=operator, operands=[spec, second]), caption)
+    Search.stored(step, {}, request)  # If this raises, the copied uploads are rolled back.
     return step
 
 
@@ -97,34 +92,34 @@ def history(query: Query) -> QuerySet[Query]:
     return steps.defer("picture").order_by("pk")
 
 
-def _grafted(query: Query, other: Query, request: HttpRequest) -> QuerySpec:
-    """Another query's ask. Its uploads are copied, so that either can be shared or deleted."""
+def _copied_spec(query: Query, other: Query, request: HttpRequest) -> Spec:
+    """Another query's spec. Its uploads are copied, so that either can be shared or deleted."""
     if Query.objects.owned_by(request).filter(pk__in=[query.pk, other.pk]).count() < 2:
         raise refusal("other", "Two queries can be combined only if both are your own.")
-    ask, moved = other.ask, {}
-    if ask.options["collection"] != query.ask.options["collection"]:
+    spec, moved = other.spec, {}
+    if spec["options"]["collection"] != query.spec["options"]["collection"]:
         raise refusal("collection", "Only results from the same collection can be combined.")
-    _limit("examples", len(query.ask.origins) + len(ask.origins), MOST_EXAMPLES)
-    for upload in Query.objects.filter(pk__in=[origin.get("upload", 0) for origin in ask.origins]):
+    _limit("examples", len(origins(query.spec)) + len(origins(spec)), MOST_EXAMPLES)
+    for upload in Query.objects.filter(
+        pk__in=[origin.get("upload", 0) for origin in origins(spec)]
+    ):
         copy = Query(digest=upload.digest, patient=upload.patient, picture=upload.picture)
         caption = f"The upload of query {other.first}"
-        _after(query, QuerySpec(ask.options, [_origin(copy)]), caption, copy).parent = None
+        _after(
+            query, new_spec(spec["options"], examples=[origin_of(copy)]), caption, copy
+        ).parent = None
         copy.save()
         moved[upload.pk] = copy.pk
-    return ask.with_uploads(moved)
+    return with_uploads(spec, moved)
 
 
-def _origin(source: Query | Image) -> Origin:
-    return {"image": source.pk} if isinstance(source, Image) else {"upload": None}
-
-
-def _after(query: Query, ask: QuerySpec, caption: str, step: Query | None = None) -> Query:
-    _limit("examples", len(ask.origins), MOST_EXAMPLES)
-    _limit("ratings", sum(len(part.ratings) for part in ask.parts()), MOST_RATINGS)
+def _after(query: Query, spec: Spec, caption: str, step: Query | None = None) -> Query:
+    _limit("examples", len(origins(spec)), MOST_EXAMPLES)
+    _limit("ratings", sum(len(part["ratings"]) for part in parts(spec)), MOST_RATINGS)
     _limit("steps", Query.objects.filter(root=query.first).count() + 2, MOST_STEPS)
     step = step or Query()
     step.owner_id, step.root_id, step.parent = query.owner_id, query.first, query.pk
-    step.asked, step.expires = ask.as_dict(), None
+    step.asked, step.expires = spec, None
     step.caption = Truncator(caption[:1].upper() + caption[1:]).chars(200)
     return step
 

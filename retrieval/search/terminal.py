@@ -14,12 +14,11 @@ from retrieval.jobs.runner import finish
 from retrieval.pipeline.jobs import download_for_command
 from retrieval.pipeline.preparation import submit_preparation
 from retrieval.pipeline.searcher import EmptyCollection, NotIndexed, Preparing, searcher_for
-from retrieval.search.examples import Example, read_upload
-from retrieval.search.options import Options, reasons
+from retrieval.search.models import Query
+from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.saved_queries import delete_expired
-from retrieval.search.serializers import as_json
-from retrieval.search.services import find_neighbours
-from retrieval.search.steps import begin
+from retrieval.search.serializers import reasons
+from retrieval.search.services import find
 
 
 def query_files(
@@ -29,35 +28,33 @@ def query_files(
     if given["experiment"]:
         download_for_command(given["experiment"])
     try:
-        options = Options.read(collection, given, None)
+        search = Search.read(collection, given, None)
     except ValidationError as error:
         raise CommandError(reasons(error)) from None
-    _prepare(options)
+    _prepare(search)
     delete_expired()
     for path in paths:
         try:
             with path.open("rb") as file:
                 query = read_upload(file, None)
-            result = find_neighbours(Example(query), options, None)
+            result = find(search.of(Example(query)), None)
         except OSError as error:
             yield path, f"{error.strerror}."
-        except ValidationError as error:
+        except (ValidationError, UnreadableImage, StepFailed) as error:
             yield path, reasons(error)
-        except (UnreadableImage, StepFailed) as error:
-            yield path, str(error)
         else:
-            begin(query, options.data, None).save()
-            yield path, as_json(result, query, path.name)
+            Query.begin(query, search.options, None).save()
+            yield path, result.as_json(query, path.name)
 
 
-def _prepare(options: Options) -> None:
+def _prepare(search: Search) -> None:
     try:
-        searcher_for(options.collection, options.experiment, allow_stale=False)
+        searcher_for(search.collection, search.experiment, allow_stale=False)
         return
     except Preparing as preparing:
         job = preparing.job
     except NotIndexed:
-        job = submit_preparation(options.collection, options.experiment)
+        job = submit_preparation(search.collection, search.experiment)
     except EmptyCollection as error:
         raise CommandError(str(error)) from None
     finish(job)

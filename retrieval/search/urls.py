@@ -2,8 +2,6 @@ from django.urls import path
 from rest_framework.routers import SimpleRouter
 
 from retrieval.search import api, batches, sets, views
-from retrieval.search import sets as set_pages
-from retrieval.search import views as preferences
 from retrieval.search.viewer import api as viewer_api
 from retrieval.search.viewer import views as viewer_views
 
@@ -16,9 +14,15 @@ urlpatterns = [
     path("batch/", batches.table, name="batch"),
     path("batch/<int:pk>/", batches.row, name="batch-row"),
     path("batch/predictions.csv", batches.spreadsheet, name="batch-csv"),
-    path("sets/", set_pages.listing, name="teaching-sets"),
-    path("sets/<int:pk>/", set_pages.detail, name="teaching-set"),
-    path("account/preferences/", preferences.preferences, name="preferences"),
+    path("sets/", sets.listing, name="teaching-sets"),
+    path("sets/<int:pk>/", sets.detail, name="teaching-set"),
+    path("account/preferences/", views.preferences, name="preferences"),
+    path("viewer/", viewer_views.viewer, name="viewer"),
+    path("viewer/about/", viewer_views.about, name="viewer-about"),
+    path("archive/<int:pk>/masks/", viewer_views.masks, name="image-masks"),
+    path("archive/<int:pk>/pixels", viewer_views.image_pixels, name="image-pixels"),
+    path("archive/<int:pk>/study/", viewer_views.study, name="study"),
+    path("queries/<int:pk>/pixels", viewer_views.query_pixels, name="query-pixels"),
 ]
 
 _router = SimpleRouter()
@@ -32,20 +36,7 @@ api_urlpatterns = [
     path("queries/<int:pk>/combine/", api.Combination.as_view(), name="api-query-combine"),
     path("queries/<int:pk>/history/", api.History.as_view(), name="api-query-history"),
     path("experiments/", api.Experiments.as_view(), name="api-experiments"),
-    *_router.urls,
-]
-
-
-urlpatterns += [
-    path("viewer/", viewer_views.viewer, name="viewer"),
-    path("viewer/about/", viewer_views.about, name="viewer-about"),
-    path("archive/<int:pk>/masks/", viewer_views.masks, name="image-masks"),
-    path("archive/<int:pk>/pixels", viewer_views.image_pixels, name="image-pixels"),
-    path("archive/<int:pk>/study/", viewer_views.study, name="study"),
-    path("queries/<int:pk>/pixels", viewer_views.query_pixels, name="query-pixels"),
-]
-
-api_urlpatterns += [
     path("why/", viewer_api.Why.as_view(), name="api-why"),
     path("images/<int:pk>/masks/", viewer_api.Masks.as_view(), name="api-masks"),
+    *_router.urls,
 ]

@@ -27,22 +27,20 @@ from retrieval.pipeline.jobs import why_missing
 from retrieval.pipeline.searcher import Preparing
 from retrieval.search import refinement, saved_queries
 from retrieval.search.batches import MOST_FILES
-from retrieval.search.examples import Example
 from retrieval.search.exports import export
-from retrieval.search.filters import PATIENTS, VIEWS
-from retrieval.search.history import history_of
+from retrieval.search.filters import FILTERS
+from retrieval.search.forms import FILTER_OPTIONS, MOST_NEIGHBOURS
 from retrieval.search.models import Query, TeachingSet
-from retrieval.search.options import FILTERS, MOST_NEIGHBOURS, reasons
-from retrieval.search.results import (
-    from_archive,
-    new_query,
-    page_search,
-    preferred,
-    sample_file,
-    stored,
-)
-from retrieval.search.searches import under
+from retrieval.search.pages import from_archive, new_query, page_search, preferred, sample_file
+from retrieval.search.queries import Example, stored, with_options
+from retrieval.search.serializers import reasons
 from retrieval.search.services import FAILURES, Result, find
+
+MOST_RESULTS = 200
+#: The button More adds this many neighbours.
+MORE = 24
+BARS = 5
+TURNS = {90: "turned left", 180: "turned upside down", 270: "turned right"}
 
 
 @dataclass(frozen=True)
@@ -63,9 +61,6 @@ def outlines(boxes: Mapping[int, list[float]]) -> dict[int, Outline]:
     """By image id."""
     sizes = Image.objects.filter(pk__in=boxes).values_list("pk", "width", "height")
     return {pk: Outline(boxes[pk], width, height) for pk, width, height in sizes}
-
-
-MOST_RESULTS = 200
 
 
 class PreferencesForm(forms.ModelForm):
@@ -93,12 +88,6 @@ def preferences(request: HttpRequest) -> HttpResponse:
     user.save(update_fields=form.Meta.fields)
     messages.success(request, "Your preferences are saved.")
     return redirect("preferences")
-
-
-MORE = 24
-BARS = 5
-MOST_FINDINGS = 500
-TURNS = ("", "turned left", "turned upside down", "turned right")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -142,10 +131,8 @@ def sample(request: HttpRequest, region: str) -> HttpResponse:
 def _upload(request: HttpRequest) -> HttpResponse:
     try:
         return redirect(refinement.address(request, new_query(request)))
-    except ValidationError as error:
+    except (ValidationError, UnreadableImage) as error:
         messages.error(request, reasons(error))
-    except UnreadableImage as error:
-        messages.error(request, str(error))
     return redirect(request.get_full_path())
 
 
@@ -155,10 +142,16 @@ def _step(request: HttpRequest, query: Query) -> HttpResponseBase:
     context, status = _outcome(request, query)
     if "result" in context and "as" in request.GET:
         return _export(request, query, context)
-    ask, (default, collections) = under(query.ask, request.GET), chosen_collection(request, "")
-    named = (each for each in collections if each.name == ask.options["collection"])
-    context |= _controls(request, next(named, default), collections, ask.options)
-    context |= history_of(request, query) | {"query": query, "ask": ask}
+    spec, (default, collections) = (
+        with_options(query.spec, request.GET),
+        chosen_collection(request, ""),
+    )
+    named = (each for each in collections if each.name == spec["options"]["collection"])
+    context |= _controls(request, next(named, default), collections, spec["options"])
+    context |= refinement.history_of(request, query) | {
+        "query": query,
+        "combined": bool(spec["operands"]),
+    }
     context["sets"] = TeachingSet.objects.filter(owner=request.user.pk)
     return render(request, "search/query.html", context, status=status)
 
@@ -196,47 +189,42 @@ def _controls(
 ) -> dict[str, Any]:
     if collection is None:
         return {}
-    tree = tree_of(collection)
-    node = tree.find(chosen["category"]) if chosen.get("category") else None
     usual = preferred(request, {}).get("experiment") or current_default(collection).name
     return {
         "collection": collection,
         "collections": collections,
-        "chosen": dict.fromkeys(("experiment", "level", "view"), "") | chosen,
-        "category": node.handle if node else "",
-        "tree": tree,
-        "categories": lambda: [line.option for line in tree.lines(code_table())],
+        "chosen": dict.fromkeys(("experiment", "level"), "") | chosen,
+        "tree": tree_of(collection),
+        "filter_controls": lambda: [
+            each for kind in FILTERS for each in kind.controls(collection, chosen).items()
+        ],
         "experiments": [each for each in visible(request) if not each.obstacle],
         "default_experiment": usual,
         "missing_encoder": why_missing,
         "levels": list(Level),
-        "views": list(VIEWS),
-        "patients": PATIENTS,
-        "findings": tree.findings[:MOST_FINDINGS],
         "samples": REGIONS if collection.synthetic else (),
         "most_files": MOST_FILES,
     }
 
 
 def _shown(result: Result) -> dict[str, Any]:
-    options, bars = result.options, result.posteriors[:BARS]
+    search, k, bars = result.search, result.search.options["k"], result.posteriors[:BARS]
     bars = [posterior for posterior in bars if posterior.probability >= 0.005] or bars[:1]
     places = outlines({n.card.id: n.box for n in result.neighbours if n.box})
-    more = min(options.k + MORE, MOST_NEIGHBOURS)
+    turning = [TURNS.get(result.rotation), "inverted" if result.inverted else None]
+    more = min(k + MORE, MOST_NEIGHBOURS)
     return {
         "result": result,
-        "drawn": (box := options.box) and Outline(box, *result.examples[0][0].size),
+        "drawn": (box := search.box) and Outline(box, *result.examples[0][0].size),
         "examples": result.examples,
-        "filters": options.filters.described(),
-        "filter_names": FILTERS,
+        "filters": list(map(str, search.filters)),
+        "filter_names": list(FILTER_OPTIONS),
         "notches": (-1, -0.5, 0, 0.5, 1),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
         "others": [(n, places.get(n.card.id)) for n in result.neighbours if not n.same_image],
         "bars": bars,
         "rest": [(p.name, round(100 * p.probability)) for p in result.posteriors[len(bars) :]],
-        "turning": " and ".join(
-            filter(None, [TURNS[result.turn % 4], "inverted" * (result.turn > 3)])
-        ),
+        "turning": " and ".join(filter(None, turning)),
         "code_name": result.code and describe(result.code, table=code_table()),
-        "more": more if options.k < min(more, result.candidates) else None,
+        "more": more if k < min(more, result.candidates) else None,
     }

@@ -20,9 +20,8 @@ from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
-from retrieval.search.examples import Example, read_upload
-from retrieval.search.options import Options
-from retrieval.search.services import find_neighbours
+from retrieval.search import services
+from retrieval.search.queries import Example, Search, read_upload
 
 LOOK_SECONDS = 2
 
@@ -37,7 +36,7 @@ def warm_up() -> None:
     picture = phantom("chest", 0).pixels
     with ThreadPoolExecutor(1) as aside:
         started = aside.submit(decoders().warm, "features.imaging.dicom")
-        _rehearse(picture)
+        _load_default(picture)
         started.result()
     example = Example(read_upload(io.BytesIO(png(picture)), None))
     seen = _query_refitted(example, set())
@@ -60,7 +59,7 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
             threading.Thread(target=_read_tree, args=(collection,), daemon=True).start()
             for experiment in (current_default(collection), find("regions")):
                 with suppress(Preparing, EmptyCollection, Unavailable):
-                    find_neighbours(example, Options(collection, experiment), None)
+                    services.find(Search(collection, experiment).of(example), None)
                     page_in = searcher_for(collection, experiment).page_in
                     threading.Thread(target=page_in, name="page-in", daemon=True).start()
         except Exception:
@@ -69,12 +68,12 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
 
 
 def _read_tree(collection: Collection) -> None:
-    """Pages need it, and the API's queries do not wait for it."""
+    """Runs in a thread of its own, because pages need the tree but the API's queries do not."""
     with suppress(DatabaseError), closing(connection):
         tree_of(collection)
 
 
-def _rehearse(picture: Picture) -> None:
+def _load_default(picture: Picture) -> None:
     """Load the kernels and the encoder, which a collection that is yet to come will need."""
     try:
         phantoms = memory.Collection([phantom("chest", seed, side=64).pixels for seed in (1, 2)])

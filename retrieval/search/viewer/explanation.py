@@ -13,7 +13,7 @@ from features.explanation.carriers import carriers
 from features.explanation.field import field_of
 from features.explanation.shares import Share, for_reference, shares
 from features.imaging import UnreadableImage
-from retrieval.search.examples import Example
+from retrieval.search.queries import Example
 from retrieval.search.services import Result
 
 POSTERIORS = CARRIERS = 5

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from features.engine.executor import StepFailed
+from features.errors import UserError
 from features.imaging.radiograph import Box
 from retrieval.archive import deletion_log
 from retrieval.archive.identity import with_copies
@@ -12,8 +13,8 @@ from retrieval.pipeline.redraw import ChangedMeanwhile, redraw
 MOST_BOXES = 50
 
 
-class BadMasks(ValueError):
-    pass
+class BadMasks(UserError):
+    """The masks cannot be applied. The form and the API show this beside the boxes."""
 
 
 def set_masks(image: Image, boxes: Sequence[Box]) -> None:

@@ -28,9 +28,9 @@ from retrieval.archive.models import Image
 from retrieval.archive.views import briefly_cached
 from retrieval.core.requests import id_in
 from retrieval.pipeline.searcher import Preparing
-from retrieval.search.examples import Example, read_upload
 from retrieval.search.models import Query
-from retrieval.search.results import result_at
+from retrieval.search.pages import result_at
+from retrieval.search.queries import Example, read_upload
 from retrieval.search.services import FAILURES, Result
 from retrieval.search.viewer.explanation import explain
 from retrieval.search.viewer.masks import BadMasks, set_masks
@@ -86,7 +86,7 @@ def viewer(request: HttpRequest) -> HttpResponse:
         "back": request.GET["result"],
         "result": result,
         "at": at or next(iter(others), None),
-        "box": _sides(result.options.box),
+        "box": _sides(result.search.box),
         "neighbours": [
             (neighbour, _source(pk, digests.get(pk, "")) | marks)
             for pk, neighbour in shown.items()

@@ -1,0 +1,46 @@
+"""The options of a search, declared once for the page, the API and the command."""
+
+from typing import Any
+
+from features.codes import Level
+from retrieval.core.options import Choice, Number, Options, Switch, Text
+from retrieval.search.filters import FILTERS
+
+MOST_NEIGHBOURS = 1000
+FILTER_OPTIONS = {name: option for kind in FILTERS for name, option in kind.options.items()}
+
+
+class Box(Text):
+    def api_field(self, fields: Any, **common: Any) -> Any:
+        from retrieval.search.serializers import BoxField
+
+        return BoxField(**common)
+
+
+class SearchOptions(Options):
+    """How to search. Filters narrow the neighbours, and never change the vote."""
+
+    collection = Text("Collection", "default: the one named default", metavar="C")
+    experiment = Text("Experiment", "default: the collection's own", metavar="E")
+    level = Choice(
+        "Level", "of the classes", values=[each.value for each in Level], initial=Level.LABEL.value
+    )
+    k = Number(
+        "Neighbours",
+        "how many neighbours (default: 10)",
+        flag="-k",
+        metavar="N",
+        initial=10,
+        min_value=1,
+        max_value=MOST_NEIGHBOURS,
+    )
+    exhaustive = Switch("Exhaustive", "bypass the shortlist", initial=False)
+    box = Box(
+        "Box",
+        "search for this part of the first example: left,top,right,bottom as fractions; "
+        "the default experiment is then regions",
+        metavar="L,T,R,B",
+    )
+
+
+SearchOptions.base_fields.update(FILTER_OPTIONS)
