@@ -17,9 +17,8 @@ from retrieval.accounts.roles import Role
 from retrieval.archive.labels import set_labels
 from retrieval.archive.models import Collection
 from retrieval.pipeline.experiments import current_default
-from retrieval.search import steps
-from retrieval.search.examples import read_upload
-from retrieval.search.models import TeachingSet
+from retrieval.search.models import Query, TeachingSet
+from retrieval.search.queries import read_upload
 from retrieval.workbench.switch import choices
 
 
@@ -45,7 +44,7 @@ def scene(collection: Collection) -> Scene:
     admin = User.objects.get_or_create(username="bench", role=Role.ADMIN)[0]
     uploads = {"PNG": png(augmented(10**6)), "DICOM": large_dicom()}
     upload = read_upload(io.BytesIO(uploads["PNG"]), admin)
-    (query := steps.begin(upload, {"collection": collection.name}, admin)).save()
+    (query := Query.begin(upload, {"collection": collection.name}, admin)).save()
     taught = TeachingSet.objects.create(owner=admin, name=collection.name)
     taught.images.set(tested[:24])
     offered = choices(collection, current_default(collection))

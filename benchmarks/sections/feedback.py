@@ -51,19 +51,17 @@ def _rows(name: str, found: dict[str, Any]) -> Iterator[Row]:
 def simulate(name: str) -> dict[str, list[list[int]]]:
     """For each query, how many of the next ten are wrong before and after the top ten are rated."""
     from retrieval.archive.models import Collection, Label
-    from retrieval.search.examples import Example
-    from retrieval.search.options import Options
+    from retrieval.search.queries import Example, Search
     from retrieval.search.ranking import Ranking
-    from retrieval.search.searches import Search
 
-    options = Options.read(Collection.objects.get(name="default"), {"experiment": name}, None)
-    labels = Label.objects.filter(image__collection=options.collection).select_related("image")
+    search = Search.read(Collection.objects.get(name="default"), {"experiment": name}, None)
+    labels = Label.objects.filter(image__collection=search.collection).select_related("image")
     codes = {label.image_id: label.category_id for label in labels}
     sizes = Counter(codes.values())
     found: dict[str, list[list[int]]] = {"even": [], "odd": []}
     for place, label in enumerate(labels.order_by("image")):
         if sizes[code := label.category_id] > MATCHES:
-            unrated = Ranking(Search(options, [Example(label.image)]))
+            unrated = Ranking(search.of(Example(label.image)))
             first = unrated.best(20)[0].tolist()
             ratings = {image: 1.0 if codes[image] == code else -1.0 for image in first[:10]}
             rated = Ranking(replace(unrated.search, ratings=ratings), unrated)

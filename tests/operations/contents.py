@@ -12,9 +12,8 @@ from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pipeline import redraw, roster, searcher
 from retrieval.pipeline.experiments import find
-from retrieval.search.examples import Example, read_upload
-from retrieval.search.options import Options
-from retrieval.search.services import find_neighbours
+from retrieval.search import services
+from retrieval.search.queries import Example, Search, read_upload
 from tests.archive_fixtures import phantom_file
 
 
@@ -30,7 +29,7 @@ def files(folder):
 
 def answer(experiment="icons"):
     example = Example(read_upload(io.BytesIO(phantom_file("chest", 99)[0]), None))
-    result = find_neighbours(example, Options(Collection.objects.get(), find(experiment)), None)
+    result = services.find(Search(Collection.objects.get(), find(experiment)).of(example), None)
     return result.neighbours, result.posteriors
 
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from retrieval.pipeline.models import Context, Feature
 from retrieval.search.models import Query
-from retrieval.search.results import result_at
+from retrieval.search.pages import result_at
 from retrieval.search.saved_queries import delete_expired
 from tests.search.conftest import Asker, ids, upload
 

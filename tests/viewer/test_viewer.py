@@ -13,7 +13,7 @@ from retrieval.accounts.models import AuditEntry
 from retrieval.archive.findings import Statement, insert_findings
 from retrieval.archive.models import Image
 from retrieval.pipeline.experiments import save_experiment
-from retrieval.search.results import result_at
+from retrieval.search.pages import result_at
 from tests.archive_fixtures import add_file, phantom_file, prepared
 from tests.features.imaging.files import dicom
 
