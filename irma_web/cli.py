@@ -1,9 +1,46 @@
 """The ``irma`` command: Django's command line, on a data folder that is ready to use."""
 
-import ast
 import os
 import sys
-from pathlib import Path
+
+#: It is written out, because loading every command takes a second and sets up a data folder.
+OVERVIEW = """\
+usage: irma COMMAND [OPTIONS]
+
+Find radiographs by example.
+
+  serve              Start the web server and its worker
+  adopt_patient_key  Go on with a new patient key after the old one was lost
+  backup             Write the database, files and keys into one file
+  categorise         Predict the categories of unlabelled images now
+  create_token       Print a new API token
+  delete_images      Delete images for good, with all that was derived from them
+  delete_patient     Delete a patient's images from all collections for good
+  demo               Add the collection of synthetic phantoms, or remove it
+  evaluate           Measure how well an experiment classifies the labelled images
+  export_audit       Print the audit log as CSV
+  export_labels      Print a collection's labels as a CSV file
+  export_xml         Print an experiment, a network or the methods as XML
+  import_archive     Import a folder, ZIP or tar of radiographs
+  import_dicomweb    Import from a configured DICOMweb server
+  import_xml         Save the network or the experiment of an XML file
+  insert_features    Store features that were computed elsewhere
+  matrices           List result matrices, or import or export one as an .npz file
+  optimize           Search a grid of parameters and weights
+  papers             Regenerate the tables and figures of both papers on a collection
+  prune              Remove the features that no experiment uses
+  query              Find the neighbours and class posteriors of image files
+  receive_dicom      Receive images from a PACS
+  redo_deletions     After a restore, delete again what a deletions.log lists
+  restore            Fill an empty data folder and database from a backup
+  run_experiment     Compute what an experiment lacks for a collection
+  score              Score a file of predicted IRMA codes as ImageCLEF does
+  status             Show the state of the installation and its collections
+  verify_archive     Check the archive, and repair what can be repaired
+  worker             Run jobs, such as imports
+
+`irma COMMAND --help` shows a command's options.
+`irma help` also lists Django's own commands, such as changepassword and check."""
 
 # These need no tables, or repair what `prepare` would stop at.
 _WITHOUT_DATABASE = {
@@ -23,7 +60,7 @@ _HELP_FLAGS = {"-h", "--help"}
 def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments[0] in _HELP_FLAGS:
-        print(_overview())
+        print(OVERVIEW)
     elif arguments == ["--version"]:
         from importlib.metadata import version
 
@@ -61,32 +98,3 @@ def _run(arguments: list[str]) -> None:
         if not outage(error):
             raise
         sys.exit(outage(error))
-
-
-def _overview() -> str:
-    """Reads the commands' source instead of importing them, which takes seconds."""
-    root = Path(__file__).parent.parent
-    pattern = "management/commands/[!_]*.py"
-    files = [*root.glob(f"irma_web/{pattern}"), *root.glob(f"retrieval/*/{pattern}")]
-    files.sort(key=lambda file: (file.stem != "serve", file.stem))
-    return "\n".join(
-        [
-            "usage: irma COMMAND [OPTIONS]",
-            "",
-            "Find radiographs by example.",
-            "",
-            *(f"  {file.stem:<19}{_summary(file)}" for file in files),
-            "",
-            "`irma COMMAND --help` shows a command's options.",
-            "`irma help` also lists Django's own commands, such as changepassword and check.",
-        ]
-    )
-
-
-def _summary(command: Path) -> str:
-    """The first sentence of a command's ``help``."""
-    for node in ast.walk(ast.parse(command.read_bytes())):
-        match node:
-            case ast.Assign(targets=[ast.Name(id="help")], value=ast.Constant(value=str(text))):
-                return text.split(". ")[0].removesuffix(".")
-    return ""

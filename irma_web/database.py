@@ -11,15 +11,15 @@ from django.db import DatabaseError, connection
 from filelock import FileLock
 
 from retrieval.operations.backup import state
-from retrieval.operations.backup.state import ADVICE, Step
+from retrieval.operations.backup.state import ADVICE, RestoreStep
 from retrieval.operations.schema import migrate
 
 #: A mistake elsewhere in the configuration must not keep anyone from saving the archive.
 _UNCHECKED = {"backup", "restore", "redo_deletions"}
 #: The commands that may run during a restore. None of them shows an image.
 _ALLOWED = {
-    Step.LOADING: {"restore"},
-    Step.AWAITING_LOG: {"restore", "redo_deletions", "verify_archive"},
+    RestoreStep.LOADING: {"restore"},
+    RestoreStep.AWAITING_LOG: {"restore", "redo_deletions", "verify_archive"},
 }
 
 

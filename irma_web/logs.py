@@ -1,9 +1,12 @@
-"""Keeps patients' names out of the log."""
+"""Keeps patients' names, and the expected answers of health checks, out of the log."""
 
 import logging
 import os
 import traceback
 from typing import Any
+
+#: The paths of the health checks.
+PROBES = {"/healthz", "/livez", "/readyz"}
 
 
 class DiscreetFormatter(logging.Formatter):
@@ -25,3 +28,9 @@ def _describe(error: BaseException) -> str:
     else:
         text = "(IRMA_DEBUG=1 shows the text)"
     return f"Traceback (most recent call last):\n{frames}{type(error).__name__}: {text}"
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """Django logs every 503 as an error, but that is how a health check says "not yet"."""
+    path = getattr(getattr(record, "request", None), "path_info", "")
+    return path not in PROBES or bool(record.exc_info)

@@ -7,9 +7,8 @@ from django.utils.deprecation import MiddlewareMixin
 
 from features import deadline
 from features.errors import UserError
+from irma_web.logs import PROBES
 from retrieval.accounts.middleware import Handler, refusal
-
-PROBES = {"/healthz", "/livez", "/readyz"}
 
 
 def answer_probes(get_response: Handler) -> Handler:
@@ -22,18 +21,14 @@ def answer_probes(get_response: Handler) -> Handler:
     return middleware
 
 
-class Deadline:
+def limit_time(get_response: Handler) -> Handler:
     """Stops a request's computing after IRMA_REQUEST_SECONDS. A download is sent after the view."""
 
-    def __init__(self, get_response: Handler) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponse:
+    def middleware(request: HttpRequest) -> HttpResponse:
         with deadline.within(settings.IRMA_REQUEST_SECONDS):
-            return self.get_response(request)
+            return get_response(request)
 
-    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return refusal(request, 503, str(error)) if isinstance(error, deadline.OutOfTime) else None
+    return middleware
 
 
 class UserErrors(MiddlewareMixin):

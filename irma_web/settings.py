@@ -118,7 +118,7 @@ MIDDLEWARE = [
     "retrieval.accounts.middleware.token_login",
     "irma_web.uploads.limit_size",
     "irma_web.uploads.refuse_nul",
-    "irma_web.middleware.Deadline",
+    "irma_web.middleware.limit_time",
     "irma_web.middleware.UserErrors",
     "retrieval.accounts.middleware.LoginRequired",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -128,7 +128,7 @@ MIDDLEWARE = [
     "axes.middleware.AxesMiddleware",
 ]
 
-# A wheel has the two top-level folders inside this package, so that they clash with no other's.
+# A wheel has templates/ and static/ inside this package, where they clash with no other package's.
 _PACKAGE = Path(__file__).parent
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
@@ -294,11 +294,18 @@ LOGGING = {
             "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
         }
     },
+    "filters": {
+        "probes": {
+            "()": "django.utils.log.CallbackFilter",
+            "callback": "ext://irma_web.logs.is_worth_logging",
+        }
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         # Django's warnings quote any path that was asked for, and pydicom's quote header values.
         "django": {"handlers": [], "level": "ERROR"},
+        "django.request": {"filters": ["probes"]},
         "pydicom": {"propagate": False},
         # It warns of every malformed request.
         "uvicorn": {"level": "ERROR"},

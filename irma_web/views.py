@@ -36,9 +36,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
 def _verdict(problem: str) -> HttpResponse:
     if not problem:
         return HttpResponse("ok\n", content_type="text/plain")
-    response = HttpResponse(f"{problem}\n", content_type="text/plain", status=503)
-    response._has_been_logged = True  # type: ignore[attr-defined]  # It is expected, not an error.
-    return response
+    return HttpResponse(f"{problem}\n", content_type="text/plain", status=503)
 
 
 def api_error(error: Exception, context: dict[str, Any]) -> Response | None:

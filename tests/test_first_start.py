@@ -61,3 +61,19 @@ def test_an_installed_copy_serves_the_demo_from_another_folder(kind, tmp_path, m
         }.items():
             with urlopen(Request(server.url + path, headers=token)) as response:
                 assert text in response.read()
+
+
+@pytest.mark.packaging
+def test_an_editable_install_serves_the_files_of_the_checkout(tmp_path, monkeypatch):
+    target = tmp_path / "site-packages"
+    install = [sys.executable, "-m", "pip", "--quiet", "install", "--no-deps", "--target", target]
+    subprocess.run([*install, "--editable", PROJECT], check=True)
+    monkeypatch.chdir(tmp_path)
+    program = (
+        "from django.contrib.staticfiles.finders import find\n"
+        "from django.template.loader import get_template\n"
+        "print(find('app.css'), get_template('base.html').origin.name, sep='\\n')"
+    )
+    shown = Server(tmp_path / "data", PYTHONPATH=str(target)).irma("shell", "-v0", "-c", program)
+    expected = [PROJECT / "static/app.css", PROJECT / "templates/base.html"]
+    assert list(map(Path, shown.stdout.splitlines())) == expected

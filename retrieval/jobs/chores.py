@@ -17,7 +17,7 @@ def register(path: str, every_seconds: float) -> None:
 
 
 def start(stop: threading.Event) -> None:
-    """Gives each chore a thread, so that one that hangs on a stalled share holds up no other."""
+    """Gives each chore a thread, so that one that hangs delays no other."""
     for path, period in _periods.items():
         arguments = path, import_string(path), period, stop
         threading.Thread(target=_repeat, args=arguments, name=path, daemon=True).start()

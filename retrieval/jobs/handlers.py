@@ -1,4 +1,4 @@
-"""Handlers, and one attempt at a job as its handler sees it."""
+"""The registry of job handlers, and one attempt at running a job."""
 
 import logging
 import time
@@ -16,11 +16,10 @@ from retrieval.jobs.models import Job, State
 
 REPORT_SECONDS = 0.25
 
-log = logging.getLogger(__name__)
 Watcher = Callable[[Job], None]
-
-
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
 _handlers: dict[str, Callable[..., dict[str, Any] | None]] = {}
 _shards: set[str] = set()
 
@@ -47,7 +46,7 @@ def shard_names() -> set[str]:
     return _shards
 
 
-def _handler_named(name: str) -> Callable[..., dict[str, Any] | None]:
+def handler_named(name: str) -> Callable[..., dict[str, Any] | None]:
     if name not in _handlers:
         _discover()
     if name not in _handlers:
@@ -65,7 +64,10 @@ class Cancelled(Exception):
 
 
 class Run:
-    """``checkpoint`` is the last one reported, by this attempt or an earlier one."""
+    """A running job as its handler sees it.
+
+    ``checkpoint`` is the last one that was reported, by this attempt or an earlier one.
+    """
 
     def __init__(self, row: QuerySet[Job], watcher: Watcher | None = None) -> None:
         self.job = row.get()
@@ -112,13 +114,13 @@ class Run:
 
 
 def attempt(job_id: int, watcher: Watcher | None = None) -> None:
-    """Runs a job if it is queued. So a message that arrives twice is harmless."""
+    """Runs a job only if it is still queued, so a message that arrives twice is harmless."""
     with leases.claim(job_id) as row:
         if row is None:
             return
         try:
             run = Run(row, watcher)
-            result = _handler_named(run.job.handler)(run, **run.job.arguments)
+            result = handler_named(run.job.handler)(run, **run.job.arguments)
             leases.release(row, State.DONE, result=result or {}, **run.progress)
         except Cancelled:
             leases.release(row, State.CANCELLED)

@@ -31,7 +31,10 @@ _holders_here: set[str] = set()
 
 @contextmanager
 def claim(job_id: int) -> Iterator[QuerySet[Job] | None]:
-    """Holds a queued job. Gives its row, which is empty once the lease is lost, or None."""
+    """Takes the lease of a queued job, or gives None if the job is not queued.
+
+    It gives a query set of the job's row, which becomes empty if the lease is lost.
+    """
     holder = uuid.uuid4().hex
     with _sign_of_life(holder):
         claimed = Job.objects.filter(pk=job_id, state=State.QUEUED).update(

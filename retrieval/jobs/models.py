@@ -42,7 +42,7 @@ class JobManager(models.Manager["Job"]):
 
 
 class Job(models.Model):
-    """Long work. This row is the truth; a message in a broker only says that it is worth a look.
+    """Long work. The row holds its whole state, and a broker's message only wakes a worker.
 
     ``title`` and ``stage`` are shown to anyone who may watch, so they never hold a file's name.
     """

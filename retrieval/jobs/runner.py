@@ -16,46 +16,10 @@ from retrieval.jobs import leases
 from retrieval.jobs.handlers import REPORT_SECONDS, Cancelled, Run, Watcher, attempt
 from retrieval.jobs.models import RESUMABLE, UNFINISHED, Job, State
 
-LINE_SECONDS = 5
-
-
-def progress_on_stderr(title: str) -> AbstractContextManager[Watcher]:
-    return _bar(title) if sys.stderr.isatty() else _lines(title)
-
-
-@contextmanager
-def _bar(title: str) -> Iterator[Watcher]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
-
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(20),
-        TextColumn("{task.fields[text]}", markup=False),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(title, total=None, text="")
-        yield lambda job: bar.update(
-            task, completed=job.done, total=job.total or None, text=job.progress
-        )
-
-
-@contextmanager
-def _lines(title: str) -> Iterator[Watcher]:
-    printed = float("-inf")
-
-    def show(job: Job) -> None:
-        nonlocal printed
-        if job.progress and time.monotonic() - printed >= LINE_SECONDS:
-            printed = time.monotonic()
-            print(f"{title}: {job.progress}", file=sys.stderr, flush=True)
-
-    yield show
-
-
 __all__ = ["Cancelled", "Run", "cancel", "finish", "resume", "run_now", "submit"]
+
+#: Without a terminal, progress is printed as a line this often.
+LINE_SECONDS = 5
 
 
 def submit(
@@ -88,7 +52,7 @@ def submit(
 
 
 def run_now(job: Job) -> Job:
-    """Sees a job to its end: runs it here, or follows it for as long as a live process holds it."""
+    """Runs a job in this process, or waits for the process that already runs it."""
     with progress_on_stderr(job.title) as show:
         while True:
             leases.sweep()
@@ -137,8 +101,45 @@ def _unfinished(key: str) -> Job | None:
 
 
 def _announce(job: Job) -> None:
-    """Spares Redis workers the wait for their next look at the table."""
+    """Tells Redis workers of the job at once, so that they need not wait for their next poll."""
     if settings.REDIS_URL:
         from retrieval.jobs.tasks import send
 
         transaction.on_commit(lambda: send(job.pk))
+
+
+def progress_on_stderr(title: str) -> AbstractContextManager[Watcher]:
+    """Gives a function that shows a job's progress: as a bar on a terminal, or as lines."""
+    return _bar(title) if sys.stderr.isatty() else _lines(title)
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Watcher]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(20),
+        TextColumn("{task.fields[text]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(title, total=None, text="")
+        yield lambda job: bar.update(
+            task, completed=job.done, total=job.total or None, text=job.progress
+        )
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[Watcher]:
+    printed = float("-inf")
+
+    def show(job: Job) -> None:
+        nonlocal printed
+        if job.progress and time.monotonic() - printed >= LINE_SECONDS:
+            printed = time.monotonic()
+            print(f"{title}: {job.progress}", file=sys.stderr, flush=True)
+
+    yield show

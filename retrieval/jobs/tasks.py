@@ -16,10 +16,10 @@ from retrieval.jobs.models import Job, State
 THREADS = 8
 # Fewer than the threads, so that a row of imports never keeps another kind of job waiting.
 THREADS_PER_HANDLER = 3
-# A share fills the cores, and a second covers the wait for the next. More would only be hoarded
-# while other workers run out.
-THREADS_PER_SHARE = 2
-#: After a failure nothing is sent for so long, or each of many jobs would wait for its own timeout.
+# One shard uses all cores, and a second keeps them busy while the first reads or writes. A worker
+# that took more would leave other workers idle.
+THREADS_PER_SHARD = 2
+#: After a failure nothing is sent for this long. Otherwise every job would wait for a timeout.
 QUIET_SECONDS = 2
 
 log = logging.getLogger(__name__)
@@ -61,12 +61,12 @@ def has_room(handler: str) -> bool:
         return _has_room(handler)
 
 
-def _is_share(handler: str) -> bool:
+def _is_shard(handler: str) -> bool:
     return handler in shard_names()
 
 
 def _has_room(handler: str) -> bool:
-    most = THREADS_PER_SHARE if _is_share(handler) else THREADS_PER_HANDLER
+    most = THREADS_PER_SHARD if _is_shard(handler) else THREADS_PER_HANDLER
     return _running[handler] < most and _running.total() < THREADS
 
 
@@ -81,10 +81,10 @@ def run_job(job_id: int) -> None:
             _running[handler] += 1
         try:
             attempt(job_id)
-            # Shares are short, and a worker would stand idle until the next one is sent.
+            # Shards are short, and a worker would stand idle until the next one is sent.
             waiting = Job.objects.filter(handler=handler, state=State.QUEUED).order_by("pk")
-            while _is_share(handler) and (share := waiting.values_list("pk", flat=True).first()):
-                attempt(share)
+            while _is_shard(handler) and (shard := waiting.values_list("pk", flat=True).first()):
+                attempt(shard)
         finally:
             with _lock:
                 _running[handler] -= 1

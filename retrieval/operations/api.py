@@ -4,7 +4,6 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -12,7 +11,7 @@ from rest_framework.views import APIView
 from retrieval.accounts.roles import IsAdmin
 from retrieval.core.requests import validated
 from retrieval.operations.jobs import submit_due
-from retrieval.operations.patients import UnclearPatient, UnknownPatient, find_patients
+from retrieval.operations.patients import UnclearPatient, find_patients
 from retrieval.operations.status import status
 
 
@@ -59,8 +58,6 @@ class DeletePatient(APIView):
         """Delete a patient's images from all collections for good."""
         try:
             choice = find_patients(request, **validated(PatientSerializer, request.data))
-        except UnknownPatient as error:
-            raise NotFound(str(error)) from None
         except UnclearPatient as error:
             patients = [match.as_json() for match in error.matches]
             return Response({"detail": f"{error} Nothing was deleted.", "patients": patients}, 409)

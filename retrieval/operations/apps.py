@@ -15,4 +15,6 @@ class OperationsConfig(AppConfig):
         chores.register("retrieval.archive.images.purge_deleted", 10)
         chores.register("retrieval.pipeline.redraw.submit_due", 10)
         chores.register("retrieval.operations.jobs.sweep_if_changed", 60)
+        chores.register("retrieval.operations.jobs.clear_sessions", 24 * 60 * 60)
+        chores.register("retrieval.jobs.shards.delete_orphans", 24 * 60 * 60)
         chores.register("retrieval.operations.audit.delete_expired", 24 * 60 * 60)

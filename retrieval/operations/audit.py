@@ -72,13 +72,11 @@ COMMANDS = _by_name(
 
 #: The fields of an address or a form that hold ids. No other value is copied into the log.
 ID_FIELDS = "image", "at", "accept", "undo", "drop", "term"
-
-
 BATCH = 1000
 
 
 def audit_requests(get_response: Handler) -> Handler:
-    """Logs what succeeded, unless its view has. An answer that cannot be logged is not given."""
+    """Logs each successful request that its view has not logged. A failure to log fails it."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
@@ -93,7 +91,10 @@ def audit_requests(get_response: Handler) -> Handler:
 
 
 def audit_command(name: str) -> None:
-    """Its arguments stay out, as they name files. A full disk must not stop what would mend it."""
+    """Logs a command without its arguments, which may name files.
+
+    The command runs even if the log cannot be written, because it may be meant to free the disk.
+    """
     if name in get_commands() and (action := COMMANDS.get(name, "command")):
         try:
             audit.record(None, action, command=name)
@@ -113,7 +114,7 @@ def log_csv(since: date | None = None) -> StreamingHttpResponse:
 
 
 def delete_expired() -> None:
-    """A chore."""
+    """A chore: deletes the entries that are older than IRMA_AUDIT_DAYS."""
     limit = timezone.now() - timedelta(days=min(settings.IRMA_AUDIT_DAYS, 100 * 365))
     expired = AuditEntry.objects.filter(time__lt=limit).values("pk")
     while AuditEntry.objects.filter(pk__in=expired[:BATCH]).delete()[0]:

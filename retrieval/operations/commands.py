@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""What the commands that back up, verify and delete have in common."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,6 @@ from retrieval.archive.images import purge_deleted
 from retrieval.core import commands
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import progress_on_stderr, run_now
-from retrieval.operations.backup.archive import BackupError
 from retrieval.operations.jobs import submit_due
 from retrieval.pipeline.runner import Progress
 
@@ -23,16 +22,13 @@ def working(title: str) -> Iterator[Progress]:
         job.done, job.total, job.stage = done, total, stage
         show(job)
 
-    try:
-        with progress_on_stderr(title) as show:
-            yield progress
-    except BackupError as error:
-        raise CommandError(str(error)) from None
+    with progress_on_stderr(title) as show:
+        yield progress
 
 
 class DeletingCommand(commands.Command):
     def clear_up(self) -> None:
-        """Sees the clearing job to its end, as no worker may be running."""
+        """Runs the clearing job here, because there may be no worker."""
         purge_deleted()
         if (job := submit_due()) and run_now(job).state != Job.State.DONE:
             raise CommandError(f"The images are deleted, but their fits are not. {job.error}")

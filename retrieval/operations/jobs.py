@@ -1,4 +1,8 @@
-"""The slow part of a deletion: the fits, result matrices, runs and index rows of its images."""
+"""The slow part of a deletion, and other housekeeping.
+
+A job removes the deleted images from fits, result matrices and runs. Index files are local to a
+machine, so each machine sweeps its own.
+"""
 
 import logging
 import time
@@ -8,6 +12,7 @@ from datetime import timedelta
 from functools import lru_cache
 
 import numpy as np
+from django.contrib.sessions.backends.db import SessionStore
 from django.core.files.storage import default_storage
 from django.db import connection, transaction
 from django.db.models import Q
@@ -36,52 +41,13 @@ from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.runner import Progress
 from retrieval.search.saved_queries import empty_log
 
-SECONDS = 60
-
-log = logging.getLogger(__name__)
-
-
-def sweep() -> int:
-    """Returns how many rows it found of pictures that no image has."""
-    known, strays = np.append(_pictures(), ERASED), 0
-    for key, index in Index.all().items():
-        if not Context.objects.filter(key=key).exists():
-            index.drop()
-        elif not np.isin(index.map().keys, known).all():
-            strays += index.keep_only(_pictures)
-    return strays
-
-
-def sweep_if_changed() -> None:
-    """A chore."""
-    _sweep_once(tuple(Collection.objects.values_list("uuid", "revision")), Context.objects.count())
-
-
-def keep_sweeping() -> None:
-    """For a thread of a web server, whose node may have no worker."""
-    while True:
-        try:
-            sweep_if_changed()
-        except Exception:
-            log.exception("The index could not be swept.")
-        finally:
-            connection.close()
-        time.sleep(SECONDS)
-
-
-@lru_cache(maxsize=1)
-def _sweep_once(*state: object) -> None:
-    sweep()
-
-
-def _pictures() -> Numbers:
-    return numbers(list(Image.objects.values_list(Left("digest", 16), flat=True)))
-
-
 HANDLER = "clear-deleted"
-#: The least time between a clearing and the chore's next, so that many deletions share one refit.
+#: The chore waits this long after a clearing, so that many deletions share one refit.
 REST = timedelta(minutes=5)
 WAITING = "Waiting for the clearing before it"
+SWEEP_SECONDS = 60
+
+log = logging.getLogger(__name__)
 
 
 def submit_due() -> Job | None:
@@ -97,7 +63,7 @@ def submit_due() -> Job | None:
 
 
 def submit_after_rest() -> Job | None:
-    """A chore, so that no crash and no way of deleting leaves a clearing undone."""
+    """A chore: starts any clearing that is still due, for example after a crash."""
     recent = Q(state__in=UNFINISHED) | Q(ended__gt=timezone.now() - REST)
     return submit_due() if _due() and not Job.objects.filter(recent, handler=HANDLER) else None
 
@@ -111,9 +77,9 @@ def _due() -> set[int]:
     }
 
 
-@handler("clear-deleted")
+@handler(HANDLER)
 def clearing_job(run: Run) -> dict[str, int]:
-    """One round. What is deleted meanwhile is left to the next job."""
+    """Clears up after the deletions so far. What is deleted meanwhile is left to the next job."""
     while Job.objects.filter(handler=HANDLER, state=Job.State.RUNNING, pk__lt=run.job.pk):
         run.report(0, 0, WAITING)
         time.sleep(REPORT_SECONDS)
@@ -140,7 +106,7 @@ def _refit(collection: Collection, progress: Progress) -> None:
     for key in _using(collection, outdated):
         refitted = False
         if key in plans:
-            with suppress(StepFailed):  # Its next query says why.
+            with suppress(StepFailed):  # The next query shows the reason.
                 prepare(collection, plans[key], progress, refit=True)
                 refitted = collection.images.filter(held=False).exists()
         if not refitted:
@@ -191,3 +157,45 @@ def _cut_out(matrix: ResultMatrix) -> None:
     kept = {"samples": pack(samples[rows]), "references": pack(references[columns])}
     unused = old if row.update(key=matrix.key, outdated=False, **kept) else matrix.file_name
     transaction.on_commit(lambda: default_storage.delete(unused))
+
+
+def sweep() -> int:
+    """Erases the index rows of pictures that no image has any more, and returns their number."""
+    known, strays = np.append(_pictures(), ERASED), 0
+    for key, index in Index.all().items():
+        if not Context.objects.filter(key=key).exists():
+            index.drop()
+        elif not np.isin(index.map().keys, known).all():
+            strays += index.keep_only(_pictures)
+    return strays
+
+
+def sweep_if_changed() -> None:
+    """A chore: sweeps if a collection or the number of contexts has changed since the last time."""
+    _sweep_once(tuple(Collection.objects.values_list("uuid", "revision")), Context.objects.count())
+
+
+def keep_sweeping() -> None:
+    """Runs in a thread of a web server, whose machine may have no worker."""
+    while True:
+        try:
+            sweep_if_changed()
+        except Exception:
+            log.exception("The index could not be swept.")
+        finally:
+            connection.close()
+        time.sleep(SWEEP_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _sweep_once(*state: object) -> None:
+    sweep()
+
+
+def _pictures() -> Numbers:
+    return numbers(list(Image.objects.values_list(Left("digest", 16), flat=True)))
+
+
+def clear_sessions() -> None:
+    """A chore: deletes expired login sessions."""
+    SessionStore.clear_expired()

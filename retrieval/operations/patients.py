@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Q
 from django.http import HttpRequest
 
+from features.errors import UserError
 from retrieval.archive.deletion import disputed_copies, erase_patients
 from retrieval.archive.identity import Patient
 from retrieval.archive.models import Image
@@ -19,7 +20,7 @@ MOST_HEADERS = 500
 
 
 @dataclass
-class Match:
+class PatientMatch:
     """A patient with the id that was asked for."""
 
     key: str
@@ -59,24 +60,26 @@ class Match:
         )
 
 
-class UnknownPatient(Exception):
-    pass
+class UnknownPatient(UserError):
+    status = 404
 
 
-class UnclearPatient(Exception):
+class UnclearPatient(UserError):
     """It cannot be told whom the admin means. ``matches`` are the patients to choose from."""
 
-    def __init__(self, message: str, matches: Iterable[Match] = ()) -> None:
+    status = 409
+
+    def __init__(self, message: str, matches: Iterable[PatientMatch] = ()) -> None:
         super().__init__(message)
         self.matches = list(matches)
 
 
 @dataclass
-class Choice:
+class PatientChoice:
     """The patients to delete, and those with the same id who stay."""
 
-    chosen: list[Match]
-    others: list[Match]
+    chosen: list[PatientMatch]
+    others: list[PatientMatch]
 
     def erase(self, request: HttpRequest | None) -> "Erased":
         disputed = {image.pk for each in self.chosen for image in disputed_copies(each.key)}
@@ -87,7 +90,7 @@ class Choice:
 @dataclass
 class Erased:
     images: list[int]
-    others: list[Match]
+    others: list[PatientMatch]
     #: Copies of the deleted pictures that stay, because their headers name another patient.
     copies: list[int]
 
@@ -111,7 +114,7 @@ def find_patients(
     issuer: str | None = None,
     image: int | None = None,
     all_issuers: bool = False,
-) -> Choice:
+) -> PatientChoice:
     """From an id, or from one of the patient's images. Raises UnknownPatient or UnclearPatient."""
     _catch_up(request)
     if image is not None:
@@ -124,13 +127,13 @@ def find_patients(
     if not matches:
         raise UnknownPatient("No image has this patient. The id must be as in the imported files.")
     if all_issuers or (image is None and issuer is None and len(matches) == 1):
-        return Choice(matches, [])
+        return PatientChoice(matches, [])
     chosen = [each for each in matches if each.key == wanted.key]
     if image is None and issuer is None:
         raise UnclearPatient(f"{len(matches)} patients have this id.", matches)
     if not chosen:
         raise UnclearPatient("Nobody has this id under that issuer.", matches)
-    return Choice(chosen, [each for each in matches if each.key != wanted.key])
+    return PatientChoice(chosen, [each for each in matches if each.key != wanted.key])
 
 
 def _catch_up(request: HttpRequest | None) -> None:
@@ -145,9 +148,9 @@ def _catch_up(request: HttpRequest | None) -> None:
     identify(unidentified())
 
 
-def _matches(wanted: Patient) -> list[Match]:
-    found: dict[str, Match] = {}
+def _matches(wanted: Patient) -> list[PatientMatch]:
+    found: dict[str, PatientMatch] = {}
     images = Image.objects.filter(Q(patient_number=wanted.number) | Q(patient=wanted.key))
     for image in images.select_related("collection").order_by("pk"):
-        found.setdefault(image.patient, Match(image.patient, [])).images.append(image)
+        found.setdefault(image.patient, PatientMatch(image.patient, [])).images.append(image)
     return list(found.values())

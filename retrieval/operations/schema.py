@@ -14,7 +14,7 @@ JOIN pg_sequence ON seqrelid = link.objid AND link.classid = 'pg_class'::regclas
 
 
 def last_ids(database: BaseDatabaseWrapper) -> dict[str, int]:
-    """By table."""
+    """The last id that was given out, by table."""
     with database.cursor() as cursor:
         if database.vendor == "postgresql":
             cursor.execute(f"SELECT relname, pg_sequence_last_value(sequence) FROM ({_POSTGRES}) s")
@@ -26,7 +26,7 @@ def last_ids(database: BaseDatabaseWrapper) -> dict[str, int]:
 
 
 def set_last_ids(database: BaseDatabaseWrapper, ids: Mapping[str, int]) -> None:
-    """Never lowers one."""
+    """Raises the tables' counters to these ids. It never lowers one."""
     now = last_ids(database)
     with database.cursor() as cursor:
         for table, last in ids.items():

@@ -24,33 +24,34 @@ from retrieval.pacs.services import overview
 from retrieval.pipeline.experiments import find, wanted_default
 from retrieval.pipeline.models import Preparation
 
+#: A worker that has not reported for this long counts as stopped.
 SILENCE = timedelta(seconds=60)
-
-
-def report_alive() -> None:
-    """A chore, and so run by workers alone."""
-    now = timezone.now()
-    Worker.objects.update_or_create({"seen": now}, host=socket.gethostname(), process=os.getpid())
-    Worker.objects.filter(seen__lt=now - SILENCE).delete()
-
-
-def alive() -> QuerySet[Worker]:
-    return Worker.objects.filter(seen__gte=timezone.now() - SILENCE).order_by("host", "process")
-
-
 LEAST_FREE_BYTES = 2**30
-#: So many images with a damaged original are named.
+#: At most this many images with a damaged original are named.
 LISTED = 10
 
 
-class Part(NamedTuple):
+class Component(NamedTuple):
+    """The state of one part of the installation."""
+
     name: str
     ok: bool
     detail: str
 
 
-def can_answer() -> list[Part]:
-    """What a query needs. Redis is not among it."""
+def report_alive() -> None:
+    """A chore: records that this worker is alive, and forgets the stopped ones."""
+    now = timezone.now()
+    Worker.objects.update_or_create({"seen": now}, host=socket.gethostname(), process=os.getpid())
+    Worker.objects.filter(seen__lt=now - SILENCE).delete()
+
+
+def live_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(seen__gte=timezone.now() - SILENCE).order_by("host", "process")
+
+
+def can_answer() -> list[Component]:
+    """The state of the parts that a query needs. It does not need Redis."""
     return [_database(), _storage()]
 
 
@@ -68,35 +69,35 @@ def status() -> dict[str, Any]:
     return {"ok": ok, "parts": [part._asdict() for part in parts], "collections": collections}
 
 
-def _database() -> Part:
+def _database() -> Component:
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT count(*) FROM django_migrations")
         version = ".".join(map(str, connection.get_database_version()))
     except Error:
-        return Part("Database", False, "It cannot be reached.")
-    return Part("Database", True, f"{connection.display_name} {version}")
+        return Component("Database", False, "It cannot be reached.")
+    return Component("Database", True, f"{connection.display_name} {version}")
 
 
-def _storage() -> Part:
+def _storage() -> Component:
     try:
         with tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR, buffering=0) as probe:
             probe.write(b"probe")
     except OSError as error:
-        return Part("Data folder", False, f"It cannot be written to: {error.strerror}.")
-    return Part("Data folder", True, str(settings.IRMA_DATA_DIR))
+        return Component("Data folder", False, f"It cannot be written to: {error.strerror}.")
+    return Component("Data folder", True, str(settings.IRMA_DATA_DIR))
 
 
-def _disk(name: str, folder: Path) -> Part:
+def _disk(name: str, folder: Path) -> Component:
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     total, _, free = shutil.disk_usage(existing)
     detail = f"{filesizeformat(free)} of {filesizeformat(total)} free"
-    return Part(name, free >= LEAST_FREE_BYTES, detail)
+    return Component(name, free >= LEAST_FREE_BYTES, detail)
 
 
-def _redis() -> Part:
+def _redis() -> Component:
     if not settings.REDIS_URL:
-        return Part("Redis", True, "Not used.")
+        return Component("Redis", True, "Not used.")
     import redis
 
     url = settings.REDIS_URL.replace("redis+socket:", "unix:")
@@ -104,15 +105,15 @@ def _redis() -> Part:
         with redis.from_url(url, socket_timeout=2, retry=None) as client:
             client.ping()
     except redis.RedisError:
-        return Part("Redis", False, "It cannot be reached. Queries go on, and new jobs wait.")
-    return Part("Redis", True, "It answers.")
+        return Component("Redis", False, "It cannot be reached. Queries go on, and new jobs wait.")
+    return Component("Redis", True, "It answers.")
 
 
-def _encoder() -> Part:
-    return Part("Encoder", True, find("best").obstacle or "It is installed.")
+def _encoder() -> Component:
+    return Component("Encoder", True, find("best").obstacle or "It is installed.")
 
 
-def _originals() -> Part:
+def _originals() -> Component:
     """Reading them all takes too long, so this checks those that someone has found damaged."""
     ids: list[int] = []
     for checksum in files.noted_as_damaged():
@@ -124,32 +125,32 @@ def _originals() -> Part:
         if len(ids) > LISTED:
             break
     if not ids:
-        return Part("Originals", True, "None has been found missing or damaged.")
+        return Component("Originals", True, "None has been found missing or damaged.")
     named = ", ".join(map(str, sorted(ids)[:LISTED])) + (" and more" if len(ids) > LISTED else "")
     advice = "Run irma verify_archive --backup FILE, or import or send the same files again."
     detail = f"Missing or damaged for image{pluralize(ids)} {named}. {advice}"
-    return Part("Originals", False, detail)
+    return Component("Originals", False, detail)
 
 
-def _workers() -> Part:
-    names = "; ".join(map(str, alive()))
-    return Part("Workers", bool(names), names or "None has reported in the last minute.")
+def _workers() -> Component:
+    names = "; ".join(map(str, live_workers()))
+    return Component("Workers", bool(names), names or "None has reported in the last minute.")
 
 
-def _jobs() -> Part:
+def _jobs() -> Component:
     counts = dict(Job.objects.order_by().values_list("state").annotate(Count("pk")))
     shown = State.RUNNING, State.QUEUED, State.FAILED
-    return Part("Jobs", True, ", ".join(f"{counts.get(s, 0):,} {s.label}" for s in shown))
+    return Component("Jobs", True, ", ".join(f"{counts.get(s, 0):,} {s.label}" for s in shown))
 
 
-def _pacs() -> Part:
+def _pacs() -> Component:
     try:
         sources = overview()
     except BadConfiguration as error:
-        return Part("PACS", False, str(error))
+        return Component("PACS", False, str(error))
     detail = "; ".join(f"{source.title}: {source.state}" for source in sources)
     ok = not any(source.state in ("stopped", "failing") for source in sources)
-    return Part("PACS", ok, detail or "Not used.")
+    return Component("PACS", ok, detail or "Not used.")
 
 
 def _collections() -> list[dict[str, Any]]:

@@ -21,11 +21,16 @@ from retrieval.archive import files
 from retrieval.archive.changes import one_writer
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Image
+from retrieval.core.batching import chunks
 from retrieval.jobs.models import Job, State
 from retrieval.operations.backup.archive import original_in, stored_names
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.models import Failure, ResultMatrix
 from retrieval.pipeline.runner import Progress
+
+#: While a job runs, a younger file may be about to get its row.
+GRACE_SECONDS = 3600
+CHUNK = 256
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,6 @@ class CheckResult:
     repaired: bool = True
     #: The images that it concerns, where an admin has to act.
     images: list[int] = field(default_factory=list)
-
-
-#: While a job runs, a younger file may be about to get its row.
-GRACE_SECONDS = 3600
-CHUNK = 256
 
 
 def check_originals(backup: ZipFile | None, progress: Progress) -> Iterator[CheckResult]:
@@ -66,7 +66,7 @@ def check_originals(backup: ZipFile | None, progress: Progress) -> Iterator[Chec
 
 
 def check_thumbnails(progress: Progress) -> Iterator[CheckResult]:
-    """One whose original cannot be read is reported with that."""
+    """Draws damaged thumbnails again. ``check_originals`` reports the unreadable originals."""
     drawn = 0
     for digest in _failing("digest", _has_thumbnail, progress, "Checking thumbnails"):
         images = Image.objects.filter(digest=digest)
@@ -142,10 +142,9 @@ def _failing(field: str, test: Callable[[str], bool], progress: Progress, stage:
         return [value for value in values if not test(value)]
 
     values = sorted(set(Image.objects.values_list(field, flat=True)))
-    chunks = [values[start : start + CHUNK] for start in range(0, len(values), CHUNK)]
     found: list[str] = []
     with ThreadPoolExecutor(cores()) as threads:
-        for done, some in enumerate(threads.map(failing, chunks)):
+        for done, some in enumerate(threads.map(failing, chunks(values, CHUNK))):
             progress(done * CHUNK, len(values), stage)
             found += some
     return found

@@ -106,12 +106,12 @@ def _holds(mapped: Mapped, slot: int, value: bytes) -> bool:
 
 
 def verify(backup: Path | None = None, progress: Progress = no_progress) -> list[CheckResult]:
-    """What it found. A ``backup`` supplies the originals that are missing or damaged."""
+    """Returns the faults that it found. A ``backup`` supplies missing or damaged originals."""
     if not _database_is_sound():
         return [CheckResult("database is damaged. Restore a backup", 1, False)]
     if database_is_wrong():
         return [CheckResult(WRONG_DATABASE, 1, False)]
-    return [finding for finding in _checks(backup, progress) if finding.count]
+    return [result for result in _checks(backup, progress) if result.count]
 
 
 def _checks(backup: Path | None, progress: Progress) -> Iterator[CheckResult]:

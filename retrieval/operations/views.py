@@ -74,8 +74,6 @@ def delete_patient(request: HttpRequest, pk: int) -> HttpResponse:
         choice = find_patients(request, image=pk)
     except UnknownPatient as error:
         raise Http404(str(error)) from None
-    except UnclearPatient as error:
-        return refusal(request, 409, str(error))
     images = images_of(choice.chosen[0].key)
     shown = hashlib.sha256(choice.chosen[0].key.encode()).hexdigest()
     if request.method == "POST" and request.POST.get("patient", shown) != shown:

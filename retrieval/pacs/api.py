@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import generics, serializers, status
+from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -15,10 +15,9 @@ from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.api import COLLECTION
 from retrieval.archive.collections import collection_of
-from retrieval.jobs.api import JobSerializer
-from retrieval.jobs.models import Job
+from retrieval.core.requests import validated
+from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.pacs import body_parts
-from retrieval.pacs.configuration import BadConfiguration
 from retrieval.pacs.models import Arrival, Disagreement
 from retrieval.pacs.services import SearchForm, arrivals, overview, start_search
 
@@ -67,15 +66,6 @@ class DisagreementSerializer(serializers.ModelSerializer[Disagreement]):
 class AdminView(APIView):
     permission_classes = [IsAdmin]
 
-    def handle_exception(self, error: Exception) -> Response:
-        if isinstance(error, BadConfiguration):
-            return Response({"detail": str(error)}, status.HTTP_409_CONFLICT)
-        return super().handle_exception(error)
-
-    def accepted(self, job: Job) -> Response:
-        described = JobSerializer(job, context={"request": self.request})
-        return Response(described.data, status.HTTP_202_ACCEPTED)
-
 
 class Sources(AdminView):
     @extend_schema(responses=PacsSourceSerializer(many=True))
@@ -98,14 +88,12 @@ class Searches(AdminView):
     @extend_schema(request=DicomwebSearchSerializer, responses={202: JobSerializer})
     def post(self, request: Request) -> Response:
         """Import what a search finds on a configured DICOMweb server."""
-        given = DicomwebSearchSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        form = SearchForm(given.validated_data)
+        form = SearchForm(validated(DicomwebSearchSerializer, request.data))
         if not form.is_valid():
             raise serializers.ValidationError(
                 {k: list(map(str, v)) for k, v in form.errors.items()}
             )
-        return self.accepted(start_search(cast(User, request.user), **form.cleaned_data))
+        return accepted(request, start_search(cast(User, request.user), **form.cleaned_data))
 
 
 @extend_schema(parameters=[COLLECTION])
@@ -121,7 +109,7 @@ class BodyParts(AdminView, generics.ListAPIView[Disagreement]):
     def post(self, request: Request) -> Response:
         """Check the collection anew."""
         owner = cast(User, request.user)
-        return self.accepted(body_parts.start_check(collection_of(request), owner))
+        return accepted(request, body_parts.start_check(collection_of(request), owner))
 
 
 class BodyPartsFile(AdminView):

@@ -8,20 +8,18 @@ from django.utils.http import urlencode
 
 from features.codes import REGIONS
 from features.codes.regions import region_of_words
-from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.changes import changing
 from retrieval.archive.models import Collection
 from retrieval.archive.rows import image_in
+from retrieval.core.batching import chunks
 from retrieval.core.spreadsheets import csv_response
-from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.pacs.models import Disagreement
 from retrieval.pipeline.experiments import current_default
-from retrieval.pipeline.preparation import expected_failures, prepare
-from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.pipeline.preparation import prepare
 from retrieval.review.predictions import CHUNK, Categoriser
 
 #: The posterior from which a prediction counts as confident.
@@ -59,28 +57,16 @@ def report_csv(request: HttpRequest, collection: Collection) -> StreamingHttpRes
     return csv_response(f"{collection.name}-body-parts.csv", header, rows)
 
 
-@handler("check-body-parts")
-def check_job(run: Run, collection: int) -> dict[str, int]:
-    try:
-        with expected_failures():
-            return _check(run, Collection.objects.get(pk=collection))
-    except (Preparing, EmptyCollection) as error:
-        raise UserError(str(error)) from None
-
-
-def _key(collection: Collection) -> str:
-    return f"body parts {collection.uuid}"
-
-
-def _check(run: Run, collection: Collection) -> dict[str, int]:
+def check(run: Run, collection: Collection) -> dict[str, int]:
+    """Classifies each image that states a body part, and stores the confident disagreements."""
     parts = collection.images.filter(held=False).values_list("pk", "metadata__body_part")
     stated = {pk: region for pk, part in parts if (region := region_of_words(part or ""))}
     prepare(collection, current_default(collection).plan, run.report)
     categoriser, ids = Categoriser(collection, leave_out_patient=True), sorted(stated)
     confident, found = 0, []
-    for start in range(0, len(ids), CHUNK):
-        run.report(start, len(ids), "Classifying")
-        for pk, best in categoriser.regions(np.array(ids[start : start + CHUNK])).items():
+    for number, chunk in enumerate(chunks(ids, CHUNK)):
+        run.report(number * CHUNK, len(ids), "Classifying")
+        for pk, best in categoriser.regions(np.array(chunk)).items():
             if best and best[0] in REGIONS and best[1] >= CONFIDENT:
                 confident += 1
                 if best[0] != stated[pk]:
@@ -91,3 +77,7 @@ def _check(run: Run, collection: Collection) -> dict[str, int]:
         left = set(collection.images.values_list("pk", flat=True)) if found else set()
         kept = Disagreement.objects.bulk_create(row for row in found if row.image_id in left)
     return {"checked": len(ids), "confident": confident, "disagreements": len(kept)}
+
+
+def _key(collection: Collection) -> str:
+    return f"body parts {collection.uuid}"

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_origin
 
 from django.conf import settings
 from django.core.checks import CheckMessage, Error
-from django.core.exceptions import ImproperlyConfigured
 from django.db.models.signals import pre_save
 from django.dispatch import receiver
 
+from features.errors import UserError
 from retrieval.ingest.signals import removes_files
 
 if TYPE_CHECKING:  # This module is loaded before the models are.
@@ -28,8 +28,10 @@ _AE_TITLE = r"(?! )[ -\[\]-~]{1,16}(?<! )"
 _TYPE_NAMES = {str: "text", int: "a whole number", bool: "true or false", list: "a list"}
 
 
-class BadConfiguration(ImproperlyConfigured):
-    pass
+class BadConfiguration(UserError):
+    """IRMA_PACS_FILE cannot be used, or lacks the source that was asked for."""
+
+    status = 409
 
 
 def _require(condition: object, message: str) -> None:
@@ -187,7 +189,7 @@ def check_sources(**_: Any) -> list[CheckMessage]:
 
 @receiver(pre_save, sender="archive.Collection")
 def bind_sources(instance: "Collection", raw: bool, update_fields: Any, **_: Any) -> None:
-    """Before a collection is renamed, so that sources follow it that have brought nothing yet."""
+    """Ties sources to a collection before it is renamed, even those that have brought nothing."""
     from retrieval.ingest.destination import bind
 
     if raw or not instance.pk or (update_fields and "name" not in update_fields):

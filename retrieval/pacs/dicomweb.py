@@ -1,5 +1,6 @@
 """A DICOMweb client that talks to one configured server, and holds no more than the limit."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -51,7 +52,7 @@ Search = Callable[..., list[Match]]
 
 
 class TooLarge(Exception):
-    pass
+    """An answer is larger than IRMA_MAX_UPLOAD_BYTES."""
 
 
 class NotDelivered(Exception):
@@ -107,13 +108,18 @@ class Session(requests.Session):
         with super().send(request, **options | {"stream": True}) as response:
             if 300 <= response.status_code < 400:
                 raise SourceFailed("The server redirects. Configure the address that it leads to.")
-            pieces, room = [], settings.IRMA_MAX_UPLOAD_BYTES + ENVELOPE
+            body = io.BytesIO()
             for piece in response.iter_content(1 << 20):
-                pieces.append(piece)
-                if (room := room - len(piece)) < 0:
+                body.write(piece)
+                if body.tell() > settings.IRMA_MAX_UPLOAD_BYTES + ENVELOPE:
                     raise TooLarge
-            response._content = b"".join(pieces)
-        return response
+        body.seek(0)
+        # The stream can be read only once, so the client gets a copy that reads from memory.
+        copy = requests.Response()
+        copy.status_code, copy.reason = response.status_code, response.reason
+        copy.headers, copy.encoding = response.headers, response.encoding
+        copy.request, copy.url, copy.raw = request, response.url, body
+        return copy
 
 
 class Client(DICOMwebClient):

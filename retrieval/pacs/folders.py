@@ -1,15 +1,19 @@
 """Watched folders: a chore looks for new files, and a job imports those that are complete."""
 
+import logging
 import os
 import stat
+import threading
 import time
 from collections.abc import Generator, Iterator
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
@@ -18,10 +22,9 @@ from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
 from retrieval.core.batching import chunks
 from retrieval.ingest.sources.kinds import Kind, kind_of
-from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import RESUMABLE, Job
 from retrieval.jobs.runner import Run, submit
-from retrieval.pacs.configuration import Folder, configured, named
+from retrieval.pacs.configuration import Folder, configured
 from retrieval.pacs.inlet import (
     MARKS,
     PAGE,
@@ -31,17 +34,23 @@ from retrieval.pacs.inlet import (
     Versioned,
     feed,
     mark_of,
-    shown_failures,
 )
 from retrieval.pacs.models import Arrival, Feed
 
 #: What programs call a file until they have written it.
 UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload")
-#: A folder is left alone for so long after its job has failed or been cancelled.
+#: A folder is left alone for this long after its job has failed or been cancelled.
 REST = timedelta(minutes=5)
+#: The chore waits this long for its scans. A slower one goes on by itself.
+SCAN_SECONDS = 20
+
+log = logging.getLogger(__name__)
+_scans: dict[str, threading.Thread] = {}
 
 
-class Sighting(NamedTuple):
+class ScannedFile(NamedTuple):
+    """A file as it was when the folder was scanned."""
+
     path: Path
     size: int
     #: With the path and the size: a file counts as another one when these change.
@@ -50,7 +59,7 @@ class Sighting(NamedTuple):
     touched: int
 
     @classmethod
-    def of(cls, path: Path) -> "Sighting | None":
+    def of(cls, path: Path) -> "ScannedFile | None":
         """None for what is gone or no plain file. A link could lead anywhere."""
         try:
             found = path.lstat()
@@ -66,49 +75,71 @@ class Sighting(NamedTuple):
 
     @property
     def unchanged(self) -> bool:
-        return Sighting.of(self.path) == self
+        return ScannedFile.of(self.path) == self
 
 
 def look() -> None:
-    """A chore."""
+    """A chore: looks for new files in each folder, in a thread for each.
+
+    A thread that hangs on a stalled network share is left behind, and gets no successor until it
+    has ended. The other folders go on.
+    """
+    started = []
     for folder in configured(Folder):
-        stopped = Job.objects.filter(key=folder.key, state__in=RESUMABLE)
-        if stopped.filter(ended__gt=timezone.now() - REST).exists():
-            continue
-        try:
-            due = any(_new_files(folder))
-        except SourceFailed as error:
-            Feed.beat(folder.key, str(error))
-            continue
-        Feed.beat(folder.key)
-        if due:
-            title, handler = f"Importing from the folder {folder.name}", "watch-folder"
-            submit(handler, {"name": folder.name}, title=title, key=folder.key, link=PAGE)
+        if folder.key not in _scans or not _scans[folder.key].is_alive():
+            _scans[folder.key] = threading.Thread(target=_scan, args=[folder], daemon=True)
+            _scans[folder.key].start()
+            started.append(_scans[folder.key])
+    end = monotonic() + SCAN_SECONDS
+    for thread in started:
+        thread.join(end - monotonic())
 
 
-@handler("watch-folder")
-def folder_job(run: Run, name: str) -> dict[str, int]:
-    with shown_failures(f"folders.{name}"):
-        folder = named(Folder, name)
-        new = islice(_new_files(folder), settings.IRMA_MAX_ARCHIVE_MEMBERS)
-        # In order of arrival, so that a correction comes after the file that it corrects.
-        files = dict(sorted(new, key=lambda pair: pair[1].touched))
-        # Two looks, and not a file's age, because a file server has a clock of its own.
-        for _ in range(folder.settle_seconds):
-            run.report(0, 0, "Waiting for the files to be complete")
-            time.sleep(1)
-
-        def stored(item: Delivery) -> None:
-            if folder.remove and _bytes_are_stored(item):
-                _remove(files[item.mark])
-
-        return feed(run, Inlet(folder), _complete(run, files), stored)
+def _scan(folder: Folder) -> None:
+    try:
+        _submit_if_due(folder)
+    except Exception:
+        log.exception("The folder %s could not be scanned.", folder.name)
+    finally:
+        connection.close()
 
 
-def _new_files(folder: Folder) -> Iterator[tuple[str, Sighting]]:
-    """With their marks. No file is opened."""
-    sightings = _walk(Path(folder.path))
-    for some in chunks(sightings, MARKS):
+def _submit_if_due(folder: Folder) -> None:
+    stopped = Job.objects.filter(key=folder.key, state__in=RESUMABLE)
+    if stopped.filter(ended__gt=timezone.now() - REST).exists():
+        return
+    try:
+        due = any(_new_files(folder))
+    except SourceFailed as error:
+        Feed.beat(folder.key, str(error))
+        return
+    Feed.beat(folder.key)
+    if due:
+        title = f"Importing from the folder {folder.name}"
+        submit("watch-folder", {"name": folder.name}, title=title, key=folder.key, link=PAGE)
+
+
+def import_new_files(run: Run, folder: Folder) -> dict[str, int]:
+    """Imports the new files that do not change for ``settle_seconds``."""
+    new = islice(_new_files(folder), settings.IRMA_MAX_ARCHIVE_MEMBERS)
+    # They are read in order of arrival, so that a correction comes after the file that it corrects.
+    files = dict(sorted(new, key=lambda pair: pair[1].touched))
+    # A file's age would not tell, because a file server has a clock of its own.
+    for _ in range(folder.settle_seconds):
+        run.report(0, 0, "Waiting for the files to be complete")
+        time.sleep(1)
+
+    def stored(item: Delivery) -> None:
+        if folder.remove and _bytes_are_stored(item):
+            _remove(files[item.mark])
+
+    return feed(run, Inlet(folder), _complete(run, files), stored)
+
+
+def _new_files(folder: Folder) -> Iterator[tuple[str, ScannedFile]]:
+    """The files that have not been read yet, each after its mark. No file is opened."""
+    scanned = _walk(Path(folder.path))
+    for some in chunks(scanned, MARKS):
         files = {mark_of(folder, str(each.path), each.size, each.stamp): each for each in some}
         read = Arrival.objects.filter(mark__in=list(files))
         if folder.remove:  # A file whose bytes are stored has yet to be removed.
@@ -123,7 +154,7 @@ def _new_files(folder: Folder) -> Iterator[tuple[str, Sighting]]:
         yield from ((mark, file) for mark, file in files.items() if mark not in old)
 
 
-def _walk(root: Path) -> Iterator[Sighting]:
+def _walk(root: Path) -> Iterator[ScannedFile]:
     def check(error: OSError) -> None:
         if Path(error.filename) == root:
             raise SourceFailed(f"The folder cannot be read: {error.strerror}.")
@@ -133,12 +164,12 @@ def _walk(root: Path) -> Iterator[Sighting]:
         for path in (Path(folder, name) for name in sorted(names)):
             inside = path.relative_to(root).as_posix()
             wanted = kind_of(inside) is Kind.IMAGE and not inside.lower().endswith(UNFINISHED)
-            if wanted and (file := Sighting.of(path)) and file.size:
+            if wanted and (file := ScannedFile.of(path)) and file.size:
                 yield file
 
 
-def _complete(run: Run, files: dict[str, Sighting]) -> Generator[Versioned, None, None]:
-    """A file that has changed since it was sighted waits for a later round."""
+def _complete(run: Run, files: dict[str, ScannedFile]) -> Generator[Versioned, None, None]:
+    """A file that has changed since it was scanned waits for a later round."""
     for done, (mark, file) in enumerate(files.items(), 1):
         run.report(done, len(files), "Reading images")
         if file.unchanged:
@@ -147,7 +178,7 @@ def _complete(run: Run, files: dict[str, Sighting]) -> Generator[Versioned, None
                 yield item, file.version
 
 
-def _read(file: Sighting, mark: str) -> Delivery:
+def _read(file: ScannedFile, mark: str) -> Delivery:
     if file.size > settings.IRMA_MAX_UPLOAD_BYTES:
         return Delivery.too_large(mark)
     try:
@@ -157,7 +188,7 @@ def _read(file: Sighting, mark: str) -> Delivery:
         return Delivery.unread(f"The file cannot be read: {error.strerror}.", mark)
     except FileNotFoundError:
         return Delivery.unread("The file is no longer there.", mark)
-    except OSError as error:  # Of the share more likely than of the file, so it is tried again.
+    except OSError as error:  # The network share is the likelier cause, so it is tried again.
         raise SourceFailed(f"A file cannot be read: {error.strerror}.") from None
 
 
@@ -169,7 +200,7 @@ def _bytes_are_stored(item: Delivery) -> bool:
     return images.exists() and is_intact(item.checksum)
 
 
-def _remove(file: Sighting) -> None:
+def _remove(file: ScannedFile) -> None:
     try:
         if file.unchanged:
             file.path.unlink(missing_ok=True)

@@ -23,60 +23,38 @@ from retrieval.archive.models import Image
 from retrieval.core.batching import PAUSE
 from retrieval.ingest.destination import destination
 from retrieval.ingest.models import Entry, Import, Outcome, Stage
-from retrieval.ingest.options import ImportOptions, Refused
+from retrieval.ingest.options import ImportOptions
 from retrieval.ingest.plan import Planned
 from retrieval.ingest.reader import Item, describe_batches
 from retrieval.ingest.report import count_entries
 from retrieval.ingest.writer import write_batch
 from retrieval.jobs.runner import Run
-from retrieval.pacs.configuration import BadConfiguration, Source
+from retrieval.pacs.configuration import Source
 from retrieval.pacs.models import Arrival, Feed
 from retrieval.pipeline.intake import Intake
-from retrieval.pipeline.preparation import expected_failures
 from retrieval.review.predictions import submit_categorising
-
-
-def flush_files(images: Iterable[Image]) -> None:
-    """Their originals and thumbnails, and the folders that list these."""
-    names: set[Path] = set()
-    for image in images:
-        for name in map(Path, [original_name(image.checksum), thumbnail_name(image.digest)]):
-            names |= {name, *name.parents}
-    for name in names:
-        with suppress(FileNotFoundError):  # Not yet written, or deleted meanwhile.
-            descriptor = os.open(default_storage.path(str(name)), os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-
-
-@contextmanager
-def flushed_commits() -> Iterator[None]:
-    """PostgreSQL flushes each commit anyway. SQLite does so only when told to, beforehand."""
-    if connection.vendor != "sqlite":
-        yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA synchronous=FULL")
-        try:
-            yield
-        finally:
-            cursor.execute("PRAGMA synchronous=NORMAL")
-
 
 #: A PACS forwards whole studies, with their reports and cine loops. Those are no failures.
 SKIPPED = (UnwantedImage, NotOneImage, BlankImage)
-#: So many marks are looked up in one query.
+#: This many marks are looked up in one query.
 MARKS = 500
+#: The page that the jobs link to.
+PAGE = "/pacs/"
+
+
+class SourceFailed(UserError):
+    """The source as a whole cannot be read. The message names no file, address or password."""
 
 
 @dataclass
 class Delivery(Item):
-    """Its path is the start of its checksum: a sender's own name for it may be the patient's."""
+    """A file from a source.
+
+    Its path is the start of its checksum, because the sender's name for it may be the patient's.
+    """
 
     mark: str = ""
-    #: Once it is stored.
+    #: It is set once the file is stored.
     entry: Entry | None = None
 
     @classmethod
@@ -96,12 +74,17 @@ class Delivery(Item):
         return cls.unread(f"The file is larger than {limit:,} bytes (IRMA_MAX_UPLOAD_BYTES).", mark)
 
 
+#: A file, and its ``Arrival.version``.
+Versioned = tuple[Delivery, str]
+
+
 def mark_of(source: Source, *identity: object) -> str:
+    """The keyed hash by which a file is recognised when its source offers it again."""
     return pseudonym(ascii((source.key, source.collection, *identity)))
 
 
 class Inlet:
-    """A source's way into its collection, which is made, closed, if it is new. Raises Refused."""
+    """Stores a source's files in its collection. A new collection is created as a closed one."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -129,7 +112,7 @@ class Inlet:
             self._note(record, batch, entries)
 
     def _todays_import(self) -> Import:
-        """One a day, which is listed, reported and undone like any other import."""
+        """A source has one import a day, which is listed, reported and undone like any other."""
         name = f"{self.source}, {timezone.localdate()}"
         today = {"name": name, "collection": self.collection, "stage": Stage.DONE, "job": None}
         found = Import.objects.select_for_update().filter(**today).first()
@@ -144,27 +127,6 @@ class Inlet:
         added = Counter(count_entries(Entry.objects.filter(pk__in=[e.pk for e in entries])))
         record.store(counts={name: record.counts.get(name, 0) + n for name, n in added.items()})
         Feed.objects.filter(pk=feed.pk).update(counts=dict(Counter(feed.counts) + added))
-
-
-PAGE = "/pacs/"
-#: A file, and its ``Arrival.version``.
-Versioned = tuple[Delivery, str]
-
-
-class SourceFailed(Exception):
-    """The source as a whole cannot be read. The message names no file, address or password."""
-
-
-@contextmanager
-def shown_failures(key: str) -> Iterator[None]:
-    """Fails the job with the reason, and shows that beside the source."""
-    try:
-        with expected_failures():
-            yield
-    except (SourceFailed, BadConfiguration, Refused, UserError) as error:
-        Feed.beat(key, str(error))
-        raise UserError(str(error)) from None
-    Feed.beat(key)
 
 
 def feed(
@@ -209,3 +171,32 @@ def feed(
         raise failure
     run.report(done, done)
     return dict(counts)
+
+
+def flush_files(images: Iterable[Image]) -> None:
+    """Forces the images' originals and thumbnails onto the disk, with their folders."""
+    names: set[Path] = set()
+    for image in images:
+        for name in map(Path, [original_name(image.checksum), thumbnail_name(image.digest)]):
+            names |= {name, *name.parents}
+    for name in names:
+        with suppress(FileNotFoundError):  # Not yet written, or deleted meanwhile.
+            descriptor = os.open(default_storage.path(str(name)), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+@contextmanager
+def flushed_commits() -> Iterator[None]:
+    """Makes SQLite flush each commit to the disk, as PostgreSQL always does."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA synchronous=FULL")
+        try:
+            yield
+        finally:
+            cursor.execute("PRAGMA synchronous=NORMAL")

@@ -1,3 +1,43 @@
-# TODO: move the handlers here.
-for _name in ["folders", "body_parts", "pull"]:
-    __import__(f"retrieval.pacs.{_name}")
+"""The jobs that import from watched folders and DICOMweb servers, and check body parts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from features.errors import UserError
+from retrieval.archive.models import Collection
+from retrieval.jobs.handlers import Run, handler
+from retrieval.pacs import body_parts, folders, pull
+from retrieval.pacs.configuration import Folder, Server, named
+from retrieval.pacs.models import Feed
+from retrieval.pipeline.searcher import EmptyCollection, Preparing
+
+
+@handler("watch-folder")
+def watch_folder(run: Run, name: str) -> dict[str, int]:
+    with _recording_state(f"folders.{name}"):
+        return folders.import_new_files(run, named(Folder, name))
+
+
+@handler("pull-dicomweb")
+def pull_dicomweb(run: Run, name: str, dates: str, modality: str) -> dict[str, int]:
+    with _recording_state(f"servers.{name}"):
+        return pull.import_matches(run, named(Server, name), dates, modality)
+
+
+@handler("check-body-parts")
+def check_body_parts(run: Run, collection: int) -> dict[str, int]:
+    try:
+        return body_parts.check(run, Collection.objects.get(pk=collection))
+    except (Preparing, EmptyCollection, Collection.DoesNotExist) as error:
+        raise UserError(str(error)) from None
+
+
+@contextmanager
+def _recording_state(key: str) -> Iterator[None]:
+    """Shows beside the source why its job has failed, or that all is well again."""
+    try:
+        yield
+    except (UserError, Collection.DoesNotExist) as error:
+        Feed.beat(key, str(error))
+        raise UserError(str(error)) from None
+    Feed.beat(key)

@@ -13,9 +13,8 @@ from django.db.models import Q
 
 from features.imaging import PROJECTION_MODALITIES
 from retrieval.archive.identity import pseudonym
-from retrieval.jobs.handlers import handler
 from retrieval.jobs.runner import Run
-from retrieval.pacs.configuration import Server, named
+from retrieval.pacs.configuration import Server
 from retrieval.pacs.dicomweb import Away, Client, Instance, NotDelivered, Series, Session, TooLarge
 from retrieval.pacs.inlet import (
     Delivery,
@@ -24,10 +23,11 @@ from retrieval.pacs.inlet import (
     Versioned,
     feed,
     mark_of,
-    shown_failures,
 )
 from retrieval.pacs.models import Arrival
 
+#: When this many instances in a row get no answer, the server counts as away, and the job stops.
+PATIENCE = 5
 ADVICE = (
     "The server ends its lists early, so images may be missing. Those that it listed are kept. "
     "Import shorter ranges of dates, or lift its limit (in Orthanc, LimitFindInstances and "
@@ -36,7 +36,7 @@ ADVICE = (
 
 
 class CutShort(SourceFailed):
-    pass
+    """The server has left matches out of its list."""
 
 
 def all_instances(client: Client, filters: dict[str, str]) -> Iterator[list[Instance]]:
@@ -108,29 +108,23 @@ def _by_patient(series: list[Series]) -> list[dict[str, str]]:
     return [{"PatientID": f"*{ending}"} for ending in sorted(endings) if ending.isalnum()]
 
 
-#: When so many instances in a row get no answer, the server counts as away, and the job stops.
-PATIENCE = 5
+def import_matches(run: Run, server: Server, dates: str, modality: str) -> dict[str, int]:
+    """Searches from the start, also after an interruption, and fetches what is missing.
 
-
-@handler("pull-dicomweb")
-def search_job(run: Run, name: str, dates: str, modality: str) -> dict[str, int]:
-    """Each attempt searches from the start and fetches what is missing. An offset would be no
-    checkpoint, since the results shift when the server gains or loses an image.
+    An offset cannot be a checkpoint, since the results shift when the server's images change.
     """
-    with shown_failures(f"servers.{name}"):
-        server = named(Server, name)
-        inlet = Inlet(server)
-        wanted = [modality] if modality else inlet.collection.modalities or PROJECTION_MODALITIES
-        searches = [{"Modality": each} | ({"StudyDate": dates} if dates else {}) for each in wanted]
-        with Session(server) as session:
-            counts = feed(run, inlet, _missing(run, server, Client(server, session), searches))
-        return counts | {"found": run.job.done}
+    inlet = Inlet(server)
+    wanted = [modality] if modality else inlet.collection.modalities or PROJECTION_MODALITIES
+    searches = [{"Modality": each} | ({"StudyDate": dates} if dates else {}) for each in wanted]
+    with Session(server) as session:
+        counts = feed(run, inlet, _missing(run, server, Client(server, session), searches))
+    return counts | {"found": run.job.done}
 
 
 def _missing(
     run: Run, server: Server, client: Client, searches: list[dict[str, str]]
 ) -> Generator[Versioned, None, None]:
-    """Whatever fails the job at the end, all that can be had is fetched first."""
+    """Fetches every new or corrected instance that it can, and only then raises any failure."""
     # What failed or was skipped is tried again by the next import, but not by this one.
     settled = Q(entry__image__isnull=False) | Q(created__gte=run.job.created)
     found, unanswered = 0, 0

@@ -18,6 +18,11 @@ from retrieval.pacs.configuration import Folder, Receiver, Server, Source, confi
 from retrieval.pacs.inlet import PAGE
 from retrieval.pacs.models import Arrival, Feed
 
+HANDLER = "pull-dicomweb"
+BEAT_SECONDS = 10
+#: Without a sign of life for this long, a source counts as stopped.
+SILENCE = {Receiver: timedelta(seconds=4 * BEAT_SECONDS), Folder: timedelta(minutes=10)}
+AT_WORK = {Receiver: "listening", Folder: "watching", Server: "ready"}
 _DAY = forms.DateInput({"type": "date"})
 
 
@@ -43,9 +48,6 @@ class SearchForm(forms.Form):
             self.add_error("until", "The last day is before the first.")
 
 
-HANDLER = "pull-dicomweb"
-
-
 def start_search(
     owner: User | None,
     server: str,
@@ -66,12 +68,6 @@ def start_search(
         key=f"{source.key} {json.dumps(search)}",
         link=PAGE,
     )
-
-
-BEAT_SECONDS = 10
-#: Without a sign of life for so long, a source counts as stopped.
-SILENCE = {Receiver: timedelta(seconds=4 * BEAT_SECONDS), Folder: timedelta(minutes=10)}
-AT_WORK = {Receiver: "listening", Folder: "watching", Server: "ready"}
 
 
 @dataclass(frozen=True)

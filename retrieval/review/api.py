@@ -17,8 +17,9 @@ from retrieval.accounts.roles import IsAdmin
 from retrieval.archive import labels
 from retrieval.archive.api import COLLECTION, LabelSerializer
 from retrieval.archive.cards import cards
-from retrieval.archive.categories import map_term
+from retrieval.archive.categories import Unmappable, map_term
 from retrieval.archive.collections import collection_of
+from retrieval.archive.labels import CannotUndo
 from retrieval.archive.models import Category, Edit, EditedImage
 from retrieval.core.requests import id_in, validated
 from retrieval.review import decisions, queue, terms
@@ -87,7 +88,7 @@ class TermSerializer(serializers.Serializer[Any]):
 
 class Refusing(APIView):
     def handle_exception(self, error: Exception) -> Response:
-        if isinstance(error, decisions.REFUSALS):
+        if isinstance(error, (CannotUndo, Unmappable)):
             return Response({"detail": str(error)}, status.HTTP_400_BAD_REQUEST)
         return super().handle_exception(error)
 
@@ -112,7 +113,7 @@ class Queue(generics.GenericAPIView[Prediction]):
         return self.get_paginated_response(self.get_serializer(shown, many=True).data)
 
 
-class Labels(Refusing):
+class LabelDecision(Refusing):
     @extend_schema(
         request=LabelsSerializer,
         responses={200: DecisionSerializer, 202: DecisionSerializer},
@@ -125,7 +126,7 @@ class Labels(Refusing):
         return Response(DecisionSerializer(decision).data, code)
 
 
-class LabelFile(APIView):
+class LabelExport(APIView):
     permission_classes = [IsAdmin]
 
     @extend_schema(parameters=[COLLECTION], responses={(200, "text/csv"): OpenApiTypes.STR})

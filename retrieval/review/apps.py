@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 from retrieval.jobs import chores
@@ -9,5 +7,4 @@ class ReviewConfig(AppConfig):
     name = "retrieval.review"
 
     def ready(self) -> None:
-        import_module("retrieval.review.hooks")
         chores.register("retrieval.review.predictions.categorise_all", 60)

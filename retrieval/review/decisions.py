@@ -1,4 +1,4 @@
-"""A person's word on labels, and the labels as a file."""
+"""Confirms or proposes labels, and exports them as a label file."""
 
 import re
 from collections import defaultdict
@@ -9,11 +9,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 
+from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
-from retrieval.archive.categories import Unmappable, tidy
-from retrieval.archive.labels import CannotUndo, Given, labels_of, set_labels
+from retrieval.archive.categories import tidy
+from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import VOTING, Collection, Edit, Image, Source
 from retrieval.core.spreadsheets import csv_response
 from retrieval.review.models import Proposal
@@ -21,17 +22,12 @@ from retrieval.review.models import Proposal
 MOST_IMAGES = 1000
 MOST_LABELS = 20
 LONGEST_LABEL = 200
-
-
-class Refused(ValueError):
-    pass
-
-
-REFUSALS = (Refused, CannotUndo, Unmappable)
+#: The export reads this many images at a time.
+BLOCK = 2000
 
 
 class Decision(NamedTuple):
-    """One of the two is empty."""
+    """An admin's edit, or another user's proposals."""
 
     edit: Edit | None
     proposals: list[Proposal]
@@ -39,16 +35,16 @@ class Decision(NamedTuple):
 
 @transaction.atomic
 def decide(request: HttpRequest, labels: Mapping[int, Sequence[str]]) -> Decision:
-    """Give images of one collection these labels, or propose them. Raises Refused."""
+    """Gives images of one collection these labels, or proposes them."""
     if not 0 < len(labels) <= MOST_IMAGES:
-        raise Refused(f"Choose from 1 to {MOST_IMAGES:,} images.")
+        raise UserError(f"Choose from 1 to {MOST_IMAGES:,} images.")
     texts = {pk: _cleaned(given) for pk, given in labels.items()}
     visible = Image.objects.visible_to(request).filter(pk__in=list(texts))
     homes = dict(visible.values_list("pk", "collection"))
     if missing := texts.keys() - homes.keys():
-        raise Refused(f"There is no image {min(missing)}.")
+        raise UserError(f"There is no image {min(missing)}.")
     if len(set(homes.values())) > 1:
-        raise Refused("The images must all be in one collection.")
+        raise UserError("The images must all be in one collection.")
     user = cast(User, request.user)
     if has_role(request, Role.ADMIN):
         edit = _confirm(homes.popitem()[1], texts, user)
@@ -86,17 +82,14 @@ def _confirm(collection: int, texts: dict[int, list[str]], by: User, note: str =
 
 
 def _cleaned(given: Sequence[str]) -> list[str]:
-    """Parted as in a label file, so that an export reads back the same."""
+    """Splits the labels as a label file does, so that an export reads back the same."""
     parts = (tidy(part) for text in given for part in re.split(r"[|;\n]", text))
     texts = list(dict.fromkeys(filter(None, parts)))
     if len(texts) > MOST_LABELS:
-        raise Refused(f"An image may have {MOST_LABELS} labels.")
+        raise UserError(f"An image may have {MOST_LABELS} labels.")
     if any(len(text) > LONGEST_LABEL or not text.isprintable() for text in texts):
-        raise Refused(f"A label is up to {LONGEST_LABEL} printable characters.")
+        raise UserError(f"A label is up to {LONGEST_LABEL} printable characters.")
     return texts
-
-
-BLOCK = 2000
 
 
 def labels_csv(collection: Collection) -> StreamingHttpResponse:

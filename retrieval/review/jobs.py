@@ -1,3 +1,15 @@
-# TODO: move the handlers here.
-for _name in ["predictions"]:
-    __import__(f"retrieval.review.{_name}")
+"""The job that predicts labels."""
+
+from features.errors import UserError
+from retrieval.archive.models import Collection
+from retrieval.jobs.handlers import Run, handler
+from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.review import predictions
+
+
+@handler("categorise")
+def categorise(run: Run, collection: int) -> dict[str, int]:
+    try:
+        return predictions.categorise(run, Collection.objects.get(pk=collection))
+    except (Preparing, EmptyCollection, UserError, Collection.DoesNotExist) as error:
+        raise UserError(f"{error} It starts again by itself.") from None

@@ -1,7 +1,12 @@
+from typing import Any
+
 from django.conf import settings
 from django.db import models
+from django.dispatch import receiver
 
-from retrieval.archive.models import Category, Collection, Image
+from retrieval.archive.labels import Given
+from retrieval.archive.models import VOTING, Category, Collection, Image
+from retrieval.archive.signals import image_redrawn, relabelled
 
 
 class Prediction(models.Model):
@@ -55,3 +60,17 @@ class Proposal(models.Model):
 
     def __str__(self) -> str:
         return f"proposal {self.pk}"
+
+
+@receiver(relabelled)
+def update_queue(labels: dict[int, list[Given]], **_: Any) -> None:
+    """Keeps the queue in step with the labels, whoever changes them."""
+    settled = {pk for pk, given in labels.items() if any(g.source in VOTING for g in given)}
+    Prediction.objects.filter(pk__in=settled).update(waiting=False)
+    # A prediction without a basis is made again by the next job.
+    Prediction.objects.filter(pk__in=labels.keys() - settled).update(waiting=True, basis="")
+
+
+@receiver(image_redrawn)
+def predict_again(image: int, **_: Any) -> None:
+    Prediction.objects.filter(pk=image).update(basis="")

@@ -1,6 +1,5 @@
 """The likely categories of archive images, and the job that keeps predicted labels up to date."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,29 +14,29 @@ from numpy.typing import NDArray
 from features.codes import Level
 from features.engine.batch import Batch
 from features.engine.contexts import digest
-from features.engine.executor import Answer, StepFailed
+from features.engine.executor import Answer
 from features.engine.store import Numbers
-from features.errors import UserError
 from features.explanation.carriers import carriers
 from retrieval.archive.categories import categories_for
 from retrieval.archive.changes import changing
 from retrieval.archive.images import BATCH
 from retrieval.archive.labels import set_predictions
 from retrieval.archive.models import VOTING, Collection, Label
-from retrieval.core.batching import PAUSE
-from retrieval.jobs.handlers import handler
+from retrieval.core.batching import chunks, write_batches
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.pipeline.experiments import current_default
 from retrieval.pipeline.roster import Roster
-from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
+from retrieval.pipeline.searcher import searcher_for
 from retrieval.pipeline.store import DatabaseStore
 from retrieval.review.models import Prediction, Sweep
 
 #: A category is kept if it is the likeliest, or this likely and among the ``MOST`` likeliest.
 LEAST, MOST = 0.05, 5
-#: So many of a category's nearest images tell how many categories such an image has.
-WITNESSES = 5
+#: The number of labels that an image has is estimated from this many of its nearest images.
+NEAREST = 5
+#: This many images are classified at a time.
+CHUNK = 512
 
 T = TypeVar("T")
 
@@ -69,7 +68,7 @@ class Categoriser:
         return {pk: likely or {} for pk, likely in found.items()}
 
     def regions(self, images: Numbers) -> dict[int, tuple[str, float] | None]:
-        """Likewise the likeliest region with its posterior, or None."""
+        """By id, the likeliest region with its posterior, or None for an unfamiliar image."""
         return self._answers(images, Level.REGION, _likeliest)
 
     def _answers(
@@ -88,7 +87,7 @@ class Categoriser:
 
     @cached_property
     def _voters(self) -> Roster:
-        """Unlabelled references would only crowd these out of a shortlist."""
+        """The labelled images. Unlabelled references would crowd them out of a shortlist."""
         roster = self.searcher.roster
         return roster.only(roster.labels(Level.LABEL).labelled)
 
@@ -102,18 +101,15 @@ class Categoriser:
             return {}
         posteriors, likely = found.posteriors, {}
         for number in posteriors.ranking[:MOST].tolist():
-            counts = self._label_counts[carriers(found, number, WITNESSES)]
+            counts = self._label_counts[carriers(found, number, NEAREST)]
             factor = counts.mean() if len(counts) else 1
             likely[posteriors.names[number]] = min(posteriors.probabilities[number] * factor, 1)
         ranked = sorted(likely.items(), key=lambda item: -item[1])
         return {name: float(p) for rank, (name, p) in enumerate(ranked) if p >= LEAST or not rank}
 
 
-CHUNK = 512
-
-
 def categorise_all() -> None:
-    """A chore."""
+    """A chore: starts the job for each collection that needs it."""
     for collection in Collection.objects.filter(revision__gt=0):
         submit_categorising(collection)
 
@@ -140,25 +136,17 @@ def job_key(collection: Collection) -> str:
     return f"categorise {collection.uuid}"
 
 
-@handler("categorise")
-def categorising_job(run: Run, collection: int) -> dict[str, int]:
-    try:
-        return _categorise(run, Collection.objects.get(pk=collection))
-    except (Preparing, EmptyCollection, StepFailed, Collection.DoesNotExist) as error:
-        raise UserError(f"{error} It starts again by itself.") from None
-
-
-def _categorise(run: Run, collection: Collection) -> dict[str, int]:
+def categorise(run: Run, collection: Collection) -> dict[str, int]:
+    """Predicts the labels of the images that lack an up-to-date prediction."""
     state = {"revision": collection.revision, "basis": (basis := _basis(collection))}
     categoriser, due = Categoriser(collection), _due(collection, basis)
     counts = {"categorised": 0, "unfamiliar": 0}
-    for start in range(0, len(due), CHUNK):
-        run.report(start, len(due), "Classifying")
-        found = list(categoriser.likelihoods(np.array(due[start : start + CHUNK])).items())
-        for at in range(0, len(found), BATCH // 2):
-            _store(collection, basis, dict(found[at : at + BATCH // 2]))
-            time.sleep(PAUSE)
-        for _, likelihoods in found:
+    for number, chunk in enumerate(chunks(due, CHUNK)):
+        run.report(number * CHUNK, len(due), "Classifying")
+        found = categoriser.likelihoods(np.array(chunk))
+        for batch in write_batches(found.items(), BATCH // 2):
+            _store(collection, basis, dict(batch))
+        for likelihoods in found.values():
             counts["categorised" if likelihoods else "unfamiliar"] += 1
     run.report(len(due), len(due))
     if not categoriser.searcher.behind:
@@ -167,7 +155,7 @@ def _categorise(run: Run, collection: Collection) -> dict[str, int]:
 
 
 def _basis(collection: Collection) -> str:
-    """What a prediction is redone for. Blank until the collection is prepared."""
+    """A hash of all that predictions depend on. It is blank until the collection is prepared."""
     plan = current_default(collection).plan.key
     preparation = collection.preparations.filter(plan=plan).values_list("revision", "salts").first()
     terms = collection.categories.exclude(meaning=None).order_by("pk").values_list("pk", "meaning")

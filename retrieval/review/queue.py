@@ -1,4 +1,4 @@
-"""The images that wait for a person's word."""
+"""The unlabelled images that wait for a person to confirm their predicted labels."""
 
 from dataclasses import dataclass
 

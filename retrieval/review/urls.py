@@ -18,7 +18,7 @@ _router.register("label-changes", api.ChangeViewSet, "api-label-change")
 _router.register("terms", api.TermViewSet, "api-term")
 api_urlpatterns = [
     path("review/", api.Queue.as_view(), name="api-review"),
-    path("labels/", api.Labels.as_view(), name="api-labels"),
-    path("labels.csv", api.LabelFile.as_view(), name="api-label-file"),
+    path("labels/", api.LabelDecision.as_view(), name="api-labels"),
+    path("labels.csv", api.LabelExport.as_view(), name="api-label-file"),
     *_router.urls,
 ]

@@ -14,14 +14,16 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_safe
 
 from features.codes import CodeTable, describe
+from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role, requires
 from retrieval.archive import categories
 from retrieval.archive import labels as history
 from retrieval.archive.cards import cards
-from retrieval.archive.categories import code_table, readable
+from retrieval.archive.categories import Unmappable, code_table, readable
 from retrieval.archive.collections import chosen_collection
+from retrieval.archive.labels import CannotUndo
 from retrieval.archive.models import VOTING, Category, Collection, Edit, EditedImage, Image
 from retrieval.archive.rows import image_in
 from retrieval.core.requests import id_in, page_of
@@ -64,7 +66,7 @@ def review_page(act: Callable[[HttpRequest], str]) -> Callable[..., Any]:
 def _attempt(request: HttpRequest, act: Callable[[HttpRequest], str]) -> None:
     try:
         messages.success(request, act(request))
-    except decisions.REFUSALS as error:
+    except (UserError, CannotUndo, Unmappable) as error:
         audit.refused(request)
         messages.error(request, str(error))
 

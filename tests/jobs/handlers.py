@@ -1,4 +1,4 @@
-"""Handlers for the tests of jobs."""
+"""Job handlers for tests. ``conftest`` registers them here, and ``celeryconfig`` in a worker."""
 
 import os
 import time

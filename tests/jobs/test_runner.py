@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
 from irma_web.logs import DiscreetFormatter
 from retrieval.jobs import chores, leases, runner
@@ -152,6 +153,11 @@ def test_foreground_follows_a_job_that_a_worker_took_first(tmp_path):
     threading.Timer(0.2, (tmp_path / "go").touch).start()
     assert runner.run_now(job).result["resumed"] is False
     worker.join()
+
+
+def test_every_chore_names_a_function():
+    assert "retrieval.pacs.folders.look" in chores._periods
+    assert all(callable(import_string(path)) for path in chores._periods)
 
 
 def test_a_chore_that_hangs_or_fails_holds_up_no_other(monkeypatch):

@@ -1,12 +1,17 @@
 import os
+import threading
+from pathlib import Path
 
 from retrieval.archive.files import original_name
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Image
+from retrieval.jobs.models import Job
 from retrieval.operations.status import status
+from retrieval.pacs import folders
 from retrieval.pacs.services import overview
 from tests.ingest.archives import dcm, folder_of, png
 from tests.pacs.peers import watch
+from tests.server import wait_until
 
 
 def contents(folder):
@@ -113,3 +118,30 @@ def test_page_shows_the_collection_under_its_new_name(folder):
     collection.name, collection.open = "renamed", True
     collection.save()
     assert (overview()[0].collection, overview()[0].open) == ("renamed", True)
+
+
+def test_a_stalled_folder_delays_no_other(transactional_db, configure, tmp_path, monkeypatch):
+    for name in "stalled", "drop":
+        path = folder_of(tmp_path / name, {})
+        path.mkdir(exist_ok=True)
+        configure(f'[folders.{name}]\npath = "{path}"\nsettle_seconds = 0')
+    back, stalls, walk = threading.Event(), [], os.walk
+
+    def stalling_walk(root, **options):
+        if Path(root).name == "stalled":
+            stalls.append(threading.current_thread())
+            back.wait()
+        return walk(root, **options)
+
+    monkeypatch.setattr(os, "walk", stalling_walk)
+    monkeypatch.setattr(folders, "SCAN_SECONDS", 0)
+    try:
+        folders.look()
+        wait_until(lambda: stalls)
+        folder_of(tmp_path / "drop", {"new": dcm(1)})
+        wait_until(lambda: folders.look() or Job.objects.filter(key="folders.drop").exists())
+        assert len(stalls) == 1
+    finally:
+        back.set()
+        for thread in folders._scans.values():
+            thread.join()

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import call_command
+from django.core.management import call_command, get_commands
 
 from irma_web.checks import check_configuration
+from irma_web.cli import OVERVIEW
 from irma_web.database import prepare
 from tests.server import Server
 
@@ -16,6 +17,12 @@ def test_help_lists_the_commands_and_touches_nothing(tmp_path):
     site = Server(tmp_path / "data")
     assert "serve              Start the web server" in site.irma("--help").stdout
     assert not site.folder.exists()
+
+
+def test_help_lists_every_command_and_no_other():
+    listed = [line.split()[0] for line in OVERVIEW.splitlines() if line.startswith("  ")]
+    ours = [name for name, app in get_commands().items() if app.startswith(("irma_", "retrieval."))]
+    assert sorted(listed) == sorted(ours)
 
 
 def test_racing_commands_set_up_one_private_folder_that_can_move(tmp_path):

@@ -80,3 +80,9 @@ def test_openapi_schema_is_valid_and_complete():
     schema = io.StringIO()
     call_command("spectacular", "--validate", "--fail-on-warn", stdout=schema)
     assert "/api/v1/jobs/{id}/cancel/" in schema.getvalue()
+
+
+def test_a_health_check_that_says_not_yet_is_not_logged(client, monkeypatch, caplog):
+    monkeypatch.setattr(readiness, "warm", readiness.threading.Event())
+    assert client.get("/healthz").status_code == 503
+    assert caplog.records == []

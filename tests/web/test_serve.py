@@ -20,7 +20,8 @@ ROOT = str(Path(__file__).parents[2])
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("site") / "data", PYTHONPATH=ROOT) as server:
+    handlers = {"PYTHONPATH": ROOT, "CELERY_CONFIG_MODULE": "tests.jobs.celeryconfig"}
+    with Server(tmp_path_factory.mktemp("site") / "data", **handlers) as server:
         server.start()
         yield server
 

@@ -12,6 +12,7 @@ from zipfile import BadZipFile, ZipFile
 from django.conf import settings
 from django.db import DatabaseError
 
+from features.errors import UserError
 from retrieval.accounts.models import User
 from retrieval.archive import deletion_log
 from retrieval.archive.files import is_intact, note_damage, original_name
@@ -31,8 +32,8 @@ WRONG_DATABASE = (
 )
 
 
-class BackupError(Exception):
-    """Its message says why, and what to do."""
+class BackupError(UserError):
+    """A backup cannot be written, read or restored."""
 
 
 def write_backup(target: Path, progress: Progress = no_progress) -> dict[str, int]:

@@ -40,7 +40,7 @@ from retrieval.operations.backup.archive import (
     BackupError,
     stored_names,
 )
-from retrieval.operations.backup.state import ADVICE, Step
+from retrieval.operations.backup.state import ADVICE, RestoreStep
 from retrieval.operations.models import Worker
 from retrieval.operations.storage_checks import orphans
 from retrieval.pipeline.models import Network, ResultMatrix
@@ -157,7 +157,7 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
         if not snapshots.upgrade(staging / DATABASE):
             raise BackupError(f"{source} is from a later release of IRMA. Upgrade first.")
         _end_logins(staging / DATABASE)
-        state.enter(Step.LOADING)
+        state.enter(RestoreStep.LOADING)
         snapshots.load(staging / DATABASE)
         _move_into_place(staging)
     except (OSError, DatabaseError) as error:
@@ -167,7 +167,7 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
         shutil.rmtree(staging, ignore_errors=True)
     _forget_the_moment()
     audit.record(None, "restore")
-    state.enter(Step.AWAITING_LOG)
+    state.enter(RestoreStep.AWAITING_LOG)
     return {"images": Image.objects.count(), "collections": Collection.objects.count()}
 
 
@@ -176,8 +176,8 @@ def complete_restore(later_log: Path | None) -> list[int]:
 
     None is the admin's word that there is no later log.
     """
-    waiting = state.current() is Step.AWAITING_LOG
-    advice = f"\n{ADVICE[Step.AWAITING_LOG]}" if waiting else ""
+    waiting = state.current() is RestoreStep.AWAITING_LOG
+    advice = f"\n{ADVICE[RestoreStep.AWAITING_LOG]}" if waiting else ""
     try:
         deleted, damaged = redo_deletions(later_log) if later_log else ([], 0)
     except BackupError as error:

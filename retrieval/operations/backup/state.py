@@ -14,7 +14,7 @@ from django.db import connection
 NAME = "restore.json"
 
 
-class Step(StrEnum):
+class RestoreStep(StrEnum):
     #: The database, the keys and the files may not belong together.
     LOADING = "loading"
     #: The archive is as at the backup, with all that has been deleted since.
@@ -22,8 +22,10 @@ class Step(StrEnum):
 
 
 ADVICE = {
-    Step.LOADING: "A restore into this data folder was interrupted. Run irma restore FILE again.",
-    Step.AWAITING_LOG: """\
+    RestoreStep.LOADING: (
+        "A restore into this data folder was interrupted. Run irma restore FILE again."
+    ),
+    RestoreStep.AWAITING_LOG: """\
 The restore is not complete: what was deleted, masked or held after the backup is back.
 IRMA will not start until you run one of these:
   irma redo_deletions OLD_DATA_FOLDER/deletions.log
@@ -31,10 +33,10 @@ IRMA will not start until you run one of these:
 }
 
 
-def current() -> Step | None:
+def current() -> RestoreStep | None:
     """None unless a restore is unfinished."""
     state = _read()
-    return Step(state["step"]) if state else None
+    return RestoreStep(state["step"]) if state else None
 
 
 def owns_database() -> bool:
@@ -42,7 +44,7 @@ def owns_database() -> bool:
     return _read().get("database") == _database()
 
 
-def enter(step: Step) -> None:
+def enter(step: RestoreStep) -> None:
     """All that was written before is on the disk first, in case the power fails."""
     draft = _file().with_suffix(".draft")
     draft.write_text(json.dumps({"step": step, "database": _database()}))
@@ -52,7 +54,7 @@ def enter(step: Step) -> None:
 
 
 def complete() -> None:
-    if current() is Step.AWAITING_LOG:
+    if current() is RestoreStep.AWAITING_LOG:
         os.sync()
         _file().unlink()
 

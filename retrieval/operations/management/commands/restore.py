@@ -9,7 +9,7 @@ from retrieval.accounts.keys import read_or_create_key
 from retrieval.operations.backup import state
 from retrieval.operations.backup.archive import PATIENT_KEY
 from retrieval.operations.backup.restore import check_alone, complete_restore, restore
-from retrieval.operations.backup.state import ADVICE, Step
+from retrieval.operations.backup.state import ADVICE, RestoreStep
 from retrieval.operations.commands import DeletingCommand, working
 
 QUESTION = """\
@@ -37,7 +37,7 @@ class Command(DeletingCommand):
     def handle(
         self, *, file: Path | None, later_log: Path | None, no_later_log: bool, **options: Any
     ) -> None:
-        if not file and state.current() is not Step.AWAITING_LOG:
+        if not file and state.current() is not RestoreStep.AWAITING_LOG:
             raise CommandError("Name the backup: irma restore FILE.")
         if later_log and not later_log.is_file():
             raise CommandError(f"There is no file {later_log}.")
@@ -45,7 +45,7 @@ class Command(DeletingCommand):
         if not answered and sys.stdin.isatty():
             later_log, answered = self._ask(), True
         if not (file or answered):
-            raise CommandError(ADVICE[Step.AWAITING_LOG])
+            raise CommandError(ADVICE[RestoreStep.AWAITING_LOG])
 
         counts, lines = {}, []
         with working("Restoring") as progress:
@@ -64,7 +64,7 @@ class Command(DeletingCommand):
             self.clear_up()
         self.emit(counts | {"complete": answered}, "\n".join(lines))
         if not answered:
-            self.stderr.write(ADVICE[Step.AWAITING_LOG])
+            self.stderr.write(ADVICE[RestoreStep.AWAITING_LOG])
 
     def _ask(self) -> Path | None:
         while True:

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from retrieval.core import commands
-from retrieval.operations import status as workers
+from retrieval.operations.status import live_workers, status
 
 
 class Command(commands.Command):
@@ -17,11 +17,9 @@ class Command(commands.Command):
 
     def handle(self, *, worker: bool, **options: Any) -> None:
         if worker:
-            if not workers.alive().filter(host=socket.gethostname()).exists():
+            if not live_workers().filter(host=socket.gethostname()).exists():
                 raise CommandError("No worker of this host has reported in the last minute.")
             return
-        from retrieval.operations.status import status
-
         found = status()
         lines = [
             f"{'ok' if p['ok'] else 'FAULT':<6}{p['name']}: {p['detail']}" for p in found["parts"]

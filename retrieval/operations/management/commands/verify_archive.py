@@ -23,17 +23,20 @@ class Command(commands.Command):
 
     def handle(self, *, backup: Path | None, **options: Any) -> None:
         with working("Verifying") as progress:
-            findings = verify(backup, progress)
-        count, sound = Image.objects.count(), all(finding.repaired for finding in findings)
+            results = verify(backup, progress)
+        count, sound = Image.objects.count(), all(result.repaired for result in results)
         verdict = "The archive is sound." if sound else "Not everything could be repaired."
         self.emit(
-            {"images": count, "sound": sound, "findings": list(map(asdict, findings))},
-            "\n".join([*map(_line, findings), f"{count:,} images checked. {verdict}"]),
+            {"images": count, "sound": sound, "findings": list(map(asdict, results))},
+            "\n".join([*map(_line, results), f"{count:,} images checked. {verdict}"]),
         )
         if not sound:
             raise SystemExit(1)
 
 
-def _line(finding: CheckResult) -> str:
-    ids = ", ".join(map(str, finding.images[:LISTED])) + ", ..." * (len(finding.images) > LISTED)
-    return f"{finding.count:,} {finding.what}{': ' * bool(ids)}{ids}."
+def _line(result: CheckResult) -> str:
+    if not result.images:
+        return f"{result.count:,} {result.what}."
+    ids = ", ".join(map(str, result.images[:LISTED]))
+    more = ", ..." if len(result.images) > LISTED else ""
+    return f"{result.count:,} {result.what}: {ids}{more}."

@@ -35,7 +35,8 @@ class Command(QuickCommand):
         try:
             self._receive(sources[0], orphaned)
         except CommandError:
-            orphaned.wait(3 * BEAT_SECONDS * supervised)  # Or it would be restarted every second.
+            if supervised:  # Without a pause, it would be restarted every second.
+                orphaned.wait(3 * BEAT_SECONDS)
             raise
 
     def _receive(self, source: Receiver, orphaned: threading.Event) -> None:

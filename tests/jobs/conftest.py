@@ -1,0 +1,1 @@
+import tests.jobs.handlers  # noqa: F401  (Importing them registers them.)
