@@ -11,7 +11,7 @@ from benchmarks.measure import Row, duration
 from features.engine.executor import Model, call
 from features.engine.values import Candidates
 from features.parallel import spread
-from retrieval.evaluation.options import start_run
+from retrieval.evaluation import runs
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.roster import roster_of
@@ -55,7 +55,7 @@ def _measure(samples: int, references: int) -> tuple[list[float], list[float], i
     start = _clocks()
     spread(kernels, range(samples))
     middle = _clocks()
-    run = start_run({"collection": archive.name, "test_collection": test.name})
+    run = runs.start({"collection": archive.name, "test_collection": test.name})
     job = run_now(run.job)
     assert job.state == job.State.DONE, job.error
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -108,7 +108,7 @@ class TextList(Option):
 
     def to_python(self, value: Any) -> list[str]:
         values = re.split(self.separator, value) if isinstance(value, str) else value or ()
-        return [text for text in values if text]
+        return list(filter(None, map(forms.CharField(required=False).clean, values)))
 
     def flag_arguments(self) -> dict[str, Any]:
         return {"metavar": self.metavar, "action": "append"}

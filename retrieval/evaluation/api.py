@@ -9,7 +9,6 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics, status, viewsets
 from rest_framework.decorators import action
-from rest_framework.exceptions import ParseError
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,61 +18,62 @@ from features.evaluation.metrics import reliability
 from retrieval.accounts.roles import IsAdmin, IsDeveloper
 from retrieval.core.requests import validated
 from retrieval.evaluation import (
-    access,
     exports,
     grid_search,
     matrices,
     npz,
     papers,
+    runs,
     samples,
     serializers,
 )
 from retrieval.evaluation.models import Optimisation, Reproduction, Run
-from retrieval.evaluation.options import read_collections, start_run
-from retrieval.evaluation.protocol import Refused
-from retrieval.evaluation.samples import entries
-from retrieval.evaluation.scoring import score_files
+from retrieval.evaluation.options import read_collections
+from retrieval.evaluation.report import report_for
 from retrieval.evaluation.serializers import OptimisationSerializer, ReproductionSerializer
+from retrieval.evaluation.submissions import score_files
 from retrieval.pipeline.models import ResultMatrix
 
 ID = r"\d{1,18}"
 EXPORT = OpenApiParameter("name", str, "path", enum=exports.NAMES)
+FILE = OpenApiParameter("name", str, "path", enum=list(papers.FILES))
 
 
 class ForDevelopers(APIView):
     permission_classes = [IsDeveloper]
     lookup_value_regex = ID
 
-    def handle_exception(self, error: Exception) -> Response:
-        refused = isinstance(error, Refused)
-        return super().handle_exception(ParseError(str(error)) if refused else error)
+
+class EvaluationViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Any]):
+    queryset: QuerySet[Any]
+
+    def get_queryset(self) -> QuerySet[Any]:
+        rows: QuerySet[Any] = self.queryset.model.visible_to(self.request)
+        return rows
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """For its owner and admins."""
+        self.get_object().discard(request)
+        return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
+class RunViewSet(EvaluationViewSet):
     """Evaluations of the collections that you may see."""
 
     queryset = Run.objects.none()
     serializer_class = serializers.RunSerializer
 
-    def get_queryset(self) -> QuerySet[Run]:
-        return Run.visible_to(self.request)
-
     @extend_schema(request=serializers.StartRun, responses={202: serializers.RunSerializer})
     def create(self, request: Request) -> Response:
         """Starts a run as a job."""
-        run = start_run(validated(serializers.StartRun, request.data), request)
+        run = runs.start(validated(serializers.StartRun, request.data), request)
         return Response(self.get_serializer(run).data, status.HTTP_202_ACCEPTED)
-
-    def destroy(self, request: Request, pk: str) -> Response:
-        """For the run's owner and admins."""
-        access.run_for(request, pk).discard(request)
-        return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(parameters=[serializers.FoldQuery], responses=serializers.RunReport)
     @action(detail=True)
     def report(self, request: Request, pk: str) -> Response:
         """The error of each class, the confusion matrix and the reliability plot's points."""
-        report = access.report_for(request, pk)
+        report = report_for(request, pk)
         names, cells = report.confusion.names, report.confusion.cells
         found = {
             "folds": list(report.folds),
@@ -90,29 +90,29 @@ class RunViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Run]):
     @action(detail=True)
     def samples(self, request: Request, pk: str) -> Response:
         """Samples with their guesses and neighbours, errors first."""
-        report = access.report_for(request, pk)
+        report = report_for(request, pk)
         rows: Any = self.paginate_queryset(report.select(request.GET.dict()).tolist())
-        shown = serializers.RunSample(entries(report, rows), many=True)
+        shown = serializers.RunSample(samples.entries(report, rows), many=True)
         return self.get_paginated_response(shown.data)
 
     @extend_schema(responses=serializers.RunComparison)
     @action(detail=True, url_path=f"compare/(?P<other>{ID})")
     def compare(self, request: Request, pk: str, other: str) -> Response:
         """The samples that changed between this run and another."""
-        first, second = (access.report_for(request, run) for run in (pk, other))
+        first, second = (report_for(request, run) for run in (pk, other))
         return Response(serializers.RunComparison(samples.compare(first, second)).data)
 
     @extend_schema(parameters=[EXPORT, serializers.FoldQuery], responses=OpenApiTypes.BINARY)
     @action(detail=True, url_path=r"export/(?P<name>[\w.-]+)")
     def export(self, request: Request, pk: str, name: str) -> HttpResponseBase:
         """The run as a file."""
-        return exports.download(access.report_for(request, pk), name)
+        return exports.download(report_for(request, pk), name)
 
     @extend_schema(request=serializers.CorrectLabel, responses={204: None})
     @action(["put", "delete"], True, f"labels/(?P<image>{ID})", permission_classes=[IsAdmin])
     def correct(self, request: Request, pk: str, image: str) -> Response:
         """PUT gives a sample a confirmed label in place of its own, and DELETE takes that back."""
-        report = access.report_for(request, pk)
+        report = report_for(request, pk)
         if request.method == "PUT":
             label = validated(serializers.CorrectLabel, request.data)["category"]
             samples.correct(report, int(image), label, request.user)  # type: ignore[arg-type]
@@ -143,10 +143,10 @@ class MatrixViewSet(ForDevelopers, viewsets.GenericViewSet[ResultMatrix]):
     @extend_schema(responses=OpenApiTypes.BINARY)
     def retrieve(self, request: Request, pk: str) -> HttpResponseBase:
         """The matrix as an .npz file."""
-        return access.download_matrix(request, pk)
+        return npz.download(request, pk)
 
     def destroy(self, request: Request, pk: str) -> Response:
-        access.delete_matrix(request, pk)
+        matrices.delete(request, pk)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -161,23 +161,7 @@ class Score(ForDevelopers, generics.GenericAPIView[Any]):
         return Response(score_files(files["truth"].read(), files["predictions"].read()))
 
 
-FILE = OpenApiParameter("name", str, "path", enum=list(papers.FILES))
-
-
-class StudyViewSet(ForDevelopers, viewsets.ReadOnlyModelViewSet[Any]):
-    queryset: QuerySet[Any]
-
-    def get_queryset(self) -> QuerySet[Any]:
-        studies: QuerySet[Any] = self.queryset.model.visible_to(self.request)
-        return studies
-
-    def destroy(self, request: Request, pk: str) -> Response:
-        """For its owner and admins."""
-        self.get_object().discard(request)
-        return Response(status=status.HTTP_204_NO_CONTENT)
-
-
-class OptimisationViewSet(StudyViewSet):
+class OptimisationViewSet(EvaluationViewSet):
     """Grid searches on the collections that you may see."""
 
     queryset = Optimisation.objects.none()
@@ -186,21 +170,21 @@ class OptimisationViewSet(StudyViewSet):
     @extend_schema(request=serializers.StartOptimisation, responses={202: OptimisationSerializer})
     def create(self, request: Request) -> Response:
         """Starts a search as a job."""
-        study = grid_search.start(validated(serializers.StartOptimisation, request.data), request)
-        return Response(self.get_serializer(study).data, status.HTTP_202_ACCEPTED)
+        row = grid_search.start(validated(serializers.StartOptimisation, request.data), request)
+        return Response(self.get_serializer(row).data, status.HTTP_202_ACCEPTED)
 
     @extend_schema(request=serializers.SaveWinner)
     @action(detail=True, methods=["post"])
     def save(self, request: Request, pk: str) -> Response:
         """Saves the winner as an experiment of yours."""
-        study = self.get_object()
+        row = self.get_object()
         grid_search.save_winner(
-            study, validated(serializers.SaveWinner, request.data)["name"], request
+            row, validated(serializers.SaveWinner, request.data)["name"], request
         )
-        return Response(self.get_serializer(study).data)
+        return Response(self.get_serializer(row).data)
 
 
-class ReproductionViewSet(StudyViewSet):
+class ReproductionViewSet(EvaluationViewSet):
     """The papers' tables and figures on the collections that you may see."""
 
     queryset = Reproduction.objects.none()
@@ -209,8 +193,8 @@ class ReproductionViewSet(StudyViewSet):
     @extend_schema(request=serializers.StartReproduction, responses={202: ReproductionSerializer})
     def create(self, request: Request) -> Response:
         """Starts the papers' experiments as a job."""
-        study = papers.start(validated(serializers.StartReproduction, request.data), request)
-        return Response(self.get_serializer(study).data, status.HTTP_202_ACCEPTED)
+        row = papers.start(validated(serializers.StartReproduction, request.data), request)
+        return Response(self.get_serializer(row).data, status.HTTP_202_ACCEPTED)
 
     @extend_schema(parameters=[FILE], responses=OpenApiTypes.BINARY)
     @action(detail=True, url_path=r"export/(?P<name>[\w.]+)")

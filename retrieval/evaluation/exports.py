@@ -17,11 +17,12 @@ from retrieval.archive.cards import Card, sees_names
 from retrieval.archive.label_files import image_key
 from retrieval.archive.label_files.columns import PICTURE_SUFFIX
 from retrieval.archive.models import Image
+from retrieval.core.batching import chunks
 from retrieval.core.spreadsheets import csv_response
-from retrieval.evaluation import plots, wording
+from retrieval.evaluation import captions, plots
 from retrieval.evaluation.report import Report
-from retrieval.evaluation.samples import Entry, entries
-from retrieval.evaluation.scoring import namesakes
+from retrieval.evaluation.samples import SampleResult, entries
+from retrieval.evaluation.submissions import namesakes
 
 STYLES = ("vendor/pico/pico.min.css", "app.css", "evaluation/report.css")
 #: A saved report with radiographs shows this many errors, each with this many neighbours.
@@ -36,17 +37,17 @@ def overview(report: Report) -> dict[str, Any]:
     return {
         "run": report.run,
         "report": report,
-        "figures": wording.figures(report.run),
-        "setting": wording.setting(report.run),
-        "caveats": wording.caveats(report.run),
+        "figures": captions.figures(report.run),
+        "setting": captions.setting(report.run),
+        "caveats": captions.caveats(report.run),
         "map": plots.heat_map(report),
         "reliability": plots.reliability_plot(report),
     }
 
 
-def saved_page(template: str, context: dict[str, Any], *more_styles: str) -> str:
+def saved_page(template: str, context: dict[str, Any]) -> str:
     """Renders a template that extends ``_saved.html``, with the stylesheets inside."""
-    styles = [Path(str(finders.find(name))).read_text("utf-8") for name in STYLES + more_styles]
+    styles = [Path(str(finders.find(name))).read_text("utf-8") for name in STYLES]
     return render_to_string(template, context | {"styles": styles})
 
 
@@ -56,7 +57,7 @@ def standalone(report: Report, radiographs: bool = False) -> str:
     if radiographs:
         rows = report.select({"only": "wrong"})[:PICTURED_ERRORS]
         context["errors"] = _pictured(entries(report, rows, PICTURED_NEIGHBOURS))
-    return saved_page("evaluation/standalone.html", context)
+    return saved_page("evaluation/saved_report.html", context)
 
 
 def submission(report: Report) -> str:
@@ -76,7 +77,7 @@ def submission(report: Report) -> str:
 
 
 def download(report: Report, name: str) -> HttpResponseBase:
-    """One of ``NAMES``."""
+    """``name`` is one of ``NAMES``."""
     filename = f"run-{report.run.pk}-{name}"
     if name in _TABLES:
         return csv_response(filename, *_TABLES[name](report))
@@ -88,10 +89,9 @@ def download(report: Report, name: str) -> HttpResponseBase:
     return response
 
 
-def _everyone(report: Report) -> Iterator[Entry]:
-    rows = range(len(report.outcomes))
-    for start in rows[::PAGE]:
-        yield from entries(report, rows[start : start + PAGE], neighbours=1)
+def _everyone(report: Report) -> Iterator[SampleResult]:
+    for rows in chunks(range(len(report.outcomes)), PAGE):
+        yield from entries(report, rows, neighbours=1)
 
 
 def _samples(report: Report) -> Table:
@@ -137,7 +137,7 @@ def _confusion(report: Report) -> Table:
     ]
 
 
-def _pictured(errors: list[Entry]) -> list[dict[str, Any]]:
+def _pictured(errors: list[SampleResult]) -> list[dict[str, Any]]:
     """Each entry with its thumbnail and its neighbours', in base 64. Held images have none."""
     ids = {pk for entry in errors for pk in (entry.card.id, *(n.id for n in entry.neighbours))}
     pictures = {}

@@ -1,30 +1,42 @@
-"""The jobs of evaluations."""
+"""The jobs that compute evaluations."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
-from features.engine.executor import StepFailed
-from features.engine.methods import Unavailable
-from features.engine.network import NetworkError
 from features.errors import UserError
-from retrieval.evaluation.models import Optimisation, Reproduction
-from retrieval.evaluation.protocol import Refused
+from retrieval.evaluation import grid_search, papers, runs
+from retrieval.evaluation.models import EvaluationJob, Optimisation, Reproduction, Run
+from retrieval.evaluation.protocol import SamplesDeleted
+from retrieval.jobs import runner
+from retrieval.jobs.handlers import handler
 
-S = TypeVar("S", Optimisation, Reproduction)
+
+@handler("evaluate")
+def run_job(job: runner.Run, pk: int, keep_matrix: bool = False) -> dict[str, Any]:
+    return _store(Run, pk, partial(runs.compute, job, keep_matrix=keep_matrix))
 
 
-def carry_out(kind: type[S], pk: int, work: Callable[[S], dict[str, Any]]) -> dict[str, Any]:
-    """Keep what ``work`` gives as the study's result, and give the job's."""
+@handler("grid-search")
+def grid_search_job(job: runner.Run, pk: int) -> dict[str, Any]:
+    return _store(Optimisation, pk, partial(grid_search.compute, job))
+
+
+@handler("papers")
+def papers_job(job: runner.Run, pk: int) -> dict[str, Any]:
+    return _store(Reproduction, pk, partial(papers.compute, job))
+
+
+def _store(
+    kind: type[EvaluationJob], pk: int, compute: Callable[[Any], dict[str, Any]]
+) -> dict[str, Any]:
+    """Stores the fields that ``compute`` returns for the row, and returns the job's result."""
     row = kind._default_manager.filter(pk=pk)
-    if (study := row.first()) is None:
-        raise UserError("It was deleted.")
-    try:
-        row.update(result=work(study))
-    except (Refused, StepFailed, Unavailable, NetworkError) as error:
-        raise UserError(str(error)) from None
-    return {kind.__name__.lower(): pk}
-
-
-# TODO: move the handlers here.
-for _name in ["runs", "grid_search", "papers"]:
-    __import__(f"retrieval.evaluation.{_name}")
+    while True:
+        try:
+            row.update(**compute(row.get()))
+            return {kind.__name__.lower(): pk}
+        except SamplesDeleted:
+            continue  # It starts again with the images that are left.
+        except kind.DoesNotExist:
+            raise UserError(f"The {kind._meta.verbose_name} was deleted.") from None

@@ -1,18 +1,22 @@
-"""Runs that score stored result matrices instead of an experiment."""
+"""Stored result matrices: who sees them, and how a run scores them in place of an experiment."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Length
 from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
 
 from features.engine.methods import Setting, catalogue
 from features.engine.store import Matrix, Numbers
 from features.engine.values import Rows
+from features.errors import UserError
 from features.evaluation.evaluator import Evaluator, Watcher
 from features.evaluation.matrices import WEIGHTS, Part, run_matrices
 from features.evaluation.outcomes import Outcomes
@@ -21,7 +25,7 @@ from retrieval.archive.models import Collection
 from retrieval.core.requests import id_in
 from retrieval.evaluation import contexts
 from retrieval.evaluation.models import Upload
-from retrieval.evaluation.protocol import Protocol, Refused
+from retrieval.evaluation.protocol import Protocol
 from retrieval.pipeline.encoding import HEADER, unpack
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.models import Context, ResultMatrix
@@ -44,9 +48,9 @@ def visible(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
     return matrices.exclude(collections__in=hidden).exclude(collections=None)
 
 
-def is_public(matrix: ResultMatrix, trial: Protocol) -> bool:
-    """Whether every developer who sees the trial's collections may see the matrix."""
-    own = [trial.collection.pk, trial.test_collection.pk]
+def is_public(matrix: ResultMatrix, protocol: Protocol) -> bool:
+    """Whether every developer who sees the protocol's collections may see the matrix."""
+    own = [protocol.collection.pk, protocol.test_collection.pk]
     if matrix.collections.filter(open=False).exclude(pk__in=own).exists():
         return False
     if matrix.context:
@@ -57,7 +61,16 @@ def is_public(matrix: ResultMatrix, trial: Protocol) -> bool:
 def numbered(number: str, request: HttpRequest | None = None) -> ResultMatrix:
     if matrix := visible(request).filter(pk=id_in(number) or 0).first():
         return matrix
-    raise Refused(f"There is no result matrix {number}.")
+    raise UserError(f"There is no result matrix {number}.")
+
+
+def read_weighted(text: str, request: HttpRequest | None) -> tuple[ResultMatrix, float]:
+    number, _, weight = text.partition(":")
+    matrix = numbered(number, request)
+    try:
+        return matrix, float(weight or 1)
+    except ValueError:
+        raise UserError(f"A result matrix is given as ID or ID:WEIGHT, not as {text!r}.") from None
 
 
 def name_of(matrix: ResultMatrix) -> str:
@@ -71,14 +84,24 @@ def ids_of(matrix: ResultMatrix) -> tuple[Numbers, Numbers]:
 
 
 def values_of(matrix: ResultMatrix) -> Matrix:
-    try:
-        return open_matrix(matrix)
-    except (OSError, ValueError):
-        raise Refused(f"The file of result matrix {matrix.pk} is missing or damaged.") from None
+    """Opens its file. Read its ids afterwards, because this may bring the row up to date.
+
+    The deletion of an image moves the matrix to a smaller file. An open file stays readable.
+    """
+    while True:
+        key = matrix.key
+        with suppress(OSError, ValueError):
+            return open_matrix(matrix)
+        try:
+            matrix.refresh_from_db(fields=["key", "samples", "references"])
+        except ResultMatrix.DoesNotExist:
+            raise UserError(f"Result matrix {matrix.pk} was deleted.") from None
+        if matrix.key == key:
+            raise UserError(f"The file of result matrix {matrix.pk} is missing or damaged.")
 
 
 def listed(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
-    """For a list: with the numbers of ``rows`` and ``columns`` in place of their ids."""
+    """The visible matrices, with the numbers of ``rows`` and ``columns`` in place of their ids."""
     sizes = {
         name: (Length(field) - HEADER.size) / 8
         for name, field in (("rows", "samples"), ("columns", "references"))
@@ -106,20 +129,27 @@ def may_delete(matrix: ResultMatrix, request: HttpRequest) -> bool:
     return not upload or upload.owner_id == request.user.pk or has_role(request, Role.ADMIN)
 
 
+def delete(request: HttpRequest, pk: int | str) -> None:
+    matrix = get_object_or_404(visible(request), pk=pk)
+    if not may_delete(matrix, request):
+        raise PermissionDenied("Only the matrix's owner or an admin may delete it.")
+    matrix.delete()
+
+
 def check(
     weighted: Sequence[tuple[ResultMatrix, float]], parameters: Mapping[str, Setting]
 ) -> None:
-    """Raises Refused unless these can be evaluated."""
+    """Raises UserError unless these can be evaluated."""
     weights = [weight for _, weight in weighted]
     if len(weights) > len(WEIGHTS):
-        raise Refused(f"At most {len(WEIGHTS)} matrices can be combined.")
+        raise UserError(f"At most {len(WEIGHTS)} matrices can be combined.")
     if not all(weight >= 0 for weight in weights) or not 0 < sum(weights) < math.inf:
-        raise Refused("Weights must be numbers from 0 up, and at least one above 0.")
+        raise UserError("Weights must be numbers from 0 up, and at least one above 0.")
     _voters(parameters)
 
 
 def evaluation(
-    trial: Protocol,
+    protocol: Protocol,
     weighted: Sequence[tuple[int, float]],
     parameters: Mapping[str, Setting],
     progress: Progress,
@@ -127,22 +157,23 @@ def evaluation(
     """An evaluator over the images that all the matrices have, and the function that runs it."""
     found = ResultMatrix.objects.in_bulk([pk for pk, _ in weighted])
     if gone := [pk for pk, _ in weighted if pk not in found]:
-        raise Refused(f"Result matrix {gone[0]} was deleted.")
+        raise UserError(f"Result matrix {gone[0]} was deleted.")
+    values = {pk: values_of(matrix) for pk, matrix in found.items()}
 
     def covered(store: DatabaseStore, roster: Roster, is_samples: bool) -> Roster:
         for matrix in found.values():
-            roster = roster.only(np.isin(roster.images.ids, ids_of(matrix)[not is_samples]))
+            roster = roster.only(np.isin(roster.images.ids, ids_of(matrix)[0 if is_samples else 1]))
             if not len(roster):
                 side = "samples" if is_samples else "references"
-                raise Refused(f"Result matrix {matrix.pk} has none of the run's {side}.")
+                raise UserError(f"Result matrix {matrix.pk} has none of the run's {side}.")
         return roster
 
-    evaluator, parts = trial.narrowed(covered, progress), []
+    evaluator, parts = protocol.narrowed(covered, progress), []
     for pk, weight in weighted:
         samples, references = ids_of(found[pk])
         rows = _positions(samples, evaluator.batch.samples.ids)
         columns = _positions(references, evaluator.batch.references.ids)
-        parts.append(Part(values_of(found[pk]), rows, columns, found[pk].is_score, weight))
+        parts.append(Part(values[pk], rows, columns, found[pk].is_score, weight))
     return evaluator, partial(run_matrices, evaluator, parts, _voters(parameters))
 
 
@@ -153,8 +184,8 @@ def _positions(ids: Numbers, wanted: Numbers) -> Rows:
 
 def _voters(parameters: Mapping[str, Setting]) -> int:
     if unknown := sorted(parameters.keys() - {"k"}):
-        raise Refused(f"{unknown[0]} is not a parameter. A result matrix has only k.")
+        raise UserError(f"{unknown[0]} is not a parameter. A result matrix has only k.")
     try:
         return int(catalogue()["knn"].parameters["k"].clean(parameters.get("k", 1)))
     except ValueError as error:
-        raise Refused(str(error)) from None
+        raise UserError(str(error)) from None

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import models, transaction
+from django.dispatch import receiver
 from django.http import HttpRequest
 from django.urls import reverse
 
 from retrieval.accounts import audit
-from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
+from retrieval.archive.signals import deleting_images
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pipeline.models import ResultMatrix
@@ -47,7 +48,7 @@ class Derived(models.Model):
 
 
 class EvaluationJob(Derived):
-    """One evaluation or many, which one job carries out."""
+    """The base of each kind of evaluation. One job computes it."""
 
     #: Its job's title, before its id.
     title: ClassVar[str]
@@ -70,55 +71,56 @@ class EvaluationJob(Derived):
     @classmethod
     def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
         seen = Collection.objects.visible_to(request)
-        studies = cls._default_manager.filter(collection__in=seen, test_collection__in=seen)
-        studies = studies.filter(cls.seen_by(request))
-        return studies.select_related("collection", "test_collection", "owner", "job__owner")
+        rows = cls._default_manager.filter(collection__in=seen, test_collection__in=seen)
+        rows = rows.filter(cls.seen_by(request))
+        return rows.select_related("collection", "test_collection", "owner", "job__owner")
 
     @classmethod
     def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """Each network that a visible study has evaluated, with the settings to bind to it."""
+        """Each network that a visible one has evaluated, with the settings to bind to it."""
         return iter(())
 
     @classmethod
     def queue(
         cls,
         handler: str,
-        trial: "Protocol",
-        owner: User | None,
+        protocol: "Protocol",
+        request: HttpRequest | None,
         arguments: Mapping[str, Any] = {},
         **fields: Any,
     ) -> Self:
-        """The handler is given the study's ``pk`` and the ``arguments``."""
+        """Saves one for the request's user. Its handler gets its ``pk`` and the ``arguments``."""
+        owner: Any = request and request.user
         with transaction.atomic():
-            study = cls._default_manager.create(
-                collection=trial.collection,
-                test_collection=trial.test_collection,
-                options=trial.options(),
+            row = cls._default_manager.create(
+                collection=protocol.collection,
+                test_collection=protocol.test_collection,
+                options=protocol.options(),
                 owner=owner,
                 **fields,
             )
             # Everyone who sees a job's collection can watch the job, unless it has an owner.
-            hidden = study.is_private or trial.collection != trial.test_collection
-            study.job = runner.submit(
+            hidden = row.is_private or protocol.collection != protocol.test_collection
+            row.job = runner.submit(
                 handler,
-                {"pk": study.pk, **arguments},
-                title=f"{cls.title} {study.pk}",
+                {"pk": row.pk, **arguments},
+                title=f"{cls.title} {row.pk}",
                 owner=owner,
-                collection=None if hidden and not owner else trial.test_collection,
+                collection=None if hidden and not owner else protocol.test_collection,
                 # Reversing a URL imports every view, which a command need not wait for.
-                link=study.get_absolute_url() if owner else "",
+                link=row.get_absolute_url() if owner else "",
             )
-            study.save(update_fields=["job"])
-        return study
+            row.save(update_fields=["job"])
+        return row
 
     @property
-    def trial(self) -> "Protocol":
+    def protocol(self) -> "Protocol":
         from retrieval.evaluation.protocol import Protocol  # It would add NumPy to every start-up.
 
         return Protocol(self.collection, self.test_collection, **self.options)
 
     def finish(self) -> Self:
-        """Run its job in the foreground. Raises CommandError."""
+        """Runs its job in the foreground."""
         assert self.job
         runner.finish(self.job)
         self.refresh_from_db()
@@ -189,7 +191,7 @@ def _part(collection: Collection, splits: list[str]) -> str:
 
 
 class Optimisation(EvaluationJob):
-    """A grid search. Its trial's ``split`` is the one that it reports on."""
+    """A grid search. Its protocol's ``split`` is the one that it reports on."""
 
     title = "Optimisation"
 
@@ -215,14 +217,14 @@ class Optimisation(EvaluationJob):
 
     @classmethod
     def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:
-        studies = cls.visible_to(request).values_list("network", "result__winner__settings")
-        for network, winner in studies:
+        rows = cls.visible_to(request).values_list("network", "result__winner__settings")
+        for network, winner in rows:
             yield network, {}
             yield network, winner or {}
 
 
 class Reproduction(EvaluationJob):
-    """The papers' tables and figures. Its trial's level is the one for the first paper."""
+    """The papers' tables and figures. Its protocol's level is the one for the first paper."""
 
     title = "Reproduction"
 
@@ -239,10 +241,17 @@ class Reproduction(EvaluationJob):
 
 
 class Upload(Derived):
-    """Names a result matrix that is no cache: an outside system's, or one that a run kept."""
+    """The name and owner of a matrix that an outside system gave or that a run kept."""
 
     matrix = models.OneToOneField(ResultMatrix, models.CASCADE, related_name="upload")
     name = models.CharField(max_length=100)
 
     def __str__(self) -> str:
         return self.name
+
+
+@receiver(deleting_images)
+def mark_runs(collection: Collection, **_: Any) -> None:
+    """Marks the runs that may hold deleted images. They are pruned before anyone reads them."""
+    affected = models.Q(collection=collection) | models.Q(test_collection=collection)
+    Run.objects.filter(affected, stale=False).update(stale=True)

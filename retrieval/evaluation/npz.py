@@ -4,6 +4,7 @@ A file holds ``samples`` and ``references``, and ``distances`` or ``scores`` wit
 sample. Whole numbers are IRMA's image ids, and texts are the names of the imported files.
 """
 
+import tempfile
 import uuid
 import zipfile
 import zlib
@@ -13,18 +14,21 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
-from django.http import HttpRequest
+from django.conf import settings
+from django.http import FileResponse, HttpRequest
+from django.shortcuts import get_object_or_404
 from django.template.defaultfilters import filesizeformat
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from features.engine.store import Numbers
+from features.errors import UserError
 from retrieval.archive.cards import sees_names
 from retrieval.archive.label_files import image_key
 from retrieval.archive.models import Collection, Image
+from retrieval.core.batching import chunks
 from retrieval.evaluation import matrices
 from retrieval.evaluation.models import Upload
-from retrieval.evaluation.protocol import Refused
 from retrieval.pipeline.matrices import save_matrix
 from retrieval.pipeline.models import ResultMatrix
 
@@ -38,7 +42,7 @@ Array = NDArray[Any]
 
 
 def export_matrix(matrix: ResultMatrix, file: IO[bytes], request: HttpRequest | None) -> None:
-    """Write it without deleted images. Raises Refused."""
+    """Writes the matrix without the images that were deleted."""
     images = Image.objects.visible_to(request) if request else Image.objects.all()
     paths = dict(images.filter(collection__matrices=matrix).values_list("pk", "path"))
     values = matrices.values_of(matrix)
@@ -56,6 +60,18 @@ def export_matrix(matrix: ResultMatrix, file: IO[bytes], request: HttpRequest | 
     np.savez(file, allow_pickle=False, **arrays)
 
 
+def download(request: HttpRequest, pk: int | str) -> FileResponse:
+    matrix = get_object_or_404(matrices.visible(request), pk=pk)
+    file = tempfile.TemporaryFile(dir=settings.IRMA_DATA_DIR)  # noqa: SIM115
+    try:
+        export_matrix(matrix, file, request)
+    except BaseException:
+        file.close()
+        raise
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=f"matrix-{matrix.pk}.npz")
+
+
 def import_matrix(
     file: IO[bytes],
     name: str,
@@ -63,20 +79,14 @@ def import_matrix(
     test_collection: Collection,
     request: HttpRequest | None = None,
 ) -> dict[str, int]:
-    """Store it, without the images that the collections lack. Raises Refused."""
+    """Stores the file's matrix without the images that the collections lack."""
     samples, references, values, is_score = _read(file)
     samples = image_ids(samples, "samples", test_collection, request)
     references = image_ids(references, "references", collection, request)
     rows, columns = np.flatnonzero(samples), np.flatnonzero(references)
-    blocks = (
-        values[np.ix_(rows[top : top + BLOCK_ROWS], columns)]
-        for top in range(0, len(rows), BLOCK_ROWS)
-    )
-    ids, key, both = (
-        (samples[rows], references[columns]),
-        uuid.uuid4().hex,
-        [collection, test_collection],
-    )
+    blocks = (values[np.ix_(block, columns)] for block in chunks(rows, BLOCK_ROWS))
+    ids = samples[rows], references[columns]
+    key, both = uuid.uuid4().hex, [collection, test_collection]
     with np.errstate(over="ignore"):  # What float32 cannot hold becomes a gap.
         matrix = save_matrix(key, both, *ids, blocks, is_score=is_score)
     owner: Any = request and request.user
@@ -87,18 +97,16 @@ def import_matrix(
 
 @contextmanager
 def opened(file: IO[bytes]) -> Iterator[NpzFile]:
-    """The arrays of any .npz file from outside. Raises Refused, also as they are read."""
+    """The arrays of any .npz file from outside. Raises UserError, also as they are read."""
     try:
         with NpzFile(file, allow_pickle=False) as arrays:
             assert arrays.zip
             unpacked = sum(member.file_size for member in arrays.zip.infolist())
             if unpacked > MOST_BYTES:
-                raise Refused(f"The file unpacks to more than {filesizeformat(MOST_BYTES)}.")
+                raise UserError(f"The file unpacks to more than {filesizeformat(MOST_BYTES)}.")
             yield arrays
-    except Refused:
-        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError, ValueError):
-        raise Refused(
+        raise UserError(
             "This is not an .npz file of plain arrays. Python objects are never loaded: "
             "save names with dtype=str."
         ) from None
@@ -108,15 +116,15 @@ def _read(file: IO[bytes]) -> tuple[Array, Array, Array, bool]:
     with opened(file) as arrays:
         kinds = [kind for kind in ("distances", "scores") if kind in arrays]
         if len(kinds) != 1 or not {"samples", "references"} <= {*arrays}:
-            raise Refused("The file must hold samples, references, and distances or scores.")
+            raise UserError("The file must hold samples, references, and distances or scores.")
         samples, references, values = (
             np.asarray(arrays[key]) for key in ("samples", "references", *kinds)
         )
     shape = samples.size, references.size
     if max(shape) > MOST_IMAGES:
-        raise Refused(f"A matrix may have {MOST_IMAGES:,} samples and as many references.")
+        raise UserError(f"A matrix may have {MOST_IMAGES:,} samples and as many references.")
     if values.shape != shape or values.dtype.kind not in "fiu":
-        raise Refused(
+        raise UserError(
             f"{kinds[0]} must be numbers of shape {shape}, samples x references, "
             f"not {values.dtype} of shape {values.shape}."
         )
@@ -135,15 +143,15 @@ def image_ids(
             [n if isinstance(n, str) else n.decode(errors="replace") for n in given.tolist()], paths
         )
     else:
-        raise Refused(f"{side} must be image ids. Admins may give file names instead.")
+        raise UserError(f"{side} must be image ids. Admins may give file names instead.")
     known = [pk for pk in ids if pk]
     if not known:
-        raise Refused(
+        raise UserError(
             f"None of the {side} is in the collection {collection}. "
             "Whole numbers are read as image ids, and texts as file names."
         )
     if len(set(known)) < len(known):
-        raise Refused(f"{side} names an image twice.")
+        raise UserError(f"{side} names an image twice.")
     return np.array(ids, np.int64)
 
 
@@ -154,5 +162,7 @@ def _by_name(names: list[str], paths: dict[int, str]) -> list[int]:
     found = [exact.get(name) or alike.get(image_key(name), [0]) for name in names]
     for name, ids in zip(names, found, strict=True):
         if len(ids) > 1:
-            raise Refused(f"{name!r} could be any of {len(ids)} images. Give it with its folders.")
+            raise UserError(
+                f"{name!r} could be any of {len(ids)} images. Give it with its folders."
+            )
     return [ids[0] for ids in found]

@@ -1,83 +1,144 @@
-"""The options of runs and grid searches, for the command, the form and the API."""
+"""The options of runs, grid searches and the papers' experiments, and what their values name."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from django import forms
-from django.core.management import CommandParser
 from django.http import HttpRequest
 
 from features.codes import Level
-from features.engine.network import NetworkError
-from retrieval.archive.collections import (
-    add_collection_argument,
-    chosen_collection,
-    collection_named,
-)
+from features.errors import UserError
+from retrieval.archive.collections import collection_named
 from retrieval.archive.label_files import SPLITS
 from retrieval.archive.models import DEFAULT_COLLECTION, VOTING, Collection
-from retrieval.evaluation import matrices, runs
-from retrieval.evaluation.models import Run
-from retrieval.evaluation.protocol import LEAVE_OUT, Protocol, Refused
-from retrieval.pipeline import experiments
+from retrieval.core.options import Choice, Number, Options, Switch, Text, TextList
+from retrieval.evaluation.protocol import LEAVE_OUT, Protocol
 from retrieval.pipeline.experiments import Experiment, find, wanted_default
-from retrieval.pipeline.models import ResultMatrix
+
+LEVELS = [level.value for level in Level]
 
 
-def add_collection_flags(parser: CommandParser) -> None:
-    add_collection_argument(parser)
-    parser.add_argument("--test-collection", metavar="C", help="take the samples from here")
+class CollectionOptions(Options):
+    collection = Text(
+        "References", f"the references' collection; default: {DEFAULT_COLLECTION}", metavar="C"
+    )
+    test_collection = Text("Samples", "the samples' collection; default: the same", metavar="C")
 
 
-def add_trial_flags(parser: CommandParser) -> None:
-    add_collection_flags(parser)
-    add = parser.add_argument
-    add("--level", choices=[level.value for level in Level], help="default: label")
-    add("--split", metavar="S", help="only these samples, such as test")
-    add("--reference-split", metavar="S", help="only these references, such as train+development")
-    add("--leave-out", choices=LEAVE_OUT, help="what never votes for a sample; default: patient")
-    add("--sources", metavar="S", help="labels to score by: imported (default), dicom, confirmed")
-    add("--shortlist", action="store_true", help="search as a query does, not exhaustively")
+class LabelOptions(Options):
+    level = Choice("Level", "default: label", values=LEVELS)
+    leave_out = Choice(
+        "Leave out", "what never votes for a sample; default: patient", values=LEAVE_OUT
+    )
+    sources = Text(
+        "Label sources",
+        "labels to score by: imported (default), dicom, confirmed",
+        metavar="S",
+        example="imported, dicom, confirmed",
+    )
 
 
-def start_run(given: Mapping[str, Any], request: HttpRequest | None = None) -> Run:
-    """``given`` holds the options of ``irma evaluate``. A request limits what they may name."""
-    trial, parameters = read_trial(given, request), read_parameters(given.get("set") or ())
-    owner: Any = request and request.user
-    keep_matrix = bool(given.get("keep_matrix"))
-    if given.get("matrix"):
-        if given.get("experiment"):
-            raise Refused("Choose an experiment or result matrices, not both.")
-        weighted = [_weighted(text, request) for text in given["matrix"]]
-        return runs.start_matrices(trial, weighted, parameters, owner, keep_matrix)
-    experiment = read_experiment(given, trial, parameters, request)
-    return runs.start(trial, experiment, parameters, owner, keep_matrix)
+class ExperimentOptions(LabelOptions, CollectionOptions):
+    experiment = Text("Experiment", "default: the collection's", metavar="E")
+    set = TextList(
+        "Parameters",
+        "change a parameter, as NAME=VALUE",
+        metavar="NAME=VALUE",
+        example="classifier=knn k=5",
+    )
+    reference_split = Text(
+        "References' split",
+        "only these references, such as train+development",
+        metavar="S",
+        example="all, or train+development",
+    )
+
+
+class RunOptions(ExperimentOptions):
+    """The options of `irma evaluate`."""
+
+    split = Text(
+        "Samples' split",
+        "only these samples, such as test",
+        metavar="S",
+        example="all, or such as test",
+    )
+    matrix = TextList(
+        "Result matrices",
+        "score result matrices, each as ID or ID:WEIGHT",
+        metavar="ID[:WEIGHT]",
+        example="12, or 12:0.6 15:0.4",
+    )
+    shortlist = Switch("Use shortlists", "search as a query does, not exhaustively")
+    keep_matrix = Switch("Keep the final matrix", "keep the final distances as a matrix")
+
+
+class GridSearchOptions(ExperimentOptions):
+    """The options of `irma optimize`."""
+
+    grid = TextList(
+        "Grid",
+        "a parameter's values, as k=1,3,5 or radius=0:2:0.25",
+        metavar="NAME=VALUES",
+        example="radius=0:2:0.25 threshold=0,3500",
+        separator=r"(?<![=,:\s])\s+(?![=,:\s])",  # Blanks beside these signs are within one axis.
+    )
+    weights = Text(
+        "Step of the weights",
+        "try all weights that sum to 1, as 0.05 or NODE=0.05",
+        metavar="[NODE=]STEP",
+        example="none, or such as 0.05",
+    )
+    choose_on = Text(
+        "Choose on",
+        "default: development, or all that is not reported",
+        metavar="S",
+        example="development",
+    )
+    report_on = Text(
+        "Report on",
+        "default: test, or half of the patients",
+        metavar="S",
+        example="test, or half the patients",
+    )
+    seed = Number(
+        "Seed of the halves", "draws the half of the patients; default: 0", metavar="N", initial=0
+    )
+
+
+class PaperOptions(LabelOptions):
+    """The options of `irma papers`."""
+
+    collection = Text("Collection", f"default: {DEFAULT_COLLECTION}", metavar="C")
+    level = Choice(
+        "Level",
+        "default: region for the first paper, label for the second",
+        values=LEVELS,
+        blank="as in each paper",
+    )
+
+    field_order = ["collection"]
 
 
 def read_experiment(
     given: Mapping[str, Any],
-    trial: Protocol,
+    protocol: Protocol,
     parameters: Mapping[str, str],
     request: HttpRequest | None,
 ) -> Experiment:
-    """The named one or the collection's, with the parameters bound. Raises Refused."""
-    try:
-        name = given.get("experiment")
-        bound = (find(name, request) if name else wanted_default(trial.collection)).bind(parameters)
-    except NetworkError as error:
-        raise Refused(str(error)) from None
+    """The named one or the collection's, with the parameters bound."""
+    name = given.get("experiment")
+    bound = (find(name, request) if name else wanted_default(protocol.collection)).bind(parameters)
     if bound.obstacle:
-        raise Refused(bound.obstacle)
+        raise UserError(bound.obstacle)
     return bound
 
 
-def read_trial(given: Mapping[str, Any], request: HttpRequest | None = None) -> Protocol:
-    """Raises Refused."""
+def read_protocol(given: Mapping[str, Any], request: HttpRequest | None = None) -> Protocol:
     collection, test_collection = read_collections(given, request)
     sources = _words(given.get("sources")) or Protocol.sources
     if unknown := [source for source in sources if source not in VOTING]:
-        raise Refused(f"{unknown[0]} is no source to score by. Choose from: {', '.join(VOTING)}.")
+        raise UserError(f"{unknown[0]} is no source to score by. Choose from: {', '.join(VOTING)}.")
     return Protocol(
         collection,
         test_collection,
@@ -103,7 +164,7 @@ def read_parameters(assignments: Iterable[str]) -> dict[str, str]:
     for assignment in assignments:
         name, _, value = map(str.strip, assignment.partition("="))
         if not name or not value:
-            raise Refused(f"A parameter is set as NAME=VALUE, not as {assignment!r}.")
+            raise UserError(f"A parameter is set as NAME=VALUE, not as {assignment!r}.")
         parameters[name] = value
     return parameters
 
@@ -113,112 +174,8 @@ def _collection(name: str, request: HttpRequest | None) -> Collection:
         return collection_named(name)
     if found := Collection.objects.visible_to(request).filter(name=name).first():
         return found
-    raise Refused(f"There is no collection named {name}.")
-
-
-def _weighted(text: str, request: HttpRequest | None) -> tuple[ResultMatrix, float]:
-    number, _, weight = text.partition(":")
-    matrix = matrices.numbered(number, request)
-    try:
-        return matrix, float(weight or 1)
-    except ValueError:
-        raise Refused(f"A result matrix is given as ID or ID:WEIGHT, not as {text!r}.") from None
+    raise UserError(f"There is no collection named {name}.")
 
 
 def _words(text: str | None) -> list[str]:
     return list(dict.fromkeys(re.findall(r"[^+,\s]+", (text or "").lower())))
-
-
-def optional_text(label: str, example: str) -> forms.CharField:
-    widget = forms.TextInput({"placeholder": example, "spellcheck": "false"})
-    return forms.CharField(label=label, required=False, max_length=1000, widget=widget)
-
-
-def _choose_from(field: Any, names: list[str], blank: str = "") -> None:
-    field.choices = [*([("", blank)] if blank else []), *((name, name) for name in names)]
-
-
-class CollectionsForm(forms.Form):
-    collection = forms.ChoiceField(label="References")
-    test_collection = forms.ChoiceField(label="Samples", required=False)
-
-    def __init__(self, request: HttpRequest) -> None:
-        """Bound to a POST, and otherwise filled in from the query string."""
-        preferred, visible = chosen_collection(request, "")
-        if request.method == "POST":
-            super().__init__(request.POST, request.FILES)
-        else:
-            initial = {"collection": preferred and preferred.name} | request.GET.dict()
-            super().__init__(initial=initial)
-        names = [collection.name for collection in visible]
-        _choose_from(self.fields["collection"], names)
-        _choose_from(self.fields["test_collection"], names, "the same collection")
-
-
-class RunForm(CollectionsForm):
-    experiment = forms.ChoiceField(required=False)
-    level = forms.ChoiceField(choices=[(level.value, level.value) for level in Level])
-    set = optional_text("Parameters", "classifier=knn k=5")
-    split = optional_text("Samples' split", "all, or such as test")
-    reference_split = optional_text("References' split", "all, or train+development")
-    leave_out = forms.ChoiceField(choices=[(name, f"the sample's {name}") for name in LEAVE_OUT])
-    sources = optional_text("Label sources", "imported, dicom, confirmed")
-    matrix = optional_text("Result matrices", "12, or 12:0.6 15:0.4")
-    shortlist = forms.BooleanField(label="Use shortlists", required=False)
-    keep_matrix = forms.BooleanField(label="Keep the final matrix", required=False)
-
-    def __init__(self, request: HttpRequest) -> None:
-        super().__init__(request)
-        names = [experiment.name for experiment in experiments.visible(request)]
-        _choose_from(self.fields["experiment"], names, "the collection's default")
-
-    def clean_set(self) -> list[str]:
-        return str(self.cleaned_data["set"]).replace(",", " ").split()
-
-    def clean_matrix(self) -> list[str]:
-        return str(self.cleaned_data["matrix"]).replace(",", " ").split()
-
-
-class MatrixForm(CollectionsForm):
-    name = forms.CharField(label="The system's name", max_length=100)
-    file = forms.FileField(widget=forms.FileInput({"accept": ".npz"}))
-
-
-def add_label_flags(parser: CommandParser, default_level: str) -> None:
-    levels = [level.value for level in Level]
-    parser.add_argument("--level", choices=levels, help=f"default: {default_level}")
-    parser.add_argument("--leave-out", choices=LEAVE_OUT, help="as for irma evaluate")
-    parser.add_argument("--sources", metavar="S", help="as for irma evaluate")
-
-
-class OptimisationForm(RunForm):
-    grid = optional_text("Grid", "radius=0:2:0.25 threshold=0,3500")
-    weights = optional_text("Step of the weights", "none, or such as 0.05")
-    choose_on = optional_text("Choose on", "development")
-    report_on = optional_text("Report on", "test, or half the patients")
-    seed = forms.IntegerField(label="Seed of the halves", required=False, initial=0, min_value=0)
-
-    def __init__(self, request: HttpRequest) -> None:
-        super().__init__(request)
-        for name in ("split", "matrix", "shortlist", "keep_matrix"):
-            del self.fields[name]
-        self.fields["collection"].label = "Collection"
-        self.fields["test_collection"].label = "Collection to report on"
-        self.fields["set"].label = "Fixed parameters"
-
-    def clean_grid(self) -> list[str]:
-        """Blanks part the axes, except beside the signs within one."""
-        return re.sub(r" ?([=,:]) ?", r"\1", " ".join(self.cleaned_data["grid"].split())).split()
-
-
-class ReproductionForm(CollectionsForm):
-    level = forms.ChoiceField(
-        choices=[("", "as in each paper"), *((level.value, level.value) for level in Level)],
-        required=False,
-    )
-    sources = RunForm.declared_fields["sources"]
-
-    def __init__(self, request: HttpRequest) -> None:
-        super().__init__(request)
-        del self.fields["test_collection"]
-        self.fields["collection"].label = "Collection"

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from features.codes import REGIONS, Level
 from features.descriptors.icons import scale
 from features.descriptors.tangents import tangents
 from features.engine.values import Labels
+from features.errors import UserError
 from features.evaluation import papers
 from features.evaluation.invariance import MEASURES, PROBES, SHIFTS
 from features.evaluation.papers import THRESHOLD, Figures
@@ -23,12 +23,10 @@ from features.visualisation import pictures
 from features.visualisation.panels import TRANSFORMS, Panel
 from retrieval.archive.decoding import decode_original
 from retrieval.evaluation.exports import saved_page
-from retrieval.evaluation.jobs import carry_out
 from retrieval.evaluation.models import Reproduction
-from retrieval.evaluation.options import read_trial
+from retrieval.evaluation.options import read_protocol
 from retrieval.evaluation.plots import Series, line_plot
-from retrieval.evaluation.protocol import Refused
-from retrieval.jobs.handlers import handler
+from retrieval.evaluation.protocol import check_samples
 from retrieval.jobs.runner import Run
 
 #: Dahmen et al. 2000: the nearest neighbour's and the kernel densities'.
@@ -65,57 +63,6 @@ BASELINE = {
 EXPERIMENTS = ("dahmen-2000", "cooccurrence", "clef-baseline")
 
 
-def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Reproduction:
-    """``given`` holds the options of ``irma papers``. Raises Refused."""
-    trial = read_trial(given, request)
-    samples, _ = trial.rosters()
-    if len(samples.labels(Level(trial.level)).names) < 2:
-        raise Refused(f"The collection {trial.collection} needs two classes or more.")
-    by_region = _mostly_regions(samples.labels(Level.REGION))
-    first = replace(trial, level=Level.REGION) if by_region and not given.get("level") else trial
-    owner: Any = request and request.user
-    return Reproduction.queue("papers", first, owner, baseline_level=trial.level)
-
-
-def _mostly_regions(labels: Labels) -> bool:
-    """Not just any class: at this level, a word that names no region stands for itself."""
-    regions = [number for number, name in enumerate(labels.names) if name in REGIONS]
-    return len(regions) > 1 and bool(np.isin(labels.classes[:, 0], regions).mean() > 0.5)
-
-
-@handler("papers")
-def papers_job(job: Run, pk: int) -> dict[str, Any]:
-    return carry_out(Reproduction, pk, partial(_figures, job))
-
-
-def _figures(job: Run, study: Reproduction) -> dict[str, Any]:
-    plans = [papers.plan_of(name) for name in EXPERIMENTS]
-    first = study.trial.evaluator(plans, job.report)
-    second = replace(study.trial, level=study.baseline_level).evaluator(plans, job.report)
-    revision = study.collection.revision
-    figures = job.checkpoint["figures"] if job.checkpoint.get("revision") == revision else {}
-
-    def report(checkpoint: dict[str, Any] | None = None) -> None:
-        job.report(len(figures), len(parts), "Tables and figures", checkpoint)
-
-    scratch = Scratch(first.batch.store, report)
-    parts = papers.FirstPaper(first, scratch).sections()
-    parts["baseline"] = lambda: papers.baseline(scratch.evaluator(second))
-    for name, compute in parts.items():
-        if name not in figures:
-            figures[name] = compute()
-            report({"revision": revision, "figures": figures})
-    samples = first.batch.samples
-    return {
-        "collection": study.collection.name,
-        "level": study.trial.level,
-        "baseline_level": study.baseline_level,
-        "leave_out": study.trial.leave_out,
-        "tangent_image": int(samples.ids[samples.drawn(1)[0]]),
-        **figures,
-    }
-
-
 NAMES = {
     "euclidean": "Euclidean distance",
     "tangent": "Tangent distance",
@@ -132,6 +79,59 @@ NAMES = {
     "combination": "Combination",
 }
 NEAREST, ERROR = "nearest_neighbour_error_rate", "error_rate"
+
+
+def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Reproduction:
+    """Queues the papers' experiments. ``given`` holds ``PaperOptions``."""
+    protocol = read_protocol(given, request)
+    samples, _ = protocol.rosters()
+    if len(samples.labels(Level(protocol.level)).names) < 2:
+        raise UserError(f"The collection {protocol.collection} needs two classes or more.")
+    by_region = _mostly_regions(samples.labels(Level.REGION))
+    first = (
+        replace(protocol, level=Level.REGION) if by_region and not given.get("level") else protocol
+    )
+    return Reproduction.queue("papers", first, request, baseline_level=protocol.level)
+
+
+def _mostly_regions(labels: Labels) -> bool:
+    """Whether most images are of a body region. At this level, other labels are classes too."""
+    regions = [number for number, name in enumerate(labels.names) if name in REGIONS]
+    return len(regions) > 1 and bool(np.isin(labels.classes[:, 0], regions).mean() > 0.5)
+
+
+def compute(job: Run, reproduction: Reproduction) -> dict[str, Any]:
+    """Computes the tables and figures, and returns the fields to store."""
+    revision = reproduction.collection.revision
+    plans = [papers.plan_of(name) for name in EXPERIMENTS]
+    first = reproduction.protocol.evaluator(plans, job.report)
+    second = replace(reproduction.protocol, level=reproduction.baseline_level).evaluator(
+        plans, job.report
+    )
+    figures = job.checkpoint["figures"] if job.checkpoint.get("revision") == revision else {}
+
+    def report(checkpoint: dict[str, Any] | None = None) -> None:
+        job.report(len(figures), len(parts), "Tables and figures", checkpoint)
+
+    scratch = Scratch(first.batch.store, report)
+    parts = papers.FirstPaper(first, scratch).sections()
+    parts["baseline"] = lambda: papers.baseline(scratch.evaluator(second))
+    for name, part in parts.items():
+        if name not in figures:
+            figure = part()
+            check_samples(first)
+            check_samples(second)
+            figures[name] = figure
+            report({"revision": revision, "figures": figures})
+    samples = first.batch.samples
+    result = {
+        "collection": reproduction.collection.name,
+        "level": reproduction.protocol.level,
+        "baseline_level": reproduction.baseline_level,
+        "leave_out": reproduction.protocol.leave_out,
+        "tangent_image": int(samples.ids[samples.drawn(1)[0]]),
+    }
+    return {"result": result | figures}
 
 
 @dataclass(frozen=True)
@@ -265,19 +265,21 @@ def _baseline(runs: Figures, level: str) -> Section:
     )
 
 
-def overview(study: Reproduction) -> dict[str, Any]:
+def overview(reproduction: Reproduction) -> dict[str, Any]:
     """The context of ``_papers.html``."""
     return {
-        "study": study,
-        "introduction": introduction(study.result),
-        "sections": sections(study.result),
-        "tangents": _tangent_images(study),
+        "reproduction": reproduction,
+        "introduction": introduction(reproduction.result),
+        "sections": sections(reproduction.result),
+        "tangents": _tangent_images(reproduction),
     }
 
 
-def _tangent_images(study: Reproduction) -> list[Panel]:
-    """Drawn anew each time, so that they go with an image that is deleted, held or masked."""
-    image = study.collection.images.filter(pk=study.result["tangent_image"], held=False).first()
+def _tangent_images(reproduction: Reproduction) -> list[Panel]:
+    """They are drawn each time, so that they never show a deleted, held or masked image."""
+    image = reproduction.collection.images.filter(
+        pk=reproduction.result["tangent_image"], held=False
+    ).first()
     if image is None:
         return []
     try:
@@ -287,20 +289,16 @@ def _tangent_images(study: Reproduction) -> list[Panel]:
     return [Panel("icon", icon), *map(Panel, TRANSFORMS, map(pictures.grey, tangents(icon)))]
 
 
-def html(study: Reproduction) -> str:
-    return saved_page(
-        "evaluation/optimisation/standalone.html",
-        overview(study),
-        "evaluation/optimisation/studies.css",
-    )
+def html(reproduction: Reproduction) -> str:
+    return saved_page("evaluation/saved_papers.html", overview(reproduction))
 
 
-def markdown(study: Reproduction) -> str:
+def markdown(reproduction: Reproduction) -> str:
     def line(cells: Sequence[object]) -> str:
         return f"| {' | '.join(map(str, cells))} |"
 
-    blocks = [f"# {study}", introduction(study.result)]
-    for section in sections(study.result):
+    blocks = [f"# {reproduction}", introduction(reproduction.result)]
+    for section in sections(reproduction.result):
         rule = ["---", *["---:"] * (len(section.head) - 1)]
         table = "\n".join(map(line, [section.head, rule, *section.rows]))
         blocks += [f"## {section.title}", section.text, table]
@@ -310,15 +308,18 @@ def markdown(study: Reproduction) -> str:
 FILES: dict[str, tuple[str, Callable[[Reproduction], str]]] = {
     "papers.html": ("text/html", html),
     "papers.md": ("text/markdown", markdown),
-    "papers.json": ("application/json", lambda study: json.dumps(study.result, indent=1) + "\n"),
+    "papers.json": (
+        "application/json",
+        lambda reproduction: json.dumps(reproduction.result, indent=1) + "\n",
+    ),
 }
 
 
-def download(study: Reproduction, name: str) -> HttpResponse:
+def download(reproduction: Reproduction, name: str) -> HttpResponse:
     if name not in FILES:
         raise Http404(f"The files are {', '.join(FILES)}.")
-    if not study.result:
-        raise Refused("Its job has not finished.")
+    if not reproduction.result:
+        raise UserError("Its job has not finished.")
     media, write = FILES[name]
     headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return HttpResponse(write(study), f"{media}; charset=utf-8", headers=headers)
+    return HttpResponse(write(reproduction), f"{media}; charset=utf-8", headers=headers)

@@ -13,6 +13,8 @@ from retrieval.evaluation.report import Report
 MAP_SIDE, SMALLEST, LARGEST = 620, 12, 56
 #: The most room for the labels beside it and above it, and the room for one letter.
 LEFT, TOP, LETTER = 340, 170, 7.5
+#: The size of a line plot.
+WIDTH, HEIGHT = 340, 200
 #: The side of the reliability plot's square.
 SIDE = 260
 
@@ -69,9 +71,6 @@ def reliability_plot(report: Report) -> dict[str, Any]:
     ]
     ticks = [(SIDE * n / BINS, SIDE - SIDE * n / BINS, 100 * n // BINS) for n in range(BINS + 1)]
     return {"side": SIDE, "points": points, "ticks": ticks[::2]}
-
-
-WIDTH, HEIGHT = 340, 200
 
 
 @dataclass(frozen=True)

@@ -10,28 +10,30 @@ from features.codes import Level
 from features.engine.batch import Batch
 from features.engine.executor import Model
 from features.engine.plan import Plan
+from features.errors import UserError
 from features.evaluation.evaluator import Evaluator
 from features.evaluation.judge import Judge
+from features.evaluation.outcomes import Outcomes
 from retrieval.archive.categories import code_table, key_of
 from retrieval.archive.models import VOTING, Collection, Label, Source
 from retrieval.pipeline.preparation import computable
-from retrieval.pipeline.roster import Roster
+from retrieval.pipeline.roster import DELETED, Roster, current_digests
 from retrieval.pipeline.runner import Progress, no_progress
 from retrieval.pipeline.store import DatabaseStore
 
 LEAVE_OUT = ("patient", "image")
 
 
-class Refused(ValueError):
-    """An evaluation that cannot be made. The message says why, in one line."""
+class SamplesDeleted(Exception):
+    """Figures that are compared with each other would no longer cover the same samples."""
 
 
 @dataclass(frozen=True)
 class Protocol:
     """Samples from ``test_collection`` against references from ``collection``.
 
-    No splits mean the whole collection. Samples are scored by their labels from ``sources``.
-    References vote with those, and with labels that a person confirmed.
+    Without splits, the whole collection takes part. Samples are scored by their labels from
+    ``sources``. References vote with those, and with labels that a person confirmed.
     """
 
     collection: Collection
@@ -48,7 +50,7 @@ class Protocol:
         return {k: v for k, v in vars(self).items() if not isinstance(v, Collection)}
 
     def rosters(self) -> tuple[Roster, Roster]:
-        """The samples and the references as they are now. Raises Refused."""
+        """The samples and the references as they are now."""
         samples = self._roster(self.test_collection, self.split, self.sources)
         voting = {*self.sources, Source.CONFIRMED}
         references = self._roster(self.collection, self.reference_split, voting)
@@ -79,7 +81,7 @@ class Protocol:
         voted = np.array([labels.labelled[batch.candidates(row).rows].any() for row in rows], bool)
         samples = samples.only(voted)
         if not len(samples):
-            raise Refused(
+            raise UserError(
                 f"No sample has a labelled reference once its own {self.leave_out} is left out."
             )
         judge = Judge(samples.labels(level), labels, key_of, code_table())
@@ -103,26 +105,37 @@ class Protocol:
     ) -> Roster:
         roster = Roster.read(collection, sources=sources)
         if not len(roster):
-            raise Refused(f"The collection {collection} has no images.")
+            raise UserError(f"The collection {collection} has no images.")
         if splits:
             _check_splits(collection, splits)
             members = collection.images.filter(split__in=splits).values_list("pk", flat=True)
             roster = roster.only(np.isin(roster.images.ids, list(members)))
         if not len(roster.links):
-            raise Refused(_no_labels(collection, splits, self.sources))
+            raise UserError(_no_labels(collection, splits, self.sources))
         if not roster.labels(Level(self.level)).labelled.any():
-            raise Refused(
+            raise UserError(
                 f"No label in {collection} has a class at the level {self.level}. "
                 "Clutter has none, and an axis needs IRMA codes."
             )
         return roster
 
 
+def check_samples(evaluator: Evaluator) -> None:
+    """Raises SamplesDeleted if one is gone, as it may have been scored on stand-in features."""
+    if (current_digests(evaluator.batch.samples.ids) == DELETED).any():
+        raise SamplesDeleted
+
+
+def without_deleted(outcomes: Outcomes) -> Outcomes:
+    images = np.union1d(outcomes.samples, outcomes.references)
+    return outcomes.only(images[current_digests(images) != DELETED])
+
+
 def _check_splits(collection: Collection, splits: Sequence[str]) -> None:
     known = sorted(collection.images.exclude(split="").values_list("split", flat=True).distinct())
     if unknown := [split for split in splits if split not in known]:
         have = f"Its splits are: {', '.join(known)}." if known else "It has no splits."
-        raise Refused(f"The collection {collection} has no split named {unknown[0]}. {have}")
+        raise UserError(f"The collection {collection} has no split named {unknown[0]}. {have}")
 
 
 def _no_labels(collection: Collection, splits: Sequence[str], sources: Sequence[str]) -> str:

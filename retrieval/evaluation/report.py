@@ -7,66 +7,19 @@ from itertools import groupby
 
 import numpy as np
 from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
 from numpy.typing import NDArray
 
 from features.codes import AXES, Level, describe, parse_code
 from features.engine.values import Rows
+from features.errors import UserError
 from features.evaluation import review
 from features.evaluation.confusion import Confusion
 from features.evaluation.metrics import among_guesses, confidence_bins
 from retrieval.archive.categories import class_of, code_table
+from retrieval.core.requests import id_in
 from retrieval.evaluation.models import Run
-from retrieval.evaluation.protocol import Refused
 from retrieval.evaluation.runs import outcomes_of
-
-
-@dataclass(frozen=True)
-class Fold:
-    """From the classes at ``start`` to those at ``level``, cut to ``depth`` characters if not 0."""
-
-    start: Level
-    level: Level
-    depth: int = 0
-
-    @property
-    def key(self) -> str:
-        return f"{self.level}-{self.depth}" if self.depth else str(self.level)
-
-    @property
-    def title(self) -> str:
-        return f"{self.level}, depth {self.depth}" if self.depth else str(self.level)
-
-    def folded(self, name: str) -> str:
-        """A class that has none at the level stays as it is."""
-        value = name if self.level is self.start else class_of(name, self.level)
-        return name if value is None else value[: self.depth or None]
-
-    def group(self, name: str) -> str:
-        """The block of the confusion matrix that a folded class belongs to."""
-        if self.level is Level.LABEL:
-            in_tree = parse_code(name) or "/" in name
-            return (class_of(name, Level.REGION) or "") if in_tree else ""
-        return name[:1] if self.level in AXES and self.depth != 1 else ""
-
-    def order(self, name: str) -> tuple[str, list[str], str]:
-        """Puts neighbouring body parts and views side by side."""
-        axes = name.split("-")[2::-1] if parse_code(name) else []
-        return self.group(name), axes, name.casefold()
-
-
-def folds(start: Level, names: Iterable[str]) -> dict[str, Fold]:
-    """The run's own level, and each one that its classes can be folded to, by key."""
-    found = [Fold(start, start)]
-    if start is Level.LABEL:
-        found.append(Fold(start, Level.REGION))
-    coded = start is Level.LABEL and any(map(parse_code, names))
-    for axis, width in AXES.items():
-        if coded:
-            found.append(Fold(start, axis))
-        if coded or start is axis:
-            found += [Fold(start, axis, depth) for depth in range(width - 1, 0, -1)]
-    return {fold.key: fold for fold in found}
-
 
 #: The values of the filter ``only``, each with the heading of its page.
 KINDS = {
@@ -80,7 +33,55 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Named:
+class Rollup:
+    """Maps the classes at ``start`` to those at ``level``, cut to ``depth`` characters if given."""
+
+    start: Level
+    level: Level
+    depth: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.level}-{self.depth}" if self.depth else str(self.level)
+
+    @property
+    def title(self) -> str:
+        return f"{self.level}, depth {self.depth}" if self.depth else str(self.level)
+
+    def class_of(self, name: str) -> str:
+        """A class that has none at the level stays as it is."""
+        value = name if self.level is self.start else class_of(name, self.level)
+        return name if value is None else value[: self.depth or None]
+
+    def group(self, name: str) -> str:
+        """The block of the confusion matrix that a rolled-up class belongs to."""
+        if self.level is Level.LABEL:
+            in_tree = parse_code(name) or "/" in name
+            return (class_of(name, Level.REGION) or "") if in_tree else ""
+        return name[:1] if self.level in AXES and self.depth != 1 else ""
+
+    def order(self, name: str) -> tuple[str, list[str], str]:
+        """Puts neighbouring body parts and views side by side."""
+        axes = name.split("-")[2::-1] if parse_code(name) else []
+        return self.group(name), axes, name.casefold()
+
+
+def rollups(start: Level, names: Iterable[str]) -> dict[str, Rollup]:
+    """The run's own level, and each one that its classes can be rolled up to, by key."""
+    found = [Rollup(start, start)]
+    if start is Level.LABEL:
+        found.append(Rollup(start, Level.REGION))
+    coded = start is Level.LABEL and any(map(parse_code, names))
+    for axis, width in AXES.items():
+        if coded:
+            found.append(Rollup(start, axis))
+        if coded or start is axis:
+            found += [Rollup(start, axis, depth) for depth in range(width - 1, 0, -1)]
+    return {fold.key: fold for fold in found}
+
+
+@dataclass(frozen=True)
+class NamedClass:
     """A class as it was imported, and in plain words."""
 
     category: str
@@ -93,12 +94,12 @@ class Named:
 
 @dataclass(frozen=True)
 class ClassRow:
-    named: Named
+    named: NamedClass
     samples: int
     errors: int
     #: How many samples of other classes were taken for this one.
     intruders: int
-    taken_for: Named | None
+    taken_for: NamedClass | None
     taken_for_samples: int
 
     @property
@@ -107,29 +108,29 @@ class ClassRow:
 
 
 class Report:
-    """``fold`` is the key of the level at which the confusion matrix is shown. Raises Refused."""
+    """``fold`` is the key of the level at which the confusion matrix is shown."""
 
     def __init__(self, run: Run, request: HttpRequest | None = None, fold: str = "") -> None:
         if not run.figures:
-            raise Refused(f"Run {run.pk} has no results.")
+            raise UserError(f"Run {run.pk} has no results.")
         self.run, self.request, self.table = run, request, code_table()
         self.outcomes, self.level = outcomes_of(run), Level(run.options["level"])
-        self.folds = folds(self.level, self.outcomes.names.tolist())
+        self.folds = rollups(self.level, self.outcomes.names.tolist())
         if fold and fold not in self.folds:
-            raise Refused(f"This run folds only to: {', '.join(self.folds)}.")
+            raise UserError(f"This run folds only to: {', '.join(self.folds)}.")
         self.fold = self.folds[fold or self.level]
 
     @cached_property
-    def classes(self) -> list[Named]:
+    def classes(self) -> list[NamedClass]:
         """For the positions in the outcomes."""
         return [self._named(name, self.level) for name in self.outcomes.names.tolist()]
 
     @cached_property
     def confusion(self) -> Confusion:
-        return Confusion.of(self.outcomes, self.fold.folded, self.fold.order)
+        return Confusion.of(self.outcomes, self.fold.class_of, self.fold.order)
 
     @cached_property
-    def folded(self) -> list[Named]:
+    def folded(self) -> list[NamedClass]:
         """For the positions in the confusion matrix."""
         return [self._named(name, self.fold.level) for name in self.confusion.names]
 
@@ -177,8 +178,17 @@ class Report:
             "unfamiliar": self.outcomes.results["unfamiliar"],
         }
         if only not in kinds:
-            raise Refused(f"only must be one of: {', '.join(KINDS)}.")
+            raise UserError(f"only must be one of: {', '.join(KINDS)}.")
         return np.asarray(kinds[only])
 
-    def _named(self, category: str, level: Level) -> Named:
-        return Named(category, describe(category, level, self.table))
+    def _named(self, category: str, level: Level) -> NamedClass:
+        return NamedClass(category, describe(category, level, self.table))
+
+
+def run_for(request: HttpRequest, pk: int | str) -> Run:
+    return get_object_or_404(Run.visible_to(request), pk=id_in(str(pk)))
+
+
+def report_for(request: HttpRequest, pk: int | str) -> Report:
+    """The report of a run that the user may see, at the level that ``?fold=`` names."""
+    return Report(run_for(request, pk), request, request.GET.get("fold", ""))

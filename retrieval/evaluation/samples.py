@@ -7,6 +7,7 @@ import numpy as np
 from django.db import transaction
 
 from features.codes import Level
+from features.errors import UserError
 from features.evaluation.comparison import Comparison
 from features.evaluation.outcomes import NEIGHBOURS, Classes
 from retrieval.accounts import audit
@@ -15,48 +16,52 @@ from retrieval.archive import labels as history
 from retrieval.archive.cards import Card, cards
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import EditedImage, Source
-from retrieval.evaluation import wording
-from retrieval.evaluation.protocol import Refused
-from retrieval.evaluation.report import Named, Report
+from retrieval.evaluation import captions
+from retrieval.evaluation.report import NamedClass, Report
+
+#: A correction's note starts with this, which tells it from other changes of labels.
+NOTE = "from run "
 
 
 @dataclass(frozen=True)
 class Guess:
-    named: Named
+    named: NamedClass
     probability: float
 
 
 @dataclass(frozen=True)
-class Neighbour:
+class NearReference:
     id: int
-    labels: list[Named]
+    labels: list[NamedClass]
     distance: float
     relevant: bool
 
 
 @dataclass(frozen=True)
-class Entry:
+class SampleResult:
     #: The image with the labels that it has now.
     card: Card
     #: Those that it had in the run.
-    labels: list[Named]
+    labels: list[NamedClass]
     right: bool
     rank: int
     guesses: list[Guess]
     code: str | None
     score: float | None
     unfamiliar: bool
-    neighbours: list[Neighbour]
+    neighbours: list[NearReference]
 
 
-def entries(report: Report, rows: Iterable[int], neighbours: int = NEIGHBOURS) -> list[Entry]:
-    """In three queries, so for a page's worth of rows."""
+def entries(
+    report: Report, rows: Iterable[int], neighbours: int = NEIGHBOURS
+) -> list[SampleResult]:
+    """Reads the rows' images in three queries, so give it one page of rows at a time."""
     ids = {row: int(report.outcomes.samples[row]) for row in rows}
     found = cards(list(ids.values()), report.request)
     return [_entry(report, row, found[pk], neighbours) for row, pk in ids.items() if pk in found]
 
 
-def _entry(report: Report, row: int, card: Card, count: int) -> Entry:
+def _entry(report: Report, row: int, card: Card, count: int) -> SampleResult:
     outcomes, result = report.outcomes, report.outcomes.results[row]
     labels, neighbours = _named(report, outcomes.truth[row]), []
     for reference, distance in zip(result["neighbours"][:count], result["distances"], strict=False):
@@ -64,9 +69,9 @@ def _entry(report: Report, row: int, card: Card, count: int) -> Entry:
             theirs = _named(report, outcomes.votes[reference])
             relevant = any(label in labels for label in theirs)
             pk = int(outcomes.references[reference])
-            neighbours.append(Neighbour(pk, theirs, float(distance), relevant))
+            neighbours.append(NearReference(pk, theirs, float(distance), relevant))
     guessed = zip(_named(report, result["guesses"]), result["probabilities"].tolist(), strict=False)
-    return Entry(
+    return SampleResult(
         card,
         labels,
         bool(result["rank"] == 1),
@@ -79,28 +84,28 @@ def _entry(report: Report, row: int, card: Card, count: int) -> Entry:
     )
 
 
-def _named(report: Report, classes: Classes) -> list[Named]:
+def _named(report: Report, classes: Classes) -> list[NamedClass]:
     return [report.classes[number] for number in classes.tolist() if number >= 0]
 
 
 def compare(first: Report, second: Report) -> Comparison:
-    """Raises Refused unless they classified some of the same images at one level."""
+    """Raises UserError unless they classified some of the same images at one level."""
     if first.level is not second.level:
-        raise Refused(f"One run is at the level {first.level}, and the other at {second.level}.")
+        raise UserError(f"One run is at the level {first.level}, and the other at {second.level}.")
     comparison = Comparison.of(first.outcomes, second.outcomes)
     if not comparison.shared:
-        raise Refused("The two runs have no sample in common.")
+        raise UserError("The two runs have no sample in common.")
     return comparison
 
 
-def paired_figures(first: Report, second: Report) -> list[tuple[wording.Figure, wording.Figure]]:
-    theirs = {figure.key: figure for figure in wording.figures(second.run)}
-    return [(ours, theirs[ours.key]) for ours in wording.figures(first.run) if ours.key in theirs]
+def paired_figures(first: Report, second: Report) -> list[tuple[captions.Figure, captions.Figure]]:
+    theirs = {figure.key: figure for figure in captions.figures(second.run)}
+    return [(ours, theirs[ours.key]) for ours in captions.figures(first.run) if ours.key in theirs]
 
 
 def paired_entries(
     first: Report, second: Report, ids: list[int], neighbours: int
-) -> list[tuple[Entry, Entry]]:
+) -> list[tuple[SampleResult, SampleResult]]:
     ours, theirs = (
         entries(report, np.searchsorted(report.outcomes.samples, ids).tolist(), neighbours)
         for report in (first, second)
@@ -108,18 +113,14 @@ def paired_entries(
     return list(zip(ours, theirs, strict=False))
 
 
-#: How the note starts that tells a correction from the other changes of labels.
-NOTE = "from run "
-
-
 @transaction.atomic
 def correct(report: Report, image: int, label: str, author: User) -> None:
     """Replace a sample's labels by one of the run's classes, as a confirmed label."""
     _check_sample(report, image)
     if report.level is not Level.LABEL:
-        raise Refused("Labels are corrected from a run at the level label.")
+        raise UserError("Labels are corrected from a run at the level label.")
     if label not in report.outcomes.names.tolist():
-        raise Refused("The label must be one of the run's classes.")
+        raise UserError("The label must be one of the run's classes.")
     labels = {image: [Given(label, Source.CONFIRMED)]}
     set_labels(report.run.test_collection, labels, author, f"{NOTE}{report.run.pk}")
     audit.record(report.request, "correct label", image=image, run=report.run.pk)
@@ -129,7 +130,7 @@ def correct(report: Report, image: int, label: str, author: User) -> None:
 def undo(report: Report, image: int, author: User) -> None:
     _check_sample(report, image)
     if not (correction := standing([image]).get(image)):
-        raise Refused(f"Image {image} has no correction, or was labelled again since.")
+        raise UserError(f"Image {image} has no correction, or was labelled again since.")
     history.undo(correction.edit, author)
     audit.record(report.request, "undo correction", image=image, run=report.run.pk)
 
@@ -142,4 +143,4 @@ def standing(images: Iterable[int]) -> dict[int, EditedImage]:
 
 def _check_sample(report: Report, image: int) -> None:
     if image not in report.outcomes.samples.tolist():
-        raise Refused(f"Image {image} is not a sample of run {report.run.pk}.")
+        raise UserError(f"Image {image} is not a sample of run {report.run.pk}.")

@@ -4,37 +4,27 @@ from typing import Any
 
 from rest_framework import serializers as s
 
-from features.codes import Level
-from retrieval.evaluation import grid_search, wording
+from retrieval.evaluation import captions, grid_search
 from retrieval.evaluation.models import Optimisation, Reproduction, Run
-from retrieval.evaluation.protocol import LEAVE_OUT
+from retrieval.evaluation.options import (
+    CollectionOptions,
+    GridSearchOptions,
+    PaperOptions,
+    RunOptions,
+)
 from retrieval.evaluation.report import KINDS
 from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import saved_experiments
 
+StartRun = RunOptions.serializer("StartRun")
+StartOptimisation = GridSearchOptions.serializer("StartOptimisation")
+StartReproduction = PaperOptions.serializer("StartReproduction")
+
+_JOB_FIELDS = "id", "collection", "options", "created", "job", "result"
+
 
 def optional_text(help_text: str) -> s.CharField:
     return s.CharField(required=False, allow_blank=True, max_length=200, help_text=help_text)
-
-
-class CollectionsRequest(s.Serializer[Any]):
-    collection = optional_text("The references' collection; by default `default`.")
-    test_collection = optional_text("The samples' collection; by default the same.")
-
-
-class StartRun(CollectionsRequest):
-    """The options of `irma evaluate`."""
-
-    experiment = optional_text("By default the collection's.")
-    level = s.ChoiceField([level.value for level in Level], required=False)
-    set = s.ListField(child=s.CharField(), required=False, help_text="`NAME=VALUE` each.")
-    matrix = s.ListField(child=s.CharField(), required=False, help_text="`ID[:WEIGHT]` each.")
-    split = optional_text("The samples' splits, such as `test`.")
-    reference_split = optional_text("The references' splits, such as `train+development`.")
-    leave_out = s.ChoiceField(LEAVE_OUT, required=False)
-    sources = optional_text("The labels to score by, such as `imported,confirmed`.")
-    shortlist = s.BooleanField(required=False)
-    keep_matrix = s.BooleanField(required=False, help_text="Keeps the final distances.")
 
 
 class RunSerializer(s.ModelSerializer[Run]):
@@ -54,7 +44,7 @@ class RunSerializer(s.ModelSerializer[Run]):
         ]
 
     def get_caveats(self, run: Run) -> list[str]:
-        return wording.caveats(run) if run.figures else []
+        return captions.caveats(run) if run.figures else []
 
 
 class FoldQuery(s.Serializer[Any]):
@@ -136,7 +126,7 @@ class CorrectLabel(s.Serializer[Any]):
     category = s.CharField(help_text="One of the run's classes.")
 
 
-class ImportMatrix(CollectionsRequest):
+class ImportMatrix(CollectionOptions.serializer()):  # type: ignore[misc]
     name = s.CharField(max_length=100)
     file = s.FileField(help_text="An .npz file.")
 
@@ -172,35 +162,6 @@ class SubmissionScore(s.Serializer[Any]):
     code_table = s.BooleanField(help_text="Whether the weights came from an imported code table.")
 
 
-_OF_RUNS = StartRun().get_fields()
-_STUDY = "id", "collection", "options", "created", "job", "result"
-
-
-class StartReproduction(s.Serializer[Any]):
-    """The options of `irma papers`."""
-
-    collection = _OF_RUNS["collection"]
-    level = _OF_RUNS["level"]
-    leave_out = _OF_RUNS["leave_out"]
-    sources = _OF_RUNS["sources"]
-
-
-class StartOptimisation(StartReproduction):
-    """The options of `irma optimize`."""
-
-    test_collection = optional_text("The collection to report on; by default the same.")
-    experiment = _OF_RUNS["experiment"]
-    set = _OF_RUNS["set"]
-    grid = s.ListField(
-        child=s.CharField(), required=False, help_text="`NAME=A,B,C` or `NAME=FROM:TO:STEP` each."
-    )
-    weights = optional_text("`[NODE=]STEP`: tries all weights that sum to 1.")
-    choose_on = optional_text("By default `development`, or all that is not reported on.")
-    report_on = optional_text("By default `test`, or half of the patients.")
-    reference_split = _OF_RUNS["reference_split"]
-    seed = s.IntegerField(required=False, help_text="Draws the half of the patients.")
-
-
 class SaveWinner(s.Serializer[Any]):
     name = s.CharField(help_text="The new experiment's name.")
 
@@ -213,7 +174,7 @@ class ReproductionSerializer(s.ModelSerializer[Any]):
 
     class Meta:
         model: Any = Reproduction
-        fields: Any = _STUDY
+        fields: Any = _JOB_FIELDS
 
 
 class OptimisationSerializer(ReproductionSerializer):
@@ -227,16 +188,16 @@ class OptimisationSerializer(ReproductionSerializer):
     class Meta:
         model = Optimisation
         fields = [
-            *(*_STUDY, "test_collection", "experiment", "parameters", "grid", "choose_on"),
+            *(*_JOB_FIELDS, "test_collection", "experiment", "parameters", "grid", "choose_on"),
             *("seed", "saved_as", "setting", "caveats"),
         ]
 
-    def get_saved_as(self, study: Optimisation) -> str:
-        seen = saved_experiments(self.context["request"]).filter(name=study.saved_as)
-        return study.saved_as if study.saved_as and seen.exists() else ""
+    def get_saved_as(self, search: Optimisation) -> str:
+        seen = saved_experiments(self.context["request"]).filter(name=search.saved_as)
+        return search.saved_as if search.saved_as and seen.exists() else ""
 
-    def get_setting(self, study: Optimisation) -> str:
-        return grid_search.setting(study)
+    def get_setting(self, search: Optimisation) -> str:
+        return grid_search.setting(search)
 
-    def get_caveats(self, study: Optimisation) -> list[str]:
-        return grid_search.caveats(study) if study.result else []
+    def get_caveats(self, search: Optimisation) -> list[str]:
+        return grid_search.caveats(search) if search.result else []

@@ -1,7 +1,6 @@
 """The evaluation's pages, for developers."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from django.contrib import messages
@@ -14,44 +13,47 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
+from features.errors import UserError
 from retrieval.accounts import audit
-from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
 from retrieval.core.requests import page_of
-from retrieval.evaluation import access, exports, grid_search, matrices, npz, papers
-from retrieval.evaluation import samples as comparing
-from retrieval.evaluation import samples as corrections
+from retrieval.evaluation import exports, grid_search, matrices, npz, papers, runs, samples
+from retrieval.evaluation.forms import GridSearchForm, MatrixForm, PaperForm, RunForm
 from retrieval.evaluation.models import EvaluationJob, Optimisation, Reproduction, Run
-from retrieval.evaluation.options import (
-    MatrixForm,
-    OptimisationForm,
-    ReproductionForm,
-    RunForm,
-    read_collections,
-    start_run,
-)
-from retrieval.evaluation.protocol import Refused
-from retrieval.evaluation.report import KINDS, Report
-from retrieval.evaluation.samples import entries
+from retrieval.evaluation.options import read_collections
+from retrieval.evaluation.report import KINDS, Report, report_for, run_for
 from retrieval.pipeline.experiments import saved_experiments
-
-View = Callable[..., HttpResponseBase]
 
 RUNS_A_PAGE, SAMPLES_A_PAGE, NEIGHBOURS_SHOWN = 50, 20, 6
 form_methods = require_http_methods(["GET", "HEAD", "POST"])
+for_developers = requires(Role.DEVELOPER)
 
 
-def page(view: View) -> View:
-    """For developers, and with a refusal's reason as the error page."""
-
-    @wraps(view)
-    def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+def _list(
+    request: HttpRequest, kind: type[EvaluationJob], form: Form, start: Callable[..., EvaluationJob]
+) -> HttpResponse:
+    """Lists one kind of evaluation, under the form that starts another."""
+    if form.is_valid():
         try:
-            return view(request, **arguments)
-        except Refused as error:
-            return refusal(request, 400, str(error))
+            return redirect(start(form.cleaned_data, request))
+        except UserError as error:
+            form.add_error(None, str(error))
+    audit.refused(request)
+    rows = page_of(request, kind.visible_to(request), RUNS_A_PAGE)
+    template = f"evaluation/{kind._meta.model_name}s.html"
+    return render(request, template, {"form": form, "page": rows})
 
-    return requires(Role.DEVELOPER)(guarded)
+
+@for_developers
+@require_POST
+def delete(request: HttpRequest, pk: int, kind: type[EvaluationJob]) -> HttpResponse:
+    get_object_or_404(kind.visible_to(request), pk=pk).discard(request)
+    return HttpResponseClientRedirect(reverse(f"{kind._meta.model_name}s"))
+
+
+def _detail(request: HttpRequest, row: EvaluationJob) -> dict[str, Any]:
+    """The row under its model's name, and whether the user may delete it."""
+    return {str(row._meta.model_name): row, "mine": row.is_controlled_by(request)}
 
 
 def _links(request: HttpRequest, run: Run) -> dict[str, Any]:
@@ -59,39 +61,31 @@ def _links(request: HttpRequest, run: Run) -> dict[str, Any]:
     chosen = request.GET.get("context")
     shown_as = urlencode({"context": chosen}) if chosen else ""
     address = reverse("run-samples", args=[run.pk])
-    return {"shown_as": shown_as, "samples": f"{address}?{shown_as and shown_as + '&'}"}
+    return {"shown_as": shown_as, "samples": f"{address}?{shown_as}&" if chosen else f"{address}?"}
 
 
-@page
+@for_developers
 @form_methods
 def run_list(request: HttpRequest) -> HttpResponse:
-    form = RunForm(request)
-    if form.is_valid():
-        try:
-            return redirect(start_run(form.cleaned_data, request))
-        except Refused as error:
-            form.add_error(None, str(error))
-    audit.refused(request)
-    runs = page_of(request, Run.visible_to(request), RUNS_A_PAGE)
-    return render(request, "evaluation/runs.html", {"form": form, "page": runs})
+    return _list(request, Run, RunForm(request), runs.start)
 
 
-@page
+@for_developers
 @require_safe
 def report(request: HttpRequest, pk: int) -> HttpResponse:
-    run = access.run_for(request, pk)
-    context = _links(request, run) | {"run": run, "mine": run.is_controlled_by(request)}
+    run = run_for(request, pk)
+    context = _links(request, run) | _detail(request, run)
     if run.figures:
         context |= exports.overview(Report(run, request, request.GET.get("fold", "")))
     return render(request, "evaluation/report.html", context)
 
 
-@page
+@for_developers
 @require_safe
-def samples(request: HttpRequest, pk: int) -> HttpResponse:
-    report, filters = access.report_for(request, pk), request.GET.dict()
+def sample_list(request: HttpRequest, pk: int) -> HttpResponse:
+    report, filters = report_for(request, pk), request.GET.dict()
     rows = page_of(request, report.select(filters).tolist(), SAMPLES_A_PAGE)
-    shown, only = entries(report, rows, NEIGHBOURS_SHOWN), filters.get("only", "")
+    shown, only = samples.entries(report, rows, NEIGHBOURS_SHOWN), filters.get("only", "")
     named = {named.category: named for named in report.folded}
     context = _links(request, report.run) | {
         "run": report.run,
@@ -101,63 +95,55 @@ def samples(request: HttpRequest, pk: int) -> HttpResponse:
         "heading": KINDS.get(only, "Samples"),
         "actual": named.get(filters.get("true", "")),
         "predicted": named.get(filters.get("predicted", "")),
-        "corrected": corrections.standing(entry.card.id for entry in shown),
+        "corrected": samples.standing(entry.card.id for entry in shown),
     }
     return render(request, "evaluation/samples.html", context)
 
 
 @requires(Role.ADMIN)
-@page
 @require_POST
 def correct(request: HttpRequest, pk: int, image: int) -> HttpResponse:
     """Gives the image the posted label, or without one undoes its correction."""
-    report, author = access.report_for(request, pk), request.user
+    report, author = report_for(request, pk), request.user
     if label := request.POST.get("label"):
-        corrections.correct(report, image, label, author)  # type: ignore[arg-type]
+        samples.correct(report, image, label, author)  # type: ignore[arg-type]
     else:
-        corrections.undo(report, image, author)  # type: ignore[arg-type]
-    [entry] = entries(report, [report.outcomes.samples.tolist().index(image)], 0)
-    context = {"run": report.run, "entry": entry, "corrected": corrections.standing([image])}
+        samples.undo(report, image, author)  # type: ignore[arg-type]
+    [entry] = samples.entries(report, [report.outcomes.samples.tolist().index(image)], 0)
+    context = {"run": report.run, "entry": entry, "corrected": samples.standing([image])}
     return render(request, "evaluation/_correction.html", context)
 
 
-@page
+@for_developers
 @require_safe
 def export(request: HttpRequest, pk: int, name: str) -> HttpResponseBase:
-    return exports.download(access.report_for(request, pk), name)
+    return exports.download(report_for(request, pk), name)
 
 
-@page
-@require_POST
-def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    access.run_for(request, pk).discard(request)
-    return HttpResponseClientRedirect(reverse("runs"))
-
-
-@page
+@for_developers
 @require_safe
 def compare(request: HttpRequest) -> HttpResponse:
     if len(chosen := request.GET.getlist("run")) != 2:
         messages.warning(request, "Tick two runs to compare them.")
         return redirect("runs")
-    reports = [access.report_for(request, pk) for pk in chosen]
+    reports = [report_for(request, pk) for pk in chosen]
     first, second = sorted(reports, key=lambda report: report.run.pk)
-    comparison, lost = comparing.compare(first, second), request.GET.get("changed") == "lost"
+    comparison, lost = samples.compare(first, second), request.GET.get("changed") == "lost"
     ids = (comparison.lost if lost else comparison.gained).tolist()
     shown = page_of(request, ids, SAMPLES_A_PAGE)
     context = {
         "first": first.run,
         "second": second.run,
         "comparison": comparison,
-        "figures": comparing.paired_figures(first, second),
+        "figures": samples.paired_figures(first, second),
         "lost": lost,
         "page": shown,
-        "pairs": comparing.paired_entries(first, second, list(shown), NEIGHBOURS_SHOWN // 2),
+        "pairs": samples.paired_entries(first, second, list(shown), NEIGHBOURS_SHOWN // 2),
     }
     return render(request, "evaluation/compare.html", context)
 
 
-@page
+@for_developers
 @form_methods
 def matrix_list(request: HttpRequest) -> HttpResponse:
     form = MatrixForm(request)
@@ -168,7 +154,7 @@ def matrix_list(request: HttpRequest) -> HttpResponse:
             stored = npz.import_matrix(given["file"], given["name"], *collections, request)
             messages.success(request, npz.IMPORTED.format(**stored))
             return redirect("matrices")
-        except Refused as error:
+        except UserError as error:
             form.add_error(None, str(error))
     audit.refused(request)
     shown = page_of(request, matrices.listed(request), RUNS_A_PAGE)
@@ -176,88 +162,63 @@ def matrix_list(request: HttpRequest) -> HttpResponse:
     return render(request, "evaluation/matrices.html", {"form": form, "page": shown, "rows": rows})
 
 
-@page
+@for_developers
 @require_safe
 def matrix_file(request: HttpRequest, pk: int) -> HttpResponseBase:
-    return access.download_matrix(request, pk)
+    return npz.download(request, pk)
 
 
-@page
+@for_developers
 @require_POST
 def matrix_delete(request: HttpRequest, pk: int) -> HttpResponse:
-    access.delete_matrix(request, pk)
+    matrices.delete(request, pk)
     return HttpResponseClientRedirect(reverse("matrices"))
 
 
-@page
+@for_developers
 @form_methods
 def optimisations(request: HttpRequest) -> HttpResponse:
-    return _listing(request, Optimisation, OptimisationForm(request), grid_search.start)
+    return _list(request, Optimisation, GridSearchForm(request), grid_search.start)
 
 
-@page
+@for_developers
 @form_methods
 def reproductions(request: HttpRequest) -> HttpResponse:
-    return _listing(request, Reproduction, ReproductionForm(request), papers.start)
+    return _list(request, Reproduction, PaperForm(request), papers.start)
 
 
-def _listing(
-    request: HttpRequest, kind: type[EvaluationJob], form: Form, start: Callable[..., EvaluationJob]
-) -> HttpResponse:
-    if form.is_valid():
-        try:
-            return redirect(start(form.cleaned_data, request))
-        except Refused as error:
-            form.add_error(None, str(error))
-    audit.refused(request)
-    studies = page_of(request, kind.visible_to(request), RUNS_A_PAGE)
-    template = f"evaluation/optimisation/{kind._meta.model_name}s.html"
-    return render(request, template, {"form": form, "page": studies})
-
-
-@page
+@for_developers
 @form_methods
 def optimisation(request: HttpRequest, pk: int) -> HttpResponse:
     """A POST saves the winner."""
-    study = get_object_or_404(Optimisation.visible_to(request), pk=pk)
-    context = _head(request, study) | {"setting": grid_search.setting(study)}
+    row = get_object_or_404(Optimisation.visible_to(request), pk=pk)
+    context = _detail(request, row) | {"setting": grid_search.setting(row)}
     if request.method == "POST":
         name = request.POST.get("name", "").strip()
         try:
-            grid_search.save_winner(study, name, request)
-            study.refresh_from_db(fields=["saved_as"])
-            return redirect(study) if study.saved_as == name else redirect("experiment", name)
-        except Refused as error:
+            grid_search.save_winner(row, name, request)
+            row.refresh_from_db(fields=["saved_as"])
+            return redirect(row) if row.saved_as == name else redirect("experiment", name)
+        except UserError as error:
             audit.refused(request)
             context |= {"name": name, "problem": str(error)}
-    if study.result:
-        context |= grid_search.overview(study)
-        context["saved"] = saved_experiments(request).filter(name=study.saved_as).exists()
-    return render(request, "evaluation/optimisation/optimisation.html", context)
+    if row.result:
+        context |= grid_search.overview(row)
+        context["saved"] = saved_experiments(request).filter(name=row.saved_as).exists()
+    return render(request, "evaluation/optimisation.html", context)
 
 
-@page
+@for_developers
 @require_safe
 def reproduction(request: HttpRequest, pk: int) -> HttpResponse:
-    study = get_object_or_404(Reproduction.visible_to(request), pk=pk)
-    context = _head(request, study) | {"files": papers.FILES}
-    if study.result:
-        context |= papers.overview(study)
-    return render(request, "evaluation/optimisation/reproduction.html", context)
+    row = get_object_or_404(Reproduction.visible_to(request), pk=pk)
+    context = _detail(request, row) | {"files": papers.FILES}
+    if row.result:
+        context |= papers.overview(row)
+    return render(request, "evaluation/reproduction.html", context)
 
 
-def _head(request: HttpRequest, study: EvaluationJob) -> dict[str, Any]:
-    return {"study": study, "mine": study.is_controlled_by(request)}
-
-
-@page
+@for_developers
 @require_safe
 def reproduction_file(request: HttpRequest, pk: int, name: str) -> HttpResponse:
     return papers.download(get_object_or_404(Reproduction.visible_to(request), pk=pk), name)
-
-
-@page
-@require_POST
-def delete_study(request: HttpRequest, pk: int, kind: type[EvaluationJob]) -> HttpResponse:
-    get_object_or_404(kind.visible_to(request), pk=pk).discard(request)
-    return HttpResponseClientRedirect(reverse(f"{kind._meta.model_name}s"))

@@ -4,8 +4,10 @@ import json
 import pytest
 from django.core.management import call_command
 
+from retrieval.archive.images import delete_images
 from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.evaluation.models import Run
+from retrieval.pipeline.store import DatabaseStore
 from tests.archive_fixtures import fill
 
 
@@ -45,3 +47,20 @@ def mislabelled(images, empty):
 def run(irma, mislabelled):
     """Three neighbours vote, so that the wrong label misleads no other sample."""
     return Run.objects.get(pk=irma("evaluate", "--set=classifier=knn", "--set=k=3")["id"])
+
+
+@pytest.fixture
+def delete_during_job(monkeypatch):
+    """Deletes an image after a job has listed it, and before the job reads its features."""
+
+    def arrange(image):
+        waiting, features = [image], DatabaseStore.features
+
+        def late(store, model, step, images, *more):
+            if waiting and image.pk in images.ids:
+                delete_images(image.collection, [waiting.pop().pk])
+            return features(store, model, step, images, *more)
+
+        monkeypatch.setattr(DatabaseStore, "features", late)
+
+    return arrange

@@ -144,3 +144,12 @@ def test_a_run_keeps_its_labels_but_not_deleted_images(run, images, empty):
     assert (run.figures["samples"], run.notes["deleted"]) == (23, 1)
     for old, new in zip(before.results["neighbours"][1:], after.results["neighbours"], strict=True):
         assert before.references[old[old != 0]].tolist() == after.references[new[new >= 0]].tolist()
+
+
+def test_a_sample_that_is_deleted_meanwhile_is_not_in_the_printed_figures(
+    irma, images, delete_during_job
+):
+    delete_during_job(images[0])
+    result = irma("evaluate", "--experiment=euclidean")
+    assert result["samples"] == 23
+    assert "Deleted since, and taken out of the figures: 1 sample." in result["caveats"]

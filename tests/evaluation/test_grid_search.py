@@ -111,3 +111,15 @@ def test_the_page_goes_from_a_grid_to_a_saved_experiment(as_user, developer, ima
     assert "Error against weight of tamura" in client.get(url).text
     assert "/networks/experiments/mine/" in client.post(url, {"name": "mine"}, follow=True).text
     assert url in client.get(start).text
+
+
+@pytest.mark.parametrize("row", [1, 2], ids=["choosing", "reported"])
+def test_a_sample_that_is_deleted_meanwhile_is_not_scored(
+    irma, images, splits, delete_during_job, row
+):
+    search = "optimize", "--experiment=euclidean", "--grid=size=8,16"
+    delete_during_job(images[row])
+    during, after = irma(*search), irma(*search)
+    assert during["choosing_samples"] + during["winner"]["reported"]["samples"] == 15
+    for key in "points", "baseline", "winner", "gained", "lost":
+        assert during[key] == after[key]

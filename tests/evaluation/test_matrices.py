@@ -5,6 +5,9 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from retrieval.archive.images import delete_images
+from retrieval.evaluation import matrices
+from retrieval.jobs.runner import run_now
+from retrieval.operations.jobs import submit_due
 from retrieval.pipeline.models import ResultMatrix
 from tests.archive_fixtures import fill
 
@@ -95,3 +98,24 @@ def test_bad_files_are_refused_with_the_reason(empty, api, developer, monkeypatc
     for reason, file in files.items():
         assert reason in upload(api(developer), file).json()["detail"]
     assert not ResultMatrix.objects.exists()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_run_follows_a_matrix_that_a_deletion_has_just_rewritten(
+    irma, images, empty, monkeypatch
+):
+    kept = irma("evaluate", "--experiment=euclidean", "--keep-matrix")["kept_matrix"]
+    waiting, open_matrix = [images[0].pk], matrices.open_matrix
+
+    def late(matrix):
+        if waiting:
+            delete_images(empty, [waiting.pop()])
+            run_now(submit_due())
+            assert ResultMatrix.objects.get(pk=kept).key != matrix.key
+        return open_matrix(matrix)
+
+    monkeypatch.setattr(matrices, "open_matrix", late)
+    during, after = (irma("evaluate", "--matrix", kept) for _ in range(2))
+    assert during["samples"] == 23
+    assert during["caveats"].pop(0).startswith("Left out: 1 sample")
+    assert during | {"id": 0} == after | {"id": 0}

@@ -43,4 +43,13 @@ def test_one_class_is_refused(irma, empty, tmp_path):
 def test_labels_without_regions_are_used_as_they_are(empty):
     for seed, label in enumerate(["alpha", "beta"]):
         add_file(empty, phantom_file("chest", seed)[0], [label])
-    assert papers.start({}).trial.level == "label"
+    assert papers.start({}).protocol.level == "label"
+
+
+def test_a_sample_that_is_deleted_meanwhile_is_in_no_table(
+    irma, empty, tmp_path, delete_during_job
+):
+    delete_during_job(fill(empty, range(3), ["chest", "skull"])[0])
+    result = irma("papers", "--out", tmp_path)
+    assert result["table_1"]["euclidean"]["class"]["samples"] == 5
+    assert result["baseline"]["combination"]["1"]["samples"] == 5

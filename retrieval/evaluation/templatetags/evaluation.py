@@ -1,6 +1,6 @@
 from django import template
 
-from retrieval.evaluation.wording import percent
+from retrieval.evaluation.captions import percent
 
 register = template.Library()
 register.filter("percent", lambda rate: percent(rate) if isinstance(rate, int | float) else "")

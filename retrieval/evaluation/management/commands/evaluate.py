@@ -4,10 +4,9 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from retrieval.core import commands
-from retrieval.evaluation import exports, wording
+from retrieval.evaluation import captions, exports, runs
 from retrieval.evaluation.models import Run
-from retrieval.evaluation.options import add_trial_flags, start_run
-from retrieval.evaluation.protocol import Refused
+from retrieval.evaluation.options import RunOptions
 from retrieval.evaluation.report import Report
 from retrieval.pipeline.jobs import download_for_command
 
@@ -16,12 +15,8 @@ class Command(commands.Command):
     help = "Measure how well an experiment classifies a collection's labelled images."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        add_trial_flags(parser)
+        RunOptions.add_flags(parser)
         add = parser.add_argument
-        add("--experiment", metavar="E", help="default: the collection's")
-        add("--set", metavar="NAME=VALUE", action="append", help="change a parameter")
-        add("--matrix", metavar="ID[:WEIGHT]", action="append", help="score result matrices")
-        add("--keep-matrix", action="store_true", help="keep the final distances as a matrix")
         add("--report", metavar="FILE.html", type=Path, help="save the report as one file")
         add("--radiographs", action="store_true", help="put the errors' pictures in the report")
         add("--submission", metavar="FILE", type=Path, help="save the predictions for irma score")
@@ -35,21 +30,21 @@ class Command(commands.Command):
                     f"{path} cannot be written. Name a file in a folder that exists."
                 )
         try:
-            run = start_run(flags).finish()
+            run = runs.start(RunOptions.from_flags(flags)).finish()
             if path := flags["report"]:
                 path.write_text(exports.standalone(Report(run), flags["radiographs"]), "utf-8")
             if path := flags["submission"]:
                 path.write_text(exports.submission(Report(run)), "utf-8")
-        except (Refused, OSError) as error:
+        except OSError as error:
             raise CommandError(str(error)) from None
         result = {"id": run.pk, "experiment": run.name, "level": run.options["level"]}
         result["kept_matrix"] = run.notes["matrix"]
-        self.emit(result | run.figures | {"caveats": wording.caveats(run)}, _in_words(run))
+        self.emit(result | run.figures | {"caveats": captions.caveats(run)}, _in_words(run))
 
 
 def _in_words(run: Run) -> str:
-    figures = [f"  {f.title:<25}{f.value:>7}  {f.detail}" for f in wording.figures(run)]
-    lines = [f"Run {run.pk}: {run}", wording.setting(run), *figures, *wording.caveats(run)]
+    figures = [f"  {f.title:<25}{f.value:>7}  {f.detail}" for f in captions.figures(run)]
+    lines = [f"Run {run.pk}: {run}", captions.setting(run), *figures, *captions.caveats(run)]
     if matrix := run.notes["matrix"]:
         lines.append(f"Save its distances with irma matrices --export {matrix} FILE.npz.")
     return "\n".join(lines)

@@ -5,8 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from retrieval.core import commands
 from retrieval.evaluation import matrices, npz
-from retrieval.evaluation.options import add_collection_flags, read_collections
-from retrieval.evaluation.protocol import Refused
+from retrieval.evaluation.options import CollectionOptions, read_collections
 
 
 class Command(commands.Command):
@@ -17,7 +16,7 @@ class Command(commands.Command):
         add("--import", dest="source", metavar="FILE", type=Path, help="an outside system's matrix")
         add("--export", nargs=2, metavar=("ID", "FILE"))
         parser.add_argument("--name", default="outside system", help="of the imported matrix")
-        add_collection_flags(parser)
+        CollectionOptions.add_flags(parser)
 
     def handle(self, *, source: Path | None, export: list[str] | None, **flags: Any) -> None:
         try:
@@ -27,7 +26,7 @@ class Command(commands.Command):
                 self._export(*export)
             else:
                 self._list()
-        except (Refused, OSError) as error:
+        except OSError as error:
             raise CommandError(str(error)) from None
 
     def _import(self, source: Path, flags: dict[str, Any]) -> None:

@@ -3,19 +3,16 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from retrieval.archive.collections import add_collection_argument
 from retrieval.core import commands
 from retrieval.evaluation import papers
-from retrieval.evaluation.options import add_label_flags
-from retrieval.evaluation.protocol import Refused
+from retrieval.evaluation.options import PaperOptions
 
 
 class Command(commands.Command):
     help = "Regenerate the tables and figures of both papers on a collection."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        add_collection_argument(parser)
-        add_label_flags(parser, "region for the first paper, label for the second")
+        PaperOptions.add_flags(parser)
         files = ", ".join(papers.FILES)
         parser.add_argument(
             "--out", metavar="FOLDER", type=Path, required=True, help=f"for {files}"
@@ -24,12 +21,10 @@ class Command(commands.Command):
     def handle(self, out: Path, **flags: Any) -> None:
         try:
             out.mkdir(parents=True, exist_ok=True)
-            study = papers.start(flags).finish()
+            reproduction = papers.start(PaperOptions.from_flags(flags)).finish()
             for name, (_, write) in papers.FILES.items():
-                (out / name).write_text(write(study), "utf-8")
-        except Refused as error:
-            raise CommandError(str(error)) from None
+                (out / name).write_text(write(reproduction), "utf-8")
         except OSError as error:
             raise CommandError(f"{out} cannot be written to: {error.strerror}.") from None
-        text = f"{papers.markdown(study)}\nThe plots are in {out / 'papers.html'}."
-        self.emit({"id": study.pk} | study.result, text)
+        text = f"{papers.markdown(reproduction)}\nThe plots are in {out / 'papers.html'}."
+        self.emit({"id": reproduction.pk} | reproduction.result, text)

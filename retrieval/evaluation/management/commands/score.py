@@ -6,7 +6,7 @@ from django.core.management import CommandError, CommandParser
 from features.codes import CodeTable
 from retrieval.archive.label_files.table import decode_text
 from retrieval.core import commands
-from retrieval.evaluation.scoring import score_files
+from retrieval.evaluation.submissions import score_files
 
 
 class Command(commands.Command):

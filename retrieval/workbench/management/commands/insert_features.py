@@ -5,7 +5,6 @@ from django.core.management import CommandError, CommandParser
 
 from retrieval.archive.collections import add_collection_argument, collection_named
 from retrieval.core import commands
-from retrieval.evaluation.protocol import Refused
 from retrieval.workbench.inserted_features import insert_features
 
 SAID = "{context}: {inserted:,} inserted, {present:,} there already, {unknown:,} unknown images."
@@ -24,8 +23,6 @@ class Command(commands.Command):
         try:
             with file.open("rb") as opened:
                 result = insert_features(opened, name, collection_named(collection))
-        except Refused as error:
-            raise CommandError(str(error)) from None
         except OSError as error:
             raise CommandError(f"{file}: {error.strerror}.") from None
         self.emit(result, SAID.format(**result))

@@ -7,30 +7,30 @@ from typing import Any
 
 from features.codes import CodeTable, is_clutter, parse_code
 from features.codes.score import image_score
+from features.errors import UserError
 from retrieval.archive.categories import code_table
 from retrieval.archive.label_files import LabelFileError, image_key, read_labels
 from retrieval.archive.label_files.columns import AmbiguousColumns, Choice
 from retrieval.archive.label_files.reader import LabelRow
 from retrieval.archive.models import Category
-from retrieval.evaluation.protocol import Refused
 
-Source = Path | str | bytes
+LabelFile = Path | str | bytes
 
 
 def score_files(
-    truth: Source,
-    predictions: Source,
+    truth: LabelFile,
+    predictions: LabelFile,
     table: CodeTable | None = None,
     id_column: Choice = None,
     label_column: Choice = None,
 ) -> dict[str, Any]:
-    """The columns are those of the truth. Of several true codes, the kindest counts."""
+    """The columns are those of the truth. Of several true codes, the best match counts."""
     rows = _rows(truth, False, id_column, label_column)
     shared = namesakes(row.image for row in rows)
     true = _codes(rows, False, shared)
     predicted = _codes(_rows(predictions, True, None, None), True, shared)
     if not true:
-        raise Refused("The truth holds no codes.")
+        raise UserError("The truth holds no codes.")
     table = table or code_table()
     tree = table or CodeTable.from_codes(
         [
@@ -60,21 +60,21 @@ def namesakes(paths: Iterable[str]) -> set[str]:
 
 
 def _folder(path: str) -> PureWindowsPath:
-    """Of the kind that takes either slash, and ignores case."""
+    """A Windows path takes either slash, and ignores case."""
     return PureWindowsPath(path).parent
 
 
-def _rows(source: Source, predicted: bool, ids: Choice, labels: Choice) -> Sequence[LabelRow]:
+def _rows(source: LabelFile, predicted: bool, ids: Choice, labels: Choice) -> Sequence[LabelRow]:
     try:
         return list(read_labels(source, ids, labels).rows)
     except LabelFileError as error:
         if predicted and isinstance(error, AmbiguousColumns):
             columns = " or ".join(map(str, error.columns))
-            raise Refused(
+            raise UserError(
                 f"The predictions could be read from column {columns}. "
                 "Keep only the ids and the predicted codes."
             ) from None
-        raise Refused(f"The {'predictions' if predicted else 'truth'}: {error}") from None
+        raise UserError(f"The {'predictions' if predicted else 'truth'}: {error}") from None
 
 
 def _codes(rows: Sequence[LabelRow], predicted: bool, shared: set[str]) -> dict[object, list[Any]]:
@@ -85,9 +85,11 @@ def _codes(rows: Sequence[LabelRow], predicted: bool, shared: set[str]) -> dict[
         image = (_folder(row.image), key) if key in shared else key
         for label in row.labels:
             if not (code := parse_code(label, predicted)):
-                raise Refused(f"Line {row.line} of the {what}: {label[:60]!r} is not an IRMA code.")
+                raise UserError(
+                    f"Line {row.line} of the {what}: {label[:60]!r} is not an IRMA code."
+                )
             codes = found.setdefault(image, [])
             if predicted and codes and codes != [code]:
-                raise Refused(f"Line {row.line} of the {what}: {row.image} has a second code.")
+                raise UserError(f"Line {row.line} of the {what}: {row.image} has a second code.")
             codes[:] = dict.fromkeys([*codes, code])
     return found

@@ -1,0 +1,66 @@
+"""The options as the pages offer them, with menus of what the user may see."""
+
+from collections.abc import Iterable
+
+from django import forms
+from django.http import HttpRequest
+
+from retrieval.archive.collections import chosen_collection
+from retrieval.evaluation.options import (
+    CollectionOptions,
+    GridSearchOptions,
+    PaperOptions,
+    RunOptions,
+)
+from retrieval.evaluation.protocol import LEAVE_OUT
+from retrieval.pipeline import experiments
+
+
+class PageForm(forms.Form):
+    def __init__(self, request: HttpRequest) -> None:
+        """The form is bound to a POST. Otherwise the query string fills it in."""
+        preferred, visible = chosen_collection(request, "")
+        if request.method == "POST":
+            super().__init__(request.POST, request.FILES)
+        else:
+            initial = {"collection": preferred and preferred.name} | request.GET.dict()
+            super().__init__(initial=initial)
+        collections = [(collection.name, collection.name) for collection in visible]
+        self._menu("collection", collections, required=True)
+        self._menu("test_collection", [("", "the same collection"), *collections])
+        self._menu("leave_out", [(name, f"the sample's {name}") for name in LEAVE_OUT])
+        if "experiment" in self.fields:
+            names = [(each.name, each.name) for each in experiments.visible(request)]
+            self._menu("experiment", [("", "the collection's default"), *names])
+        for field in self.fields.values():
+            field.help_text = ""  # It is written for the command and the API.
+
+    def _menu(self, name: str, choices: Iterable[tuple[str, str]], required: bool = False) -> None:
+        if field := self.fields.get(name):
+            self.fields[name] = forms.ChoiceField(
+                label=field.label, choices=choices, required=required
+            )
+
+
+class RunForm(PageForm, RunOptions):
+    pass
+
+
+class GridSearchForm(PageForm, GridSearchOptions):
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        self.fields["collection"].label = "Collection"
+        self.fields["test_collection"].label = "Collection to report on"
+        self.fields["set"].label = "Fixed parameters"
+
+    def clean_grid(self) -> list[str]:
+        return ["".join(axis.split()) for axis in self.cleaned_data["grid"]]
+
+
+class PaperForm(PageForm, PaperOptions):
+    pass
+
+
+class MatrixForm(PageForm, CollectionOptions):
+    name = forms.CharField(label="The system's name", max_length=100)
+    file = forms.FileField(widget=forms.FileInput({"accept": ".npz"}))
