@@ -43,7 +43,7 @@ def experiment_document(name: str, request: HttpRequest | None = None) -> Docume
 
 
 def bound(document: Document) -> Network:
-    """The network with its settings. Without them where a method has gone, so it can be mended."""
+    """The network with its settings, or as drawn if a method is gone, so that it can be mended."""
     drawn = document.network
     try:
         network = drawn.bind(document.settings or {})
@@ -75,7 +75,7 @@ def import_file(
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedExperiment:
     """An experiment as it is listed."""
 
     name: str
@@ -89,13 +89,13 @@ class Entry:
     settings: dict[str, Setting] = field(default_factory=dict)
 
 
-def entries(request: HttpRequest) -> dict[str, Entry]:
+def entries(request: HttpRequest) -> dict[str, ListedExperiment]:
     """The experiments that the user may run, by name: saved ones first."""
     defaults: dict[str, list[str]] = {}
     for collection in Collection.objects.visible_to(request):
         defaults.setdefault(collection.default_experiment, []).append(collection.name)
     saved = {
-        row.name: Entry(
+        row.name: ListedExperiment(
             row.name,
             row.description or row.network.definition["description"],
             defaults.get(row.name, []),
@@ -108,12 +108,12 @@ def entries(request: HttpRequest) -> dict[str, Entry]:
         for row in saved_experiments(request).select_related("author")
     }
     return saved | {
-        name: Entry(name, network.description, defaults.get(name, []))
+        name: ListedExperiment(name, network.description, defaults.get(name, []))
         for name, network in experiments().items()
     }
 
 
-def entry(request: HttpRequest, name: str) -> Entry:
+def entry(request: HttpRequest, name: str) -> ListedExperiment:
     if found := entries(request).get(name):
         return found
     raise Http404(f"There is no experiment named {name}.")
@@ -137,7 +137,7 @@ def publish(request: HttpRequest, name: str, published: bool) -> None:
 
 @transaction.atomic
 def delete(request: HttpRequest, name: str) -> None:
-    """Its network stays."""
+    """Deletes an experiment, and keeps its network."""
     row = _saved(request, name)
     if not has_role(request, Role.ADMIN) and (reason := why_locked(row, user_of(request))):
         raise PermissionDenied(reason)

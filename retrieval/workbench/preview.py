@@ -27,7 +27,7 @@ NEIGHBOURS = 6
 
 
 @dataclass(frozen=True)
-class Neighbour:
+class PreviewNeighbour:
     image: int
     distance: float
     label: str
@@ -38,7 +38,7 @@ class Preview:
     view: View
     #: How many other images it was computed from.
     sample: int = 0
-    neighbours: list[Neighbour] = field(default_factory=list)
+    neighbours: list[PreviewNeighbour] = field(default_factory=list)
 
 
 def preview(network: Network, node: str, image: Image) -> Preview:
@@ -57,7 +57,9 @@ def preview(network: Network, node: str, image: Image) -> Preview:
             "The preview took too long and was stopped. Take smaller icons or fewer distances."
         ) from None
     nearest = zip(*value.nearest(NEIGHBOURS), strict=True) if isinstance(value, Distances) else ()
-    neighbours = [Neighbour(ids[row], float(d), _label(sample.labels, row)) for row, d in nearest]
+    neighbours = [
+        PreviewNeighbour(ids[row], float(d), _label(sample.labels, row)) for row, d in nearest
+    ]
     context = Plan.upto(network, [node]).contexts(dict.fromkeys(network.nodes, ""))[node]
     return Preview(view_of(step.type.name, value, context, lambda: picture), len(ids), neighbours)
 

@@ -1,5 +1,8 @@
+"""What the API of the builder and the feature browser takes and gives."""
+
 from typing import Any
 
+from django.urls import reverse
 from rest_framework import serializers
 
 from features.engine.network import Network
@@ -7,6 +10,7 @@ from retrieval.archive.models import Collection
 from retrieval.core.parsers import NameField
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import read_network, visible_networks
+from retrieval.workbench.sheets.base import Relative
 
 Serializer = serializers.Serializer[Any]
 
@@ -113,3 +117,52 @@ class ImportedSerializer(Serializer):
     kind = serializers.CharField(source="_meta.model_name", help_text="`network` or `experiment`.")
     name = serializers.CharField()
     page = serializers.CharField(source="get_absolute_url")
+
+
+class ContextChoiceSerializer(Serializer):
+    key = serializers.CharField()
+    name = serializers.CharField()
+    type = serializers.CharField()
+    current = serializers.BooleanField(help_text="Whether the experiment uses it.")
+
+
+class ContextSerializer(Serializer):
+    key = serializers.CharField()
+    name = serializers.CharField()
+    type = serializers.CharField()
+    method = serializers.CharField()
+    version = serializers.IntegerField()
+    parameters = serializers.DictField(source="settings")
+    inputs = serializers.SerializerMethodField(help_text="The key of each port's context.")
+
+    def get_inputs(self, context: Any) -> dict[str, str]:
+        return {port: source.key for port, source in context.inputs.items()}
+
+
+class RelativeSerializer(Serializer):
+    port = serializers.CharField()
+    key = serializers.CharField(source="context.key")
+    name = serializers.CharField(source="context.name")
+    url = serializers.SerializerMethodField(help_text="Its own entry in this API, if it has one.")
+
+    def get_url(self, entry: Relative) -> str | None:
+        pages, api = reverse("feature-browser"), reverse("api-contexts").removesuffix("contexts/")
+        return api + entry.url.removeprefix(pages) if entry.url.startswith(pages) else None
+
+
+class FeatureSerializer(Serializer):
+    id = serializers.IntegerField(allow_null=True, help_text="Null unless it is stored.")
+    subject = serializers.CharField()
+    context = ContextSerializer()  # type: ignore[assignment]
+    created = serializers.DateTimeField(allow_null=True)
+    problem = serializers.CharField(help_text="Why its value cannot be had, or empty.")
+    facts = serializers.DictField(source="view.facts")
+    downloads = serializers.DictField(help_text="URLs by file name.")
+    inputs = RelativeSerializer(many=True)
+    derived = RelativeSerializer(many=True)
+    lineage = ContextSerializer(source="contexts", many=True)
+
+
+class RunRequestSerializer(Serializer):
+    experiment = serializers.CharField()
+    collection = serializers.CharField(default="")

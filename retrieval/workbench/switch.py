@@ -12,7 +12,7 @@ from features.engine import replay
 from features.engine.contexts import ROOT_CONTEXT, Context
 from features.engine.plan import Plan, Scope
 from features.engine.types import ARRAY, TYPES
-from features.visualisation import thumbnails as showing
+from features.visualisation.thumbnails import thumbnail
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation.contexts import shown
 from retrieval.pipeline import models
@@ -20,28 +20,28 @@ from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.experiments import Experiment
 from retrieval.workbench.sheets.base import per_image_context, task_for
 
-#: What ``showing.thumbnail`` gives, or why there is none.
-Thumbnail = tuple[str, bool] | Exception
-
-
-def thumbnails(request: HttpRequest, key: str, images: Sequence[int]) -> dict[int, Thumbnail]:
-    """``showing.thumbnail`` for each of the images that the user may see, or why it has none."""
-    context = per_image_context(key, stored := Stored.with_keys([key]))
-    task = task_for(request, [context], stored)
-    visible = Image.objects.visible_to(request).filter(pk__in=images).values_list("pk", flat=True)
-    draw = partial(showing.thumbnail, task.plan, task.targets[0], context)
-    batches = task.each(draw, list(visible), isolated=False, chunk=len(images) + 1)
-    return {item.image.pk: item.outcome for batch in batches for item in batch}
-
-
-#: The newest so many contexts are offered besides the experiment's.
+#: How many of the newest contexts are offered besides the experiment's.
 MOST = 300
 
 Pairs = tuple[tuple[str, str], ...]
 
 
+#: What ``thumbnail`` gives, or why there is none.
+Thumbnail = tuple[str, bool] | Exception
+
+
+def thumbnails(request: HttpRequest, key: str, images: Sequence[int]) -> dict[int, Thumbnail]:
+    """``thumbnail`` for each of the images that the user may see, or why it has none."""
+    context = per_image_context(key, stored := Stored.with_keys([key]))
+    task = task_for(request, [context], stored)
+    visible = Image.objects.visible_to(request).filter(pk__in=images).values_list("pk", flat=True)
+    draw = partial(thumbnail, task.plan, task.targets[0], context)
+    batches = task.each(draw, list(visible), isolated=False, chunk=len(images) + 1)
+    return {item.image.pk: item.outcome for batch in batches for item in batch}
+
+
 @dataclass(frozen=True)
-class Choice:
+class ContextChoice:
     key: str
     name: str
     type: str
@@ -51,7 +51,7 @@ class Choice:
 
 def choices(
     request: HttpRequest, collection: Collection, experiment: Experiment | None, chosen: str = ""
-) -> list[Choice]:
+) -> list[ContextChoice]:
     """The experiment's own in the order of its steps, and then the others by name.
 
     Of contexts that differ only in their fits, the experiment's or else the newest stands for all.
@@ -78,7 +78,7 @@ def _stored(keys: tuple[str, ...]) -> Stored:
 @lru_cache(maxsize=64)
 def _offered(
     among: tuple[str, ...], fits: frozenset[str], pairs: Pairs, chosen: str
-) -> list[Choice]:
+) -> list[ContextChoice]:
     """A context never changes, so the same keys give the same answer."""
     stored, own = Stored.with_keys(among), dict(pairs)
     keys = [chosen, *own.values()]
@@ -89,11 +89,11 @@ def _offered(
         if usable and replay.is_per_image(context) and context != ROOT_CONTEXT:
             named[_caption(context)] = context
     order = [*(name for name in own if name in named), *sorted(named.keys() - own.keys())]
-    return [Choice(named[name].key, name, named[name].type, name in own) for name in order]
+    return [ContextChoice(named[name].key, name, named[name].type, name in own) for name in order]
 
 
 def _own(plan: Plan, salts: dict[str, str]) -> Pairs:
-    """The name and key of each per-image context, with the fits that now serve, if any."""
+    """The name and key of each per-image context, with the fits that are now in use."""
     blank = dict.fromkeys((step.name for step in plan.in_scope(Scope.FIT)), "")
     contexts = plan.contexts(blank | salts)
     return tuple((contexts[s.name].name, contexts[s.name].key) for s in plan.in_scope(Scope.IMAGE))

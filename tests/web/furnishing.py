@@ -16,8 +16,8 @@ from retrieval.pipeline.models import Fit, Network, ResultMatrix
 from retrieval.review.models import Proposal
 from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
-from tests.provenance.helpers import PCA, save
 from tests.web.test_access import address, patterns
+from tests.workbench.helpers import PCA, save
 
 #: Parts of other pages, a redirection, and the two pages that a visitor sees.
 NO_PAGES = {"batch-row", "job-progress", "viewer-about", "region-marker", "region-upload-marker"}

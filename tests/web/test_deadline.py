@@ -9,7 +9,7 @@ from django.core.files.base import ContentFile
 from features import deadline
 from retrieval.search.models import Query
 from tests.archive_fixtures import fill
-from tests.builder.networks import figure_2
+from tests.workbench.networks import figure_2
 
 
 @pytest.fixture

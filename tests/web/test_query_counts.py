@@ -12,10 +12,10 @@ from retrieval.jobs.models import Job
 from retrieval.review.models import Proposal
 from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
-from tests.provenance.helpers import PCA, save
 from tests.regions.conftest import tiny_encoder  # noqa: F401
 from tests.web.furnishing import furnish, irma, other_pages
 from tests.web.test_access import address, patterns
+from tests.workbench.helpers import PCA, save
 
 
 def lists(client):

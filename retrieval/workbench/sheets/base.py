@@ -28,7 +28,7 @@ def visible_fits(request: HttpRequest) -> QuerySet[Fit]:
 
 
 def listed_fits(request: HttpRequest, fits: QuerySet[Fit]) -> QuerySet[Fit]:
-    """Without those that only others' private experiments have."""
+    """Leaves out the fits that occur only in other users' private experiments."""
     rows = models.Context.objects.filter(pk__in=fits.values("context"))
     return fits.filter(context__in=contexts.visible(request, rows))
 
@@ -41,7 +41,7 @@ def per_image_context(key: str, stored: Stored) -> Context:
 
 
 def task_for(request: HttpRequest, targets: Sequence[Context], stored: Stored) -> Task:
-    """Its steps are named after their contexts, and its targets are in the given order."""
+    """A task that computes the targets, in their order. Its steps are named after contexts."""
     names: dict[str, str] = {}
     for key, context in replay.lineage(targets, through_fits=False).items():
         names[key] = f"{context.name} {key}" if context.name in names.values() else context.name
@@ -60,7 +60,7 @@ def why_lost(context: Context, at_hand: Container[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Relative:
     """A neighbour in the lineage."""
 
     context: Context
@@ -103,11 +103,11 @@ class Sheet:
         return list(self.lineage.values())
 
     @property
-    def inputs(self) -> list[Entry]:
+    def inputs(self) -> list[Relative]:
         return [self._entry(source, port) for port, source in self.context.inputs.items()]
 
     @property
-    def derived(self) -> list[Entry]:
+    def derived(self) -> list[Relative]:
         return list(map(self._entry, users(self.context, self.contexts)))
 
     @property
@@ -119,9 +119,9 @@ class Sheet:
     def obstacle(self) -> str:
         return replay.obstacle(self.context) if self.context.version else ""
 
-    def _entry(self, context: Context, port: str = "") -> Entry:
+    def _entry(self, context: Context, port: str = "") -> Relative:
         key = context.key
-        return Entry(context, self.urls.get(key, ""), self.pictures.get(key, ""), port)
+        return Relative(context, self.urls.get(key, ""), self.pictures.get(key, ""), port)
 
 
 def users(context: Context, among: Iterable[Context]) -> list[Context]:

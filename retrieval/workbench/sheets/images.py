@@ -51,7 +51,7 @@ class ImageFeatures:
         self.context = per_image_context(key, self.stored)
 
     def values(self, contexts: list[Context]) -> dict[str, NDArray[Any] | Exception]:
-        """By key: from the database, or computed again, or why neither can be."""
+        """Each context's value by key, stored or computed again, or the error that prevents it."""
         fits = visible_fits(self.request).filter(context__key__in=self.stored.contexts)
         at_hand = {*self.rows, *fits.values_list("context__key", flat=True)}
         found: dict[str, Any] = {}
@@ -75,7 +75,7 @@ class ImageFeatures:
             return None
 
     def may_download(self, value: NDArray[Any]) -> bool:
-        """What was never scaled and is about as large as ROOT is as good as the original."""
+        """An unscaled feature of about ROOT's size equals the original, which is for admins."""
         width, height = self.image.width, self.image.height
         pixels = width * height / (-(-max(width, height) // ROOT_SIDE)) ** 2
         full_size = _unscaled(self.context) and value.size >= pixels / 2
@@ -114,14 +114,14 @@ def image_sheet(request: HttpRequest, pk: int, key: str = ROOT_CONTEXT.key) -> S
 
 
 def feature_sheet(request: HttpRequest, pk: int) -> Sheet:
-    """Of the stored feature with this id."""
+    """The sheet of the stored feature with this id."""
     row = get_object_or_404(models.Feature.objects.select_related("context"), pk=pk)
     get_object_or_404(visible(request, models.Context.objects.filter(pk=row.context_id)))
     return image_sheet(request, row.image_id, row.context.key)
 
 
 def image_value(request: HttpRequest, pk: int, key: str) -> tuple[str, NDArray[Any]]:
-    """A name for it, and the value to download."""
+    """A file name and the feature's value, for a download."""
     features = ImageFeatures(request, pk, key)
     if isinstance(value := features.values([features.context])[key], Exception):
         raise Http404(str(value))

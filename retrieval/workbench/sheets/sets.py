@@ -70,7 +70,7 @@ def _fit(request: HttpRequest, pk: int) -> models.Fit:
 
 
 def _members(fit: models.Fit) -> tuple[Numbers, int]:
-    """Those that are still searchable as they were, and how many there were."""
+    """The fit's images that are still searchable and unchanged, and how many it had in all."""
     digests = unpack(bytes(fit.members)) if fit.members else np.zeros(0, np.int64)
     images = roster_of(fit.collection).images
     return images.ids[np.isin(images.digests, digests)], len(digests)
@@ -132,7 +132,7 @@ def _spaced(rows: Rows, count: int) -> Rows:
 def _sheet(
     request: HttpRequest, source: models.Context | Context, collection: Collection, ids: Numbers
 ) -> Sheet:
-    """With its lineage, whose per-image features are those of the first of the images."""
+    """A sheet whose lineage shows the per-image features of the first of the images."""
     context, readers = source, []
     if isinstance(context, models.Context):
         uses = visible(request, models.Context.objects.filter(inputs__source=context)).order_by(

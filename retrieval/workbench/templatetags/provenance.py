@@ -16,7 +16,7 @@ from retrieval.workbench.switch import Thumbnail, choices, thumbnails
 register = template.Library()
 
 
-@register.inclusion_tag("workbench/features/_switch.html", takes_context=True)
+@register.inclusion_tag("workbench/_switch.html", takes_context=True)
 def context_switch(
     context: template.Context, collection: Any, network: Any = None
 ) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def context_switch(
 
 
 @dataclass
-class Switch:
+class ContextSwitch:
     """The variable ``switch`` inside ``{% switched %}``, while a context is chosen."""
 
     key: str
@@ -58,7 +58,7 @@ class Switch:
         outcome = self.drawn.get(image, LookupError("The image is no longer in the archive."))
         if isinstance(outcome, Exception):
             note: tuple[str, object]
-            source, note = static("workbench/features/missing.svg"), ("title", outcome)
+            source, note = static("workbench/missing.svg"), ("title", outcome)
         else:
             source, note = outcome[0], ("data-feature", "coarse" if outcome[1] else "fine")
         element = '<img class="thumbnail" src="{}" {}="{}" alt="Image {}">'
@@ -73,7 +73,7 @@ class Switched(template.Node):
 
     def render(self, context: template.Context) -> str:
         key = context.get("is_developer") and context["request"].GET.get("context", "")
-        switch = Switch(key) if key and slug_re.fullmatch(key) else None
+        switch = ContextSwitch(key) if key and slug_re.fullmatch(key) else None
         if switch:
             self._render(context, switch)
             try:
@@ -82,7 +82,7 @@ class Switched(template.Node):
                 switch = None
         return self._render(context, switch)
 
-    def _render(self, context: template.Context, switch: Switch | None) -> str:
+    def _render(self, context: template.Context, switch: ContextSwitch | None) -> str:
         with context.push(switch=switch):
             return self.nodelist.render(context)
 

@@ -3,7 +3,6 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from features.engine import xml_export
-from features.engine.network import NetworkError
 from features.engine.xml_format import Document
 from retrieval.core import commands
 from retrieval.pipeline.models import Network
@@ -24,11 +23,8 @@ class Command(commands.QuickCommand):
         kinds.add_parser("types", help="the feature types")
 
     def handle(self, *, kind: str, **options: Any) -> None:
-        try:
-            data = _export(kind, options)
-        except NetworkError as error:
-            raise CommandError(str(error)) from None
-        # As ASCII, it is the UTF-8 that it declares whatever the terminal's encoding.
+        data = _export(kind, options)
+        # ASCII is valid UTF-8, which the document declares, in a terminal of any encoding.
         self.stdout.write(data.decode().encode("ascii", "xmlcharrefreplace").decode())
 
 

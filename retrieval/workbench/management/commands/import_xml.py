@@ -3,7 +3,6 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from features.engine.network import NetworkError
 from retrieval.accounts.models import User
 from retrieval.core import commands
 from retrieval.workbench.documents import import_file
@@ -27,6 +26,4 @@ class Command(commands.Command):
                 imported = ImportedSerializer(import_file(opened, author, name)).data
         except OSError as error:
             raise CommandError(f"{file} cannot be read: {error.strerror}.") from None
-        except NetworkError as error:
-            raise CommandError(str(error)) from None
         self.emit(imported, f"Imported the {imported['kind']} {imported['name']}.")

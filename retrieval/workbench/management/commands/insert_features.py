@@ -7,7 +7,7 @@ from retrieval.archive.collections import add_collection_argument, collection_na
 from retrieval.core import commands
 from retrieval.workbench.inserted_features import insert_features
 
-SAID = "{context}: {inserted:,} inserted, {present:,} there already, {unknown:,} unknown images."
+SUMMARY = "{context}: {inserted:,} inserted, {present:,} there already, {unknown:,} unknown images."
 
 
 class Command(commands.Command):
@@ -25,4 +25,4 @@ class Command(commands.Command):
                 result = insert_features(opened, name, collection_named(collection))
         except OSError as error:
             raise CommandError(f"{file}: {error.strerror}.") from None
-        self.emit(result, SAID.format(**result))
+        self.emit(result, SUMMARY.format(**result))

@@ -9,8 +9,8 @@ from retrieval.evaluation.models import Run
 from retrieval.jobs.runner import run_now
 from tests.archive_fixtures import fill, prepared
 from tests.browser import log_in
-from tests.builder.canvas import Canvas, centre
-from tests.provenance.helpers import irma
+from tests.workbench.canvas import Canvas, centre
+from tests.workbench.helpers import irma
 
 SLOW = 60_000
 

@@ -1,32 +1,43 @@
+"""Methods, networks, experiments, features and their contexts in the API."""
+
+from collections.abc import Callable
 from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import viewsets
 from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
 from features.engine import checks, xml_export
 from features.engine.descriptions import describe_methods, describe_types
 from features.engine.network import NetworkError
 from retrieval.accounts.roles import IsAdmin, IsDeveloper, Role, has_role
+from retrieval.archive.api import COLLECTION
+from retrieval.archive.collections import collection_of
 from retrieval.core.requests import validated
 from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import save_experiment, save_network, visible_networks
-from retrieval.workbench import documents, serializers
-from retrieval.workbench import documents as experiments
+from retrieval.search.options import Options
+from retrieval.workbench import documents, runs, serializers
 from retrieval.workbench.documents import user_of
+from retrieval.workbench.sheets.base import Sheet
+from retrieval.workbench.sheets.images import feature_sheet, image_sheet
+from retrieval.workbench.sheets.queries import query_sheet
+from retrieval.workbench.sheets.sets import fit_sheet, matrix_sheet
+from retrieval.workbench.switch import choices
 
 XML = "application/xml"
 gives_xml = extend_schema(responses={(200, XML): str})
 
 
-class Base(viewsets.GenericViewSet[Any]):
+class BuilderViewSet(viewsets.GenericViewSet[Any]):
     permission_classes = [IsDeveloper]
 
     def handle_exception(self, exc: Exception) -> Response:
@@ -44,7 +55,7 @@ def _download(name: str, data: bytes) -> HttpResponse:
     return HttpResponse(data, XML, headers={"Content-Disposition": disposition})
 
 
-class MethodViewSet(Base):
+class MethodViewSet(BuilderViewSet):
     """The installed methods, with their ports and parameters."""
 
     serializer_class = serializers.MethodSerializer
@@ -59,7 +70,7 @@ class MethodViewSet(Base):
         return _download("methods", xml_export.methods_xml())
 
 
-class FeatureTypeViewSet(Base):
+class FeatureTypeViewSet(BuilderViewSet):
     """What flows between methods. A port also takes the descendants of its type."""
 
     serializer_class = serializers.FeatureTypeSerializer
@@ -74,7 +85,7 @@ class FeatureTypeViewSet(Base):
         return _download("feature-types", xml_export.types_xml())
 
 
-class NetworkViewSet(Base, viewsets.ReadOnlyModelViewSet[models.Network]):
+class NetworkViewSet(BuilderViewSet, viewsets.ReadOnlyModelViewSet[models.Network]):
     """Versions of networks: your own, and those of published experiments."""
 
     queryset = models.Network.objects.none()
@@ -121,7 +132,7 @@ class NetworkViewSet(Base, viewsets.ReadOnlyModelViewSet[models.Network]):
         return Response(serializers.ImportedSerializer(row).data, 201)
 
 
-class ExperimentViewSet(Base):
+class ExperimentViewSet(BuilderViewSet):
     """The experiments that you may run: built-in ones, published ones and your own."""
 
     queryset = models.Experiment.objects.none()
@@ -138,13 +149,13 @@ class ExperimentViewSet(Base):
         return Response(self._described(name))
 
     def destroy(self, request: Request, name: str) -> Response:
-        experiments.delete(request, name)
+        documents.delete(request, name)
         return Response(status=204)
 
     @gives_xml
     @action(detail=True)
     def xml(self, request: Request, name: str) -> HttpResponse:
-        document = documents.experiment_document(experiments.entry(request, name).name, request)
+        document = documents.experiment_document(documents.entry(request, name).name, request)
         return _download(name, xml_export.document_xml(document))
 
     @extend_schema(responses=serializers.ExperimentSerializer)
@@ -156,7 +167,7 @@ class ExperimentViewSet(Base):
     )
     def publish(self, request: Request, name: str) -> Response:
         """Offers an experiment to everyone, or withdraws it."""
-        experiments.publish(request, name, **self.valid())
+        documents.publish(request, name, **self.valid())
         return Response(self._described(name))
 
     @extend_schema(responses={202: JobSerializer})
@@ -168,7 +179,60 @@ class ExperimentViewSet(Base):
     )
     def default(self, request: Request, name: str) -> Response:
         """Publishes an experiment as a collection's default. The job prepares the collection."""
-        return accepted(request, experiments.make_default(request, name, **self.valid()))
+        return accepted(request, documents.make_default(request, name, **self.valid()))
 
     def _described(self, name: str) -> Any:
-        return serializers.ExperimentSerializer(experiments.entry(self.request, name)).data
+        return serializers.ExperimentSerializer(documents.entry(self.request, name)).data
+
+
+def _feature_view(make: Callable[..., Sheet], name: str, text: str, *asked: str) -> Any:
+    class View(APIView):
+        permission_classes = [IsDeveloper]
+
+        @extend_schema(
+            operation_id=f"features_{name}",
+            description=text,
+            parameters=[OpenApiParameter(parameter, str) for parameter in asked],
+            responses=serializers.FeatureSerializer,
+        )
+        def get(self, request: Request, **which: Any) -> Response:
+            return Response(serializers.FeatureSerializer(make(request, **which)).data)
+
+    return View.as_view()
+
+
+by_id = _feature_view(feature_sheet, "stored", "A stored feature, with its lineage.")
+root = _feature_view(image_sheet, "root", "An image's ROOT, with all that was derived from it.")
+of_image = _feature_view(image_sheet, "image", "An image's feature in the context with this key.")
+of_fit = _feature_view(fit_sheet, "fit", "A fit, with its lineage.")
+of_matrix = _feature_view(matrix_sheet, "matrix", "A result matrix, with its lineage.")
+of_query = _feature_view(
+    query_sheet, "query", "One `node` of the query at the page address `result`.", "result", "node"
+)
+
+
+class Contexts(APIView):
+    permission_classes = [IsDeveloper]
+
+    @extend_schema(
+        parameters=[COLLECTION, OpenApiParameter("experiment", str)],
+        responses=serializers.ContextChoiceSerializer(many=True),
+    )
+    def get(self, request: Request) -> Response:
+        """The contexts in which a collection's images can be shown, the experiment's first."""
+        collection = collection_of(request)
+        asked = {"experiment": request.GET.get("experiment")}
+        found = choices(request, collection, Options.read(collection, asked, request).experiment)
+        return Response(serializers.ContextChoiceSerializer(found, many=True).data)
+
+
+class Runs(APIView):
+    permission_classes = [IsDeveloper]
+
+    @extend_schema(request=serializers.RunRequestSerializer, responses={202: JobSerializer})
+    def post(self, request: Request) -> Response:
+        """Does what `irma run_experiment` does. The job's `result` has the counts so far."""
+        return accepted(
+            request,
+            runs.start(request, **validated(serializers.RunRequestSerializer, request.data)),
+        )

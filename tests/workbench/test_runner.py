@@ -12,7 +12,7 @@ from retrieval.pipeline import contexts, extraction, runner, store
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.models import Feature
 from tests.archive_fixtures import add_file, phantom_file, prepared
-from tests.provenance.helpers import ICON, PCA, irma, save
+from tests.workbench.helpers import ICON, PCA, irma, save
 
 
 def run(name):
@@ -25,7 +25,7 @@ def calls(result):
 
 @pytest.fixture(scope="module")
 def fragile():
-    yield import_module("tests.provenance.fragile").fragile.__name__
+    yield import_module("tests.workbench.fragile").fragile.__name__
     del catalogue()["fragile"]
 
 

@@ -12,7 +12,7 @@ from retrieval.archive.images import set_held
 from retrieval.archive.models import Collection
 from retrieval.pipeline.contexts import context_id
 from retrieval.pipeline.models import Feature, Fit, ResultMatrix
-from tests.provenance.helpers import PCA, irma, key_of, save
+from tests.workbench.helpers import PCA, irma, key_of, save
 
 
 @pytest.fixture

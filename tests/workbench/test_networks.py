@@ -2,7 +2,7 @@ import pytest
 
 from features.engine.methods import catalogue
 from retrieval.pipeline.models import Network
-from tests.builder.networks import NETWORKS, figure_2, save
+from tests.workbench.networks import NETWORKS, figure_2, save
 
 BLUR = {"method": "gaussian", "picture": "scaled"}
 

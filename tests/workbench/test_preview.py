@@ -11,7 +11,7 @@ from features.engine.types import FeatureType
 from retrieval.archive.decoding import decode_original
 from retrieval.pipeline.models import Feature
 from tests.archive_fixtures import fill
-from tests.builder.networks import figure_2, lda
+from tests.workbench.networks import figure_2, lda
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from retrieval.evaluation.models import Optimisation, Run
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pipeline.models import Experiment, Feature, Fit, ResultMatrix
-from tests.provenance.helpers import PCA, irma, save
+from tests.workbench.helpers import PCA, irma, save
 
 API = "/api/v1/"
 #: No built-in experiment scales to this size.

@@ -14,7 +14,7 @@ from features.descriptors.icons import scale
 from features.imaging import read_reduced
 from retrieval.pipeline.encoding import unpack
 from tests.archive_fixtures import fill, phantom_file
-from tests.provenance.helpers import irma, key_of
+from tests.workbench.helpers import irma, key_of
 
 ICON = "scale(trim(ROOT), 32x32)"
 

@@ -3,7 +3,10 @@ from dataclasses import replace
 import pytest
 
 from features.engine.methods import catalogue
+from retrieval.accounts.models import User
+from retrieval.accounts.roles import Role
 from retrieval.pipeline import experiments
+from tests.server import PASSWORD
 
 
 @pytest.fixture
@@ -21,3 +24,8 @@ def new_version(monkeypatch):
 
     yield raise_version
     forget_plans()
+
+
+@pytest.fixture
+def colleague(db):
+    return User.objects.create_user("colleague", PASSWORD, Role.DEVELOPER)

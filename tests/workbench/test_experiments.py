@@ -10,7 +10,7 @@ from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import current_default, find, wanted_default
-from tests.builder.networks import NETWORKS, bind, figure_2, save
+from tests.workbench.networks import NETWORKS, bind, figure_2, save
 
 MINE = "/api/v1/experiments/mine/"
 

@@ -12,8 +12,8 @@ from features.experiments import experiments
 from features.phantoms import REGIONS, phantom
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import find
-from tests.builder.networks import NETWORKS, bind, figure_2, save
 from tests.encoders import write_encoder
+from tests.workbench.networks import NETWORKS, bind, figure_2, save
 
 
 def upload(client, data, **fields):

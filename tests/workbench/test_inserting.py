@@ -5,7 +5,7 @@ from django.core.management import CommandError
 
 from retrieval.pipeline.models import Feature
 from tests.archive_fixtures import phantom_file
-from tests.provenance.helpers import irma, save
+from tests.workbench.helpers import irma, save
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from retrieval.pipeline.models import Context, Feature, Fit
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.prune import prune_superseded
 from tests.archive_fixtures import add_file, phantom_file
-from tests.provenance.helpers import PCA, irma, key_of, save
+from tests.workbench.helpers import PCA, irma, key_of, save
 
 
 def test_only_what_no_experiment_needs_is_removed(collection):

@@ -1,0 +1,298 @@
+"""The pages of the builder and of the feature browser, for developers."""
+
+import io
+import json
+from collections.abc import Callable
+from functools import wraps
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.db.models import Max
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.templatetags.static import static
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from numpy.typing import NDArray
+from rest_framework.exceptions import ValidationError
+
+from features.engine.descriptions import describe_methods, describe_types
+from features.engine.executor import StepFailed
+from features.engine.network import Network
+from features.engine.plan import SINKS, SOURCES
+from features.engine.xml_format import Document
+from features.errors import UserError
+from features.imaging import UnreadableImage
+from features.visualisation.pictures import encoded
+from retrieval.accounts import audit
+from retrieval.accounts.roles import Role, requires
+from retrieval.archive.collections import chosen_collection
+from retrieval.archive.models import Collection, Image
+from retrieval.archive.views import briefly_cached
+from retrieval.core.requests import id_in
+from retrieval.evaluation import matrices
+from retrieval.pipeline.experiments import (
+    LONGEST_DESCRIPTION,
+    current_default,
+    saved_experiments,
+    visible,
+    visible_networks,
+)
+from retrieval.search.examples import Example
+from retrieval.search.models import Query
+from retrieval.search.options import reasons
+from retrieval.workbench import documents, runs
+from retrieval.workbench.documents import user_of
+from retrieval.workbench.lineage import lay_out
+from retrieval.workbench.preview import preview
+from retrieval.workbench.serializers import PreviewSerializer
+from retrieval.workbench.sheets.base import Sheet, listed_fits
+from retrieval.workbench.sheets.images import image_value
+from retrieval.workbench.sheets.queries import Trace, example_picture
+from retrieval.workbench.sheets.sets import fit_array
+from retrieval.workbench.switch import choices
+
+#: How many images a preview offers.
+EXAMPLES = 6
+#: How many images, fits and matrices the feature browser lists.
+LISTED = 12
+for_developers = requires(Role.DEVELOPER)
+
+
+def _action(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Makes a view the target of a form. If it refuses, the list of networks says why."""
+
+    @wraps(view)
+    def attempt(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        try:
+            return view(request, **arguments)
+        except (UserError, PermissionDenied) as error:
+            audit.refused(request)
+            messages.error(request, str(error))
+            return redirect("networks")
+
+    return require_POST(attempt)
+
+
+@for_developers
+@require_safe
+def network_list(request: HttpRequest) -> HttpResponse:
+    rows = visible_networks(request)
+    latest = [next(versions) for _, versions in groupby(rows, lambda r: (r.name, r.author_id))]
+    context = {"experiments": documents.entries(request).values(), "networks": latest}
+    return render(request, "workbench/networks.html", context)
+
+
+@for_developers
+@require_safe
+def methods(request: HttpRequest) -> HttpResponse:
+    context = {"methods": describe_methods(), "types": describe_types()}
+    return render(request, "workbench/methods.html", context)
+
+
+@for_developers
+@require_safe
+def new(request: HttpRequest) -> HttpResponse:
+    return _builder(request, Document("", Network({}, {})))
+
+
+@for_developers
+@require_safe
+def network(request: HttpRequest, pk: int) -> HttpResponse:
+    row = get_object_or_404(visible_networks(request), pk=pk)
+    versions = visible_networks(request).filter(name=row.name, author=row.author)
+    versions = versions.defer("definition", "layout")
+    return _builder(request, documents.network_document(row), version=row, versions=versions)
+
+
+@for_developers
+@require_safe
+def experiment(request: HttpRequest, name: str) -> HttpResponse:
+    entry = documents.entry(request, name)
+    return _builder(request, documents.experiment_document(name, request), experiment=entry)
+
+
+def _builder(request: HttpRequest, document: Document, **context: Any) -> HttpResponse:
+    collection, collections = chosen_collection(request)
+    # The order of digests is random, so the first few are a varied sample.
+    images = Image.objects.filter(collection=collection, held=False).order_by("digest")
+    state = {
+        "definition": documents.bound(document).as_dict(),
+        "layout": document.layout,
+        "settings": document.settings,
+        "methods": describe_methods(),
+        "types": describe_types(),
+        "sources": {name: kind.name for name, kind in SOURCES.items()},
+        "sinks": {name: kind.name for name, kind in SINKS.items()},
+        "taken": list(saved_experiments(request).values_list("name", flat=True)),
+        "maxNodes": settings.IRMA_MAX_NODES,
+    }
+    context |= {
+        "document": document,
+        "state": state,
+        "collection": collection,
+        "collections": collections,
+        "examples": list(images.values_list("pk", flat=True)[:EXAMPLES]),
+        "longest_description": LONGEST_DESCRIPTION,
+    }
+    return render(request, "workbench/builder.html", context)
+
+
+@for_developers
+@require_POST
+def show_preview(request: HttpRequest) -> HttpResponse:
+    try:
+        given = PreviewSerializer(data=json.loads(request.body))
+    except (ValueError, RecursionError):
+        raise BadRequest from None
+    try:
+        if not given.is_valid():
+            raise BadRequest
+        asked = given.validated_data
+        image = get_object_or_404(Image.objects.visible_to(request), pk=asked["image"])
+        context: dict[str, Any] = {"preview": preview(asked["definition"], asked["node"], image)}
+    except UserError as error:
+        context = {"problem": str(error)}
+    return render(request, "workbench/_preview.html", context)
+
+
+@for_developers
+@_action
+def import_file(request: HttpRequest) -> HttpResponse:
+    if "file" not in request.FILES:
+        raise UserError("Choose an XML file.")
+    name = request.POST.get("name", "").strip()
+    row = documents.import_file(request.FILES["file"], user_of(request), name)  # type: ignore[arg-type]
+    messages.success(request, f"Imported {row}.")
+    return redirect(row)
+
+
+@for_developers
+@_action
+def delete(request: HttpRequest, name: str) -> HttpResponse:
+    documents.delete(request, name)
+    messages.success(request, f"Deleted the experiment {name}. Its network is kept.")
+    return redirect("networks")
+
+
+@requires(Role.ADMIN)
+@_action
+def publish(request: HttpRequest, name: str) -> HttpResponse:
+    documents.publish(request, name, request.POST.get("published") == "true")
+    return redirect("experiment", name)
+
+
+@requires(Role.ADMIN)
+@_action
+def make_default(request: HttpRequest, name: str) -> HttpResponse:
+    collection = get_object_or_404(Collection, name=request.POST.get("collection", ""))
+    job = documents.make_default(request, name, collection)
+    messages.success(request, f"{name} is the default of {collection} once it is prepared.")
+    return redirect(job)
+
+
+@for_developers
+@require_http_methods(["GET", "HEAD", "POST"])
+def feature_browser(request: HttpRequest) -> HttpResponse:
+    """Opens the ``image`` or ``feature`` with an id, or lists what a collection has."""
+    for kind, page in (("feature", "feature-by-id"), ("image", "feature-root")):
+        if request.GET.get(kind):
+            return redirect(page, _number(request, kind))
+    name = request.GET.get("collection", "")
+    if request.method == "POST":
+        try:
+            job = runs.start(request, request.POST.get("experiment", ""), name)
+            return redirect("feature-run", job.pk)
+        except ValidationError as error:
+            audit.refused(request)
+            messages.error(request, reasons(error))
+    collection, collections = chosen_collection(request, name)
+    context = {"collection": collection, "collections": collections}
+    contents = _contents(request, collection) if collection else {}
+    return render(request, "workbench/features.html", context | contents)
+
+
+def _contents(request: HttpRequest, collection: Collection) -> dict[str, Any]:
+    default = current_default(collection)
+    listed = listed_fits(request, collection.fits.all())
+    newest = listed.values("context__name").annotate(last=Max("pk")).values("last")
+    fits = collection.fits.filter(pk__in=newest).select_related("context").order_by("-pk")
+    tables = matrices.visible(request).filter(collections=collection).defer("samples", "references")
+    images = collection.images.filter(held=False).order_by("pk").values_list("pk", flat=True)
+    return {
+        "images": images[:LISTED],
+        "contexts": choices(request, collection, default),
+        "fits": fits.defer("value", "members")[:LISTED],
+        "matrices": [(matrix, matrices.name_of(matrix)) for matrix in tables[:LISTED]],
+        "experiments": [each.name for each in visible(request) if not each.obstacle],
+        "default": default.name,
+        "runs": runs.visible_runs(request).filter(arguments__collection=collection.pk)[:5],
+    }
+
+
+@for_developers
+@require_safe
+def sheet(request: HttpRequest, make: Callable[..., Sheet], **which: Any) -> HttpResponse:
+    made = make(request, **which)
+    context = {"sheet": made, "graph": lay_out(made.lineage, made.urls)}
+    return render(request, "workbench/sheet.html", context)
+
+
+@for_developers
+@require_safe
+def experiment_run(request: HttpRequest, pk: int) -> HttpResponse:
+    return render(request, "workbench/run.html", runs.run_page(request, pk))
+
+
+@for_developers
+@require_safe
+@briefly_cached
+def picture(request: HttpRequest, key: str) -> HttpResponse:
+    """The feature of an archive ``image``, or of the upload of a ``query``, after a ``turn``."""
+    kind = "query" if "query" in request.GET else "image"
+    rows: Any = (Query if kind == "query" else Image).objects.visible_to(request)
+    example = Example(get_object_or_404(rows.exclude(digest=""), pk=_number(request, kind)))
+    try:
+        pixels = example_picture(request, example, key, _number(request, "turn") % 8)
+    except (StepFailed, UnreadableImage, FileNotFoundError):
+        return redirect(static("workbench/missing.svg"))
+    media, data = encoded(pixels)
+    return HttpResponse(data, content_type=media)
+
+
+@for_developers
+@require_safe
+def image_file(request: HttpRequest, pk: int, key: str) -> FileResponse:
+    return _npy(*image_value(request, pk, key))
+
+
+@for_developers
+@require_safe
+def fit_file(request: HttpRequest, pk: int) -> FileResponse:
+    name = request.GET.get("array", "")
+    return _npy(f"fit-{pk}-{name}", fit_array(request, pk, name))
+
+
+@for_developers
+@require_safe
+def query_file(request: HttpRequest) -> FileResponse:
+    trace = Trace.at(request, request.GET.get("result", ""))
+    node = trace.node(request.GET.get("node", ""))
+    if (array := trace.array(node)) is None:
+        raise PermissionDenied("Neither an index nor a full-size picture is downloaded here.")
+    return _npy(node, array)
+
+
+def _npy(name: str, array: NDArray[Any]) -> FileResponse:
+    np.save(file := io.BytesIO(), array, allow_pickle=False)
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=f"{name}.npy")
+
+
+def _number(request: HttpRequest, name: str) -> int:
+    if (number := id_in(request.GET.get(name, "0").strip())) is None:
+        raise Http404(f"The {name} must be given as a whole number.")
+    return number
