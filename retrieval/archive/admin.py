@@ -1,3 +1,5 @@
+"""Collections and categories on the admin site."""
+
 from collections.abc import Iterable
 from typing import Any
 
@@ -62,7 +64,7 @@ class CollectionAdmin(AuditedAdmin):
         obj.save(update_fields=edited if change else None)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Counts, where Django would list every feature of every image."""
+        """Gives counts only, because Django would list every feature of every image."""
         images = Image.objects.filter(collection__in=list(objs)).count()
         return list(map(str, objs)), {"collections": len(objs), "images": images}, set(), []
 
@@ -132,11 +134,9 @@ class CategoryAdmin(AuditedAdmin):
 
 def _subtree(categories: Iterable[Category]) -> set[int]:
     level = list(categories)
-    return (
-        {c.pk for c in level} | _subtree(Category.objects.filter(parent__in=level))
-        if level
-        else set()
-    )
+    if not level:
+        return set()
+    return {c.pk for c in level} | _subtree(Category.objects.filter(parent__in=level))
 
 
 def _members(category: Category) -> Iterable[int]:

@@ -17,6 +17,7 @@ from retrieval.archive.categories import code_table
 from retrieval.archive.labels import labels_of
 from retrieval.archive.models import Image, Source, file_name
 
+#: An id that ``address`` looks for in a reversed URL.
 _MARK = 9876543210
 
 
@@ -90,7 +91,7 @@ def thumbnail(context: template.Context, image: int) -> str:
 
 @register.filter
 def caption(card: Card) -> str:
-    """Its labels."""
+    """The HTML of a card's labels."""
     return _caption(tuple(card.labels))
 
 
@@ -107,5 +108,5 @@ def options(choices: Iterable[tuple[str, str]], chosen: str = "") -> str:
 
 @lru_cache(maxsize=64)
 def _options(choices: tuple[tuple[str, str], ...], chosen: str) -> str:
-    marked = ((value, " selected" * (value == chosen), words) for value, words in choices)
+    marked = ((value, " selected" if value == chosen else "", words) for value, words in choices)
     return format_html_join("", '<option value="{}"{}>{}</option>', marked)

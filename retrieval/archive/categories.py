@@ -13,12 +13,19 @@ from django.db import connection
 
 from features.codes import CodeTable, Level, class_at, describe, parse_code
 from features.codes.regions import region_of_words
+from features.errors import UserError
 from retrieval.archive.changes import changing
 from retrieval.archive.models import Category, CodeTableFile, Collection, Label
 from retrieval.core.requests import id_in
 
 #: Marks the nodes that group codes by the start of their anatomy axis. No label can hold a tab.
 ANATOMY = "anatomy\t"
+#: A term's vote is shared among at most this many classes, which bounds the table of labels.
+WIDEST = 8
+
+
+class Unmappable(UserError):
+    pass
 
 
 def tidy(label: str) -> str:
@@ -42,10 +49,9 @@ def categories_for(collection: Collection, labels: Iterable[str]) -> dict[str, C
             parent = None
             for node, text in _path(tidy(label)):
                 if node not in known:
-                    defaults = {"text": text, "parent": parent}
-                    known[node] = collection.categories.get_or_create(defaults=defaults, key=node)[
-                        0
-                    ]
+                    known[node], _ = collection.categories.get_or_create(
+                        key=node, defaults={"text": text, "parent": parent}
+                    )
                 parent = known[node]
     return {label: known[key] for label, key in keys.items()}
 
@@ -99,14 +105,6 @@ def _path(text: str) -> list[tuple[str, str]]:
     return [*path, (text, text)]
 
 
-#: A term's vote is shared among at most this many classes, which bounds the table of labels.
-WIDEST = 8
-
-
-class Unmappable(ValueError):
-    pass
-
-
 def is_term(category: Category) -> bool:
     return not (category.key.startswith(ANATOMY) or parse_code(category.text))
 
@@ -141,7 +139,7 @@ def _node(term: Category, target: str) -> Category:
 def class_shares(
     categories: Mapping[int, Category], sizes: Mapping[int, int], level: Level
 ) -> dict[int, dict[str, float]]:
-    """How the vote of each category in ``sizes``, which counts labels, falls to a level's classes.
+    """How each category's vote is divided among a level's classes. ``sizes`` counts its labels.
 
     A mapped term says no more than its node, so it supports the classes at and below that node in
     proportion to their sizes, and competes with none of them.
@@ -159,9 +157,8 @@ def class_shares(
         counts = dict(below.get(meaning, Counter()).most_common(WIDEST))
         if not counts:
             named = (n for n in lineage(categories, meaning) if not n.key.startswith(ANATOMY))
-            counts = (
-                {name: 1} if (name := class_of(next(named, categories[pk]).text, level)) else {}
-            )
+            name = class_of(next(named, categories[pk]).text, level)
+            counts = {name: 1} if name else {}
         shares[pk] = {name: count / sum(counts.values()) for name, count in counts.items()}
     return shares
 

@@ -1,8 +1,9 @@
 """Which collection a request or a command means."""
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 from django.http import Http404, HttpRequest
 
+from features.errors import UserError
 from retrieval.archive.models import DEFAULT_COLLECTION, Collection
 
 
@@ -24,7 +25,7 @@ def chosen_collection(
 
 
 def collection_of(request: HttpRequest, name: str | None = None) -> Collection:
-    """The chosen one alone. Raises Http404."""
+    """The collection that ``chosen_collection`` gives. Raises Http404."""
     if collection := chosen_collection(request, name)[0]:
         return collection
     raise Http404("There is no collection yet. Import an archive first.")
@@ -47,4 +48,4 @@ def collection_named(name: str) -> Collection:
     advice = (
         f"Choose one with --collection: {names}." if names else "Run irma import_archive first."
     )
-    raise CommandError(f"There is no collection named {name}. {advice}")
+    raise UserError(f"There is no collection named {name}. {advice}")

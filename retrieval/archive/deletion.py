@@ -1,4 +1,4 @@
-"""Deleting for good, at an admin's word, and the tombstones that keep a deletion in force.
+"""An admin's permanent deletions, and the tombstones that keep a deletion in force.
 
 One transaction records a deletion and hides all of its images. Their rows and files are purged
 next, by a worker if this process dies first.
@@ -32,7 +32,7 @@ def image_marks(image: Image) -> set[str]:
 
 
 def patient_marks(patient: Patient, collection: Collection) -> set[str]:
-    """Also the mark of a table's id, which meets this patient in this collection."""
+    """The patient's own mark, and that of the same id in this collection's label files."""
     if not patient.key:
         return set()
     return {patient.key_in(collection), local_key(collection, patient.number or patient.key)}

@@ -19,12 +19,12 @@ NAME = "deletions.log"
 
 
 class Deletion(NamedTuple):
-    #: In seconds since 1970. What an admin imported again after it is not meant.
+    #: In seconds since 1970. It does not apply to images that an admin imported again later.
     time: float
     #: ``places_of`` each image.
     places: list[str]
     patient: str
-    #: Of its tombstones.
+    #: The marks of its tombstones.
     marks: list[str]
 
 
@@ -39,7 +39,7 @@ Line = Deletion | Amendment
 
 
 def places_of(image: Image) -> set[str]:
-    """They stand for an image in its collection. Ids will not do: a restore gives them out again.
+    """Hashes that stand for an image in its collection, because a restore reuses ids.
 
     A redrawn image has another digest and a corrected one another file, so there are several.
     """

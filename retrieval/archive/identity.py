@@ -21,7 +21,7 @@ from retrieval.archive import files
 from retrieval.archive.models import Collection, Image
 from retrieval.core.batching import chunks
 
-#: So many values are looked up in one query.
+#: One query looks up at most this many values.
 LOOKUPS = 500
 
 
@@ -126,15 +126,15 @@ class KnownImages:
 
     def __init__(self, collection: Collection, candidates: Several[Image]) -> None:
         self._images: dict[str, Image] = {}
-        stored = list(_sharing(candidates))
+        stored = list(_possible_copies(candidates))
         #: The pictures and instances that are masked in any collection.
-        self._masked = {name for image in stored if image.masks for name in _kin(image)}
+        self._masked = {name for image in stored if image.masks for name in _copy_keys(image)}
         for image in sorted(stored, key=lambda image: image.pk):
             if image.collection_id == collection.pk:
                 self.add(image)
 
     def add(self, image: Image) -> None:
-        for name in _names(image):
+        for name in _identity_keys(image):
             self._images.setdefault(name, image)
 
     def match(self, file: Image) -> Image | None:
@@ -146,7 +146,7 @@ class KnownImages:
         return self._images.get(file.checksum) or self._images.get(file.original_digest)
 
     def is_masked_elsewhere(self, file: Image) -> bool:
-        return not self._masked.isdisjoint(_kin(file))
+        return not self._masked.isdisjoint(_copy_keys(file))
 
 
 def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image]:
@@ -157,10 +157,10 @@ def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image
     found = {image.pk: image for image in images}
     by_name = defaultdict(list)
     for image in found.values():
-        for name in _kin(image):
+        for name in _copy_keys(image):
             by_name[name].append(image)
-    for other in list(_sharing(list(found.values()))):
-        names = _kin(other)
+    for other in list(_possible_copies(list(found.values()))):
+        names = _copy_keys(other)
         related = (image for name in names for image in by_name.get(name, ()))
         if other.pk not in found and any(
             (everywhere or image.collection_id == other.collection_id) and look_alike(image, other)
@@ -170,16 +170,16 @@ def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image
     return [found[pk] for pk in sorted(found)]
 
 
-def _names(image: Image) -> set[str]:
+def _identity_keys(image: Image) -> set[str]:
     return {image.instance, image.checksum, image.original_digest} - {""}
 
 
-def _kin(image: Image) -> set[str]:
-    """What it shares with its copies, lossy ones included."""
-    return (_names(image) | {image.source_instance}) - {""}
+def _copy_keys(image: Image) -> set[str]:
+    """The hashes that it shares with its copies, lossy ones included."""
+    return (_identity_keys(image) | {image.source_instance}) - {""}
 
 
-def _sharing(images: Several[Image]) -> Iterator[Image]:
+def _possible_copies(images: Several[Image]) -> Iterator[Image]:
     """The stored images, of any collection, that share a UID, a file or a picture with these."""
     for some in chunks(images, LOOKUPS):
         uids = {uid for image in some for uid in (image.instance, image.source_instance) if uid}

@@ -1,4 +1,4 @@
-"""Adding images to a collection, and deleting them."""
+"""Adding images to a collection, holding them, and removing their rows and files."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -109,7 +109,7 @@ def mark_deleted(collection: Collection, ids: Iterable[int]) -> list[int]:
 
 
 def purge_deleted(ids: Iterable[int] | None = None) -> None:
-    """Removes these deleted images, or all, with their files and features. Also a chore.
+    """Removes these deleted images, or all, with their files and features. Workers run it too.
 
     A row goes after its files, so that a killed purge leaves no file behind.
     """

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import F
 
+from features.errors import UserError
 from retrieval.accounts.models import User
 from retrieval.archive.categories import categories_for, key_of
 from retrieval.archive.changes import changing
@@ -86,7 +87,7 @@ def insert_labels(collection: Collection, labels: Mapping[int, Iterable[Given]])
     )
 
 
-class CannotUndo(ValueError):
+class CannotUndo(UserError):
     pass
 
 
@@ -114,9 +115,9 @@ def in_force(entries: Iterable[EditedImage]) -> dict[int, EditedImage]:
     return {
         entry.image_id: entry
         for entry in entries
-        if _essence(now[entry.image_id]) == _essence(Given(*label) for label in entry.after)
+        if _voting_keys(now[entry.image_id]) == _voting_keys(Given(*label) for label in entry.after)
     }
 
 
-def _essence(labels: Iterable[Given]) -> set[tuple[str, str]]:
+def _voting_keys(labels: Iterable[Given]) -> set[tuple[str, str]]:
     return {(key_of(label.text), label.source) for label in labels if label.source in VOTING}

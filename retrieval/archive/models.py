@@ -48,7 +48,7 @@ class Collection(models.Model):
     uuid = models.UUIDField(default=uuid.uuid4, editable=False)
     #: The number of the last change: it grows by the number of images that each one touches.
     revision = models.BigIntegerField(default=0, editable=False)
-    #: Grows when predicted labels are written. They are no change, as nothing is fitted to them.
+    #: Grows when predicted labels are written. They are not logged, as nothing is fitted to them.
     prediction_revision = models.BigIntegerField(default=0, editable=False)
 
     objects = CollectionQuerySet.as_manager()
@@ -75,7 +75,7 @@ class Change(models.Model):
 
 
 def file_name(path: str) -> str:
-    """Without its folders."""
+    """The last part of a path."""
     return path.rpartition("/")[2]
 
 
@@ -196,7 +196,7 @@ class Category(models.Model):
     key = models.TextField(editable=False)
     #: The IRMA code, or the text as it was first imported.
     text = models.TextField()
-    #: The node that an admin has mapped this term onto. See ``terms``.
+    #: The node that an admin has mapped this term onto. See ``categories.map_term``.
     meaning = models.ForeignKey("self", models.SET_NULL, "terms", null=True, editable=False)
 
     class Meta:
@@ -321,7 +321,7 @@ class CodeTableFile(models.Model):
 class Tombstone(models.Model):
     """An image or a patient that was deleted for good. Only a later import brings them back."""
 
-    #: See ``tombstones``.
+    #: A keyed hash from ``deletion.image_marks`` or ``deletion.patient_marks``.
     mark = models.CharField(max_length=32, unique=True)
     #: When it was last deleted.
     created = models.DateTimeField(default=timezone.now)

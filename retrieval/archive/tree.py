@@ -25,7 +25,7 @@ LINK = np.dtype([("category", np.int64), ("image", np.int64), ("weight", np.floa
 LIKELY = 0.5
 #: The weight of any other label, which no likelihood reaches.
 CERTAIN = 2.0
-#: A membership is one number: its group's, and then the image's id in this many bits.
+#: A membership is stored as one integer: the group's number, then the image's id in these bits.
 BITS = 40
 
 
@@ -42,6 +42,8 @@ Group = State | int | str
 
 @dataclass(frozen=True, eq=False)
 class Memberships:
+    """Which images are in which group."""
+
     prediction_revision: int
     categories: dict[int, Category]
     numbers: dict[Group, int]
@@ -86,7 +88,7 @@ class Memberships:
     def _changed(
         self, collection: Collection, categories: dict[int, Category], logged: Sequence[int]
     ) -> list[int] | None:
-        """None if reading everything again is needed, or quicker."""
+        """The images to read again, or None if all of them should be read."""
         places = {pk: (c.parent_id, c.meaning_id) for pk, c in categories.items()}
         moved = any(
             places.get(c.pk) != (c.parent_id, c.meaning_id) for c in self.categories.values()
@@ -94,7 +96,9 @@ class Memberships:
         if moved:
             return None
         changed = list(logged)
-        if collection.prediction_revision != self.prediction_revision:  # They are not in the log.
+        if (
+            collection.prediction_revision != self.prediction_revision
+        ):  # Predictions are not logged.
             changed += self[State.UNLABELLED].tolist()
         return changed if len(changed) <= MANY else None
 

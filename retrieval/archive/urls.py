@@ -2,16 +2,15 @@ from django.urls import path
 from rest_framework.routers import SimpleRouter
 
 from retrieval.archive import api, views
-from retrieval.archive import views as pictures
 
 urlpatterns = [
     path("archive/", views.browse, name="archive"),
     path("archive/<int:pk>/", views.detail, name="image"),
     path("archive/<int:pk>/hold/", views.hold, name="image-hold"),
     path("archive/<int:pk>/delete/", views.delete, name="image-delete"),
-    path("archive/<int:pk>/thumbnail.jpg", pictures.thumbnail, name="thumbnail"),
-    path("archive/<int:pk>/picture.jpg", pictures.picture, name="picture"),
-    path("archive/<int:pk>/original", pictures.original, name="original"),
+    path("archive/<int:pk>/thumbnail.jpg", views.thumbnail, name="thumbnail"),
+    path("archive/<int:pk>/picture.jpg", views.picture, name="picture"),
+    path("archive/<int:pk>/original", views.original, name="original"),
 ]
 
 _router = SimpleRouter()

@@ -28,6 +28,8 @@ from retrieval.archive.tree import tree_of
 from retrieval.core.requests import page_of
 
 PAGE = 60
+#: Long enough for Back and paging, and short enough for a withdrawn image to vanish soon.
+briefly_cached = cache_control(private=True, max_age=600)
 
 
 @require_safe
@@ -81,10 +83,6 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     erase_images(Image.objects.filter(pk=pk), request)
     messages.success(request, f"Image {pk} is deleted.")
     return redirect(f"{reverse('archive')}?{urlencode({'collection': collection.name})}")
-
-
-#: Long enough for Back and paging, and short enough for a withdrawn image to vanish soon.
-briefly_cached = cache_control(private=True, max_age=600)
 
 
 @require_safe

@@ -78,13 +78,14 @@ def delete_expired() -> None:
 def empty_log() -> None:
     """SQLite overwrites a deleted picture in the database, but its log still holds a copy.
 
-    Writers wait while the log waits for readers, so it gives up soon. The next sweep tries again.
+    Emptying it blocks writers until all readers are done, so this gives up after 200 ms. The next
+    sweep tries again.
     """
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
-            [patience] = cursor.execute("PRAGMA busy_timeout").fetchone()
+            [timeout] = cursor.execute("PRAGMA busy_timeout").fetchone()
             cursor.execute("PRAGMA busy_timeout=200")
             try:
                 cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             finally:
-                cursor.execute(f"PRAGMA busy_timeout={patience}")
+                cursor.execute(f"PRAGMA busy_timeout={timeout}")

@@ -8,7 +8,10 @@ from retrieval.archive.identity import pseudonym
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Image, Source
 from retrieval.pipeline.experiments import save_experiment
+from retrieval.search.forms import FILTER_OPTIONS
+from retrieval.search.management.commands.query import Command
 from retrieval.search.models import Query
+from retrieval.search.queries import OptionsSerializer
 from tests.archive_fixtures import prepared
 from tests.ingest.archives import dcm
 from tests.search.conftest import ids, scores, upload
@@ -95,3 +98,11 @@ def test_filters_and_ratings_reach_past_a_shortlist(ask, collection, radiologist
     assert narrowed["posteriors"] == short["posteriors"]
     assert len(ids(ask.again(short, k=20))) == 20
     assert ids(ask.rate(short, {ids(narrowed)[0]: 1}))[0] == ids(narrowed)[0]
+
+
+@pytest.mark.parametrize("name", FILTER_OPTIONS)
+def test_a_filter_reaches_the_page_the_api_and_the_command(name, as_user, radiologist, change):
+    image = change("skull-0", patient=pseudonym("north|4711"))
+    assert f'name="{name}"' in as_user(radiologist).get("/", {"image": image}).text
+    assert name in OptionsSerializer().fields
+    assert f"--{name}" in Command().create_parser("irma", "query").format_help()

@@ -42,12 +42,12 @@ WORDS = {
 def explain(result: Result, image: int) -> dict[str, Any]:
     """The JSON of ``WhySerializer``. An image that was not searched has only the posteriors."""
     found, ids, example = result.answer, result.ids, result.examples[0][0]
-    told: dict[str, Any] = {"shares": [], "field": None, "posteriors": _posteriors(result)}
+    why: dict[str, Any] = {"shares": [], "field": None, "posteriors": _posteriors(result)}
     if not len(rows := np.flatnonzero(ids == image)):
-        return told
+        return why
     pair = for_reference(found, int(rows[0]))
     parts = shares(pair)
-    return told | {
+    return why | {
         "shares": [
             {
                 "node": step.name,
@@ -70,7 +70,7 @@ def _words(plan: Plan, step: Step) -> str:
 def _field(pair: Answer, part: Share, example: Example) -> dict[str, Any] | None:
     if (field := field_of(pair, part.step)) is None:
         return None
-    # Not the maximum, or a lead marker would leave everything else cold.
+    # With the maximum as the ceiling, a lead marker would make everything else look cold.
     ceiling = max(np.percentile(field.uncapped, 97), part.step.settings["cap"], 1)
     grids = {name: values.tolist() for name, values in field._asdict().items()}
     steps = pair.plan.needs([part.step.inputs["query"]])
@@ -83,7 +83,7 @@ def _field(pair: Answer, part: Share, example: Example) -> dict[str, Any] | None
 
 
 def _film(example: Example) -> list[float] | None:
-    """What ``trim`` keeps, as fractions. Cached, or each neighbour would decode the original."""
+    """What ``trim`` keeps, as fractions. It is cached to decode the original only once."""
 
     def measure() -> list[float]:
         sides = np.tile(example.picture.shape[::-1], 2)
