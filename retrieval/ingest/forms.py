@@ -63,7 +63,8 @@ class ChoicesForm(forms.Form):
     """The options that a preview offers, which are the arguments of ``services.adjust``."""
 
     def __init__(self, record: Import, *args: Any) -> None:
-        super().__init__(*args, initial=record.chosen | {"label_file": record.options.labels})
+        super().__init__(*args)
+        self.initial = record.chosen | {"label_file": record.options.labels}
         choices = record.preview["choices"]
         fields = {"label_file": _menu("Label file", choices.get("label_file"))}
         fields |= {name: _control(option, choices.get(name)) for name, option in OFFERED.items()}
