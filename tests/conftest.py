@@ -4,13 +4,13 @@ from pathlib import Path
 import hypothesis
 import pytest
 from django.test import Client
-from hypothesis.internal.conjecture import providers
 from rest_framework.test import APIClient
 
 from retrieval.accounts.api import RequestsPerMinute
 from retrieval.accounts.models import Token, User
 from retrieval.accounts.roles import Role
 from tests.browser import open_page, start_chromium
+from tests.modules import import_product
 from tests.server import PASSWORD, Server
 
 pytest_plugins = ["tests.archive_fixtures"]
@@ -23,9 +23,11 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("irma")
-# Hypothesis also draws the literals of whichever of our modules are imported at the time, so a
-# test's examples would depend on the tests before it. No setting turns that off.
-providers._get_local_constants = providers.Constants
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hypothesis"):
+        import_product()
 
 
 @pytest.fixture(autouse=True)

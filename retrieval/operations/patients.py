@@ -15,7 +15,7 @@ from retrieval.archive.upgrade import header_of, identify, try_unread_again, uni
 from retrieval.ingest.models import Import
 from retrieval.pipeline import redraw
 
-#: A request reads so many headers of an upgraded archive itself. More are left to the job.
+#: A request reads this many headers of an upgraded archive itself. More are left to the job.
 MOST_HEADERS = 500
 
 

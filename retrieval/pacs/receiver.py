@@ -127,7 +127,7 @@ class Listener(ThreadedAssociationServer):
         self._note_refusal(caller, answer.reason_str)
 
     def _note_refusal(self, caller: str, reason: str) -> None:
-        """Kept for the next beat, so that no stranger can make us write."""
+        """The next ``beat`` stores it, so that a refused caller causes no write to the database."""
         self._refusal = {"refusal": f"{caller}, {timezone.localtime():%Y-%m-%d %H:%M}: {reason}."}
 
     def _store(self, event: evt.Event) -> Dataset:
@@ -161,8 +161,10 @@ def _answer(status: int, comment: str) -> Dataset:
 
 
 def _drop_excess(event: evt.Event) -> None:
-    """Past the size limit, a file's pieces keep only their control byte. So it ends as usual, and
-    is refused with a status instead of a broken connection, after which a sender would try again.
+    """Discards the data of a file beyond the size limit, but keeps each piece's control byte.
+
+    The transfer then ends as usual and is refused with a status. After a broken connection, the
+    sender would try again.
     """
     message = event.assoc.dimse.message
     held = message.data_set.tell() if message and message.data_set else 0

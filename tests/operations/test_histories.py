@@ -348,6 +348,7 @@ class History(RuleBasedStateMachine):
             assert {get(f"/api/v1/{path}").status_code for path in paths} == {404}
 
 
+@pytest.mark.hypothesis
 @pytest.mark.django_db(transaction=True)
 def test_no_history_loses_leaks_or_stops_a_search(
     settings, tmp_path_factory, api, as_user, monkeypatch

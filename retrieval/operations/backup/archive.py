@@ -77,7 +77,7 @@ def stored_names(folder: str = "") -> Iterator[str]:
 
 
 def database_is_wrong() -> bool:
-    """A shell that lacks the server's DATABASE_URL gets a new, empty database without a word."""
+    """A shell that lacks the server's DATABASE_URL silently gets a new, empty database."""
     return not Collection.objects.exists() and any(stored_names("originals"))
 
 

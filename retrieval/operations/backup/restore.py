@@ -1,6 +1,6 @@
 """Restores a backup, and repeats the deletions, masks, holds and corrections since.
 
-From the first change until the later deletions are redone, ``restore_state`` keeps IRMA closed.
+From the first change until the later deletions are redone, ``state`` keeps IRMA closed.
 """
 
 import json
@@ -47,94 +47,6 @@ from retrieval.pipeline.models import Network, ResultMatrix
 from retrieval.pipeline.runner import Progress, no_progress
 from retrieval.search.viewer.masks import BadMasks, apply_masks
 
-
-def redo_deletions(log: Path) -> tuple[list[int], int]:
-    """Returns the deleted images' ids, and the number of damaged lines. It is harmless twice."""
-    try:
-        given, damaged = deletion_log.read(log)
-    except OSError as error:
-        raise BackupError(f"{log} cannot be read: {error.strerror}.") from error
-    if not given:
-        raise BackupError(f"{log} is not a {deletion_log.NAME} of this archive.")
-    lines = _merged(given)
-    identify(unidentified())
-    # Corrections come first, because they say whose images a patient's deletion takes.
-    _amend([line for line in lines if isinstance(line, Amendment)])
-    return _delete([line for line in lines if isinstance(line, Deletion)]), damaged
-
-
-def _merged(given: list[Line]) -> list[Line]:
-    """Adds the lines to this folder's log, and returns all of that in order of time."""
-    with one_writer():
-        own = deletion_log.own_file()
-        lines = deletion_log.read(own)[0] if own.exists() else []
-        known = set(map(json.dumps, lines))
-        if new := [line for line in given if json.dumps(line) not in known]:
-            deletion_log.note(new)
-    return sorted(lines + new, key=lambda line: line.time)
-
-
-def _images() -> Iterator[Image]:
-    return Image.objects.select_related("collection").defer("metadata", "notes").iterator()
-
-
-def _amend(amendments: list[Amendment]) -> None:
-    by_place = defaultdict(list)
-    for amendment in amendments:
-        for place in amendment.places:
-            by_place[place].append(amendment)
-    due = []
-    for image in _images() if amendments else ():
-        own = [each for place in deletion_log.places_of(image) for each in by_place.get(place, ())]
-        later = (each for each in own if each.time > image.created.timestamp())
-        in_order = sorted(later, key=lambda each: each.time)
-        if fields := {name: value for each in in_order for name, value in each.fields.items()}:
-            due.append((image, fields))
-    for image, fields in due:
-        _apply(image, **fields)
-
-
-def _apply(
-    image: Image,
-    masks: list[list[float]] | None = None,
-    held: bool | None = None,
-    patient: list[Any] | None = None,
-    former: list[str] | None = None,
-) -> None:
-    if masks is not None and masks != image.masks:
-        try:
-            apply_masks([image], masks)
-        except (BadMasks, FileNotFoundError, UnreadableImage):
-            held = True
-    fields: dict[str, Any] = Patient(*patient).fields(image.collection) if patient else {}
-    if former:
-        fields["former"] = sorted({*image.former, *former})
-    if held is not None:
-        fields["held"] = held
-    if any(getattr(image, name) != value for name, value in fields.items()):
-        numbers = [image.patient_number, str(fields.get("patient_number", ""))]
-        with changing(image.collection) as touched:
-            Image.objects.filter(pk=image.pk).update(**fields)
-            touched |= {image.pk} | link_patients(image.collection, numbers)
-
-
-def _delete(deletions: list[Deletion]) -> list[int]:
-    """What an admin imported again after a deletion stays."""
-    places = {place: deletion.time for deletion in deletions for place in deletion.places}
-    patients = {deletion.patient: deletion.time for deletion in deletions if deletion.patient}
-    due = []
-    for image in _images():
-        times = [places.get(place, 0) for place in deletion_log.places_of(image)]
-        if image.created.timestamp() < max(patients.get(image.patient, 0), *times):
-            due.append(image)
-    with one_writer():
-        for deletion in deletions:
-            bury(deletion.marks, datetime.fromtimestamp(deletion.time, UTC))
-        ids = hide_erased(due, None, patients.keys() & {image.patient for image in due})
-    purge_deleted()
-    return ids
-
-
 #: Inside the storage, so that its files move into place without being copied.
 STAGING = ".restoring"
 
@@ -165,7 +77,7 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
         raise BackupError(f"{source} could not be restored: {reason}.") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    _forget_the_moment()
+    _drop_transient_state()
     audit.record(None, "restore")
     state.enter(RestoreStep.AWAITING_LOG)
     return {"images": Image.objects.count(), "collections": Collection.objects.count()}
@@ -174,7 +86,7 @@ def restore(source: Path, progress: Progress = no_progress) -> dict[str, int]:
 def complete_restore(later_log: Path | None) -> list[int]:
     """Redoes what the log lists, and then lets IRMA start. Returns the ids of deleted images.
 
-    None is the admin's word that there is no later log.
+    ``later_log`` is None if the admin has said that there is none.
     """
     waiting = state.current() is RestoreStep.AWAITING_LOG
     advice = f"\n{ADVICE[RestoreStep.AWAITING_LOG]}" if waiting else ""
@@ -264,10 +176,97 @@ def _move_into_place(staging: Path) -> None:
         folder.rename(settings.MEDIA_ROOT / folder.name)
 
 
-def _forget_the_moment() -> None:
+def _drop_transient_state() -> None:
     """Drops what was under way when the backup was taken, and the rows of what it left out."""
     release(Job.objects.filter(state=State.RUNNING), State.QUEUED)
     Worker.objects.all().delete()
     ResultMatrix.objects.exclude(context=None).only("key").delete()
     for name in orphans():
         (settings.MEDIA_ROOT / name).unlink()
+
+
+def redo_deletions(log: Path) -> tuple[list[int], int]:
+    """Returns the deleted images' ids, and the number of damaged lines. It may run twice."""
+    try:
+        given, damaged = deletion_log.read(log)
+    except OSError as error:
+        raise BackupError(f"{log} cannot be read: {error.strerror}.") from error
+    if not given:
+        raise BackupError(f"{log} is not a {deletion_log.NAME} of this archive.")
+    lines = _merged(given)
+    identify(unidentified())
+    # Corrections come first, because they say whose images a patient's deletion takes.
+    _amend([line for line in lines if isinstance(line, Amendment)])
+    return _delete([line for line in lines if isinstance(line, Deletion)]), damaged
+
+
+def _merged(given: list[Line]) -> list[Line]:
+    """Adds the lines to this folder's log, and returns all of that in order of time."""
+    with one_writer():
+        own = deletion_log.own_file()
+        lines = deletion_log.read(own)[0] if own.exists() else []
+        known = set(map(json.dumps, lines))
+        if new := [line for line in given if json.dumps(line) not in known]:
+            deletion_log.note(new)
+    return sorted(lines + new, key=lambda line: line.time)
+
+
+def _images() -> Iterator[Image]:
+    return Image.objects.select_related("collection").defer("metadata", "notes").iterator()
+
+
+def _amend(amendments: list[Amendment]) -> None:
+    by_place = defaultdict(list)
+    for amendment in amendments:
+        for place in amendment.places:
+            by_place[place].append(amendment)
+    due = []
+    for image in _images() if amendments else ():
+        own = [each for place in deletion_log.places_of(image) for each in by_place.get(place, ())]
+        later = (each for each in own if each.time > image.created.timestamp())
+        in_order = sorted(later, key=lambda each: each.time)
+        if fields := {name: value for each in in_order for name, value in each.fields.items()}:
+            due.append((image, fields))
+    for image, fields in due:
+        _apply(image, **fields)
+
+
+def _apply(
+    image: Image,
+    masks: list[list[float]] | None = None,
+    held: bool | None = None,
+    patient: list[Any] | None = None,
+    former: list[str] | None = None,
+) -> None:
+    if masks is not None and masks != image.masks:
+        try:
+            apply_masks([image], masks)
+        except (BadMasks, FileNotFoundError, UnreadableImage):
+            held = True
+    fields: dict[str, Any] = Patient(*patient).fields(image.collection) if patient else {}
+    if former:
+        fields["former"] = sorted({*image.former, *former})
+    if held is not None:
+        fields["held"] = held
+    if any(getattr(image, name) != value for name, value in fields.items()):
+        numbers = [image.patient_number, str(fields.get("patient_number", ""))]
+        with changing(image.collection) as touched:
+            Image.objects.filter(pk=image.pk).update(**fields)
+            touched |= {image.pk} | link_patients(image.collection, numbers)
+
+
+def _delete(deletions: list[Deletion]) -> list[int]:
+    """What an admin imported again after a deletion stays."""
+    places = {place: deletion.time for deletion in deletions for place in deletion.places}
+    patients = {deletion.patient: deletion.time for deletion in deletions if deletion.patient}
+    due = []
+    for image in _images():
+        times = [places.get(place, 0) for place in deletion_log.places_of(image)]
+        if image.created.timestamp() < max(patients.get(image.patient, 0), *times):
+            due.append(image)
+    with one_writer():
+        for deletion in deletions:
+            bury(deletion.marks, datetime.fromtimestamp(deletion.time, UTC))
+        ids = hide_erased(due, None, patients.keys() & {image.patient for image in due})
+    purge_deleted()
+    return ids
