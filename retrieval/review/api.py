@@ -17,9 +17,8 @@ from retrieval.accounts.roles import IsAdmin
 from retrieval.archive import labels
 from retrieval.archive.api import COLLECTION, LabelSerializer
 from retrieval.archive.cards import cards
-from retrieval.archive.categories import Unmappable, map_term
+from retrieval.archive.categories import map_term
 from retrieval.archive.collections import collection_of
-from retrieval.archive.labels import CannotUndo
 from retrieval.archive.models import Category, Edit, EditedImage
 from retrieval.core.requests import id_in, validated
 from retrieval.review import decisions, queue, terms
@@ -86,13 +85,6 @@ class TermSerializer(serializers.Serializer[Any]):
     )
 
 
-class Refusing(APIView):
-    def handle_exception(self, error: Exception) -> Response:
-        if isinstance(error, (CannotUndo, Unmappable)):
-            return Response({"detail": str(error)}, status.HTTP_400_BAD_REQUEST)
-        return super().handle_exception(error)
-
-
 class Queue(generics.GenericAPIView[Prediction]):
     serializer_class = WaitingSerializer
 
@@ -113,7 +105,7 @@ class Queue(generics.GenericAPIView[Prediction]):
         return self.get_paginated_response(self.get_serializer(shown, many=True).data)
 
 
-class LabelDecision(Refusing):
+class LabelDecision(APIView):
     @extend_schema(
         request=LabelsSerializer,
         responses={200: DecisionSerializer, 202: DecisionSerializer},
@@ -155,7 +147,7 @@ class ProposalViewSet(
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-class ChangeViewSet(Refusing, mixins.ListModelMixin, viewsets.GenericViewSet[Edit]):
+class ChangeViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[Edit]):
     """Changes of labels in all collections, the newest first."""
 
     queryset = Edit.objects.select_related("author", "collection").prefetch_related("images")
@@ -172,7 +164,7 @@ class ChangeViewSet(Refusing, mixins.ListModelMixin, viewsets.GenericViewSet[Edi
         return Response(self.get_serializer(edit).data)
 
 
-class TermViewSet(Refusing, viewsets.GenericViewSet[Any]):
+class TermViewSet(viewsets.GenericViewSet[Any]):
     """Free-text and DICOM terms, and the nodes that they stand for."""
 
     queryset = Category.objects.all()

@@ -21,9 +21,8 @@ from retrieval.accounts.roles import Role, has_role, requires
 from retrieval.archive import categories
 from retrieval.archive import labels as history
 from retrieval.archive.cards import cards
-from retrieval.archive.categories import Unmappable, code_table, readable
+from retrieval.archive.categories import code_table, readable
 from retrieval.archive.collections import chosen_collection
-from retrieval.archive.labels import CannotUndo
 from retrieval.archive.models import VOTING, Category, Collection, Edit, EditedImage, Image
 from retrieval.archive.rows import image_in
 from retrieval.core.requests import id_in, page_of
@@ -66,7 +65,7 @@ def review_page(act: Callable[[HttpRequest], str]) -> Callable[..., Any]:
 def _attempt(request: HttpRequest, act: Callable[[HttpRequest], str]) -> None:
     try:
         messages.success(request, act(request))
-    except (UserError, CannotUndo, Unmappable) as error:
+    except UserError as error:
         audit.refused(request)
         messages.error(request, str(error))
 
