@@ -60,7 +60,8 @@ def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[E
         entries = entries_of(options, batch, decisions, facts)
         change_facts(collection, old, {pk: facts[pk] for pk in old}, record.owner)
         add_entries(record, entries)
-    unused = [file for item in batch if (file := item.image) and file.pk is None]
+    files = [item.image for item in batch if item.image]
+    unused = [file for file in files if file.pk is None]
     if replaced:
         # A replaced original may go only once the row that names the new one is committed.
         transaction.on_commit(lambda: release(replaced + unused))
