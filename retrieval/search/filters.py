@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from features.codes import Level, class_at, parse_code
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.changes import Follower
-from retrieval.archive.models import Collection, Image
+from retrieval.archive.models import Collection, Image, Label
 from retrieval.archive.rows import Ids
 from retrieval.archive.tree import tree_of
 from retrieval.core.options import Choice, Option, Text
@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # `irma --help` reads this module, and should not wait for th
 
 Mask = NDArray[np.bool_]
 Rows = QuerySet[Any, Any]
+Only = list[int] | None
 
 #: Each view's terms in a DICOM header, and how the direction axis of its IRMA codes starts.
 VIEWS = {
@@ -80,9 +81,9 @@ class Filter:
         }
 
     def selected(self, roster: "Roster", select: Callable[..., Rows], *arguments: Hashable) -> Mask:
-        """Which of the roster's images ``select(images, *arguments)`` keeps of a queryset.
+        """Which images of the roster are in ``select(collection, only, *arguments)``.
 
-        The answer is remembered, and later only the images in the change log are asked again.
+        The answer is remembered. ``only`` is None at first, and later lists the changed images.
         """
         return np.isin(roster.images.ids, _selections.get(self.collection, select, arguments))
 
@@ -154,10 +155,19 @@ class CategoryFilter(Filter):
         )
 
     @staticmethod
-    def _likely(images: Rows, categories: tuple[int, ...], above: float, predictions: int) -> Rows:
+    def _likely(
+        collection: Collection,
+        only: Only,
+        categories: tuple[int, ...],
+        above: float,
+        predictions: int,
+    ) -> Rows:
         """Predictions are not in the change log, so their revision is among the arguments."""
-        labelled = images.filter(labels__category__in=categories)
-        return labelled.alias(likelihood=Sum("labels__likelihood")).filter(likelihood__gt=above)
+        labels = Label.objects.filter(category__in=categories).values("image")
+        if only is not None:
+            labels = labels.filter(image__in=only)
+        summed = labels.annotate(total=Sum("likelihood")).filter(total__gt=above)
+        return summed.values_list("image", flat=True)
 
 
 class ViewFilter(Filter):
@@ -177,8 +187,8 @@ class ViewFilter(Filter):
         return self.selected(roster, self._in_header, terms) | roster.within(coded)
 
     @staticmethod
-    def _in_header(images: Rows, terms: str) -> Rows:
-        return images.filter(metadata__view__in=terms.split())
+    def _in_header(collection: Collection, only: Only, terms: str) -> Rows:
+        return image_ids(collection, only).filter(metadata__view__in=terms.split())
 
 
 class FindingFilter(Filter):
@@ -212,13 +222,13 @@ class NotesFilter(Filter):
         return self.selected(roster, self._noted, *self.given["words"].split())
 
     @staticmethod
-    def _noted(images: Rows, *words: str) -> Rows:
+    def _noted(collection: Collection, only: Only, *words: str) -> Rows:
         # SQLite's LIKE is much quicker than a regular expression, but ignores case only in ASCII.
         tests = [
             Q(notes__icontains=word) if word.isascii() else Q(notes__iregex=re.escape(word))
             for word in words
         ]
-        return images.exclude(notes="").filter(*tests)
+        return image_ids(collection, only).exclude(notes="").filter(*tests)
 
 
 class PatientFilter(Filter):
@@ -246,17 +256,25 @@ class PatientFilter(Filter):
         return controls
 
 
-def _select(images: Rows, select: Callable[..., Rows], arguments: tuple[Hashable, ...]) -> Ids:
-    return np.fromiter(select(images.values_list("pk", flat=True), *arguments), np.int64)
+def image_ids(collection: Collection, only: Only) -> Rows:
+    images = Image.objects.values_list("pk", flat=True)
+    return images.filter(collection=collection) if only is None else images.filter(pk__in=only)
 
 
-def _select_all(collection: Collection, *question: Any) -> Ids:
-    return _select(Image.objects.filter(collection=collection), *question)
+def _select(
+    collection: Collection, select: Callable[..., Rows], arguments: Any, only: Only = None
+) -> Ids:
+    return np.fromiter(select(collection, only, *arguments), np.int64)
 
 
-def _select_changed(old: Ids, changed: list[int], collection: Collection, *question: Any) -> Ids:
-    fresh = _select(Image.objects.filter(pk__in=changed), *question)
-    return np.append(old[~np.isin(old, changed)], fresh)
+def _select_changed(
+    old: Ids,
+    changed: list[int],
+    collection: Collection,
+    select: Callable[..., Rows],
+    arguments: Any,
+) -> Ids:
+    return np.append(old[~np.isin(old, changed)], _select(collection, select, arguments, changed))
 
 
-_selections = Follower(_select_all, _select_changed, maxsize=32)
+_selections = Follower(_select, _select_changed, maxsize=32)

@@ -20,10 +20,13 @@ class Box(Text):
 class SearchOptions(Options):
     """How to search. Filters narrow the neighbours, and never change the vote."""
 
-    collection = Text("Collection", "default: the one named default", metavar="C")
+    collection = Text("Collection", "default: default", metavar="C")
     experiment = Text("Experiment", "default: the collection's own", metavar="E")
     level = Choice(
-        "Level", "of the classes", values=[each.value for each in Level], initial=Level.LABEL.value
+        "Level",
+        "the level of the categories that are voted on",
+        values=[each.value for each in Level],
+        initial=Level.LABEL.value,
     )
     k = Number(
         "Neighbours",
