@@ -17,9 +17,9 @@ from PIL import Image
 from safetensors.numpy import load_file
 from transformers import AutoModel
 
-from features.encoder import weights
 from features.encoder.colours import IMAGENET_DEVIATION, IMAGENET_MEAN
 from features.encoder.graph import LAYERS, dinov2
+from features.encoder.registry import SMALL
 from features.encoder.session import Encoder
 from features.engine.types import Picture
 from features.phantoms import REGIONS, phantom
@@ -45,8 +45,8 @@ def expected(model: torch.nn.Module, picture: Picture, layers: Sequence[int]) ->
 def main(paths: Sequence[str]) -> int:
     pictures = [np.asarray(Image.open(path).convert("L")) for path in paths]
     pictures = pictures or [phantom(region, 0).pixels for region in REGIONS]
-    theirs = AutoModel.from_pretrained(weights.REPOSITORY, revision=weights.REVISION).eval()
-    tensors, failed = load_file(weights.obtain(None)), False
+    theirs = AutoModel.from_pretrained(SMALL.repository, revision=SMALL.revision).eval()
+    tensors, failed = load_file(SMALL.obtain(None)), False
     for name, layers, int8, limit in VARIANTS:
         ours = Encoder(dinov2(tensors, layers, int8=int8), threads=1)
         wanted = np.concatenate([expected(theirs, picture, layers) for picture in pictures])

@@ -26,8 +26,8 @@ def scale(path):
     pixels = read_radiograph(path).pixels
     Image.fromarray(pixels).resize((32, 32), Image.Resampling.BOX)
     if sys.argv[3:]:
-        from features.encoder.session import encoder
-        encoder()(pixels)
+        from features.encoder.session import load
+        load()(pixels)
 
 with multiprocessing.get_context("fork").Pool(int(sys.argv[2])) as pool:
     pool.map(scale, list(pathlib.Path(sys.argv[1]).glob("*.png")))

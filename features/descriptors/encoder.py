@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from features.descriptors.icons import check_picture
 from features.descriptors.pooling import gaussian_cells
-from features.encoder import fingerprint
-from features.encoder.session import encoder
+from features.encoder.registry import DEFAULT, EncoderName, fingerprint
+from features.encoder.session import load
 from features.engine.methods import Range, method
 from features.engine.types import ARRAY, FeatureType, Picture
 
@@ -19,11 +19,17 @@ Tokens = Annotated[NDArray[np.int8], TOKENS]
 UNIT = 16
 
 
-@method(fingerprint=fingerprint, caption=lambda cells: f"{cells}x{cells}")
-def encode(picture: Picture, *, cells: Annotated[int, Range(1, 16)] = 3) -> Tokens:
+def _caption(cells: int, encoder: str) -> str:
+    return f"{cells}x{cells}" if encoder == DEFAULT else f"{cells}x{cells}, {encoder}"
+
+
+@method(fingerprint=fingerprint, caption=_caption)
+def encode(
+    picture: Picture, *, cells: Annotated[int, Range(1, 16)] = 3, encoder: EncoderName = DEFAULT
+) -> Tokens:
     """The pretrained encoder's patch tokens, averaged over a grid of overlapping cells."""
     check_picture(picture)
-    tokens = encoder().tokens_for("encode", picture)
+    tokens = load(encoder).tokens_for("encode", picture)
     # einsum adds in one order, whereas BLAS would split the sum by its number of threads.
     rows = np.einsum("ai,ijc->ajc", gaussian_cells(cells, tokens.shape[0]), tokens)
     pooled = np.einsum("bj,ajc->abc", gaussian_cells(cells, tokens.shape[1]), rows)

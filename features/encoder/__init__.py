@@ -1,6 +1,15 @@
-"""The pretrained encoder: DINOv2-small on onnxruntime, or an admin's own ONNX model."""
+"""Pretrained encoders on onnxruntime: DINOv2, or ONNX models of your own."""
 
-from features.encoder.model import available, downloadable, fetch, fingerprint
+from features.encoder.registry import OnnxFile, available, downloadable, fingerprint, register
+from features.encoder.session import fetch
 from features.encoder.weights import EncoderUnavailable
 
-__all__ = ["EncoderUnavailable", "available", "downloadable", "fetch", "fingerprint"]
+__all__ = [
+    "EncoderUnavailable",
+    "OnnxFile",
+    "available",
+    "downloadable",
+    "fetch",
+    "fingerprint",
+    "register",
+]

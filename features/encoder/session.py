@@ -1,4 +1,4 @@
-"""Runs the encoder's ONNX model on one picture."""
+"""Runs an encoder's ONNX model on one picture."""
 
 import math
 import os
@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from features.encoder.colours import IMAGENET_DEVIATION, IMAGENET_MEAN
-from features.encoder.model import fingerprint, model_file
-from features.encoder.weights import EncoderUnavailable
+from features.encoder.registry import DEFAULT, source_of
+from features.encoder.weights import EncoderUnavailable, Progress
 from features.engine.types import Picture
 from features.parallel import cores
 
 #: The input's channels, rows and columns, where the model leaves them open.
 USUAL_INPUT = 3, 224, 224
+#: The most encoders that a process keeps in memory.
+LOADED = 4
 
 _loading = threading.Lock()
 
@@ -69,14 +71,24 @@ class Encoder:
         return np.asarray(tokens)
 
 
-def encoder() -> Encoder:
-    """This process's encoder. Raises ``EncoderUnavailable``."""
+def fetch(progress: Progress | None = None, encoder: str = DEFAULT) -> None:
+    """Download and assemble what is missing, and load it. Raises ``EncoderUnavailable``.
+
+    ``progress`` is called with the bytes downloaded and the bytes in all.
+    """
+    source_of(encoder).fetch(progress)
+    load(encoder)
+
+
+def load(encoder: str = DEFAULT) -> Encoder:
+    """This process's session of an encoder. Raises ``EncoderUnavailable``."""
+    source = source_of(encoder)
     threads = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else cores()
     with _loading:
-        return _load(model_file(), fingerprint(), threads, os.getpid())
+        return _load(source.model_file(), source.fingerprint(), threads, os.getpid())
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=LOADED)
 def _load(path: Path, weights: str, threads: int, process: int) -> Encoder:
     """Loads again for other weights, and in a forked process, where the threads are gone."""
     try:

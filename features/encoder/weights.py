@@ -1,9 +1,10 @@
-"""DINOv2-small's weights: where they are kept, their checksum and their download."""
+"""An encoder's weights: where they are kept, their checksum and their download."""
 
 import hashlib
 import io
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,9 @@ import platformdirs
 
 from features.engine.methods import Unavailable
 
-REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
-REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
-SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+FILE = "model.safetensors"
 #: How long the hub may take to answer before it counts as out of reach.
 PATIENCE_SECONDS = 4
-
-ADVICE = (
-    f"Download {FILE} from https://huggingface.co/{REPOSITORY} on any machine, put it in a folder "
-    "here, and name that folder in the environment variable IRMA_ENCODER_DIR."
-)
 
 #: Takes the bytes done and the bytes in all.
 Progress = Callable[[int, int], object]
@@ -56,33 +50,57 @@ def _checksum(path: Path, size: int, changed: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def on_disk() -> Path:
-    """The checked weights, from the admin's folder or an earlier download."""
-    path = (named("IRMA_ENCODER_DIR") or cache_folder()) / FILE
-    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a closed folder)
-        raise EncoderUnavailable(f"The encoder's weights are not in {path.parent}. {ADVICE}")
-    if checksum(path) != SHA256:
-        raise EncoderUnavailable(f"{path} is damaged or is not {REPOSITORY}. {ADVICE}")
-    return path
+@dataclass(frozen=True)
+class Checkpoint:
+    """One version of a model's weights on the Hugging Face hub."""
+
+    repository: str
+    revision: str
+    sha256: str
+    #: Its place in the cache folder or in IRMA_ENCODER_DIR: the encoder's name, or "" for the
+    #: default one, which IRMA downloads by itself.
+    subfolder: str = ""
+
+    @property
+    def advice(self) -> str:
+        place = f"the subfolder {self.subfolder} of a folder" if self.subfolder else "a folder"
+        by_hand = (
+            f"{FILE} from https://huggingface.co/{self.repository} on any machine, put it in "
+            f"{place} here, and name that folder in the environment variable IRMA_ENCODER_DIR."
+        )
+        if self.subfolder:
+            return f"Run irma download_encoder {self.subfolder}. Or download {by_hand}"
+        return f"Download {by_hand}"
+
+    def on_disk(self) -> Path:
+        """The checked weights, from the admin's folder or an earlier download."""
+        path = (named("IRMA_ENCODER_DIR") or cache_folder()) / self.subfolder / FILE
+        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a closed folder)
+            problem = f"The encoder's weights are not in {path.parent}."
+        elif checksum(path) != self.sha256:
+            problem = f"{path} is damaged or is not {self.repository}."
+        else:
+            return path
+        raise EncoderUnavailable(f"{problem} {self.advice}")
+
+    def obtain(self, progress: Progress | None) -> Path:
+        """The checked weights, downloaded if need be. Never downloads once a folder is named."""
+        try:
+            return self.on_disk()
+        except EncoderUnavailable:
+            if named("IRMA_ENCODER_DIR"):
+                raise
+        _download(self, progress or (lambda done, total: None))
+        return self.on_disk()
 
 
-def obtain(progress: Progress | None) -> Path:
-    """The checked weights, downloaded if need be. Never downloads once a folder is named."""
-    try:
-        return on_disk()
-    except EncoderUnavailable:
-        if named("IRMA_ENCODER_DIR"):
-            raise
-    _download(progress or (lambda done, total: None))
-    return on_disk()
-
-
-def _download(progress: Progress) -> None:
+def _download(checkpoint: Checkpoint, progress: Progress) -> None:
     # The hub's client reads these when it is imported. Xet would keep logs and a cache of its own.
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_XET="1")
     import huggingface_hub as hub
     from tqdm import tqdm
 
+    folder = cache_folder() / checkpoint.subfolder
     stopped: list[Exception] = []
 
     class Bar(tqdm):
@@ -99,14 +117,14 @@ def _download(progress: Progress) -> None:
 
     try:
         # The download retries for minutes on a machine without a network. This asks only once.
-        address = hub.hf_hub_url(REPOSITORY, FILE, revision=REVISION)
+        address = hub.hf_hub_url(checkpoint.repository, FILE, revision=checkpoint.revision)
         hub.get_hf_file_metadata(address, token=False, timeout=PATIENCE_SECONDS)
-        (cache_folder() / FILE).unlink(missing_ok=True)
+        (folder / FILE).unlink(missing_ok=True)
         hub.hf_hub_download(
-            REPOSITORY,
+            checkpoint.repository,
             FILE,
-            revision=REVISION,
-            local_dir=cache_folder(),
+            revision=checkpoint.revision,
+            local_dir=folder,
             cache_dir=cache_folder() / "hub",
             token=False,
             tqdm_class=Bar,
@@ -115,4 +133,4 @@ def _download(progress: Progress) -> None:
         if stopped:  # The caller's own exception, such as a cancelled job's.
             raise stopped[0] from None
         reason = f"The encoder's weights could not be downloaded ({type(error).__name__})."
-        raise EncoderUnavailable(f"{reason} {ADVICE}") from error
+        raise EncoderUnavailable(f"{reason} {checkpoint.advice}") from error

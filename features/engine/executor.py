@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 from features import deadline
 from features.engine.contexts import Context
 from features.engine.network import BOX, ROOT
+from features.engine.orientation import TurnPolicy
 from features.engine.plan import Plan, Scope
 from features.engine.types import WHOLE, Fit, Picture
-from features.engine.values import Distances, Matches, Posteriors
+from features.engine.values import Distances, Matches, Posteriors, Rows
 from features.errors import UserError
 
 #: An intermediate feature of at most this many bytes is kept; a larger one is computed again.
 SMALL = 4096
 #: The most bytes that a kept feature may have.
 LARGE = 1 << 18
-#: Most films are upright, so a turned one's nearest neighbour must be this many times nearer.
-TURNING = 1.1
-#: The power of a turn's strangeness beside that distance. A wrong way up looks foreign.
-STRANGENESS = 0.25
+#: This many neighbours of a turned query may be its copies, if they lie within this share of the
+#: mean distance.
+SUSPECTS, NEAR = 3, 0.15
 
 Values = dict[str, Any]
 
@@ -116,6 +116,14 @@ class Answer:
     def unfamiliar(self) -> bool:
         return self.strangeness > 1
 
+    def suspected_copies(self) -> Rows:
+        """The few rows that a turned query may be a copy of. Only their files can tell."""
+        if not self.turn:
+            return np.zeros(0, np.intp)
+        rows, distances = self.distances.nearest(SUSPECTS)
+        # A lone reference is at the mean distance, however near it is.
+        return rows if len(rows) < SUSPECTS else rows[distances <= NEAR * self.distances.mean()]
+
     def again(self, given: Values) -> "Answer":
         """The same query with other candidates or labels. Its own features are reused."""
         per_query = {step.name for step in self.plan.in_scope(Scope.QUERY)}
@@ -132,27 +140,16 @@ def answer(plan: Plan, shared: Values, own: Values, picture: Callable[[], Pictur
     upright = Answer(plan, shared | own)
     if "turns" not in plan.outputs:
         return upright
+
+    def search(turn: int) -> Answer:
+        return Answer(plan, shared | {ROOT: turned(picture(), turn)}, turn) if turn else upright
+
     costs = compute(plan, plan.outputs["turns"], upright.values)
-    turns = [int(turn) for turn in np.argsort(costs, kind="stable") if np.isfinite(costs[turn])]
-    tried = [
-        Answer(plan, shared | {ROOT: turned(picture(), turn)}, turn) if turn else upright
-        for turn in turns or [0]
-    ]
-    best = min(tried, key=_misfit) if len(tried) > 1 else tried[0]
-    if not (best.turn and best.unfamiliar):
-        return best
-    # A turn that leaves the query unlike the collection has shown nothing, if it was doubtful or
-    # made the query stranger: a white band beside a film can make its edges a negative's.
-    return upright if 0 in turns or upright.strangeness < best.strangeness else best
+    policy: TurnPolicy = compute(plan, plan.outputs["policy"], upright.values)
+    return policy.choose(costs, search)
 
 
 def turned(picture: Picture, turn: int) -> Picture:
     """``turn % 4`` quarter turns counter-clockwise, and the negative from 4 on."""
     rotated = np.ascontiguousarray(np.rot90(picture, turn % 4))
     return 255 - rotated if turn >= 4 else rotated
-
-
-def _misfit(tried: Answer) -> float:
-    nearest = tried.distances.nearest(1)[1]
-    factor = (TURNING if tried.turn else 1) * (tried.strangeness or 1) ** STRANGENESS
-    return float(nearest[0] * factor) if len(nearest) else 0.0

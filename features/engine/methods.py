@@ -10,7 +10,7 @@ description::
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -19,7 +19,7 @@ from importlib.metadata import entry_points
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from features.engine.types import FeatureType
+from features.engine.types import FeatureType, Fit
 from features.engine.values import References, Sample
 from features.errors import UserError
 
@@ -45,6 +45,23 @@ class Range:
     high: float
 
 
+@dataclass(frozen=True, eq=False)
+class OneOf:
+    """Annotates a parameter that names an entry of a registry, which may still grow."""
+
+    names: Collection[str]
+
+
+@dataclass(frozen=True)
+class Added:
+    """Annotates a parameter that a method gained later, with the value that it had in effect.
+
+    That value stays out of a context, so the features that were stored before remain valid.
+    """
+
+    former: Setting
+
+
 @dataclass(frozen=True)
 class When:
     """Annotates an optional port that is read only while a parameter has the given value."""
@@ -67,8 +84,9 @@ class Parameter:
     name: str
     type: type
     default: Setting
-    choices: tuple[Setting, ...] = ()
+    choices: Collection[Setting] = ()
     range: Range | None = None
+    added: Added | None = None
 
     def clean(self, given: Setting) -> Setting:
         """The given value, or its text, in this parameter's type. Raises ValueError."""
@@ -103,8 +121,11 @@ class Method:
     #: Turns the parameters into their part of a context's name, such as ``32x32``.
     caption: Callable[..., str] | None = None
     #: Identifies what the results depend on besides the code, such as an encoder's weights.
-    #: Raises ``Unavailable`` while that is missing.
-    fingerprint: Callable[[], str] | None = None
+    #: It takes the parameters, and raises ``Unavailable`` while that is missing.
+    fingerprint: Callable[..., str] | None = None
+    #: For a fit that chooses an image for each class: takes the fit and, by class, the sampled
+    #: features of the image that a person picked instead. Returns the fit with those in it.
+    apply_picks: Callable[..., Fit] | None = None
 
     @property
     def description(self) -> str:
@@ -130,7 +151,8 @@ def method(
     *,
     version: int = 1,
     caption: Callable[..., str] | None = None,
-    fingerprint: Callable[[], str] | None = None,
+    fingerprint: Callable[..., str] | None = None,
+    apply_picks: Callable[..., Fit] | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function under its name. Raise ``version`` whenever its results change."""
 
@@ -147,7 +169,7 @@ def method(
             raise ValueError(f"A method named {name} is registered already.")
         output = _port("output", hints["return"])
         _registered[name] = Method(
-            name, version, function, ports, parameters, output, caption, fingerprint
+            name, version, function, ports, parameters, output, caption, fingerprint, apply_picks
         )
         return function
 
@@ -190,9 +212,9 @@ def _port(name: str, hint: Any) -> Port:
 def _parameter(name: str, hint: Any, default: Setting) -> Parameter:
     if default is inspect.Parameter.empty:
         raise TypeError(f"The parameter {name} needs a default.")
-    limits = None
-    if get_origin(hint) is Annotated:
-        hint, limits = get_args(hint)
+    hint, *extras = get_args(hint) if get_origin(hint) is Annotated else [hint]
+    marks = {type(extra): extra for extra in extras}
+    choices = marks[OneOf].names if OneOf in marks else ()
     if get_origin(hint) is Literal:
-        return Parameter(name, type(default), default, choices=get_args(hint))
-    return Parameter(name, hint, hint(default), range=limits)
+        hint, choices = type(default), get_args(hint)
+    return Parameter(name, hint, hint(default), choices, marks.get(Range), marks.get(Added))

@@ -43,17 +43,21 @@ class Network:
         return catalogue()[wanted]
 
     def completed(self) -> "Network":
-        """This network, ending in the kernel-density classifier if it gives no posteriors."""
-        if "posteriors" in self.outputs or "distances" not in self.outputs:
-            return self
-        width, classifier = self._free_name("width"), self._free_name("classifier")
-        distances = self.outputs["distances"]
-        added: dict[str, Node] = {
-            width: {"method": "kernel_width", "distances": distances},
-            classifier: {"method": "kernel_density", "distances": distances, "widths": width},
-        }
-        outputs = self.outputs | {"posteriors": classifier}
-        return Network(self.nodes | added, outputs, self.description)
+        """This network with the default nodes for what it leaves open.
+
+        Distances without posteriors get the kernel-density classifier, and turns get a policy.
+        """
+        nodes, outputs = dict(self.nodes), dict(self.outputs)
+        if "distances" in outputs and "posteriors" not in outputs:
+            width, classifier = self._free_name("width"), self._free_name("classifier")
+            given = outputs["distances"]
+            nodes[width] = {"method": "kernel_width", "distances": given}
+            nodes[classifier] = {"method": "kernel_density", "distances": given, "widths": width}
+            outputs["posteriors"] = classifier
+        if "turns" in outputs and "policy" not in outputs:
+            outputs["policy"] = self._free_name("policy")
+            nodes[outputs["policy"]] = {"method": "turn_policy"}
+        return Network(nodes, outputs, self.description)
 
     def bind(self, settings: Mapping[str, Setting]) -> "Network":
         """This network with other parameters.

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from features.engine.collect import collect
 from features.engine.contexts import ROOT_CONTEXT, Context, digest
-from features.engine.methods import Gather, Method, Port, Setting
+from features.engine.methods import Added, Gather, Method, Port, Setting
 from features.engine.network import BOX, CANDIDATES, LABELS, ROOT, Network, NetworkError
+from features.engine.orientation import TurnPolicy
 from features.engine.types import FIT, PICTURE, PLACE, SCALAR, VECTOR, FeatureType
 from features.engine.values import Candidates, Distances, Labels, Matches, Posteriors
 
@@ -25,8 +26,14 @@ SINKS = {
     "posteriors": Posteriors.feature_type,
     "strangeness": SCALAR,
     "turns": VECTOR,
+    "policy": TurnPolicy.feature_type,
     "boxes": Matches.feature_type,
 }
+#: The context of the first turn policy. Plans were stored before it was a method, so it is the
+#: one policy that adds nothing to a plan's key.
+FIRST_POLICY = Context(
+    "turn_policy", "", "", version=1, settings={"turn_margin": 1.1, "strangeness_power": 0.25}
+)
 
 
 class Scope(StrEnum):
@@ -161,7 +168,10 @@ class Plan:
     def key(self) -> str:
         """Identifies what the plan computes, whatever it is fitted to."""
         contexts = self.contexts({step.name: "" for step in self.in_scope(Scope.FIT)})
-        return digest({name: context.key for name, context in contexts.items()}, self.outputs)
+        keys, outputs = {name: c.key for name, c in contexts.items()}, dict(self.outputs)
+        if "policy" in outputs and keys[outputs["policy"]] == FIRST_POLICY.key:
+            del keys[outputs.pop("policy")]
+        return digest(keys, outputs)
 
     @cached_property
     def wiring(self) -> str:
@@ -209,8 +219,9 @@ def _context(step: Step, inputs: dict[str, Context], salt: str) -> Context:
         c.method for c in inputs.values() if c.key not in named and c.method != collect.__name__
     ]
     name = f"{method.name}({', '.join([c.name for c in first] + rest + captions)})"
-    salt += method.fingerprint() if method.fingerprint else ""
-    return Context(method.name, step.type.name, name, method.version, step.settings, inputs, salt)
+    salt += method.fingerprint(**step.settings) if method.fingerprint else ""
+    settings = {k: v for k, v in step.settings.items() if method.parameters[k].added != Added(v)}
+    return Context(method.name, step.type.name, name, method.version, settings, inputs, salt)
 
 
 def _add(network: Network, name: str, steps: dict[str, Step], path: tuple[str, ...]) -> None:
@@ -265,6 +276,8 @@ def _scope(method: Method, inputs: Mapping[str, str], before: list[Step]) -> Sco
         return Scope.REFERENCES
     if method.output.type.is_a(FIT):
         return Scope.FIT
+    if method.output.type == TurnPolicy.feature_type:
+        return Scope.QUERY
     per_image = all(step.scope in (Scope.IMAGE, Scope.FIT) for step in before)
     return (
         Scope.IMAGE if per_image and not {*IMPLIED.values()} & {*inputs.values()} else Scope.QUERY

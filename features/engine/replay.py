@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from features.engine.collect import collect
 from features.engine.contexts import ROOT_CONTEXT, Context
-from features.engine.methods import Unavailable, catalogue
+from features.engine.methods import Setting, Unavailable, catalogue
 from features.engine.network import ROOT
 from features.engine.plan import Plan, Scope, Step
 from features.engine.types import ARRAY, FIT, TYPES, FeatureType
@@ -52,7 +52,8 @@ def obstacle(context: Context) -> str:
     if method.version != context.version:
         return f"Version {context.version} of {method.name} is gone: this is {method.version}."
     try:
-        if method.fingerprint and not context.salt.endswith(method.fingerprint()):
+        settings = _settings(context)
+        if method.fingerprint and not context.salt.endswith(method.fingerprint(**settings)):
             return f"{method.name} has other weights now."
     except Unavailable as error:
         return str(error)
@@ -70,7 +71,7 @@ def plan_of(contexts: Mapping[str, Context]) -> Plan:
             name,
             catalogue()[context.method],
             {port: names[source.key] for port, source in context.inputs.items()},
-            dict(context.settings),
+            _settings(context),
             type_named(context.type),
             Scope.IMAGE,
             fitted=False,
@@ -80,3 +81,9 @@ def plan_of(contexts: Mapping[str, Context]) -> Plan:
         if not is_fit(context) and not obstacle(context)
     }
     return Plan(steps, {})
+
+
+def _settings(context: Context) -> dict[str, Setting]:
+    """A context's parameters, with the added ones that it leaves out."""
+    parameters = catalogue()[context.method].parameters.values()
+    return {p.name: p.added.former for p in parameters if p.added} | dict(context.settings)

@@ -10,8 +10,8 @@ from features.descriptors.embedding import token_whitening
 from features.descriptors.encoder import TOKENS, UNIT, to_int8
 from features.descriptors.gradients import derivatives
 from features.descriptors.icons import check_picture
-from features.encoder import fingerprint
-from features.encoder.session import encoder
+from features.encoder.registry import DEFAULT, EncoderName, fingerprint
+from features.encoder.session import load
 from features.engine.methods import method
 from features.engine.types import FIT, MAPS, WHOLE, FeatureType, Fit, Maps, Picture
 from features.engine.values import Sample
@@ -64,13 +64,13 @@ def pixel_features(picture: Picture) -> LocalMaps:
 
 
 @method(fingerprint=fingerprint)
-def patch_tokens(picture: Picture) -> Patches:
+def patch_tokens(picture: Picture, *, encoder: EncoderName = DEFAULT) -> Patches:
     """The encoder's tokens on a 12 x 12 grid, along 56 fixed random axes.
 
     Fitted axes would need the full tokens of every image kept, or a new pass at each refit.
     """
     check_picture(picture)
-    tokens = encoder().tokens_for("patch_tokens", picture)
+    tokens = load(encoder).tokens_for("patch_tokens", picture)
     reduced = np.einsum("ijc,ck->ijk", tokens, _random_axes(tokens.shape[-1]))
     scale = 2 * UNIT / (np.sqrt(np.square(tokens).mean()) or 1)
     return to_int8(pool(reduced, WHOLE, GRID) * scale)

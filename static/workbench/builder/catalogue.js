@@ -14,6 +14,7 @@ const ENDS = {
   posteriors: "Gives the classes' probabilities. Without it, the kernel-density classifier does.",
   strangeness: "A value above 1 marks the query as unfamiliar.",
   turns: "The cost of each way to turn the query. Those with a finite cost are tried.",
+  policy: "How one of those turns is chosen. Without it, turn_policy decides.",
 };
 
 function end(key, name, group, inputs, output) {

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -15,7 +16,7 @@ from safetensors.numpy import load, save
 from features import encoder
 from features.descriptors.encoder import encode
 from features.encoder import EncoderUnavailable, graph, weights
-from features.encoder.model import model_file
+from features.encoder.registry import DEFAULT, ENCODERS, SMALL, Dinov2
 from features.encoder.session import Encoder
 from features.phantoms import REGIONS, phantom
 
@@ -42,6 +43,7 @@ def made_up_weights(width=64):
 
 
 WEIGHTS = made_up_weights()
+MADE_UP = replace(SMALL, sha256=hashlib.sha256(WEIGHTS).hexdigest())
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def hub(monkeypatch):
         def do_HEAD(self):
             server.asked.append((self.path, self.headers["User-Agent"]))
             self.send_response(server.status)
-            self.send_header("X-Repo-Commit", weights.REVISION)
+            self.send_header("X-Repo-Commit", SMALL.revision)
             self.send_header("ETag", hashlib.sha256(server.body).hexdigest())
             self.send_header("Content-Length", str(len(server.body)))
             self.end_headers()
@@ -72,7 +74,7 @@ def hub(monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(weights.cache_folder() / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(weights, "SHA256", hashlib.sha256(WEIGHTS).hexdigest())
+        monkeypatch.setitem(ENCODERS, DEFAULT, Dinov2(MADE_UP))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -96,9 +98,7 @@ def test_the_download_tells_nothing_and_writes_only_into_the_cache(hub, tmp_path
         "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
         "IRMA_CACHE_DIR": os.environ["IRMA_CACHE_DIR"],
     }
-    code = (
-        f"from features.encoder import weights as w; w.SHA256 = {weights.SHA256!r}; w.obtain(None)"
-    )
+    code = f"from features.encoder.weights import *; {MADE_UP!r}.obtain(None)"
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
     assert hub.downloads == 1
     assert list(home.iterdir()) == []
@@ -205,6 +205,8 @@ def test_the_real_weights_tell_regions_apart_on_any_number_of_threads(no_encoder
     tokens = np.array([encode(picture).ravel() for picture in pictures], float)
     second_nearest = np.square(tokens[:, None] - tokens).sum(axis=2).argsort(axis=1)[:, 1]
     assert (second_nearest // 4 == np.arange(24) // 4).mean() > 0.9
-    one, three = (Encoder(model_file(), threads)(pictures[0]) for threads in (1, 3))
+    one, three = (
+        Encoder(ENCODERS[DEFAULT].model_file(), threads)(pictures[0]) for threads in (1, 3)
+    )
     assert (one == three).all()
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

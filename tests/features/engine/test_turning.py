@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 
 from features.engine.executor import answer
+from features.engine.network import Network
+from features.engine.orientation import turn_policy
 from features.engine.plan import Plan
 from features.engine.values import Candidates, Distances
+from features.experiments import experiment
 
-PLAN = Plan({}, {sink: sink for sink in ("distances", "turns", "strangeness")})
+PLAN = Plan({}, {sink: sink for sink in ("distances", "turns", "policy", "strangeness")})
 
 
 def nearest_at(distance):
@@ -21,7 +24,7 @@ def test_a_doubtful_turn_must_be_clearly_nearer_and_familiar(
 ):
     costs = np.array([upright_cost, *[np.inf] * 3, 1, *[np.inf] * 3])
     turned = {"distances": nearest_at(turned_distance), "strangeness": [turned_strangeness]}
-    upright = {"distances": nearest_at(1), "turns": costs}
+    upright = {"distances": nearest_at(1), "policy": turn_policy(), "turns": costs}
     assert answer(PLAN, turned, upright, lambda: np.zeros((4, 4), np.uint8)).turn == turn
 
 
@@ -34,5 +37,24 @@ def test_the_less_strange_way_up_is_preferred(
 ):
     costs = np.array([upright_cost, *[np.inf] * 3, 1, *[np.inf] * 3])
     turned = {"distances": nearest_at(1), "strangeness": [turned_strangeness]}
-    upright = {"turns": costs, "strangeness": [upright_strangeness]}
+    upright = {"policy": turn_policy(), "turns": costs, "strangeness": [upright_strangeness]}
     assert answer(PLAN, turned, upright, lambda: np.zeros((4, 4), np.uint8)).turn == turn
+
+
+def test_the_policy_is_part_of_a_plans_key():
+    icons = experiment("icons")
+    assert Plan.of(icons.bind({"turn_margin": 2})).key != Plan.of(icons).key
+
+
+def test_a_network_without_a_policy_gets_the_default_one():
+    icons = experiment("icons")
+    nodes, outputs = dict(icons.nodes), dict(icons.outputs)
+    del nodes["policy"], outputs["policy"]
+    assert Plan.of(Network(nodes, outputs)) == Plan.of(icons)
+
+
+def test_the_margin_decides_a_close_case():
+    costs = np.array([1, *[np.inf] * 3, 1, *[np.inf] * 3])
+    turned = {"distances": nearest_at(0.95), "strangeness": [0]}
+    upright = {"distances": nearest_at(1), "policy": turn_policy(turn_margin=1), "turns": costs}
+    assert answer(PLAN, turned, upright, lambda: np.zeros((4, 4), np.uint8)).turn == 4
