@@ -1,6 +1,6 @@
 """Many queries against one set of references, through the same executor as a single one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from features import deadline
 from features.engine.executor import Answer, Model, Values, answer, compute
 from features.engine.network import LABELS
 from features.engine.plan import Scope, Step
-from features.engine.store import Images, Matrix, Store
+from features.engine.store import Images, Matrix, Numbers, Store
 from features.engine.values import Candidates, Distances, Labels, References
 from features.parallel import spread
 
@@ -34,8 +34,16 @@ class Batch:
     exhaustive: bool = True
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 
+    def copies(self) -> Mapping[int, Numbers]:
+        """See ``Store.copies``. The store is asked once, before any thread needs the answer."""
+        load = partial(self.store.copies, self.samples)
+        copies: Mapping[int, Numbers] = self._once("copies", self.samples.key, load)
+        return copies
+
     def candidates(self, row: int) -> Candidates:
         others = self.references.digests != self.samples.digests[row]
+        if (copies := self.copies().get(int(self.samples.ids[row]))) is not None:
+            others &= ~np.isin(self.references.digests, copies)
         if self.leave_out_patient:
             others &= self.references.groups != self.samples.groups[row]
         if self.store.deleted:
@@ -45,6 +53,7 @@ class Batch:
     def values(self, model: Model, step: str, labels: Labels | None) -> list[Any]:
         """One step's value for every sample."""
         given = self._given(model, [step], labels)
+        self.copies()
 
         def one(row: int) -> Any:
             shared, own = given(row, self.candidates(row))
@@ -57,10 +66,21 @@ class Batch:
     ) -> list[T]:
         """What ``read`` makes of the answer for each of the samples in ``rows``."""
         given = self._given(model, model.plan.outputs.values(), labels)
+        self.copies()
 
         def one(row: int) -> T:
-            picture = partial(self.store.picture, int(self.samples.ids[row]))
-            return read(row, answer(model.plan, *given(row, self.candidates(row)), picture))
+            image, candidates = int(self.samples.ids[row]), self.candidates(row)
+            picture = partial(self.store.picture, image)
+            found = answer(model.plan, *given(row, candidates), picture)
+            copies = [
+                self.references.digests[suspect]
+                for suspect in found.suspected_copies()
+                if self.store.is_turned_copy(image, int(self.references.ids[suspect]))
+            ]
+            if copies:
+                rows = candidates.rows[~np.isin(self.references.digests[candidates.rows], copies)]
+                found = answer(model.plan, *given(row, Candidates(rows)), picture)
+            return read(row, found)
 
         return _spread_rows(one, rows)
 

@@ -96,3 +96,23 @@ class Fitter:
                 values = self.probes.values(model, step.name, None)
             self._samples[step.name] = key, Sample(values)
         return self._samples[step.name][1]
+
+
+def with_picks(model: Model, store: Store, images: Images, labels: Labels) -> Model:
+    """The model with the prototypes that people picked among the images, in its fits and hashes.
+
+    This is quick, and a picked image need not be in the sample, so a pick needs no new fitting.
+    """
+    steps = [step for step in model.plan.in_scope(Scope.FIT) if step.method.apply_picks]
+    if not steps or not labels.picks:
+        return model
+    names = sorted(labels.picks)
+    picked = images.take(np.array([labels.picks[name] for name in names]))
+    for step in steps:
+        assert step.method.apply_picks
+        columns = [store.features(model, source, picked) for source in step.sources(Gather.SAMPLE)]
+        features = {name: tuple(column[at] for column in columns) for at, name in enumerate(names)}
+        salt = digest(model.salts[step.name], names, picked.digests.tobytes())
+        fit = step.method.apply_picks(model.fits[step.name], features)
+        model = model.with_fit(step.name, salt, fit)
+    return model

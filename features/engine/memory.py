@@ -1,17 +1,17 @@
 """A collection held in memory, for notebooks and scripts."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from features.engine.contexts import Context
-from features.engine.executor import Answer, Model, Values, answer, compute, extract
+from features.engine.executor import Answer, Model, Values, answer, compute, extract, turned
 from features.engine.fitting import Fitter
 from features.engine.network import CANDIDATES, LABELS, ROOT, Network
 from features.engine.plan import Plan, Scope
-from features.engine.store import Images, Matrix
+from features.engine.store import Images, Matrix, Numbers
 from features.engine.types import Fit, Picture
 from features.engine.values import Candidates, Labels, References
 
@@ -26,6 +26,12 @@ class MemoryStore:
 
     def picture(self, image: int) -> Picture:
         return self.pictures[image]
+
+    def copies(self, images: Images) -> Mapping[int, Numbers]:
+        return {}
+
+    def is_turned_copy(self, image: int, other: int) -> bool:
+        return _is_turned(self.pictures[image], self.pictures[other])
 
     def features(self, model: Model, step: str, images: Images) -> References[Any]:
         return References.of([self._feature(model, step, image) for image in images.ids.tolist()])
@@ -85,7 +91,17 @@ class Collection:
         """Fit the network to this collection. The result answers a query picture."""
         plan = Plan.of(network).for_size(len(self.images))
         given = self._given(plan)
-        return lambda picture: answer(plan, given(picture), {ROOT: picture}, lambda: picture)
+
+        def search(picture: Picture) -> Answer:
+            shared = given(picture)
+            found = answer(plan, shared, {ROOT: picture}, lambda: picture)
+            suspects = found.suspected_copies()
+            if copies := [row for row in suspects if _is_turned(picture, self.store.pictures[row])]:
+                shared[CANDIDATES] = Candidates(np.setdiff1d(shared[CANDIDATES].rows, copies))
+                return answer(plan, shared, {ROOT: picture}, lambda: picture)
+            return found
+
+        return search
 
     def value(self, network: Network, node: str, picture: Picture) -> Any:
         """What one node gives for a query picture. The network may be unfinished elsewhere."""
@@ -108,6 +124,10 @@ class Collection:
             return shared | {CANDIDATES: others}
 
         return given
+
+
+def _is_turned(picture: Picture, other: Picture) -> bool:
+    return any(np.array_equal(picture, turned(other, turn)) for turn in range(1, 8))
 
 
 def _number(data: bytes) -> int:

@@ -1,6 +1,6 @@
 """What the engine asks of the place where features are kept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -48,6 +48,12 @@ class Store(Protocol):
 
     def picture(self, image: int) -> Picture:
         """ROOT for the image with this id."""
+
+    def copies(self, images: Images) -> Mapping[int, Numbers]:
+        """By id, the digests of an image's copies, if any has another digest than its own."""
+
+    def is_turned_copy(self, image: int, other: int) -> bool:
+        """Whether an image is the other's picture in another orientation."""
 
     def features(self, model: Model, step: str, images: Images) -> References[Any]:
         """A per-image step's value for each of the images."""

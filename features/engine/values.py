@@ -3,8 +3,8 @@
 A *row* is an image's position in the set of references that a query is compared with.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -148,6 +148,8 @@ class Labels:
     #: The rows, if any, that are known only to be in one of their classes. They vote for all of
     #: these, and are an example of none.
     coarse: NDArray[np.bool_] | None = None
+    #: By class, the row that a person picked as its prototype.
+    picks: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, labels: Sequence[str | Iterable[str]]) -> "Labels":
@@ -184,14 +186,18 @@ class Labels:
 
     def take(self, rows: Rows) -> "Labels":
         coarse = None if self.coarse is None else self.coarse[rows]
-        return Labels(self.names, self.classes[rows], self.weights[rows], coarse)
+        picks = {
+            name: int(at) for name, row in self.picks.items() for at in np.flatnonzero(rows == row)
+        }
+        return Labels(self.names, self.classes[rows], self.weights[rows], coarse, picks)
 
     def without(self, hidden: NDArray[np.bool_]) -> "Labels":
         """The same rows, with those that are true in ``hidden`` unlabelled."""
         column = hidden[:, None]
         weights = np.where(column, np.float32(0), self.weights)
         classes = np.where(column, np.int32(-1), self.classes)
-        return Labels(self.names, classes, weights, self.coarse)
+        picks = {name: row for name, row in self.picks.items() if not hidden[row]}
+        return Labels(self.names, classes, weights, self.coarse, picks)
 
     def votes(self, rows: Rows) -> NDArray[np.float32]:
         """A matrix of rows x classes with each row's share for each class."""

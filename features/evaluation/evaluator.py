@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from features.classifiers.neighbours import knn
 from features.engine.batch import Batch
 from features.engine.executor import Answer, Model
-from features.engine.fitting import Fitter
+from features.engine.fitting import Fitter, with_picks
 from features.engine.plan import Plan, Scope
 from features.engine.values import Distances, Rows
 from features.evaluation.judge import Judge
@@ -83,20 +83,29 @@ class Evaluator:
         )
 
     def _models(self, plan: Plan) -> Iterator[tuple[Model, Rows]]:
-        labels, everyone = self.judge.labels, np.arange(len(self.batch.samples))
+        everyone = np.arange(len(self.batch.samples))
         plan = plan.for_size(0 if self.batch.exhaustive else len(self.batch.references))
         learns = plan.screens or any(step.supervised for step in plan.in_scope(Scope.FIT))
         if not learns or not self._related(everyone).any():
-            yield self.fitter.fit(plan, labels), everyone
+            yield self._fit(plan, None), everyone
             return
         for fold in np.unique(self._folds):
             rows = np.flatnonzero(self._folds == fold)
-            yield self.fitter.fit(plan, labels, hidden=self._related(rows)), rows
+            yield self._fit(plan, self._related(rows)), rows
+
+    def _fit(self, plan: Plan, hidden: NDArray[np.bool_] | None) -> Model:
+        """A hidden reference is no prototype, even if it was picked."""
+        labels = self.judge.labels
+        model = self.fitter.fit(plan, labels, hidden)
+        shown = labels if hidden is None else labels.without(hidden)
+        return with_picks(model, self.batch.store, self.batch.references, shown)
 
     def _related(self, rows: Rows) -> NDArray[np.bool_]:
         """The references that are left out for any of these samples."""
         samples, references = self.batch.samples.take(rows), self.batch.references
-        related = np.isin(references.digests, samples.digests)
+        copies = self.batch.copies()
+        others = [copies[image] for image in samples.ids.tolist() if image in copies]
+        related = np.isin(references.digests, np.concatenate([samples.digests, *others]))
         if self.batch.leave_out_patient:
             related |= np.isin(references.groups, samples.groups)
         return related

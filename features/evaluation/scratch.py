@@ -1,7 +1,7 @@
 """A store for trying many plans, which leaves no result matrix behind for each of them."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from features.engine.batch import Batch
 from features.engine.contexts import Context
 from features.engine.executor import Model
-from features.engine.store import Images, Matrix, Store
+from features.engine.store import Images, Matrix, Numbers, Store
 from features.engine.types import Fit, Picture
 from features.engine.values import Distances, References
 from features.evaluation.evaluator import Evaluator
@@ -39,6 +39,12 @@ class Scratch:
 
     def picture(self, image: int) -> Picture:
         return self.lasting.picture(image)
+
+    def copies(self, images: Images) -> Mapping[int, Numbers]:
+        return self.lasting.copies(images)
+
+    def is_turned_copy(self, image: int, other: int) -> bool:
+        return self.lasting.is_turned_copy(image, other)
 
     def features(self, model: Model, step: str, images: Images) -> References[Any]:
         return self.lasting.features(model, step, images)

@@ -61,7 +61,12 @@ class Registrations:
     found: dict[str, tuple[float, Registration]]
 
 
-@method()
+def with_prototypes(fit: Prototypes, picked: Mapping[str, Prototype]) -> Prototypes:
+    """The fit with other prototypes for some categories."""
+    return _table({**prototypes_in(fit), **picked})
+
+
+@method(apply_picks=with_prototypes)
 def choose_prototypes(
     pictures: Sample[Picture], aspects: Sample[Scalar], patches: Sample[Patches], labels: Labels
 ) -> Prototypes:
@@ -78,11 +83,6 @@ def choose_prototypes(
         for name, rows in members.items()
     }
     return _table({name: (pictures[r], aspects[r], patches[r]) for name, r in typical.items()})
-
-
-def with_prototypes(fit: Prototypes, picked: Mapping[str, Prototype]) -> Prototypes:
-    """The same, with other prototypes for some categories."""
-    return _table({**prototypes_in(fit), **picked})
 
 
 def prototypes_in(fit: Prototypes) -> dict[str, Prototype]:

@@ -1,14 +1,14 @@
 """A collection's searchable images and their labels, as arrays that follow the change log."""
 
 import binascii
-import threading
 from collections.abc import Collection as Several
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
-from uuid import UUID
 
 import numpy as np
+from django.db.models import F
 from django.db.models.functions import Left
 from numpy.typing import NDArray
 
@@ -16,7 +16,7 @@ from features.codes import Level
 from features.engine.store import Images, Numbers
 from features.engine.values import Labels
 from retrieval.archive.categories import class_shares
-from retrieval.archive.changes import MANY, changed_since
+from retrieval.archive.changes import MANY, Follower
 from retrieval.archive.models import VOTING, Category, Collection, Image, Label
 from retrieval.archive.rows import fetch
 
@@ -64,6 +64,8 @@ class Roster:
     images: Images
     links: NDArray[Any]
     categories: dict[int, Category]
+    #: By category, the image that an admin picked as its prototype. See ``picks``.
+    picked: dict[int, int] = field(default_factory=dict)
     _labels: dict[Level, Labels] = field(default_factory=dict)
 
     @classmethod
@@ -84,30 +86,29 @@ class Roster:
             found["id"].copy(), *(_parsed(h.tobytes()) for h in (found["digest"], groups))
         )
         links = fetch(labels.values_list("image", "category", "likelihood"), LINK)
-        categories = Category.objects.filter(collection=collection).in_bulk()
+        rows = Category.objects.filter(collection=collection).annotate(picked=F("pick__image"))
+        categories: dict[int, Category] = {row.pk: row for row in rows}
+        picked = {row.pk: row.picked for row in rows if row.picked}
         known = np.isin(links["image"], listed.ids) & np.isin(links["category"], [*categories])
-        return cls(collection.revision, listed, links[known], categories)
+        return cls(collection.revision, listed, links[known], categories, picked)
 
-    def updated(self, collection: Collection) -> "Roster":
-        if collection.revision - self.revision > MANY:
-            return Roster.read(collection)
-        changed = changed_since(collection, self.revision)
-        fresh, rest = (
-            Roster.read(collection, changed),
-            self.only(~np.isin(self.images.ids, changed)),
-        )
+    def updated(self, changed: list[int], collection: Collection) -> "Roster":
+        """The roster with these images read again."""
+        fresh = Roster.read(collection, changed)
+        rest = self.only(~np.isin(self.images.ids, changed))
         both = [(vars(rest.images)[k], vars(fresh.images)[k]) for k in ("ids", "digests", "groups")]
         images = Images(*map(np.concatenate, both))
         links = np.concatenate([rest.links, fresh.links])
         links = links[np.isin(links["category"], [*fresh.categories])]
         ordered = images.take(np.argsort(images.ids, kind="stable"))
-        return Roster(fresh.revision, ordered, links, fresh.categories)
+        return Roster(fresh.revision, ordered, links, fresh.categories, fresh.picked)
 
     def only(self, wanted: NDArray[np.bool_]) -> "Roster":
         if wanted.all():
             return self
         links = self.links[~np.isin(self.links["image"], self.images.ids[~wanted])]
-        return Roster(self.revision, self.images.take(wanted.nonzero()[0]), links, self.categories)
+        images = self.images.take(wanted.nonzero()[0])
+        return Roster(self.revision, images, links, self.categories, self.picked)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -115,8 +116,23 @@ class Roster:
     def labels(self, level: Level) -> Labels:
         """The classes at a level. An image's one vote is shared among its labels."""
         if level not in self._labels:
-            self._labels[level] = self._classes(level)
+            labels = self._classes(level)
+            picks = {
+                category.text: int(np.searchsorted(self.images.ids, image))
+                for category, image in self.picks.items()
+                if category.text in labels.names
+            }
+            self._labels[level] = replace(labels, picks=picks)
         return self._labels[level]
+
+    @cached_property
+    def picks(self) -> dict[Category, int]:
+        """The picked prototypes that are among these images, and still in their categories."""
+        return {
+            self.categories[category]: image
+            for category, image in self.picked.items()
+            if image in self.links["image"][self.links["category"] == category]
+        }
 
     def _classes(self, level: Level) -> Labels:
         used, _, position, sizes = np.unique_all(self.links["category"])
@@ -143,17 +159,9 @@ class Roster:
         return np.isin(self.images.ids, members)
 
 
-_rosters: dict[UUID, Roster] = {}
-_reading = threading.Lock()
+_rosters = Follower(Roster.read, Roster.updated)
 
 
 def roster_of(collection: Collection) -> Roster:
     """This process's roster, at least as new as the collection's row."""
-    roster = _rosters.get(collection.uuid)
-    if roster is None or roster.revision < collection.revision:
-        with _reading:
-            roster = _rosters.get(collection.uuid) or Roster.read(collection)
-            if roster.revision < collection.revision:
-                roster = roster.updated(collection)
-            _rosters[collection.uuid] = roster
-    return roster
+    return _rosters.get(collection)

@@ -4,7 +4,7 @@ import mmap
 import threading
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from features.codes import Level
 from features.engine.executor import Model, Values
+from features.engine.fitting import with_picks
 from features.engine.network import LABELS
 from features.engine.plan import Plan, Scope
 from features.engine.store import Images, Numbers
@@ -25,8 +26,7 @@ from retrieval.pipeline.index import ERASED, Index, Mapped
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.preparation import preparation_key, restore, submit_preparation
 from retrieval.pipeline.roster import Roster, roster_of, unchanged
-from retrieval.pipeline.signals import sharing
-from retrieval.pipeline.store import indexed
+from retrieval.pipeline.store import DatabaseStore, indexed
 
 #: A query itself applies the fits to at most this many new images; more are a job's work.
 CATCH_UP = 2000
@@ -51,6 +51,9 @@ class NotIndexed(EmptyCollection):
 @dataclass(frozen=True, eq=False)
 class Searcher:
     salts: dict[str, dict[str, str]]
+    #: For each level, the model as it was fitted and stored.
+    fitted: dict[Level, Model]
+    #: The same with the prototypes that admins picked. Queries use these.
     models: dict[Level, Model]
     #: The images that it searches.
     roster: Roster
@@ -66,10 +69,7 @@ class Searcher:
 
     def shared(self, level: Level) -> Values:
         """The fits, references and labels that every query at this level starts with."""
-        shared = {**self.models[level].fits, **self.references, LABELS: self.roster.labels(level)}
-        for _, replaced in sharing.send(Searcher, searcher=self, level=level):
-            shared |= cast(Values, replaced)
-        return shared
+        return {**self.models[level].fits, **self.references, LABELS: self.roster.labels(level)}
 
     @cached_property
     def references(self) -> Values:
@@ -134,7 +134,7 @@ def _build(
     plan = plan.for_size(preparation.size)
     newest = max(preparation.newest, old.newest if old else 0)
     if old and old.salts == preparation.salts:
-        models = old.models
+        models = old.fitted
     else:
         old, restored = None, _restore_levels(collection, plan, preparation.salts)
         if not restored:
@@ -159,7 +159,14 @@ def _build(
         return None
     collected = {name: (i, mapped, slots[whole]) for name, (i, mapped, slots) in collected.items()}
     behind, newest = bool(waiting.any()), max(newest, int(ids[whole].max()))
-    return Searcher(preparation.salts, models, roster.only(whole), collected, behind, newest)
+    roster, picked = roster.only(whole), models
+    if roster.picks:
+        store = DatabaseStore([collection])
+        picked = {
+            level: with_picks(fitted, store, roster.images, roster.labels(level))
+            for level, fitted in models.items()
+        }
+    return Searcher(preparation.salts, models, picked, roster, collected, behind, newest)
 
 
 def _restore_levels(

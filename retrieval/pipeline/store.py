@@ -1,6 +1,6 @@
 """The engine's store, on the database, the index and the file storage."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,6 +19,7 @@ from retrieval.archive.changes import one_writer
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Collection, Image
 from retrieval.pipeline import contexts, encoding, models
+from retrieval.pipeline.copies import copies_of_images, is_turned_copy
 from retrieval.pipeline.index import Index, Mapped
 from retrieval.pipeline.matrices import open_matrix, record_matrix, write_matrix
 from retrieval.pipeline.roster import DELETED, current_digests, unchanged
@@ -52,6 +53,7 @@ class DatabaseStore:
         self.collections, self.keep_matrices = collections, keep_matrices
         self.progress, self.runner = progress, Runner(progress)
         self.deleted: set[int] = set()
+        self._copies: dict[str, Mapping[int, Numbers]] = {}
 
     def picture(self, image: int) -> Picture:
         row = Image.objects.filter(pk=image)
@@ -61,6 +63,15 @@ class DatabaseStore:
             if row.exists():
                 raise
             return np.zeros((64, 64), np.uint8)
+
+    def copies(self, images: Images) -> Mapping[int, Numbers]:
+        if images.key not in self._copies:
+            self._copies[images.key] = copies_of_images(images.ids)
+        return self._copies[images.key]
+
+    def is_turned_copy(self, image: int, other: int) -> bool:
+        rows = Image.objects.in_bulk([image, other])
+        return len(rows) == 2 and is_turned_copy(rows[image].original_digest, rows[other])
 
     def index(self, model: Model, step: str, images: Images) -> Images:
         """Compute and index a step's features. Returns the images with the digests to look up."""

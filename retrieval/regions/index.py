@@ -11,12 +11,12 @@ from rest_framework.exceptions import ValidationError
 
 from features.codes import Level
 from features.engine import memory
-from features.engine.executor import Values, compute
+from features.engine.executor import compute
 from features.engine.plan import Plan, Scope
 from features.engine.store import Numbers
 from features.imaging import UnreadableImage
 from features.regions.blobs import Blob, read_blobs
-from features.regions.registration import Prototype, prototypes_in, with_prototypes
+from features.regions.registration import Prototype, prototypes_in
 from retrieval.accounts.models import User
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Category, Collection
@@ -27,7 +27,6 @@ from retrieval.pipeline.experiments import Experiment, find
 from retrieval.pipeline.jobs import run_key, submit_run
 from retrieval.pipeline.preparation import expected_failures, prepare
 from retrieval.pipeline.searcher import Searcher, searcher_for
-from retrieval.regions.models import Pick
 from retrieval.search.examples import Example
 
 TRIED = 6
@@ -122,8 +121,10 @@ def _check(collection: Collection) -> None:
 
 
 class Indexed:
-    def __init__(self, searcher: Searcher, level: Level = Level.LABEL) -> None:
-        self.searcher, self.model = searcher, searcher.models[level]
+    """A collection's region index as it is now, with its categories' prototypes."""
+
+    def __init__(self, searcher: Searcher) -> None:
+        self.searcher, self.model = searcher, searcher.models[Level.LABEL]
         self.roster, self.ids = searcher.roster, searcher.roster.images.ids
 
     @classmethod
@@ -139,15 +140,6 @@ class Indexed:
         known = {**self.model.fits, **example.known(self.model)}
         return read_blobs(compute(self.model.plan, "blobs", known))
 
-    def picks(self) -> dict[Category, int]:
-        """The admins' prototypes that are still searchable images of their categories."""
-        categories, links = self.roster.categories, self.roster.links
-        return {
-            categories[category]: image
-            for category, image in Pick.objects.values_list("category", "image")
-            if category in categories and image in links["image"][links["category"] == category]
-        }
-
     def prototypes(self) -> dict[Category, int]:
         """Each labelled category's prototype. Where the fit's has gone, it is the oldest image."""
         fitted, members = prototypes_in(self.model.fits["prototypes"]), defaultdict(list)
@@ -157,19 +149,11 @@ class Indexed:
             category: self._showing(fitted.get(category.text), np.array(ids)) or ids[0]
             for category, ids in members.items()
         }
-        return found | self.picks()
-
-    def picked_fit(self) -> Values:
-        """The fit with the admins' prototypes in it, if the plan has the nodes of `regions`."""
-        alike = {"prototypes", "icons", "aspects", "all_patches"} <= self.model.plan.steps.keys()
-        if not alike or not (picks := self.picks()):
-            return {}
-        picked = {category.text: self.features(image) for category, image in picks.items()}
-        return {"prototypes": with_prototypes(self.model.fits["prototypes"], picked)}
+        return found | self.roster.picks
 
     def has_lost_a_prototype(self) -> bool:
         """Whether the fit holds the icon of an image that was deleted, held or masked since."""
-        fitted = prototypes_in(self.model.fits["prototypes"])
+        fitted = prototypes_in(self.searcher.fitted[Level.LABEL].fits["prototypes"])
         return not all(self._showing(prototype, self.ids) for prototype in fitted.values())
 
     def _showing(self, prototype: Prototype | None, ids: Numbers) -> int | None:

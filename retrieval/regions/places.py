@@ -12,6 +12,7 @@ from rest_framework.exceptions import ValidationError
 from features.regions.boxes import around, centres, sizes
 from features.regions.identification import carry
 from features.regions.registration import register_to
+from retrieval.archive.changes import changing
 from retrieval.archive.models import Category, Collection, Image
 from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
@@ -44,13 +45,18 @@ SUREST = 0.99
 
 def pick_prototype(category: Category, image: int | None) -> None:
     """None returns to the statistical choice. Raises ValidationError, or as ``Indexed.of`` does."""
-    if image is None:
-        Pick.objects.filter(category=category).delete()
-        return
-    roster = Indexed.of(category.collection).roster
-    if image not in roster.images.ids[roster.within([category.pk])]:
-        raise ValidationError({"image": [f"Image {image} is not labelled with this category."]})
-    Pick.objects.update_or_create({"image_id": image}, category=category)
+    if image is not None:
+        roster = Indexed.of(category.collection).roster
+        if image not in roster.images.ids[roster.within([category.pk])]:
+            raise ValidationError({"image": [f"Image {image} is not labelled with this category."]})
+    # The change log tells every process, whose roster holds the picks.
+    with changing(category.collection) as touched:
+        former = Pick.objects.filter(category=category)
+        touched.update(former.values_list("image", flat=True))
+        former.delete()
+        if image is not None:
+            Pick.objects.create(category=category, image_id=image)
+            touched.add(image)
 
 
 def name_place(category: Category, text: str, box: list[float]) -> tuple[Name, Job]:

@@ -146,6 +146,7 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
     assert api(admin).put(url, {"image": image("limbs-0").pk}).status_code == 400
     for picked in (image("chest-2"), image("chest-4")):
         assert api(admin).put(url, {"image": picked.pk}).status_code == 204
+        indexed.refresh_from_db()
         index = Indexed.of(indexed)
         assert index.prototypes()[category] == picked.pk
         fit = index.searcher.shared("label")["prototypes"]

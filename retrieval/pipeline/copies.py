@@ -1,0 +1,62 @@
+"""The copies of a query, which neither rank nor vote, in a search or in an evaluation.
+
+A copy is what ``archive.identity`` takes for the same image, masked or not, or is the same picture
+in another orientation. Pictures go by the first 64 bits of their digests, as in the engine.
+"""
+
+from collections.abc import Collection as Several
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import NullIf
+
+from features.engine.store import Numbers
+from features.imaging import UnreadableImage
+from features.turned_copies import turned_digests
+from retrieval.archive.decoding import from_original
+from retrieval.archive.identity import LOOKUPS, with_copies
+from retrieval.archive.models import Image
+from retrieval.core.batching import chunks
+from retrieval.pipeline.roster import numbers
+
+
+def copies_of_pictures(digests: Several[str]) -> Numbers:
+    """These pictures, and those of all their copies."""
+    images = Image.objects.showing(digests).annotate(related=_has_relatives())
+    found = set(digests)
+    for image in images:
+        found.update(_pictures_of_copies(image) if image.related else [image.digest])
+    return numbers(sorted(found))
+
+
+def copies_of_images(ids: Numbers) -> dict[int, Numbers]:
+    """The pictures of each image's copies. An image is left out if all have its own picture."""
+    found = {}
+    for some in chunks(ids.tolist(), LOOKUPS):
+        images: QuerySet[Image] = Image.objects.filter(_has_relatives(), pk__in=some)
+        found |= {image.pk: numbers(_pictures_of_copies(image)) for image in images}
+    return found
+
+
+def is_turned_copy(digest: str, image: Image) -> bool:
+    """Whether the digest is that of the image's picture in another orientation."""
+    try:
+        return digest in from_original(image, turned_digests)
+    except (FileNotFoundError, UnreadableImage):
+        return False
+
+
+def _pictures_of_copies(image: Image) -> list[str]:
+    return [copy.digest for copy in with_copies([image], everywhere=True)]
+
+
+def _has_relatives() -> Exists:
+    """Whether another picture shares a UID or an original. Few do, and only those are compared."""
+    # A blank field becomes NULL, which equals nothing.
+    unmasked, instance, source = (
+        NullIf(OuterRef(field), Value("")) for field in ("unmasked", "instance", "source_instance")
+    )
+    related = Q(digest=unmasked) | Q(unmasked=unmasked) | Q(unmasked=OuterRef("digest"))
+    for uid in instance, source:
+        related |= Q(instance=uid) | Q(source_instance=uid)
+    related |= Q(checksum=OuterRef("checksum"))
+    return Exists(Image.objects.filter(related).exclude(digest=OuterRef("digest")))
