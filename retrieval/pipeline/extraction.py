@@ -21,6 +21,7 @@ from features.parallel import cores
 from retrieval.archive.changes import one_writer
 from retrieval.archive.decoding import decoders, original_of
 from retrieval.archive.models import Image
+from retrieval.core.batching import chunks
 from retrieval.pipeline import contexts, models
 from retrieval.pipeline.contexts import Stored, context_id
 from retrieval.pipeline.encoding import unpack, unpack_fit
@@ -28,7 +29,7 @@ from retrieval.pipeline.models import Failure
 
 T = TypeVar("T")
 
-#: Images to a read of the database.
+#: This many images are read from the database at once.
 CHUNK = 128
 #: The most files and bytes in one call to a decoder, which stands idle between calls.
 FILES, BYTES = 16, 4 << 20
@@ -100,13 +101,13 @@ class Task:
         window: deque[Future[list[Item[T]]]] = deque()
         size = min(FILES, len(images) // (2 * cores()) + 1)
         try:
-            for start in range(0, len(images), chunk):
-                items = self._items(images[start : start + chunk])
+            for ids in chunks(images, chunk):
+                items = self._items(ids)
                 if not (isolated or window or any(ROOT in item.route.reads for item in items)):
-                    yield self._attempt(function, items, isolated)  # Threads would only take turns.
+                    # This work holds the interpreter's lock, so threads would not speed it up.
+                    yield self._attempt(function, items, isolated)
                     continue
-                for at in range(0, len(items), size):
-                    some = items[at : at + size]
+                for some in chunks(items, size):
                     window.append(threads.submit(self._attempt, function, some, isolated))
                     if len(window) > 8 * cores():
                         yield window.popleft().result()

@@ -1,4 +1,4 @@
-"""The jobs that run an experiment over a collection and download the encoder."""
+"""The pipeline's job handlers, and the functions that submit a run or the encoder's download."""
 
 import sys
 import time
@@ -12,20 +12,25 @@ from django.utils import timezone
 from features import encoder
 from features.codes import Level
 from features.engine.plan import Plan, Scope
-from features.errors import UserError
 from retrieval.accounts.models import User
-from retrieval.archive.models import Collection
+from retrieval.archive.models import Collection, Image
 from retrieval.jobs.handlers import REPORT_SECONDS, handler
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.jobs.runner import Run, run_now, submit
+from retrieval.pipeline import matrix_shards, runner
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, find
 from retrieval.pipeline.models import Failure
 from retrieval.pipeline.preparation import expected_failures, prepare, prepare_defaults
+from retrieval.pipeline.redraw import read_again
 from retrieval.pipeline.runner import Tally, counts
+from retrieval.pipeline.store import shard_rows
 
 HANDLER = "run-experiment"
 #: The most failed images that a result lists.
 LISTED = 1000
+DOWNLOAD_KEY = "download the encoder"
+#: After a failed download, the next one waits this long unless someone asks for it.
+RETRY = timedelta(days=1)
 
 
 def submit_run(collection: Collection, experiment: Experiment, owner: User | None = None) -> Job:
@@ -44,7 +49,7 @@ def run_key(collection: Collection, experiment: Experiment) -> str:
     return f"run {collection.uuid} {experiment.plan.key}"
 
 
-@handler("run-experiment")
+@handler(HANDLER)
 def run_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, Any]:
     """While it runs, the job's result holds the counts so far."""
     tallies: dict[str, Tally] = {}
@@ -87,23 +92,20 @@ def _fits(collection: Collection, plan: Plan) -> dict[str, str]:
     return {step.name: contexts[step.name].key for step in plan.in_scope(Scope.FIT)}
 
 
-KEY = "download the encoder"
-#: A machine without internet access is not held up again for this long, unless someone asks.
-RETRY = timedelta(days=1)
-
-
 def submit_download(asked: bool = False) -> Job | None:
     """Also a chore. There is no job where nothing is to be downloaded."""
     if not encoder.downloadable():
         return None
-    failed = Job.objects.filter(key=KEY, state=Job.State.FAILED, ended__gt=timezone.now() - RETRY)
+    failed = Job.objects.filter(
+        key=DOWNLOAD_KEY, state=Job.State.FAILED, ended__gt=timezone.now() - RETRY
+    )
     if not asked and failed.exists():
         return None
-    return submit("download-encoder", {}, title="Downloading the encoder", key=KEY)
+    return submit("download-encoder", {}, title="Downloading the encoder", key=DOWNLOAD_KEY)
 
 
 def download_for_command(experiment: str | None = None) -> None:
-    """In the foreground: if the named experiment needs the weights, or else if they are due."""
+    """Downloads in the foreground, if the named experiment needs it or a download is due."""
     try:
         needed = experiment is None or find(experiment).obstacle
     except UnknownExperiment:
@@ -116,20 +118,37 @@ def download_for_command(experiment: str | None = None) -> None:
 def why_missing() -> str:
     """Why ``best`` cannot run here and what to do about it, or ""."""
     obstacle = find("best").obstacle
-    waiting = Job.objects.filter(key=KEY, state__in=UNFINISHED)
+    waiting = Job.objects.filter(key=DOWNLOAD_KEY, state__in=UNFINISHED)
     return "It is being downloaded." if obstacle and waiting.exists() else obstacle
 
 
 @handler("download-encoder")
 def download_job(run: Run) -> dict[str, Any]:
-    try:
-        encoder.fetch(lambda done, total: run.report(done >> 20, total >> 20, "Megabytes"))
-    except encoder.EncoderUnavailable as error:
-        raise UserError(str(error)) from None
+    encoder.fetch(lambda done, total: run.report(done >> 20, total >> 20, "Megabytes"))
     prepare_defaults()
     return {}
 
 
-# TODO: move the handlers here.
-for _name in ["matrix_shards", "runner", "preparation", "redraw"]:
-    __import__(f"retrieval.pipeline.{_name}")
+@handler("prepare")
+def preparation_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, int]:
+    with expected_failures():
+        plan = Experiment.of(**experiment).plan
+        return prepare(Collection.objects.get(pk=collection), plan, run.report)
+
+
+@handler("redraw")
+def redraw_job(run: Run) -> dict[str, int]:
+    return {"redrawn": read_again(Image.objects.all(), run.report)}
+
+
+@handler(runner.HANDLER, shard=True)
+def feature_shard_job(run: Run, **shard: Any) -> dict[str, Any]:
+    done = runner.compute_shard(run.report, **shard)
+    return asdict(done) if done else {}
+
+
+@handler(matrix_shards.HANDLER, shard=True)
+def matrix_shard_job(run: Run, **shard: Any) -> dict[str, Any]:
+    with expected_failures():
+        shard_rows(matrix_shards.MatrixShard(**shard), run.report)
+    return {}

@@ -1,79 +1,94 @@
-"""Spreads a large result matrix over all workers. Each share stores some rows as a matrix."""
+"""Cuts a large result matrix into shards for all workers. Each stores its rows as a matrix."""
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from features.engine import replay
-from features.engine.batch import Batch
 from features.engine.contexts import ROOT_CONTEXT, Context, digest
 from features.engine.network import ROOT, Network
 from features.engine.plan import Plan
 from features.engine.store import Images, Matrix
-from features.errors import UserError
-from retrieval.archive.models import Collection
-from retrieval.jobs.handlers import handler
-from retrieval.jobs.runner import Run
-from retrieval.jobs.shards import run_shards
+from retrieval.jobs.shards import plan_shards, run_shards
 from retrieval.pipeline.models import ResultMatrix
-from retrieval.pipeline.preparation import expected_failures, restore
 from retrieval.pipeline.runner import Progress
-from retrieval.pipeline.store import SHARE_ENTRIES, DatabaseStore
 
 HANDLER = "matrix-shard"
-MOST = 64
+#: A shard has at least this many entries, and there are at most this many shards.
+ENTRIES, MOST = 1 << 20, 64
 
 
-def shared_blocks(
-    store: DatabaseStore,
-    context: Context,
-    samples: Images,
-    references: Images,
+@dataclass(frozen=True)
+class MatrixShard:
+    """Some rows of a result matrix, described as a job's arguments."""
+
+    collections: list[int]
+    #: The key of the matrix's context, which is also the name of its node.
+    key: str
+    #: The network's nodes as JSON text, because a database may respell a number.
+    nodes: str
+    salts: dict[str, str]
+    #: The ids and the digests. Patients are left out, as no distance reads them.
+    samples: list[list[int]]
+    references: list[list[int]]
+
+    def plan(self) -> Plan:
+        return Plan.upto(Network(json.loads(self.nodes), {}), [self.key])
+
+    def images(self) -> tuple[Images, Images]:
+        """The samples and the references."""
+        return _images(self.samples), _images(self.references)
+
+
+def cut_matrix(
+    collections: list[int], context: Context, samples: Images, references: Images
+) -> list[MatrixShard]:
+    """A small matrix has no shards. The cuts never vary, so a resumed job finds their rows."""
+    height = math.ceil(ENTRIES / max(len(references), 1))
+    cuts = plan_shards(len(samples), size=height, most=MOST)
+    if not cuts:
+        return []
+    common = _recipe(context) | {"references": _listed(references)}
+    parts = [samples.take(np.arange(cut.start, cut.stop)) for cut in cuts]
+    return [MatrixShard(collections, samples=_listed(part), **common) for part in parts]
+
+
+def sharded_blocks(
+    shards: list[MatrixShard],
+    stage: str,
+    progress: Progress,
+    rows_of: Callable[[MatrixShard, Progress], Matrix | None],
     alone: Callable[[], Iterator[Matrix]],
 ) -> Iterator[Matrix]:
-    """The same input is always cut alike, so a job that was killed finds its shares' rows.
+    """Runs the shards, and yields their rows in order.
 
-    ``alone`` computes all the rows here, for when a deletion has removed a fit that shares read.
+    ``rows_of`` reads a shard's rows, or computes them if it failed. It gives None once a deletion
+    has removed a fit. The rest then comes from ``alone``, which has the fits in memory.
     """
-    count = min(len(samples) * len(references) // SHARE_ENTRIES, len(samples), MOST)
-    cuts = [samples.take(rows) for rows in np.array_split(np.arange(len(samples)), count)]
-    common = {
-        "collections": [collection.pk for collection in store.collections],
-        "references": _listed(references),
-        **_recipe(context),
-    }
-    parts: list[dict[str, Any]] = [common | {"samples": _listed(cut)} for cut in cuts]
-    done = 0
-    stage = f"Comparing with {context.method}"
+    sizes, done = [len(shard.samples[0]) for shard in shards], 0
 
-    def watch() -> None:
-        store.progress(done, len(samples), stage)
+    def watch(*_: Any) -> None:
+        progress(done, sum(sizes), stage)
 
-    with closing(run_shards(HANDLER, parts, stage, watch)) as ended:
+    with closing(run_shards(HANDLER, [vars(shard) for shard in shards], stage, watch)) as ended:
         for at, _ in ended:
-            done += len(cuts[at])
+            done += sizes[at]
     top = 0
-    for part in parts:
-        # This reads a share's rows, or computes them after all if it failed.
-        if (rows := _rows(lambda *_: watch(), **part)) is None:
+    for shard in shards:
+        if (rows := rows_of(shard, watch)) is None:
             for block in alone():
                 yield block[max(top, 0) :]
                 top -= len(block)
             break
         top += len(rows)
         yield rows
-    keys = [digest(context.key, cut.key, references.key) for cut in cuts]
+    keys = [digest(shard.key, *(images.key for images in shard.images())) for shard in shards]
     ResultMatrix.objects.filter(key__in=keys).only("key").delete()
-
-
-@handler("matrix-shard", shard=True)
-def share_job(run: Run, **part: Any) -> dict[str, Any]:
-    with expected_failures():
-        _rows(run.report, **part)
-    return {}
 
 
 def _recipe(context: Context) -> dict[str, Any]:
@@ -86,34 +101,10 @@ def _recipe(context: Context) -> dict[str, Any]:
         for key, each in contexts.items()
     }
     salts = {key: each.salt for key, each in contexts.items() if replay.is_fit(each)}
-    # As text, because a database may respell a number.
     return {"key": context.key, "nodes": json.dumps(nodes), "salts": salts}
 
 
-def _rows(
-    progress: Progress,
-    *,
-    collections: list[int],
-    key: str,
-    nodes: str,
-    salts: dict[str, str],
-    samples: list[list[int]],
-    references: list[list[int]],
-) -> Matrix | None:
-    """None if a fit is gone."""
-    owners = [Collection.objects.get(pk=pk) for pk in collections]
-    plan = Plan.upto(Network(json.loads(nodes), {}), [key])
-    model = restore(owners[0], plan, salts)
-    if model is None:
-        return None
-    if model.contexts[key].key != key:
-        raise UserError("This worker has another version of a method.")
-    store = DatabaseStore(owners, progress, share_matrices=False)
-    return Batch(store, _images(samples), _images(references)).matrix(model, plan[key])
-
-
 def _listed(images: Images) -> list[list[int]]:
-    """Without their patients, which no distance reads."""
     return [images.ids.tolist(), images.digests.tolist()]
 
 

@@ -8,22 +8,19 @@ from features.codes import Level
 from features.engine.contexts import digest
 from features.engine.executor import Model, StepFailed
 from features.engine.fitting import Fitter
-from features.engine.methods import Unavailable
-from features.engine.network import NetworkError
 from features.engine.plan import Plan, Scope
 from features.engine.store import Images
 from features.errors import UserError
 from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection
-from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import Run, submit
+from retrieval.jobs.runner import submit
 from retrieval.pipeline import runner
 from retrieval.pipeline.experiments import Experiment, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.roster import DELETED, Roster, current_digests, roster_of
 from retrieval.pipeline.runner import Progress, Tally, counts, no_progress
-from retrieval.pipeline.store import ATTEMPTS, DatabaseStore, save_fits, stored_fit
+from retrieval.pipeline.store import ATTEMPTS, DatabaseStore, restore, save_fits
 
 #: Fits are made again at once if deletions left more than this share of stand-ins in their sample.
 STAND_INS = 0.1
@@ -98,7 +95,7 @@ def _swap_in(
     members: Images,
     fields: dict[str, Any],
 ) -> None:
-    """A clearing may have removed the new fits while no search used them, so they are put back."""
+    """Saves the fits again, since a deletion may have removed them while no search used them."""
     fits = [(m.contexts[name], fit) for m in models.values() for name, fit in m.fits.items()]
     with one_writer():
         save_fits(collection, fits, members)
@@ -136,14 +133,6 @@ def _has_changed(collections: Sequence[Collection], roster: Roster) -> bool:
     return rows.exclude(revision=roster.revision).exists()
 
 
-def restore(collection: Collection, plan: Plan, salts: dict[str, str]) -> Model | None:
-    """A model from its stored fits, or None if one is gone."""
-    contexts = plan.contexts(salts)
-    fits = {name: stored_fit(collection, contexts[name]) for name in salts}
-    whole = {name: fit for name, fit in fits.items() if fit is not None}
-    return Model(plan, whole, salts) if len(whole) == len(fits) else None
-
-
 def _fit_levels(
     fitter: Fitter, progress: Progress, plan: Plan, roster: Roster
 ) -> dict[Level, Model]:
@@ -168,19 +157,13 @@ def preparation_key(collection: Collection, experiment: Experiment) -> str:
     return f"prepare {collection.uuid} {experiment.plan.key}"
 
 
-@handler("prepare")
-def preparation_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, int]:
-    with expected_failures():
-        plan = Experiment.of(**experiment).plan
-        return prepare(Collection.objects.get(pk=collection), plan, run.report)
-
-
 @contextmanager
 def expected_failures() -> Iterator[None]:
+    """Ends a job with a plain message if its collection was deleted meanwhile."""
     try:
         yield
-    except (StepFailed, Unavailable, NetworkError, Collection.DoesNotExist) as error:
-        raise UserError(str(error)) from None
+    except Collection.DoesNotExist:
+        raise UserError("Its collection has been deleted.") from None
 
 
 def prepare_defaults() -> None:

@@ -14,6 +14,7 @@ from features.engine.contexts import ROOT_CONTEXT
 from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.engine.plan import Plan
+from features.errors import UserError
 from retrieval.core.batching import PAUSE
 from retrieval.jobs import leases
 from retrieval.jobs.models import Job, State
@@ -27,7 +28,7 @@ GRACE = timedelta(days=1)
 BATCH = 1000
 
 
-class Busy(Exception):
+class Busy(UserError):
     """A job is running, and nobody can tell which contexts it will read."""
 
 

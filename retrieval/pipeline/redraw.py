@@ -18,9 +18,8 @@ from retrieval.archive.models import Image, Reading
 from retrieval.archive.signals import image_redrawn
 from retrieval.archive.upgrade import identify
 from retrieval.core.batching import write_batches
-from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import Run, submit
+from retrieval.jobs.runner import submit
 from retrieval.pipeline.hooks import drop_computed_matrices
 from retrieval.pipeline.intake import Intake
 from retrieval.pipeline.runner import Progress
@@ -74,11 +73,6 @@ def submit_due() -> Job | None:
     if not _due().exists():
         return None
     return submit("redraw", {}, title="Reading originals again", key="redraw")
-
-
-@handler("redraw")
-def redraw_job(run: Run) -> dict[str, int]:
-    return {"redrawn": read_again(Image.objects.all(), run.report)}
 
 
 def read_again(images: QuerySet[Image], progress: Progress) -> int:

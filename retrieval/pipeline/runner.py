@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,23 +14,28 @@ from features.engine import replay
 from features.engine.executor import Model
 from features.engine.store import Numbers
 from features.errors import UserError
-from retrieval.jobs.handlers import handler
-from retrieval.jobs.runner import Run
-from retrieval.jobs.shards import run_shards
+from retrieval.jobs.shards import plan_shards, run_shards
 from retrieval.pipeline import contexts
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.extraction import BATCH, Done, Task, compute
 from retrieval.pipeline.models import Failure, Fit
 
 HANDLER = "feature-shard"
-#: A share is about this much work, so that handing it over costs little,
+#: A shard is about this many seconds of work, so that handing it over costs little.
 SECONDS = 1.0
-#: and there are so many of them. Fewer are not worth another worker's start.
-FEWEST, MOST = 4, 200
+#: With more work than this many shards hold, they grow.
+MOST = 200
+
+#: Takes what is done, the total and the name of the stage. A job's ``run.report`` is one.
+Progress = Callable[[int, int, str], None]
+
+
+def no_progress(done: int, total: int, stage: str) -> None:
+    """For work that nobody watches."""
 
 
 def compute_shared(task: Task, images: list[int], watch: Callable[[], None]) -> Iterator[Done]:
-    """Like ``compute``. It times its first batches, and shares the rest if that will take long.
+    """Like ``compute``, but times its first batches and cuts the rest into shards if that pays.
 
     ``watch`` is called while it waits, and may raise to stop.
     """
@@ -42,64 +47,49 @@ def compute_shared(task: Task, images: list[int], watch: Callable[[], None]) -> 
             started = time.monotonic()
         elif (seconds := time.monotonic() - started) >= SECONDS / 8:
             size = max(round((finished - BATCH) * SECONDS / seconds), 1)
-            if len(images) - finished >= FEWEST * size:
+            if shards := plan_shards(len(images) - finished, size=size, most=MOST, taper=True):
                 alone.close()
-                yield from _share(task, images[finished:], size, watch)
+                rest = images[finished:]
+                yield from _compute_in_shards(task, [rest[shard] for shard in shards], watch)
 
 
-def _share(task: Task, images: list[int], size: int, watch: Callable[[], None]) -> Iterator[Done]:
-    parts = list(_tapering(images, max(size, -(-len(images) // MOST))))
+def _compute_in_shards(
+    task: Task, parts: list[list[int]], watch: Callable[[], None]
+) -> Iterator[Done]:
     common = {"targets": task.targets, "keys": {k: c.key for k, c in task.contexts.items()}}
-    shares = [common | {"images": part} for part in parts]
-    with closing(
-        run_shards(HANDLER, shares, f"Computing {', '.join(task.targets)}", watch)
-    ) as ended:
+    arguments = [common | {"images": part} for part in parts]
+    title = f"Computing {', '.join(task.targets)}"
+    with closing(run_shards(HANDLER, arguments, title, watch)) as ended:
         for at, result in ended:
-            # A share that failed or was cancelled elsewhere is done here after all.
+            # A shard that failed or was cancelled elsewhere is computed here after all.
             yield from [Done(**result)] if result else compute(task, parts[at])
 
 
-def _tapering(images: list[int], size: int) -> Iterator[list[int]]:
-    """The last parts are small, so that all workers end at about the same time."""
-    start = 0
-    while (left := len(images) - start) > 0:
-        count = min(size, max(left // 6, size // 8, 1))
-        yield images[start : start + count]
-        start += count
-
-
-@handler("feature-shard", shard=True)
-def share_job(
-    run: Run, targets: list[str], keys: dict[str, str], images: list[int]
-) -> dict[str, Any]:
+def compute_shard(
+    progress: Progress, targets: list[str], keys: dict[str, str], images: list[int]
+) -> Done | None:
+    """A worker's part of ``compute_shared``. None leaves the images to the job that asked."""
     stored = Stored.with_keys(keys.values())
     if not stored.contexts.keys() >= {*keys.values()}:
         raise UserError("Its contexts were pruned.")
     task = Task.restored(targets, keys, stored, Fit.objects.all())
-    # What this worker lacks is not the images' fault.
-    for name in task.contexts.keys() - {*task.plan.steps, *task.fits}:
-        if obstacle := replay.obstacle(task.contexts[name]):
-            raise UserError(obstacle)
-        return {}  # A deletion has removed the fit. The job that asked still has it in memory.
+    if lacking := task.contexts.keys() - {*task.plan.steps, *task.fits}:
+        # A method that this worker lacks must not be recorded as a failure of the images.
+        for name in lacking:
+            if obstacle := replay.obstacle(task.contexts[name]):
+                raise UserError(obstacle)
+        return None  # A deletion has removed a fit. The job that asked still has it in memory.
     count, failed, calls = 0, 0, Counter[str]()
     for done in compute(task, images):
         count, failed = count + done.images, failed + done.failed
         calls.update(done.calls)
-        run.report(count, len(images))
-    return asdict(Done(count, failed, dict(calls)))
-
-
-#: Takes what is done, the total and the name of the stage. A job's ``run.report`` is one.
-Progress = Callable[[int, int, str], None]
-
-
-def no_progress(done: int, total: int, stage: str) -> None:
-    """For work that nobody watches."""
+        progress(count, len(images), "")
+    return Done(count, failed, dict(calls))
 
 
 @dataclass
 class Tally:
-    """One context's images: those with a call made, with its result found, or neither."""
+    """How many images had a context's feature computed, had it already, failed or still wait."""
 
     node: str
     computed: int = 0
@@ -117,7 +107,7 @@ def counts(tallies: dict[str, Tally]) -> dict[str, int]:
 
 @dataclass
 class Runner:
-    """Counts method calls per image. ``in_query``, it neither starts decoders nor shares work."""
+    """Counts method calls per image. With ``in_query`` it starts no decoders and no shards."""
 
     progress: Progress = no_progress
     in_query: bool = False

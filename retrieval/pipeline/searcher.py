@@ -17,6 +17,7 @@ from features.engine.network import LABELS
 from features.engine.plan import Plan, Scope
 from features.engine.store import Images, Numbers
 from features.engine.values import Rows
+from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.pipeline import runner
@@ -24,9 +25,9 @@ from retrieval.pipeline.contexts import context_id, present
 from retrieval.pipeline.experiments import Experiment
 from retrieval.pipeline.index import ERASED, Index, Mapped
 from retrieval.pipeline.models import Preparation
-from retrieval.pipeline.preparation import preparation_key, restore, submit_preparation
+from retrieval.pipeline.preparation import preparation_key, submit_preparation
 from retrieval.pipeline.roster import Roster, roster_of, unchanged
-from retrieval.pipeline.store import DatabaseStore, indexed
+from retrieval.pipeline.store import DatabaseStore, indexed, restore
 
 #: A query itself applies the fits to at most this many new images; more are a job's work.
 CATCH_UP = 2000
@@ -40,8 +41,8 @@ class Preparing(Exception):
         self.job = job
 
 
-class EmptyCollection(ValueError):
-    pass
+class EmptyCollection(UserError):
+    """The collection has no image to search."""
 
 
 class NotIndexed(EmptyCollection):

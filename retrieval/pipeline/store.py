@@ -10,25 +10,28 @@ from django.conf import settings
 from django.core.files.storage import default_storage
 from numpy.typing import NDArray
 
+from features.engine.batch import Batch
 from features.engine.contexts import Context, digest
 from features.engine.executor import LARGE, Model, StepFailed
+from features.engine.plan import Plan
 from features.engine.store import Images, Matrix, Numbers
 from features.engine.types import Fit, Picture
 from features.engine.values import References, Rows
+from features.errors import UserError
 from retrieval.archive.changes import one_writer
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Collection, Image
+from retrieval.core.batching import chunks
 from retrieval.pipeline import contexts, encoding, models
 from retrieval.pipeline.copies import copies_of_images, is_turned_copy
 from retrieval.pipeline.index import Index, Mapped
 from retrieval.pipeline.matrices import open_matrix, record_matrix, write_matrix
+from retrieval.pipeline.matrix_shards import MatrixShard, cut_matrix, sharded_blocks
 from retrieval.pipeline.roster import DELETED, current_digests, unchanged
 from retrieval.pipeline.runner import Progress, Runner, no_progress
 
 #: The most features, and the most bytes of them, that are read at once.
 BLOCK, BLOCK_BYTES = 4096, 64 << 20
-#: The fewest entries of a result matrix that are worth another worker's while.
-SHARE_ENTRIES = 1 << 20
 #: How often work is begun again for images that have changed under it.
 ATTEMPTS = 3
 
@@ -123,11 +126,13 @@ class DatabaseStore:
         references: Images,
         blocks: Callable[[], Iterator[Matrix]],
     ) -> Matrix:
+        stage = f"Comparing with {context.method}"
+
         def watched() -> Iterator[Matrix]:
             done = 0
             for block in blocks():
                 done += len(block)
-                self.progress(done, len(samples), f"Comparing with {context.method}")
+                self.progress(done, len(samples), stage)
                 yield block
 
         if not self.keep_matrices:
@@ -136,10 +141,9 @@ class DatabaseStore:
         with suppress(models.ResultMatrix.DoesNotExist, OSError, ValueError):
             return open_matrix(models.ResultMatrix.objects.only("key").get(key=key))
         rows = watched()
-        if self.share_matrices and len(samples) * len(references) >= 4 * SHARE_ENTRIES:
-            from retrieval.pipeline.matrix_shards import shared_blocks  # It needs this store.
-
-            rows = shared_blocks(self, context, samples, references, watched)
+        owners = [collection.pk for collection in self.collections]
+        if self.share_matrices and (shards := cut_matrix(owners, context, samples, references)):
+            rows = sharded_blocks(shards, stage, self.progress, shard_rows, watched)
         write_matrix(key, (len(samples), len(references)), rows)
         return self._keep(key, context, samples, references)
 
@@ -160,7 +164,7 @@ class DatabaseStore:
 def save_fits(collection: Collection, fits: list[tuple[Context, Fit]], members: Images) -> None:
     """Store those of these fits that are not stored.
 
-    The clearing after a member's deletion may be over already, so such a fit is marked for another.
+    A fit with a deleted member is marked as outdated, so that a later purge replaces it.
     """
     with one_writer():
         for context, fit in fits:
@@ -179,6 +183,26 @@ def stored_fit(collection: Collection, context: Context) -> Fit | None:
     return None if value is None else encoding.unpack_fit(bytes(value))
 
 
+def restore(collection: Collection, plan: Plan, salts: dict[str, str]) -> Model | None:
+    """A model from its stored fits, or None if one is gone."""
+    contexts = plan.contexts(salts)
+    fits = {name: stored_fit(collection, contexts[name]) for name in salts}
+    whole = {name: fit for name, fit in fits.items() if fit is not None}
+    return Model(plan, whole, salts) if len(whole) == len(fits) else None
+
+
+def shard_rows(shard: MatrixShard, progress: Progress) -> Matrix | None:
+    """Reads a shard's rows, or computes and stores them. None if one of its fits is gone."""
+    owners = [Collection.objects.get(pk=pk) for pk in shard.collections]
+    model = restore(owners[0], shard.plan(), shard.salts)
+    if model is None:
+        return None
+    if model.contexts[shard.key].key != shard.key:
+        raise UserError("This worker has another version of a method.")
+    store = DatabaseStore(owners, progress, share_matrices=False)
+    return Batch(store, *shard.images()).matrix(model, model.plan[shard.key])
+
+
 def indexed(
     model: Model, step: str, images: Images, progress: Progress = no_progress
 ) -> tuple[Mapped, Rows]:
@@ -193,9 +217,9 @@ def indexed(
 
     def blocks() -> Iterator[tuple[Numbers, NDArray[Any]]]:
         size = _block_size(row, len(absent))
-        for start in range(0, len(absent), size):
-            progress(start, len(absent), f"Indexing {step}")
-            block = absent.take(np.arange(start, min(start + size, len(absent))))
+        for rows in chunks(range(len(absent)), size):
+            progress(rows[0], len(absent), f"Indexing {step}")
+            block = absent.take(np.array(rows))
             if values := contexts.load(row, block.ids.tolist()):
                 # A redrawn image's new feature must not be indexed under its old digest.
                 found = np.isin(block.ids, [*values]) & unchanged(block)

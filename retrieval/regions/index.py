@@ -20,17 +20,16 @@ from features.regions.registration import Prototype, prototypes_in
 from retrieval.accounts.models import User
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Category, Collection
-from retrieval.jobs.handlers import handler
 from retrieval.jobs.models import Job, State
-from retrieval.jobs.runner import Run, submit
+from retrieval.jobs.runner import submit
 from retrieval.pipeline.experiments import Experiment, find
 from retrieval.pipeline.jobs import run_key, submit_run
-from retrieval.pipeline.preparation import expected_failures, prepare
 from retrieval.pipeline.searcher import Searcher, searcher_for
 from retrieval.search.examples import Example
 
+#: The cost is measured on this many images.
 TRIED = 6
-#: A feature is in the index once, and in the database's pages, which are not full.
+#: The space that a feature takes over its size: once in the index, and 1.3 times in the database.
 COPIES = 2.3
 #: The collectors whose features the default experiment does not keep.
 OWN = "all_blobs", "all_patches", "icons"
@@ -78,13 +77,6 @@ def submit_refit(collection: Collection) -> None:
         collection=collection,
         key=key,
     )
-
-
-@handler("index-regions")
-def refit(run: Run, collection: int) -> dict[str, int]:
-    with expected_failures():
-        found = Collection.objects.get(pk=collection)
-        return prepare(found, experiment().plan, run.report, refit=True) if is_on(found) else {}
 
 
 def last_job(collection: Collection) -> Job | None:

@@ -14,14 +14,18 @@ from features.regions.identification import carry
 from features.regions.registration import register_to
 from retrieval.archive.changes import changing
 from retrieval.archive.models import Category, Collection, Image
-from retrieval.jobs.handlers import handler
+from retrieval.core.batching import chunks
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import Run, submit
-from retrieval.pipeline.preparation import expected_failures
+from retrieval.jobs.runner import submit
+from retrieval.pipeline.runner import Progress
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.regions.index import Indexed, is_on, submit_refit
 from retrieval.regions.models import Name, Pick, Place
 from retrieval.search.options import SMALLEST_BOX, FiniteField
+
+CHUNK = 200
+#: A carried name is never as sure as the one that was given.
+SUREST = 0.99
 
 
 class PlaceSearchSerializer(serializers.Serializer[Any]):
@@ -36,11 +40,6 @@ def places_named(collection: Collection, name: str, above: float) -> QuerySet[Pl
         names = names.filter(key__contains=word)
     places = Place.objects.filter(name__in=names, confidence__gte=above, image__held=False)
     return places.select_related("name__category")
-
-
-CHUNK = 200
-#: A carried name is never as sure as the one that was given.
-SUREST = 0.99
 
 
 def pick_prototype(category: Category, image: int | None) -> None:
@@ -91,15 +90,13 @@ def keep_up() -> None:
                 _submit(name)
 
 
-@handler("carry-name")
-def carry_name(run: Run, name: int) -> dict[str, Any]:
+def carry_name(name: int, progress: Progress) -> dict[str, Any]:
     """Starts from the place that was named or, if its image has gone, from the surest one."""
     if not (found := Name.objects.select_related("category__collection").filter(pk=name).first()):
         return {"carried": 0}
     collection, places = found.category.collection, found.places.all()
     try:
-        with expected_failures():
-            index = Indexed.of(collection)
+        index = Indexed.of(collection)
     except (Preparing, EmptyCollection):
         return {"carried": 0}  # The chore comes back to it.
     places.exclude(image__labels__category=found.category).delete()
@@ -107,9 +104,9 @@ def carry_name(run: Run, name: int) -> dict[str, Any]:
     source = next((p for p in places.iterator() if p.image_id in searchable), None)
     members = found.category.labels.values_list("image", "likelihood") if source else []
     lacking = [(pk, share) for pk, share in members if pk in searchable and pk not in placed]
-    for start in range(0, len(lacking), CHUNK):
-        run.report(start, len(lacking))
-        _save([_carried(index, source, *member) for member in lacking[start : start + CHUNK]])
+    for number, some in enumerate(chunks(lacking, CHUNK)):
+        progress(number * CHUNK, len(lacking), "")
+        _save([_carried(index, source, *member) for member in some])
     if not index.searcher.behind:
         Name.objects.filter(pk=name).update(revision=collection.revision)
     return {"carried": len(lacking)}

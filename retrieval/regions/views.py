@@ -165,7 +165,7 @@ def _of(request: HttpRequest, category: Category) -> dict[str, Any]:
     names = list(category.names.all())
     context = marker_of(index, Example(Image.objects.get(pk=prototype))) | {
         "prototype": prototype,
-        "picked": category in index.picks(),
+        "picked": category in index.roster.picks,
         "names": names,
         "carrying": naming.carrying(category),
     }

@@ -12,7 +12,6 @@ from retrieval.jobs.models import Job
 from retrieval.pipeline import matrix_shards, store
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.models import ResultMatrix
-from retrieval.pipeline.preparation import restore
 from retrieval.pipeline.roster import roster_of
 from tests.archive_fixtures import prepared
 from tests.ingest.archives import png, stored, zipped
@@ -58,11 +57,10 @@ def test_import_is_shared_and_what_a_worker_cannot_see_is_made_up(
 
 @pytest.mark.parametrize("experiment", ["idm", "castelli"])
 def test_shared_matrix_is_the_same_matrix(small, ended, monkeypatch, experiment):
-    for module in store, matrix_shards:
-        monkeypatch.setattr(module, "SHARE_ENTRIES", 16)
+    monkeypatch.setattr(matrix_shards, "ENTRIES", 16)
     plan = find(experiment).plan
     salts = prepared(small, experiment).preparations.get(plan=plan.key).salts[Level.LABEL]
-    model, images = restore(small, plan.for_size(8), salts), roster_of(small).images
+    model, images = store.restore(small, plan.for_size(8), salts), roster_of(small).images
     step = next(step for step in model.plan.steps.values() if step.is_comparison)
     shared, alone = (
         Batch(store.DatabaseStore([small], keep_matrices=keep), images, images).matrix(model, step)

@@ -91,7 +91,7 @@ def test_long_run_is_shared_and_always_finishes(collection, monkeypatch, other_w
     monkeypatch.setattr(extraction, "BATCH", 1)
     monkeypatch.setattr(runner, "SECONDS", 1e-9)
     monkeypatch.setattr(runner, "MOST", 4)
-    monkeypatch.setattr(runner, "FEWEST", 1)
+    monkeypatch.setattr("retrieval.jobs.shards.FEWEST", 1)
     monkeypatch.setattr("retrieval.pipeline.extraction.FILES", 1)
     taken = []
 

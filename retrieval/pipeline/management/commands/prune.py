@@ -1,9 +1,9 @@
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 
 from retrieval.core import commands
-from retrieval.pipeline.prune import Busy, prune
+from retrieval.pipeline.prune import prune
 
 
 class Command(commands.Command):
@@ -13,9 +13,6 @@ class Command(commands.Command):
         parser.add_argument("--dry-run", action="store_true", help="only count them")
 
     def handle(self, dry_run: bool, **_: Any) -> None:
-        try:
-            counts = prune(dry_run)
-        except Busy as error:
-            raise CommandError(str(error)) from None
+        counts = prune(dry_run)
         listed = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
         self.emit(counts, f"{'Would remove' if dry_run else 'Removed'} {listed}.")

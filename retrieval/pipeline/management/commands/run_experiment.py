@@ -6,7 +6,7 @@ from retrieval.archive.cards import cards
 from retrieval.archive.collections import add_collection_argument, collection_named
 from retrieval.core import commands
 from retrieval.jobs.runner import finish
-from retrieval.pipeline.experiments import UnknownExperiment, find
+from retrieval.pipeline.experiments import find
 from retrieval.pipeline.jobs import download_for_command, submit_run
 
 SHOWN = 20
@@ -21,10 +21,7 @@ class Command(commands.Command):
 
     def handle(self, experiment: str, collection: str, **_: Any) -> None:
         download_for_command(experiment)
-        try:
-            found = find(experiment)
-        except UnknownExperiment as error:
-            raise CommandError(str(error)) from None
+        found = find(experiment)
         if found.obstacle:
             raise CommandError(found.obstacle)
         job = finish(submit_run(collection_named(collection), found))
