@@ -69,7 +69,7 @@ class Collection:
     """Pictures with their labels and patients, searchable with any network.
 
     >>> collection = Collection(pictures, labels)
-    >>> found = collection.searcher(experiment("icons"))(picture)
+    >>> found = collection.searcher(experiments()["icons"])(picture)
     >>> found.distances.nearest(5), found.posteriors.ranked()
     """
 

@@ -191,7 +191,9 @@ def test_held_and_masked_images_leave_the_index_at_once(indexed, api, radiologis
     assert {place["image"] for place in places} == {masked.pk, image("chest-4").pk}
     assert held.pk not in [n["id"] for n in ask(client, box=LEFT_LUNG, k=20).json()["neighbours"]]
     set_masks(masked, [[0, 0, 1, 0.5]])
-    assert "neighbours" not in ask(client, box=LEFT_LUNG).json()
+    found = {n["id"] for n in ask(client, box=LEFT_LUNG, k=20).json()["neighbours"]}
+    assert found
+    assert masked.pk not in found
     work_off()
     indexed.refresh_from_db()
     assert not Indexed.of(indexed).features(masked.pk)[0][:30].any()

@@ -8,7 +8,7 @@ from features.engine import replay
 from features.engine.executor import compute
 from features.engine.network import ROOT, Network, NetworkError
 from features.engine.plan import Plan
-from features.experiments import experiment
+from features.experiments import experiments
 from tests.encoders import write_encoder
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (90, 70), np.uint8)
@@ -45,7 +45,7 @@ def test_a_stored_context_is_computed_again_with_its_own_encoder(both, monkeypat
 
 def test_an_unknown_encoder_is_refused_with_the_choices():
     with pytest.raises(NetworkError, match="one of default, dinov2-base"):
-        experiment("best").bind({"encoder": "resnet"})
+        experiments()["best"].bind({"encoder": "resnet"})
 
 
 def test_a_name_cannot_be_taken_over():
@@ -69,4 +69,4 @@ def test_missing_weights_name_their_own_download():
 def test_plans_keep_the_keys_under_which_archives_are_prepared(name, key):
     cache_folder().mkdir(parents=True)
     (cache_folder() / f"dinov2-small-{SMALL.sha256[:16]}-1.onnx").touch()
-    assert Plan.of(experiment(name)).key == key
+    assert Plan.of(experiments()[name]).key == key

@@ -6,7 +6,7 @@ from features.engine.network import Network
 from features.engine.orientation import turn_policy
 from features.engine.plan import Plan
 from features.engine.values import Candidates, Distances
-from features.experiments import experiment
+from features.experiments import experiments
 
 PLAN = Plan({}, {sink: sink for sink in ("distances", "turns", "policy", "strangeness")})
 
@@ -42,12 +42,12 @@ def test_the_less_strange_way_up_is_preferred(
 
 
 def test_the_policy_is_part_of_a_plans_key():
-    icons = experiment("icons")
+    icons = experiments()["icons"]
     assert Plan.of(icons.bind({"turn_margin": 2})).key != Plan.of(icons).key
 
 
 def test_a_network_without_a_policy_gets_the_default_one():
-    icons = experiment("icons")
+    icons = experiments()["icons"]
     nodes, outputs = dict(icons.nodes), dict(icons.outputs)
     del nodes["policy"], outputs["policy"]
     assert Plan.of(Network(nodes, outputs)) == Plan.of(icons)
