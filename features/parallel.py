@@ -51,7 +51,7 @@ def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return [function(item) for item in items]
     if len(items) > cores():
         return list(_pool(os.getpid()).map(function, items))
-    # Taking a part itself spares a short scan the time in which two threads wake.
+    # The calling thread does a part too, so a short scan waits for fewer threads to wake.
     others = _pool(os.getpid()).map(function, items[1:])
     _thread.pooled = True
     try:

@@ -148,7 +148,7 @@ class Batch:
 
 
 def _spread_rows(one: Callable[[int], T], rows: Iterable[int]) -> list[T]:
-    """Eight rows to a task, because handing a task over costs as much as a small query."""
+    """Each task gets eight rows, because handing a task over costs as much as a small query."""
     rows = list(rows)
     chunks = [rows[start : start + 8] for start in range(0, len(rows), 8)]
     parts = spread(deadline.carried(lambda chunk: list(map(one, chunk))), chunks)

@@ -26,7 +26,7 @@ PROBES = 512
 
 @dataclass
 class _Probes(Batch):
-    """Its samples of distances share their candidates, which are twice as large as the values."""
+    """A batch that keeps each row's candidates, so that its samples of distances share them."""
 
     _candidates: dict[int, Candidates] = field(default_factory=dict)
 

@@ -43,7 +43,7 @@ class Confusion:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        """Those that hold a sample, row by row."""
+        """The cells that hold a sample, row by row."""
         pairs, counts = np.unique_counts(self.actual * len(self.names) + self.predicted)
         return [
             Cell(pair // len(self.names), pair % len(self.names), count)

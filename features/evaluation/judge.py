@@ -1,4 +1,4 @@
-"""Holds one sample's distances and posteriors against its true classes."""
+"""Compares one sample's distances and posteriors with its true classes."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -75,7 +75,7 @@ class Judge:
         return replace(posteriors, ranking=ranking) if len(ranking) else posteriors
 
     def _true(self, row: int) -> NDArray[np.bool_]:
-        """Whether each class is one of the sample's. A last, false item answers for the padding."""
+        """Whether each class is one of the sample's. An extra false item serves the index -1."""
         true = np.zeros(len(self.names) + 1, bool)
         true[self.truth[row]] = True
         true[-1] = False

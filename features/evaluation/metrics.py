@@ -70,7 +70,7 @@ def reliability(outcomes: Outcomes) -> dict[int, Bin]:
 
 
 def among_guesses(outcomes: Outcomes) -> NDArray[np.bool_]:
-    """Not by rank: with two known classes, an unknown one has rank 3 and was never guessed."""
+    """This reads the guesses, because a class that was never guessed can still have rank 3."""
     guesses = outcomes.results["guesses"][:, :, None]
     return np.asarray(((guesses == outcomes.truth[:, None]) & (guesses >= 0)).any(axis=(1, 2)))
 

@@ -23,7 +23,7 @@ SWEEP = 256
 def search(
     network: Network, grid: Grid, evaluator: Callable[[], Evaluator], done: int = 0
 ) -> Iterator[list[Errors]]:
-    """The errors of ``grid.points()[done:]``, a few at a time. Each few get a new evaluator."""
+    """The errors of ``grid.points()[done:]``, in groups that each get a new evaluator."""
     weightings = grid.weightings()
     for corner in grid.corners():
         waiting, done = weightings[done:], max(done - len(weightings), 0)

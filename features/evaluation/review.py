@@ -33,7 +33,7 @@ def suspects(outcomes: Outcomes) -> Rows:
 
 
 def near_duplicates(outcomes: Outcomes) -> Rows:
-    """The samples that are next to the same as their nearest neighbour; each pair once."""
+    """The samples that are almost the same as their nearest neighbour. Each pair comes once."""
     distances = outcomes.results["distances"]
     # The third neighbour sets the scale, because most of an archive may be there twice.
     usual = distances[:, 2][np.isfinite(distances[:, 2])]

@@ -24,7 +24,7 @@ from retrieval.pipeline import encoding
 HEADER = 64
 #: The key of a row whose picture was deleted.
 ERASED = 0
-#: The most bytes of features that a job copies. Among more rows, an erased one hardly counts.
+#: A job copies up to this many bytes of features. With more, one erased row hardly matters.
 COPY_BYTES = 128 << 20
 
 
@@ -38,7 +38,7 @@ def folder() -> Path:
 class Mapped:
     """An index as it was at one moment."""
 
-    #: Ends in random bytes that tell a rebuilt index, whose slots differ, from a longer one.
+    #: It ends in random bytes, which change when the index is rebuilt but not when it grows.
     header: bytes
     keys: Numbers
     data: NDArray[Any]
@@ -89,7 +89,7 @@ class Index:
         return Mapped(header, keys, np.asarray(data), status.st_ino)
 
     def read(self, digests: Numbers) -> References[Any]:
-        """These pictures' features, copied so that no erasure alters them. A lacking slot is -1."""
+        """These pictures' features, copied so that no erasure alters them. A missing slot is -1."""
         with self._lock:
             mapped = self.map()
             slots = mapped.slots(digests)

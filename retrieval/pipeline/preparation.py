@@ -22,7 +22,7 @@ from retrieval.pipeline.roster import DELETED, Roster, current_digests, roster_o
 from retrieval.pipeline.runner import Progress, Tally, counts, no_progress
 from retrieval.pipeline.store import ATTEMPTS, DatabaseStore, restore, save_fits
 
-#: Fits are made again at once if deletions left more than this share of stand-ins in their sample.
+#: Fits are made again at once if more than this share of their sample was deleted meanwhile.
 STAND_INS = 0.1
 
 

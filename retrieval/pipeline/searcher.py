@@ -154,7 +154,7 @@ def _build(
     # An image that has changed since the roster was read is left to the next roster.
     waiting = ~whole
     waiting[~whole] = unchanged(roster.images.take(np.flatnonzero(~whole)))
-    # A search waits for the features of new images. It goes on without some redrawn ones.
+    # A search waits for the features of new images, but leaves out redrawn ones that lack theirs.
     uncomputed &= waiting
     if not whole.any() or (ids[uncomputed] > newest).any() or uncomputed.sum() > whole.sum():
         return None
@@ -182,7 +182,7 @@ def _restore_levels(
 def _slots(
     model: Model, step: str, images: Images, known: tuple[Images, Mapped, Rows] | None
 ) -> tuple[Mapped, Rows]:
-    """Each image's slot, or -1. Only those that the searcher before did not know are looked up."""
+    """Each image's slot, or -1. Only those that the previous searcher lacked are looked up."""
     slots = np.full(len(images), -1)
     if known:
         before, old, old_slots = known
