@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # `irma --help` reads this module, and should not wait for th
 
 Mask = NDArray[np.bool_]
 Rows = QuerySet[Any, Any]
+Controls = dict[str, dict[str, Any]]
 Only = list[int] | None
 
 #: Each view's terms in a DICOM header, and how the direction axis of its IRMA codes starts.
@@ -67,9 +68,7 @@ class Filter:
         raise NotImplementedError
 
     @classmethod
-    def controls(
-        cls, collection: Collection, given: Mapping[str, Any]
-    ) -> dict[str, dict[str, Any]]:
+    def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
         """What search/_filters.html shows for each option: a select if it has ``choices``."""
         return {
             name: {
@@ -131,9 +130,7 @@ class CategoryFilter(Filter):
         return self.selected(roster, self._likely, below, self.above, predictions)
 
     @classmethod
-    def controls(
-        cls, collection: Collection, given: Mapping[str, Any]
-    ) -> dict[str, dict[str, Any]]:
+    def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
         tree, controls = tree_of(collection), super().controls(collection, given)
         node = tree.find(given["category"]) if given.get("category") else None
         choices = [line.option for line in tree.lines(code_table())]
@@ -200,9 +197,7 @@ class FindingFilter(Filter):
         return np.isin(roster.images.ids, np.concatenate(tagged) if tagged else [])
 
     @classmethod
-    def controls(
-        cls, collection: Collection, given: Mapping[str, Any]
-    ) -> dict[str, dict[str, Any]]:
+    def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
         controls = super().controls(collection, given)
         controls["finding"]["suggestions"] = tree_of(collection).findings[:MOST_SUGGESTIONS]
         return controls
@@ -248,9 +243,7 @@ class PatientFilter(Filter):
         return own if self.given["patient"] == "same" else ~own
 
     @classmethod
-    def controls(
-        cls, collection: Collection, given: Mapping[str, Any]
-    ) -> dict[str, dict[str, Any]]:
+    def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
         controls = super().controls(collection, given)
         controls["patient"]["choices"] = PATIENTS.items()
         return controls
