@@ -16,10 +16,9 @@ from features.engine.executor import Model, Values
 from features.engine.network import ROOT
 from features.engine.types import Picture
 from features.imaging import UnreadableImage
-from features.turned_copies import turned_digests
 from retrieval.accounts.models import User
 from retrieval.archive.collections import collection_of
-from retrieval.archive.decoding import decode, decode_original, from_original
+from retrieval.archive.decoding import decode, decode_original
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Collection, Image
 from retrieval.pipeline.encoding import pack, unpack
@@ -56,13 +55,6 @@ class Example:
         if isinstance(self.source, Image):
             return self.source.width, self.source.height
         return self.picture.shape[1], self.picture.shape[0]
-
-    def is_turned(self, image: Image) -> bool:
-        """Whether it is that image's picture in another orientation."""
-        try:
-            return self.source.digest in from_original(image, turned_digests)
-        except (FileNotFoundError, UnreadableImage):
-            return False
 
     def known(self, model: Model) -> Values:
         """What the executor starts from. Stored features spare an archive image its decoding."""

@@ -19,15 +19,12 @@ from features.feedback import Floats, Scores
 from retrieval.archive.identity import local_key
 from retrieval.archive.models import Image
 from retrieval.archive.rows import Ids
+from retrieval.pipeline.copies import copies_of_pictures, is_turned_copy
 from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.searcher import searcher_for
 from retrieval.search.queries import Example, Search
 
 Mask = NDArray[np.bool_]
-
-#: The files of this many neighbours of a turned example are read, to see whether it is their copy,
-#: but only within this share of the mean distance.
-SUSPECTS, NEAR = 3, 0.15
 
 
 class Ranking:
@@ -38,7 +35,11 @@ class Ranking:
         self.model, self.roster = searcher.models[search.level], searcher.roster
         self.ids, self.shared = self.roster.images.ids, searcher.shared(search.level)
         #: The digests of all examples. Their copies are not ranked and do not vote.
-        self.digests: Ids = outer.digests if outer else _digests(search.all_examples)
+        self.digests: Ids = (
+            outer.digests
+            if outer
+            else copies_of_pictures([e.source.digest for e in search.all_examples])
+        )
         self.copies: Mask = np.isin(self.roster.images.digests, self.digests)
         self._answers: dict[tuple[object, ...], Answer] = outer._answers if outer else {}
         if not outer and (turned := [r for e in search.all_examples for r in self._turned(e)]):
@@ -48,14 +49,9 @@ class Ranking:
 
     def _turned(self, example: Example) -> list[int]:
         """The rows of which the example is a turned or inverted copy, pixel for pixel."""
-        found = self.answer(example)
-        if not found.turn:
-            return []
-        rows, distances = found.distances.nearest(SUSPECTS)
-        # A lone reference is at the mean distance, however near it is.
-        near = (distances <= NEAR * found.distances.mean()) | (len(rows) < SUSPECTS)
-        images = Image.objects.filter(pk__in=self.ids[rows[near]].tolist())
-        same = [image.pk for image in images if example.is_turned(image)]
+        suspects = self.ids[self.answer(example).suspected_copies()].tolist()
+        images = Image.objects.filter(pk__in=suspects) if suspects else ()
+        same = [image.pk for image in images if is_turned_copy(example.source.digest, image)]
         return list(np.searchsorted(self.ids, same))
 
     def answer(self, example: Example) -> Answer:
@@ -164,12 +160,6 @@ class Ranking:
     def _combined(self, operands: list[Any]) -> Any:
         """AND takes the lower value, and OR the higher."""
         return reduce(np.minimum if self.search.operator == "and" else np.maximum, operands)
-
-
-def _digests(examples: list[Example]) -> Ids:
-    """An upload is a copy of an archive image too if that has been masked since."""
-    own = [example.source.digest for example in examples]
-    return numbers([*own, *Image.objects.filter(unmasked__in=own).values_list("digest", flat=True)])
 
 
 def _places(ascending: Ids, wanted: Ids) -> tuple[Ids, Mask]:
