@@ -334,9 +334,9 @@ def test_unfinished_restore_overwrites_no_other_database(later_log, backup, monk
 KILLED_AFTER_LOADING = """
 import os, signal
 from pathlib import Path
-from retrieval.operations import restoring
-restoring._move_into_place = lambda staging: os.kill(os.getpid(), signal.SIGKILL)
-restoring.restore(Path({!r}))
+from retrieval.operations.backup import restore
+restore._move_into_place = lambda staging: os.kill(os.getpid(), signal.SIGKILL)
+restore.restore(Path({!r}))
 """
 
 
