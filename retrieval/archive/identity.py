@@ -8,9 +8,9 @@ One image is its DICOM instance, then its file, then its pixels.
 
 import hashlib
 import hmac
-from collections import defaultdict
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from collections.abc import Collection as Several
-from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from django.conf import settings
@@ -110,28 +110,46 @@ def instance_fields(instances: Sequence[str]) -> dict[str, str]:
     return {"instance": own, "source_instance": source}
 
 
-def look_alike(first: Image, second: Image) -> bool:
+def stored_thumbnail(image: Image) -> bytes:
+    return files.read(files.thumbnail_name(image.digest))
+
+
+def look_alike(
+    first: Image, second: Image, thumbnail: Callable[[Image], bytes] = stored_thumbnail
+) -> bool:
     """Whether two files with one UID show one exposure. Some anonymisers repeat their UIDs."""
     if first.original_digest == second.original_digest:
         return True
     try:
-        thumbnails = [files.read(files.thumbnail_name(image.digest)) for image in (first, second)]
-        return agreement(*thumbnails) >= SAME_EXPOSURE
+        return agreement(thumbnail(first), thumbnail(second)) >= SAME_EXPOSURE
     except OSError:  # A thumbnail is missing or damaged, so only the UID is left to go by.
         return True
 
 
 class KnownImages:
-    """The images of a collection that some files may be copies of."""
+    """The images of a collection that some files may be copies of.
 
-    def __init__(self, collection: Collection, candidates: Several[Image]) -> None:
-        self._images: dict[str, Image] = {}
+    A dry run stores nothing, so it passes a mapping in which the ``admitted`` images outlast this
+    object, and a function that also has their ``thumbnail``.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        candidates: Several[Image],
+        admitted: MutableMapping[str, Image] | None = None,
+        thumbnail: Callable[[Image], bytes] = stored_thumbnail,
+    ) -> None:
+        self._thumbnail = thumbnail
+        self._images = ChainMap[str, Image]()
         stored = list(_possible_copies(candidates))
         #: The pictures and instances that are masked in any collection.
         self._masked = {name for image in stored if image.masks for name in _copy_keys(image)}
         for image in sorted(stored, key=lambda image: image.pk):
             if image.collection_id == collection.pk:
                 self.add(image)
+        if admitted is not None:
+            self._images = self._images.new_child(admitted)
 
     def add(self, image: Image) -> None:
         for name in _identity_keys(image):
@@ -140,13 +158,19 @@ class KnownImages:
     def match(self, file: Image) -> Image | None:
         """The image that the file is. A file loses a UID that another picture already has."""
         if image := self._images.get(file.instance):
-            if look_alike(image, file):
+            if look_alike(image, file, self._thumbnail):
                 return image
             file.instance = ""
         return self._images.get(file.checksum) or self._images.get(file.original_digest)
 
-    def is_masked_elsewhere(self, file: Image) -> bool:
-        return not self._masked.isdisjoint(_copy_keys(file))
+    def admit(self, file: Image) -> tuple[Image, bool]:
+        """The image that the file is, and whether it is new. A new one is known from now on."""
+        if image := self.match(file):
+            return image, False
+        # A picture that is masked in another collection waits for an admin here.
+        file.held |= not self._masked.isdisjoint(_copy_keys(file))
+        self.add(file)
+        return file, True
 
 
 def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image]:

@@ -39,6 +39,10 @@ def stage(radiograph: Radiograph, path: str, data: bytes, checksum: str, thumbna
     """Store a file's original and thumbnail, and return its unsaved row. Safe in any thread."""
     files.save(files.original_name(checksum), data)
     files.save(files.thumbnail_name(radiograph.digest), thumbnail)
+    return unsaved_image(radiograph, path, checksum)
+
+
+def unsaved_image(radiograph: Radiograph, path: str, checksum: str) -> Image:
     patient = Patient.issued(radiograph.patient)
     return Image(
         path=path,
@@ -64,15 +68,10 @@ def add_images(collection: Collection, batch: Sequence[NewImage]) -> list[tuple[
     """
     with changing(collection) as touched:
         known = KnownImages(collection, [entry.image for entry in batch])
-        stored, new = [], []
-        for entry in batch:
-            if not (image := known.match(entry.image)):
-                image = entry.image
-                image.collection = collection
-                image.held |= known.is_masked_elsewhere(image)
-                known.add(image)
-                new.append(entry)
-            stored.append((image, image is entry.image))
+        stored = [known.admit(entry.image) for entry in batch]
+        new = [entry for entry, (_, is_new) in zip(batch, stored, strict=True) if is_new]
+        for entry in new:
+            entry.image.collection = collection
         Image.objects.bulk_create(entry.image for entry in new)
         insert_labels(collection, {entry.image.pk: entry.labels for entry in new})
         insert_findings(collection, {entry.image.pk: entry.findings for entry in new})

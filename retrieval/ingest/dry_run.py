@@ -1,85 +1,96 @@
-"""A dry run: reads every file as an import would, and counts what would become of it."""
+"""A dry run: the import's own reader and rules, with scratch files in place of the archive."""
 
-from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+from itertools import count
 from typing import Any
 
-from django.conf import settings
+from django.utils import timezone
 
-from features.imaging import PROJECTION_MODALITIES, UnreadableImage, UnwantedImage, read_reduced
-from features.parallel import cores
-from retrieval.archive.decoding import decoders
-from retrieval.archive.identity import Patient
+from features.engine.plan import Plan
+from retrieval.archive.identity import KnownImages, stored_thumbnail
 from retrieval.archive.models import Collection, Image
 from retrieval.core.disk import DiskDict
 from retrieval.ingest import report
-from retrieval.ingest.decisions import brought_by
+from retrieval.ingest.decisions import Decision, decide, entries_of, skip_erased
+from retrieval.ingest.destination import existing
 from retrieval.ingest.facts import Facts, Note, facts_of
-from retrieval.ingest.models import Outcome
+from retrieval.ingest.models import Entry, Import, Outcome
 from retrieval.ingest.options import ImportOptions
 from retrieval.ingest.plan import ImportPlan
-from retrieval.ingest.reader import Item, source_items
+from retrieval.ingest.reader import Item, describe, read_batches, stored_copies
+from retrieval.ingest.services import stopped_import
+from retrieval.pipeline.intake import Intake
 
 
 def dry_run(options: ImportOptions, plan: ImportPlan) -> dict[str, Any]:
     """The counts and the ``failed`` of the import. Uses up ``plan.files``. Raises SourceError."""
-    collection = Collection.objects.filter(name=options.collection).first()
-    outcomes = Counter(finding.outcome for finding in plan.findings)
+    record = stopped_import(options) or Import(chosen=asdict(options), created=timezone.now())
+    intake = _DecodingOnly(existing(options) or Collection(name=options.collection))
+    archive = _ScratchArchive(record, intake)
+    outcomes = Counter(issue.outcome for issue in plan.findings)
     failed = [(path, note) for path, outcome, note in plan.findings if outcome == Outcome.FAILED]
-    facts, noted = DiskDict[Facts](), {note: DiskDict[None]() for note in Note}
-    for item in _decoded(options, plan, collection):
-        if item.failure:
-            outcome, reason = item.failure
-            failed += [(item.path, reason)] * (outcome == Outcome.FAILED)
-        else:
-            assert item.image
-            digest, brought = item.image.digest, brought_by(item, item.image, options)
-            before = facts.get(digest) or _stored(digest, collection)
-            outcome = Outcome.DUPLICATE if before else Outcome.IMPORTED
-            facts[digest], notes = (before or brought).merged(brought, options.update_labels)
+    noted = {note: DiskDict[None]() for note in Note}
+    with closing(read_batches(options, plan.files, intake, dry=True)) as batches:
+        for entry in (entry for batch in batches for entry in archive.take(batch)):
+            outcomes[Outcome(entry.outcome)] += 1
+            if entry.outcome == Outcome.FAILED:
+                failed.append((entry.path, entry.note))
             for note in Note:
-                if note in " ".join([*notes, Note.HELD * item.image.held]):
-                    noted[note].add(digest, None)
-        outcomes[outcome] += 1
-    noted[Note.UNLABELLED] = DiskDict(
-        (key, None) for key, final in facts.pairs() if not final.classes
-    )
+                if entry.image_id and note in entry.note:
+                    noted[note].add(str(entry.image_id), None)
     counts = {name: outcomes[outcome] for name, outcome in report.OUTCOMES.items()}
-    counts |= {note.name.lower(): len(digests) for note, digests in noted.items()}
+    counts |= {note.name.lower(): len(images) for note, images in noted.items()}
+    # A later copy of the picture may have brought a label.
+    counts["unlabelled"] = sum(not archive.facts[pk].classes for pk in noted[Note.UNLABELLED])
     return counts | {"failed": report.as_failures(failed)}
 
 
-def _decoded(
-    options: ImportOptions, plan: ImportPlan, collection: Collection | None
-) -> Iterator[Item]:
-    decode = partial(_decode, (collection and collection.modalities) or PROJECTION_MODALITIES)
-    window: deque[Future[Item]] = deque()
-    with ThreadPoolExecutor(cores()) as threads:
-        for item in source_items(options, plan.files):
-            window.append(threads.submit(decode, item))
-            if len(window) > 2 * cores():
-                yield window.popleft().result()
-        yield from (future.result() for future in window)
+class _DecodingOnly(Intake):
+    """An intake with an empty plan, so it computes no features and registers no contexts."""
+
+    def __init__(self, collection: Collection) -> None:
+        self.collection, self.plan = collection, Plan({}, {})
 
 
-def _decode(modalities: Any, item: Item) -> Item:
-    if item.failure:
-        return item
-    limits = {"max_pixels": settings.IRMA_MAX_PIXELS, "modalities": modalities}
-    try:
-        found = decoders().call(read_reduced, item.data, **limits)
-    except UnreadableImage as error:
-        skipped = isinstance(error, UnwantedImage)
-        item.failure = Outcome.SKIPPED if skipped else Outcome.FAILED, str(error)
-    else:
-        item.image = Image(digest=found.digest, metadata=found.metadata, held=found.burned_in)
-        item.image.patient, item.image.patient_number, _ = Patient.issued(found.patient)
-    return item
+class _ScratchArchive:
+    """What the import would have stored so far. Its new images have negative ids."""
 
+    def __init__(self, record: Import, intake: Intake) -> None:
+        self._record, self._intake = record, intake
+        self._ids = count(-1, -1)
+        self._images = DiskDict[Image]()
+        self._thumbnails = DiskDict[bytes]()
+        #: By image id, for each image that the import has met.
+        self.facts = DiskDict[Facts]()
 
-def _stored(digest: str, collection: Collection | None) -> Facts | None:
-    same = Image.objects.showing([digest]) if collection else []
-    images = [image for image in same if collection and image.collection_id == collection.pk]
-    return facts_of(images)[images[0].pk] if images else None
+    def take(self, batch: Sequence[Item]) -> list[Entry]:
+        """The counterpart of ``writer.write_batch``."""
+        options, collection = self._record.options, self._intake.collection
+        copies = stored_copies(batch, collection)
+        for item in batch:
+            if not (item.failure or item.image or item.checksum in copies):
+                describe([item], self._intake)  # Its stored copy has just been deleted.
+        skip_erased(self._record, collection, batch)
+        decisions = decide(options, batch, copies, self._admit)
+        known = {decision.image.pk: decision.image for decision in decisions if not decision.new}
+        facts = {pk: met for pk in known if (met := self.facts.get(str(pk)))}
+        facts |= facts_of(image for pk, image in known.items() if pk > 0 and pk not in facts)
+        entries = entries_of(options, batch, decisions, facts)
+        self.facts.store((str(pk), each) for pk, each in facts.items())
+        return entries
+
+    def _admit(self, decisions: list[Decision]) -> list[tuple[Image, bool]]:
+        files = [decision.file for decision in decisions]
+        for decision in decisions:
+            decision.file.pk = next(self._ids)
+            # Thumbnails are compared only between files that have the same DICOM UIDs.
+            if decision.file.instance and (described := decision.item.described):
+                self._thumbnails.add(decision.file.digest, described.thumbnail)
+        known = KnownImages(self._intake.collection, files, self._images, self._thumbnail)
+        return [known.admit(file) for file in files]
+
+    def _thumbnail(self, image: Image) -> bytes:
+        return self._thumbnails.get(image.digest) or stored_thumbnail(image)

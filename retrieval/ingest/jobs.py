@@ -23,7 +23,7 @@ from retrieval.ingest.plan import ImportPlan, Planned, make_plan, read_code_tabl
 from retrieval.ingest.preview import refusal, summary
 from retrieval.ingest.reader import read_batches
 from retrieval.ingest.report import count
-from retrieval.ingest.services import remove_uploads
+from retrieval.ingest.services import remove_uploads, stopped_import
 from retrieval.ingest.sources.kinds import INNER_ARCHIVE
 from retrieval.ingest.sources.members import SourceError, is_tar
 from retrieval.ingest.undo import take_back
@@ -76,11 +76,9 @@ def start(record: Import) -> Job:
 def import_now(name: str, options: ImportOptions) -> Import:
     """Imports in the foreground, or finishes the same import if it was stopped. Raises Refused."""
     leases.sweep()
-    # An import that is running, or is queued for its first attempt, belongs to another process.
-    stopped = Import.objects.filter(stage=Stage.STARTED).exclude(job__state=Job.State.RUNNING)
-    stopped = stopped.exclude(collection=None, job__attempts=0)
-    record = next((record for record in stopped if record.options == options), None)
-    record = record or Import.objects.create(name=name, chosen=asdict(pinned(options)))
+    record = stopped_import(options) or Import.objects.create(
+        name=name, chosen=asdict(pinned(options))
+    )
     job = runner.run_now(runner.resume(start(record)))
     record.refresh_from_db()
     if job.state == Job.State.DONE:

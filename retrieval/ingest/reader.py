@@ -11,7 +11,7 @@ from typing import TypeVar
 from features.imaging import UnwantedImage
 from features.intake import Described
 from features.parallel import cores
-from retrieval.archive.images import release, stage
+from retrieval.archive.images import release, stage, unsaved_image
 from retrieval.archive.models import Collection, Image
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import ImportOptions
@@ -38,10 +38,17 @@ class Item:
     image: Image | None = None
     failure: tuple[Outcome, str] | None = None
 
+    #: It belongs to a dry run, so none of its files is stored.
+    dry: bool = False
+
     def stage(self) -> None:
-        """Stores the files of a described item, unless they are there."""
-        if self.described:
-            radiograph, thumbnail, _ = self.described
+        """Makes a described item's unsaved row, and stores its files unless they are there."""
+        if not self.described:
+            return
+        radiograph, thumbnail, _ = self.described
+        if self.dry:
+            self.image = unsaved_image(radiograph, self.path, self.checksum)
+        else:
             self.image = stage(radiograph, self.path, self.data, self.checksum, thumbnail)
 
 
@@ -61,10 +68,10 @@ def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (Unwanted
 
 
 def read_batches(
-    options: ImportOptions, files: MutableMapping[str, Planned], intake: Intake
+    options: ImportOptions, files: MutableMapping[str, Planned], intake: Intake, dry: bool = False
 ) -> Generator[list[Item], None, None]:
     """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
-    return describe_batches(source_items(options, files), intake, (UnwantedImage,))
+    return describe_batches(_source_items(options, files, dry), intake, (UnwantedImage,))
 
 
 def describe_batches(
@@ -91,7 +98,8 @@ def describe_batches(
             window.popleft()
     finally:
         threads.shutdown(cancel_futures=True)
-        if staged := [item.image for batch, _ in window for item in batch if item.image]:
+        unwritten = [item for batch, _ in window for item in batch if not item.dry]
+        if staged := [item.image for item in unwritten if item.image]:
             release(staged)
 
 
@@ -101,8 +109,8 @@ def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
     return batch
 
 
-def source_items(
-    options: ImportOptions, files: MutableMapping[str, Planned]
+def _source_items(
+    options: ImportOptions, files: MutableMapping[str, Planned], dry: bool
 ) -> Generator[Item, None, None]:
     """Reads the bytes of ``files``, and takes each out of that mapping."""
     with closing(members(options)) as source:
@@ -114,7 +122,7 @@ def source_items(
             except UnreadableMember as error:
                 yield Item(member.path, planned, failure=(Outcome.FAILED, str(error)))
             else:
-                yield Item(member.path, planned, data, hashlib.sha256(data).hexdigest())
+                yield Item(member.path, planned, data, hashlib.sha256(data).hexdigest(), dry=dry)
     for path, planned in files.items():
         yield Item(path, planned, failure=(Outcome.FAILED, "The file is no longer there."))
 

@@ -17,7 +17,7 @@ from retrieval.ingest.destination import check_destination, pinned
 from retrieval.ingest.models import Import, Stage, uploads_folder
 from retrieval.ingest.options import ImportOptions, Refused
 from retrieval.ingest.preview import preview
-from retrieval.jobs.models import UNFINISHED
+from retrieval.jobs.models import UNFINISHED, Job
 
 ABANDONED_AFTER = timedelta(days=1)
 STARTED = "The import has started, so its options are fixed."
@@ -69,6 +69,14 @@ def adjust(record: Import, label_file: str | None = None, **choices: Any) -> Non
         record.options, record.preview = options, found
     elif not Import.objects.filter(pk=record.pk, chosen=asdict(options)).exists():
         raise Refused(STARTED)
+
+
+def stopped_import(options: ImportOptions) -> Import | None:
+    """The unfinished import with these options, which the same command would go on with."""
+    # An import that is running, or is queued for its first attempt, belongs to another process.
+    stopped = Import.objects.filter(stage=Stage.STARTED).exclude(job__state=Job.State.RUNNING)
+    stopped = stopped.exclude(collection=None, job__attempts=0)
+    return next((record for record in stopped if record.options == options), None)
 
 
 def remove_uploads(record: Import) -> None:
