@@ -9,7 +9,7 @@ from retrieval.jobs.handlers import Run, handler
 from retrieval.pacs import body_parts, folders, pull
 from retrieval.pacs.configuration import Folder, Server, named
 from retrieval.pacs.models import Feed
-from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.pipeline.searcher import Preparing
 
 
 @handler("watch-folder")
@@ -28,7 +28,7 @@ def pull_dicomweb(run: Run, name: str, dates: str, modality: str) -> dict[str, i
 def check_body_parts(run: Run, collection: int) -> dict[str, int]:
     try:
         return body_parts.check(run, Collection.objects.get(pk=collection))
-    except (Preparing, EmptyCollection, Collection.DoesNotExist) as error:
+    except (Preparing, Collection.DoesNotExist) as error:
         raise UserError(str(error)) from None
 
 

@@ -3,7 +3,7 @@
 from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.handlers import Run, handler
-from retrieval.pipeline.searcher import EmptyCollection, Preparing
+from retrieval.pipeline.searcher import Preparing
 from retrieval.review import predictions
 
 
@@ -11,5 +11,5 @@ from retrieval.review import predictions
 def categorise(run: Run, collection: int) -> dict[str, int]:
     try:
         return predictions.categorise(run, Collection.objects.get(pk=collection))
-    except (Preparing, EmptyCollection, UserError, Collection.DoesNotExist) as error:
+    except (Preparing, UserError, Collection.DoesNotExist) as error:
         raise UserError(f"{error} It starts again by itself.") from None

@@ -20,7 +20,7 @@ DONE = "done", ""
 RUN = """
 from retrieval.archive.models import Collection
 from retrieval.pipeline.experiments import find
-from retrieval.pipeline.running import submit_run
+from retrieval.pipeline.jobs import submit_run
 print(submit_run(Collection.objects.get(), find("tamura")).pk)
 """
 # The decoders die on a marked file as a native library would, whatever its version.
