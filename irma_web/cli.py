@@ -17,6 +17,7 @@ Find radiographs by example.
   delete_images      Delete images for good, with all that was derived from them
   delete_patient     Delete a patient's images from all collections for good
   demo               Add the collection of synthetic phantoms, or remove it
+  download_encoder   Download an encoder now
   evaluate           Measure how well an experiment classifies the labelled images
   export_audit       Print the audit log as CSV
   export_labels      Print a collection's labels as a CSV file
