@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.engine.contexts import Context
+from features.engine.orientation import TurnPolicy
 from features.engine.replay import lineage, type_named
 from features.engine.types import FIT, GRADIENTS, MAPS, PICTURE, TANGENTS
 from features.engine.values import Candidates, Distances, Posteriors, References
@@ -76,6 +77,8 @@ def view_of(
         return View([Panel("distances, nearest first", pictures.bars(ranked))], _numbers(ranked))
     if isinstance(value, Posteriors):
         return View(facts={name: f"{share:.1%}" for name, share in value.ranked()[:FEW]})
+    if isinstance(value, TurnPolicy):
+        return View(facts={name.replace("_", " "): f"{n:g}" for name, n in vars(value).items()})
     if type_named(type_name).is_a(FIT) or isinstance(value, dict):
         panels = [panel for name, array in value.items() for panel in _fitted(name, array)]
         return View(panels, {name: _summary(array) for name, array in value.items()})

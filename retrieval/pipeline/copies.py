@@ -6,7 +6,7 @@ in another orientation. Pictures go by the first 64 bits of their digests, as in
 
 from collections.abc import Collection as Several
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models import Exists, OuterRef, Q, Value
 from django.db.models.functions import NullIf
 
 from features.engine.store import Numbers
@@ -30,9 +30,9 @@ def copies_of_pictures(digests: Several[str]) -> Numbers:
 
 def copies_of_images(ids: Numbers) -> dict[int, Numbers]:
     """The pictures of each image's copies. An image is left out if all have its own picture."""
-    found = {}
+    found: dict[int, Numbers] = {}
     for some in chunks(ids.tolist(), LOOKUPS):
-        images: QuerySet[Image] = Image.objects.filter(_has_relatives(), pk__in=some)
+        images = Image.objects.filter(_has_relatives(), pk__in=some)
         found |= {image.pk: numbers(_pictures_of_copies(image)) for image in images}
     return found
 

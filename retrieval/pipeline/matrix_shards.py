@@ -53,7 +53,7 @@ def cut_matrix(
     cuts = plan_shards(len(samples), size=height, most=MOST)
     if not cuts:
         return []
-    common = _recipe(context) | {"references": _listed(references)}
+    common: dict[str, Any] = _recipe(context) | {"references": _listed(references)}
     parts = [samples.take(np.arange(cut.start, cut.stop)) for cut in cuts]
     return [MatrixShard(collections, samples=_listed(part), **common) for part in parts]
 

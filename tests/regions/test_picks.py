@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from django.urls import reverse
 
 from features.codes import Level
 from features.engine.batch import Batch
@@ -52,3 +53,10 @@ def test_an_evaluation_uses_a_pick_except_for_that_image(chest, monkeypatch):
 
     used = dict(evaluator.answers(experiment().plan, uses_the_pick))
     assert used == {at: index.ids[row] != picked for at, row in enumerate(rows)}
+
+
+def test_the_feature_browser_shows_a_query_that_used_a_pick(chest, as_user, developer):
+    pick_prototype(chest, picked := untypical(chest))
+    asked = {"result": f"/?image={picked}&box=0.6,0.2,0.9,0.7", "node": "registration"}
+    page = as_user(developer).get(reverse("feature-query"), asked)
+    assert "this image, registered" in page.text
