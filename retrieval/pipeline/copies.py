@@ -5,7 +5,9 @@ in another orientation. Pictures go by the first 64 bits of their digests, as in
 """
 
 from collections.abc import Collection as Several
+from functools import cache
 
+import numpy as np
 from django.db.models import Exists, OuterRef, Q, Value
 from django.db.models.functions import NullIf
 
@@ -21,11 +23,9 @@ from retrieval.pipeline.roster import numbers
 
 def copies_of_pictures(digests: Several[str]) -> Numbers:
     """These pictures, and those of all their copies."""
-    images = Image.objects.showing(digests).annotate(related=_has_relatives())
-    found = set(digests)
-    for image in images:
-        found.update(_pictures_of_copies(image) if image.related else [image.digest])
-    return numbers(sorted(found))
+    shown = dict(Image.objects.showing(digests).values_list("pk", "digest"))
+    others = copies_of_images(np.array([*shown], np.int64)).values()
+    return np.unique(np.concatenate([numbers([*digests, *shown.values()]), *others]))
 
 
 def copies_of_images(ids: Numbers) -> dict[int, Numbers]:
@@ -49,6 +49,7 @@ def _pictures_of_copies(image: Image) -> list[str]:
     return [copy.digest for copy in with_copies([image], everywhere=True)]
 
 
+@cache
 def _has_relatives() -> Exists:
     """Whether another picture shares a UID or an original. Few do, and only those are compared."""
     # A blank field becomes NULL, which equals nothing.
