@@ -57,9 +57,13 @@ def hold(image):
 def interrupted(action, moments):
     """Calls ``action`` before the statements with these numbers, where another process could."""
     moment, depth, busy = count(), len(connection.savepoint_ids), []
+    reading = [roster._rosters._entry(each.uuid).lock for each in Collection.objects.all()]
 
     def before(execute, *statement):
-        free = not (busy or roster._reading.locked()) and len(connection.savepoint_ids) == depth
+        free = (
+            not (busy or any(lock.locked() for lock in reading))
+            and len(connection.savepoint_ids) == depth
+        )
         if free and statement[0].startswith("SELECT") and next(moment) in moments:
             busy.append(True)
             action()
