@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from django.db.models import QuerySet
 from django.http import Http404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -15,12 +16,15 @@ from retrieval.archive.cards import address, cards
 from retrieval.archive.categories import code_table
 from retrieval.archive.collections import collection_of
 from retrieval.archive.deletion import erase_images
-from retrieval.archive.findings import findings_of
+from retrieval.archive.findings import statements_of
+from retrieval.archive.history import last_change
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of
 
 COLLECTION = OpenApiParameter("collection", str, description="A collection's name.")
 CATEGORY = OpenApiParameter("category", str, description="Its text, its code, or `id:` and its id.")
+
+FINDING = OpenApiParameter("finding", str, description="Only images in which it is present.")
 
 
 class CollectionSerializer(serializers.ModelSerializer[Collection]):
@@ -36,20 +40,43 @@ class LabelSerializer(serializers.Serializer[Any]):
     likelihood = serializers.FloatField()
 
 
+def outlines_field(**settings: Any) -> serializers.ListField:
+    point = serializers.ListField(child=serializers.FloatField())
+    return serializers.ListField(
+        child=serializers.ListField(child=point),
+        help_text="Each is a list of points [x, y], in fractions of the upright picture.",
+        **settings,
+    )
+
+
+class StatementSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    present = serializers.BooleanField()
+    source = serializers.CharField()  # type: ignore[assignment]
+    outlines = outlines_field()
+
+
 class ImageSerializer(serializers.ModelSerializer[Image]):
     collection = serializers.CharField(source="collection.name")
     name = serializers.CharField(
         source="card.name", help_text="The file's name for admins, and the id for others."
     )
     labels = LabelSerializer(source="card.labels", many=True)
-    findings = serializers.ListField(child=serializers.CharField(), source="tags", read_only=True)
+    findings = serializers.ListField(
+        child=serializers.CharField(),
+        source="card.findings",
+        help_text="The names of those that are present, and not merely predicted.",
+    )
+    statements = StatementSerializer(many=True, help_text="A finding without one is not known.")
+    seen = serializers.IntegerField(help_text="Send it with a change, to overwrite no newer one.")
     thumbnail = serializers.URLField(read_only=True)
 
     class Meta:
         model = Image
         fields = [
             *("id", "name", "collection", "labels", "width", "height", "format"),
-            *("findings", "notes", "metadata", "split", "held", "created", "thumbnail"),
+            *("findings", "statements", "notes", "metadata", "split", "held", "created"),
+            *("thumbnail", "seen"),
         ]
 
 
@@ -94,7 +121,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
     def get_queryset(self) -> QuerySet[Image]:
         return Image.objects.visible_to(self.request).select_related("collection")
 
-    @extend_schema(parameters=[COLLECTION, CATEGORY])
+    @extend_schema(parameters=[COLLECTION, CATEGORY, FINDING])
     def list(self, request: Request) -> Response:
         tree = tree_of(collection_of(request))
         ids = tree.images
@@ -102,21 +129,23 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
             if not (node := tree.find(wanted)):
                 raise Http404("This collection has no images of that category.")
             ids = node.images
+        if finding := request.query_params.get("finding"):
+            ids = np.intersect1d(ids, tree.with_finding(finding), assume_unique=True)
         listed: Any = self.paginate_queryset(ids)  # type: ignore[arg-type]
         page = list(map(int, listed))
         images = self.get_queryset().filter(pk__in=page).order_by("pk")
-        return self.get_paginated_response(self._serialised(*images))
+        return self.get_paginated_response(self._serialised(last_change(), *images))
 
     def retrieve(self, request: Request, pk: str) -> Response:
-        return Response(self._serialised(self.get_object())[0])
+        return Response(self._serialised(last_change(), self.get_object())[0])
 
     def perform_destroy(self, instance: Image) -> None:
         erase_images(Image.objects.filter(pk=instance.pk), self.request)
 
-    def _serialised(self, *images: Image) -> Any:
+    def _serialised(self, seen: int, *images: Image) -> Any:
         ids, site = [image.pk for image in images], self.request.build_absolute_uri("/")[:-1]
-        shown, tags = cards(ids, self.request), findings_of(ids)
+        shown, known = cards(ids, self.request), statements_of(ids)
         for pk, image in zip(ids, images, strict=True):
             thumbnail = site + address(pk, "thumbnail")
-            vars(image).update(card=shown[pk], tags=tags[pk], thumbnail=thumbnail)
+            vars(image).update(card=shown[pk], statements=known[pk], thumbnail=thumbnail, seen=seen)
         return self.get_serializer(images, many=True).data

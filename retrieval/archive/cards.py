@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from django import template
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
-from django.utils.html import format_html_join
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from features.codes import describe
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.categories import code_table
+from retrieval.archive.findings import Outline, Statement, stated, statements_of
 from retrieval.archive.labels import labels_of
-from retrieval.archive.models import Image, Source, file_name
+from retrieval.archive.models import VOTING, Image, Source, file_name
 
 #: An id that ``address`` looks for in a reversed URL.
 _MARK = 9876543210
@@ -47,6 +49,9 @@ class Card:
     #: The file's name for admins and the command line, and the id for everyone else.
     name: str
     labels: list[ShownLabel]
+    #: The names of the findings that are present, and of those that are only predicted to be.
+    findings: tuple[str, ...]
+    predicted_findings: tuple[str, ...]
 
     @property
     def voting(self) -> list[ShownLabel]:
@@ -61,17 +66,50 @@ def sees_names(request: HttpRequest | None) -> bool:
 def cards(ids: Sequence[int], request: HttpRequest | None) -> dict[int, Card]:
     """A card for each of these images that still exists, in their order, in three queries."""
     named = sees_names(request)
-    paths = dict(Image.objects.filter(pk__in=ids).values_list("pk", "path"))
+    rows = Image.objects.filter(pk__in=ids).values_list("pk", "path", "findings__present")
+    paths, present = {pk: path for pk, path, _ in rows}, {pk: own or {} for pk, _, own in rows}
     labels, table = labels_of(ids), code_table()
     return {
         pk: Card(
             pk,
             file_name(paths[pk]) if named else str(pk),
             [ShownLabel(text, describe(text, table=table), *rest) for text, *rest in labels[pk]],  # type: ignore[arg-type]
+            tuple(stated(present[pk])),
+            tuple(present[pk].get(Source.PREDICTED, ())),
         )
         for pk in ids
         if pk in paths
     }
+
+
+@dataclass(frozen=True)
+class ShownOutline:
+    caption: str
+    source: str
+    points: str
+    #: The corner at which its caption stands, as percentages.
+    left: str
+    top: str
+
+
+def outlines(statements: Iterable[Statement]) -> list[ShownOutline]:
+    """A finding's outlines are numbered if it has several."""
+    shown = []
+    for name, _, source, own in statements:
+        for number, outline in enumerate(own, 1):
+            caption = f"{name} {number}" if len(own) > 1 else name
+            if source not in VOTING:
+                caption += f" ({source})"
+            left, top = (min(axis) for axis in zip(*outline, strict=True))
+            corner = f"{left:.1%}", f"{max(top, 0.03):.1%}"
+            shown.append(ShownOutline(caption, source, points(outline), *corner))
+    return shown
+
+
+def findings_context(image: Image) -> dict[str, Any]:
+    """What ``archive/_findings.html`` needs besides the image."""
+    statements = statements_of([image.pk])[image.pk]
+    return {"statements": statements, "drawn": outlines(statements)}
 
 
 register = template.Library()
@@ -91,8 +129,36 @@ def thumbnail(context: template.Context, image: int) -> str:
 
 @register.filter
 def caption(card: Card) -> str:
-    """The HTML of a card's labels."""
+    """The HTML of a card's labels and findings."""
+    return labels(card) + findings(card)
+
+
+@register.filter
+def labels(card: Card) -> str:
     return _caption(tuple(card.labels))
+
+
+@register.filter
+def findings(card: Card) -> SafeString:
+    if not (card.findings or card.predicted_findings):
+        return SafeString()
+    predicted = '<span class="finding predicted">{}? <small>predicted</small></span> '
+    return format_html(
+        '<span class="tags">{}{}</span>',
+        format_html_join("", '<span class="finding">{}</span> ', zip(card.findings)),
+        format_html_join("", predicted, zip(card.predicted_findings)),
+    )
+
+
+@register.filter
+def absent(statements: Iterable[Statement]) -> list[Statement]:
+    return [statement for statement in statements if not statement.present]
+
+
+@register.filter
+def points(outline: Outline) -> str:
+    """As an SVG polygon has them."""
+    return " ".join(f"{x:g},{y:g}" for x, y in outline)
 
 
 @lru_cache(maxsize=2048)

@@ -1,4 +1,4 @@
-"""Reading and replacing the findings of images."""
+"""Reading and replacing the findings and the notes of images."""
 
 import json
 from collections import defaultdict
@@ -11,7 +11,15 @@ from django.db.models.functions import Cast
 
 from retrieval.accounts.models import User
 from retrieval.archive.changes import changing
-from retrieval.archive.models import LONGEST_FINDING, Collection, Edit, Findings, Source, Subject
+from retrieval.archive.models import (
+    LONGEST_FINDING,
+    Collection,
+    Edit,
+    Findings,
+    Image,
+    Source,
+    Subject,
+)
 from retrieval.archive.rows import Ids
 
 #: Points (x, y), as fractions of the upright picture's width and height. A box has four.
@@ -89,12 +97,13 @@ def _outlines(stored: list[list[list[float]]]) -> tuple[Outline, ...]:
 def findings_of(images: Iterable[int]) -> dict[int, list[str]]:
     """The names of each image's findings that are present, and not merely predicted."""
     rows = Findings.objects.filter(image__in=list(images)).values_list("image", "present")
-    return defaultdict(list, {image: _stated(present) for image, present in rows})
+    return defaultdict(list, {image: stated(present) for image, present in rows})
 
 
-def _stated(by_source: Mapping[str, list[str]]) -> list[str]:
-    stated = (names for source, names in by_source.items() if source != Source.PREDICTED)
-    return sorted(name for names in stated for name in names)
+def stated(by_source: Mapping[str, list[str]]) -> list[str]:
+    """The names in a stored ``present`` or ``absent``, without the predicted ones."""
+    lists = (names for source, names in by_source.items() if source != Source.PREDICTED)
+    return sorted(name for names in lists for name in names)
 
 
 def images_by_finding(
@@ -115,15 +124,15 @@ def images_by_finding(
         alike[text].append(image)
     found: dict[str, list[int]] = defaultdict(list)
     for text, images in alike.items():
-        for name in _stated(json.loads(text)):
+        for name in stated(json.loads(text)):
             found[name] += images
     return {name: np.sort(np.array(images, np.int64)) for name, images in found.items()}
 
 
 def insert_findings(collection: Collection, findings: Mapping[int, Iterable[Statement]]) -> None:
     """For images without findings, inside the collection's ``changing``."""
-    stated = {image: normalised(statements) for image, statements in findings.items()}
-    Findings.objects.bulk_create(_row(image, own) for image, own in stated.items() if own)
+    tidied = {image: normalised(statements) for image, statements in findings.items()}
+    Findings.objects.bulk_create(_row(image, own) for image, own in tidied.items() if own)
 
 
 def _row(image: int, statements: list[Statement]) -> Findings:
@@ -149,3 +158,14 @@ def set_findings(
         insert_findings(collection, after)
         touched.update(after)
         return Edit.record(collection, Subject.FINDINGS, before, after, by, note)
+
+
+def set_notes(
+    collection: Collection, notes: Mapping[int, str], by: User | None = None, note: str = ""
+) -> Edit:
+    """Replace the notes of each image, given by its id, and keep who did it."""
+    with changing(collection) as touched:
+        before = dict(Image.objects.filter(pk__in=list(notes)).values_list("pk", "notes"))
+        Image.objects.bulk_update([Image(pk=pk, notes=notes[pk]) for pk in notes], ["notes"])
+        touched.update(notes)
+        return Edit.record(collection, Subject.NOTES, before, notes, by, note)

@@ -1,4 +1,4 @@
-"""Reading and replacing the labels of images, and undoing that."""
+"""Reading and replacing the labels of images."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -6,11 +6,18 @@ from typing import NamedTuple
 
 from django.db.models import F
 
-from features.errors import UserError
 from retrieval.accounts.models import User
-from retrieval.archive.categories import categories_for, key_of
+from retrieval.archive.categories import categories_for
 from retrieval.archive.changes import changing
-from retrieval.archive.models import VOTING, Collection, Edit, EditedImage, Image, Label, Source
+from retrieval.archive.models import (
+    VOTING,
+    Collection,
+    Edit,
+    Image,
+    Label,
+    Source,
+    Subject,
+)
 from retrieval.archive.signals import relabelled
 
 
@@ -45,10 +52,7 @@ def set_labels(
         touched.update(labels)
         stored = labels_of(labels)
         after = {pk: stored[pk] for pk in labels}
-        edit = Edit.objects.create(collection=collection, author=by, note=note)
-        EditedImage.objects.bulk_create(
-            EditedImage(edit=edit, image_id=pk, before=before[pk], after=after[pk]) for pk in labels
-        )
+        edit = Edit.record(collection, Subject.LABELS, before, after, by, note)
         relabelled.send(Edit, labels=after)
     return edit
 
@@ -85,39 +89,3 @@ def insert_labels(collection: Collection, labels: Mapping[int, Iterable[Given]])
         )
         for (image, category), given in distinct.items()
     )
-
-
-class CannotUndo(UserError):
-    pass
-
-
-def undo(edit: Edit, by: User) -> Edit:
-    """Restores the images that nobody has relabelled since, as an edit of its own.
-
-    Raises CannotUndo.
-    """
-    with changing(edit.collection):
-        if not Edit.objects.filter(pk=edit.pk, undone=False).update(undone=True):
-            raise CannotUndo("This change has been undone already.")
-        restored = {
-            image: [Given(*label) for label in entry.before]
-            for image, entry in in_force(edit.images.all()).items()
-        }
-        if not restored:
-            raise CannotUndo("Its images have been labelled again or deleted since.")
-        return set_labels(edit.collection, restored, by, f"undoes change {edit.pk}")
-
-
-def in_force(entries: Iterable[EditedImage]) -> dict[int, EditedImage]:
-    """By image, the last of the entries that gave it the labels which it has now."""
-    entries = list(entries)
-    now = labels_of(entry.image_id for entry in entries)
-    return {
-        entry.image_id: entry
-        for entry in entries
-        if _voting_keys(now[entry.image_id]) == _voting_keys(Given(*label) for label in entry.after)
-    }
-
-
-def _voting_keys(labels: Iterable[Given]) -> set[tuple[str, str]]:
-    return {(key_of(label.text), label.source) for label in labels if label.source in VOTING}

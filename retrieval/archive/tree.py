@@ -192,6 +192,11 @@ class Tree:
     def findings(self) -> list[str]:
         return sorted(group for group in self.members.used if isinstance(group, str))
 
+    def with_finding(self, wanted: str) -> Ids:
+        """The images in which it is present, ascending. Its name may have any capitals."""
+        named = [name for name in self.findings if name.casefold() == wanted.strip().casefold()]
+        return np.unique(np.concatenate([self.images[:0], *(self.members[name] for name in named)]))
+
     def find(self, wanted: str) -> Node | None:
         """The node with this text, code or handle."""
         key = key_of(wanted)

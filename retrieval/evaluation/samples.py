@@ -12,7 +12,7 @@ from features.evaluation.comparison import Comparison
 from features.evaluation.outcomes import NEIGHBOURS, Classes
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
-from retrieval.archive import labels as history
+from retrieval.archive import history
 from retrieval.archive.cards import Card, cards
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import EditedImage, Source

@@ -1,29 +1,30 @@
-"""The review queue, labels, proposals, changes and terms in the API."""
+"""The review queue, labels, findings, notes, proposals, changes and terms in the API."""
 
-from typing import Any, cast
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework import generics, mixins, serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
-from retrieval.archive import labels
-from retrieval.archive.api import COLLECTION, LabelSerializer
+from retrieval.archive.api import COLLECTION, LabelSerializer, outlines_field
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import map_term
 from retrieval.archive.collections import collection_of
-from retrieval.archive.models import Category, Edit, EditedImage
+from retrieval.archive.models import Category, Edit, EditedImage, Subject
 from retrieval.core.requests import id_in, validated
 from retrieval.review import decisions, queue, terms
 from retrieval.review.decisions import LONGEST_LABEL, labels_csv
 from retrieval.review.models import Prediction, Proposal
+from retrieval.review.verdicts import Verdict
+
+SUBJECT = OpenApiParameter("subject", str, enum=Subject.values)
 
 
 class WaitingSerializer(serializers.Serializer[Any]):
@@ -32,25 +33,69 @@ class WaitingSerializer(serializers.Serializer[Any]):
     labels = LabelSerializer(many=True)
 
 
-class LabelsSerializer(serializers.Serializer[Any]):
-    labels = serializers.DictField(
+class ByImageField(serializers.DictField):
+    def to_internal_value(self, data: Any) -> dict[Any, Any]:
+        values = super().to_internal_value(data)
+        if None in map(id_in, values):
+            raise serializers.ValidationError("Each key must be an image's id.")
+        return {int(key): value for key, value in values.items()}
+
+
+class SeenSerializer(serializers.Serializer[Any]):
+    seen = serializers.IntegerField(
+        required=False,
+        min_value=0,
+        max_value=2**53,
+        help_text="As `images/` gave it. The answer is 409 if somebody has changed the same since.",
+    )
+
+
+class LabelsSerializer(SeenSerializer):
+    labels = ByImageField(
         child=serializers.ListField(child=serializers.CharField()),
         help_text="By image id, all the labels that the image should have.",
     )
 
-    def validate_labels(self, labels: dict[str, list[str]]) -> dict[int, list[str]]:
-        if None in map(id_in, labels):
-            raise serializers.ValidationError("Each key must be an image's id.")
-        return {int(key): texts for key, texts in labels.items()}
+
+class VerdictSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    present = serializers.BooleanField(allow_null=True, help_text="`null` means not known.")
+    outlines = outlines_field(required=False, allow_null=True)
+
+    def validate(self, data: dict[str, Any]) -> Verdict:
+        return Verdict(**data)
+
+
+class FindingsSerializer(SeenSerializer):
+    findings = ByImageField(
+        child=VerdictSerializer(many=True),
+        help_text="By image id, the findings to change. One without `outlines` keeps its own.",
+    )
+
+
+class NotesSerializer(SeenSerializer):
+    notes = ByImageField(
+        child=serializers.CharField(allow_blank=True), help_text="By image id, its whole notes."
+    )
 
 
 class ProposalSerializer(serializers.ModelSerializer[Proposal]):
+    """Of `labels`, `findings` and `notes`, it has the one that `subject` names."""
+
     author = serializers.CharField(source="author.username")
-    labels = serializers.ListField(child=serializers.CharField())
+    labels = serializers.ListField(child=serializers.CharField(), required=False)
+    findings = VerdictSerializer(many=True, required=False)
+    notes = serializers.CharField(required=False)
 
     class Meta:
         model = Proposal
-        fields = ["id", "image", "author", "labels", "created"]
+        fields = ["id", "image", "author", "subject", "labels", "findings", "notes", "created"]
+
+    def to_representation(self, proposal: Proposal) -> dict[str, Any]:
+        value = proposal.value
+        if proposal.subject == Subject.FINDINGS:
+            value = [Verdict(*verdict)._asdict() for verdict in value]
+        return super().to_representation(proposal) | {proposal.subject: value}
 
 
 class DecisionSerializer(serializers.Serializer[Any]):
@@ -71,7 +116,7 @@ class ChangeSerializer(serializers.ModelSerializer[Edit]):
 
     class Meta:
         model = Edit
-        fields = ["id", "collection", "author", "note", "created", "undone", "images"]
+        fields = ["id", "collection", "subject", "author", "note", "created", "undone", "images"]
 
 
 class TermSerializer(serializers.Serializer[Any]):
@@ -105,17 +150,35 @@ class Queue(generics.GenericAPIView[Prediction]):
         return self.get_paginated_response(self.get_serializer(shown, many=True).data)
 
 
+DECIDED = {200: DecisionSerializer, 202: DecisionSerializer}
+
+
+def _decide(request: Request, subject: Subject, form: type[SeenSerializer]) -> Response:
+    given = validated(form, request.data)
+    decision = decisions.decide(request, subject, given[subject], given.get("seen"))
+    code = status.HTTP_200_OK if decision.edit else status.HTTP_202_ACCEPTED
+    return Response(DecisionSerializer(decision).data, code)
+
+
 class LabelDecision(APIView):
-    @extend_schema(
-        request=LabelsSerializer,
-        responses={200: DecisionSerializer, 202: DecisionSerializer},
-    )
+    @extend_schema(request=LabelsSerializer, responses=DECIDED)
     def post(self, request: Request) -> Response:
         """Replaces images' labels (200). From anyone but an admin, it proposes them (202)."""
-        given = validated(LabelsSerializer, request.data)
-        decision = decisions.decide(request, given["labels"])
-        code = status.HTTP_200_OK if decision.edit else status.HTTP_202_ACCEPTED
-        return Response(DecisionSerializer(decision).data, code)
+        return _decide(request, Subject.LABELS, LabelsSerializer)
+
+
+class FindingDecision(APIView):
+    @extend_schema(request=FindingsSerializer, responses=DECIDED)
+    def post(self, request: Request) -> Response:
+        """Changes the findings that it names (200), or proposes that (202). The others stay."""
+        return _decide(request, Subject.FINDINGS, FindingsSerializer)
+
+
+class NotesDecision(APIView):
+    @extend_schema(request=NotesSerializer, responses=DECIDED)
+    def post(self, request: Request) -> Response:
+        """Replaces images' notes (200), or proposes that (202)."""
+        return _decide(request, Subject.NOTES, NotesSerializer)
 
 
 class LabelExport(APIView):
@@ -127,6 +190,7 @@ class LabelExport(APIView):
         return labels_csv(collection_of(request))
 
 
+@extend_schema_view(list=extend_schema(parameters=[SUBJECT]))
 class ProposalViewSet(
     mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet[Any]
 ):
@@ -137,18 +201,20 @@ class ProposalViewSet(
     lookup_value_regex = r"\d+"
 
     def get_queryset(self) -> QuerySet[Proposal]:
-        return decisions.proposals_for(self.request)
+        proposals = decisions.proposals_for(self.request)
+        subject = self.request.query_params.get("subject")
+        return proposals.filter(subject=subject) if subject in Subject.values else proposals
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=True, methods=["post"], permission_classes=[IsAdmin])
     def accept(self, request: Request, pk: str) -> Response:
-        """Gives the image the proposed labels."""
-        decisions.accept([self.get_object()], cast(User, request.user))
+        """Gives the image what is proposed."""
+        decisions.accept(request, [self.get_object().pk])
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
 class ChangeViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[Edit]):
-    """Changes of labels in all collections, the newest first."""
+    """Changes of labels, findings and notes in all collections, the newest first."""
 
     queryset = Edit.objects.select_related("author", "collection").prefetch_related("images")
     queryset = queryset.order_by("-pk")
@@ -159,9 +225,15 @@ class ChangeViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[Edit]):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def undo(self, request: Request, pk: str) -> Response:
-        """Restores the images that were not relabelled since. Answers with the new change."""
-        edit = labels.undo(self.get_object(), cast(User, request.user))
+        """Restores what was not changed again since. Answers with the new change."""
+        edit = decisions.undo(request, self.get_object())
         return Response(self.get_serializer(edit).data)
+
+
+class LabelChangeViewSet(ChangeViewSet):
+    """The changes of labels alone."""
+
+    queryset = ChangeViewSet.queryset.filter(subject=Subject.LABELS)
 
 
 class TermViewSet(viewsets.GenericViewSet[Any]):

@@ -1,11 +1,10 @@
-"""Confirms or proposes labels, and exports them as a label file."""
+"""Confirms or proposes labels, findings and notes, and exports labels as a file."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 
@@ -13,15 +12,26 @@ from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
+from retrieval.archive import history
 from retrieval.archive.categories import tidy
+from retrieval.archive.changes import one_writer
+from retrieval.archive.findings import set_findings, set_notes, statements_of
 from retrieval.archive.labels import Given, labels_of, set_labels
-from retrieval.archive.models import VOTING, Collection, Edit, Image, Source
+from retrieval.archive.models import VOTING, Collection, Edit, Image, Source, Subject
 from retrieval.core.spreadsheets import csv_response
+from retrieval.review import verdicts
 from retrieval.review.models import Proposal
 
 MOST_IMAGES = 1000
 MOST_LABELS = 20
 LONGEST_LABEL = 200
+LONGEST_NOTES = 100_000
+#: What the audit log calls an admin's decision.
+_ACTIONS: dict[str, str] = {
+    Subject.LABELS: "relabel",
+    Subject.FINDINGS: "edit findings",
+    Subject.NOTES: "edit notes",
+}
 #: The export reads this many images at a time.
 BLOCK = 2000
 
@@ -33,27 +43,65 @@ class Decision(NamedTuple):
     proposals: list[Proposal]
 
 
-@transaction.atomic
-def decide(request: HttpRequest, labels: Mapping[int, Sequence[str]]) -> Decision:
-    """Gives images of one collection these labels, or proposes them."""
-    if not 0 < len(labels) <= MOST_IMAGES:
+class Outdated(UserError):
+    """Somebody has changed what a decision is about, since its author saw it."""
+
+    status = 409
+
+
+def decide(
+    request: HttpRequest, subject: Subject, wanted: Mapping[int, Any], seen: int | None = None
+) -> Decision:
+    """Changes images of one collection, or proposes that.
+
+    ``wanted`` has a ``Proposal.value`` for each image's id. ``seen`` is ``history.last_change`` at
+    the time when the user was shown the images.
+    """
+    if not 0 < len(wanted) <= MOST_IMAGES:
         raise UserError(f"Choose from 1 to {MOST_IMAGES:,} images.")
-    texts = {pk: _cleaned(given) for pk, given in labels.items()}
-    visible = Image.objects.visible_to(request).filter(pk__in=list(texts))
-    homes = dict(visible.values_list("pk", "collection"))
-    if missing := texts.keys() - homes.keys():
-        raise UserError(f"There is no image {min(missing)}.")
-    if len(set(homes.values())) > 1:
-        raise UserError("The images must all be in one collection.")
-    user = cast(User, request.user)
-    if has_role(request, Role.ADMIN):
-        edit = _confirm(homes.popitem()[1], texts, user)
-        audit.record(request, "relabel", images=sorted(texts))
+    values = {pk: _CHECKS[subject](value) for pk, value in wanted.items()}
+    with one_writer():
+        visible = Image.objects.visible_to(request).filter(pk__in=list(values))
+        homes = dict(visible.values_list("pk", "collection"))
+        if missing := values.keys() - homes.keys():
+            raise UserError(f"There is no image {min(missing)}.")
+        if len(set(homes.values())) > 1:
+            raise UserError("The images must all be in one collection.")
+        if seen is not None:
+            _check_seen(subject, values, seen)
+        user = cast(User, request.user)
+        if not has_role(request, Role.ADMIN):
+            audit.record(request, f"propose {subject}", images=sorted(values))
+            return Decision(None, _propose(subject, values, user))
+        edit = _confirm(homes.popitem()[1], subject, values, user)
+        audit.record(request, _ACTIONS[subject], images=sorted(values))
         return Decision(edit, [])
-    audit.record(request, "propose labels", images=sorted(texts))
-    user.proposals.filter(image__in=list(texts)).delete()
-    proposals = [Proposal(image_id=pk, author=user, labels=own) for pk, own in texts.items()]
-    return Decision(None, Proposal.objects.bulk_create(proposals))
+
+
+def _check_seen(subject: Subject, values: Mapping[int, Any], seen: int) -> None:
+    for entry in history.changes_after(seen, subject, values):
+        if subject == Subject.FINDINGS:
+            named = {verdict.name for verdict in values[entry.image_id]}
+            if named.isdisjoint(history.differences(entry)):
+                continue
+        raise Outdated(
+            f"The {subject} of image {entry.image_id} have been changed since you saw them, so "
+            "nothing was saved. Look at them as they are now, and try again."
+        )
+
+
+def _propose(subject: Subject, values: dict[int, Any], user: User) -> list[Proposal]:
+    """A changed proposal gets a new id, so that no admin accepts what they have not seen."""
+    earlier = user.proposals.filter(subject=subject, image__in=list(values))
+    if subject == Subject.FINDINGS:
+        values = values | {
+            each.image_id: verdicts.merged(each.value, values[each.image_id]) for each in earlier
+        }
+    earlier.delete()
+    return Proposal.objects.bulk_create(
+        Proposal(image_id=pk, author=user, subject=subject, value=value)
+        for pk, value in values.items()
+    )
 
 
 def proposals_for(request: HttpRequest) -> QuerySet[Proposal]:
@@ -64,24 +112,70 @@ def proposals_for(request: HttpRequest) -> QuerySet[Proposal]:
     return proposals.filter(author=request.user.pk, image__in=Image.objects.visible_to(request))
 
 
-@transaction.atomic
-def accept(proposals: Iterable[Proposal], by: User) -> None:
-    """One edit for each author and collection. Of two about one image, the later one stands."""
-    grouped: dict[tuple[int, str], dict[int, list[str]]] = defaultdict(dict)
-    for proposal in {proposal.image_id: proposal for proposal in proposals}.values():
-        key = proposal.image.collection_id, proposal.author.username
-        grouped[key][proposal.image_id] = proposal.labels
-    for (collection, author), texts in grouped.items():
-        _confirm(collection, texts, by, f"proposed by {author}")
+def accept(request: HttpRequest, ids: Iterable[int]) -> int:
+    """Makes one edit for each author, collection and subject. Returns how many still waited.
+
+    Of two about one image's labels, notes or finding, the later one stands.
+    """
+    with one_writer():
+        proposals = list(proposals_for(request).filter(pk__in=list(ids), image__deleted=False))
+        grouped: dict[tuple[int, str, str], dict[int, Any]] = defaultdict(dict)
+        settled: dict[tuple[int, str], set[str]] = defaultdict(set)
+        for proposal in reversed(proposals):
+            names = settled[proposal.image_id, proposal.subject]
+            if (value := _unsettled(proposal, names)) is not None:
+                key = proposal.image.collection_id, proposal.subject, proposal.author.username
+                grouped[key][proposal.image_id] = value
+                names |= _settles(proposal.subject, value)
+        for (collection, subject, author), values in reversed(grouped.items()):
+            _confirm(collection, subject, values, cast(User, request.user), f"proposed by {author}")
+            audit.record(request, _ACTIONS[subject], images=sorted(values))
+    return len(proposals)
 
 
-def _confirm(collection: int, texts: dict[int, list[str]], by: User, note: str = "") -> Edit:
-    Proposal.objects.filter(image__in=list(texts)).delete()
-    labels = {pk: [Given(text, Source.CONFIRMED) for text in own] for pk, own in texts.items()}
-    return set_labels(Collection.objects.get(pk=collection), labels, by, note)
+def undo(request: HttpRequest, edit: Edit) -> Edit:
+    with one_writer():
+        undoing = history.undo(edit, cast(User, request.user))
+        audit.record(request, _ACTIONS[edit.subject], undo=edit.pk)
+    return undoing
 
 
-def _cleaned(given: Sequence[str]) -> list[str]:
+def _confirm(
+    collection: int, subject: str, values: dict[int, Any], by: User, note: str = ""
+) -> Edit:
+    """Also takes from the images' proposals what it settles."""
+    settled = []
+    for proposal in Proposal.objects.filter(subject=subject, image__in=list(values)):
+        left = _unsettled(proposal, _settles(subject, values[proposal.image_id]))
+        if left is None:
+            settled.append(proposal.pk)
+        elif left != proposal.value:
+            Proposal.objects.filter(pk=proposal.pk).update(value=left)
+    Proposal.objects.filter(pk__in=settled).delete()
+    home = Collection.objects.get(pk=collection)
+    if subject == Subject.NOTES:
+        return set_notes(home, values, by, note)
+    if subject == Subject.FINDINGS:
+        now = statements_of(values)
+        findings = {pk: verdicts.applied(now[pk], own) for pk, own in values.items()}
+        return set_findings(home, findings, by, note)
+    labels = {pk: [Given(text, Source.CONFIRMED) for text in own] for pk, own in values.items()}
+    return set_labels(home, labels, by, note)
+
+
+def _settles(subject: str, value: Any) -> set[str]:
+    """Findings are decided one by one, by name. Labels and notes are decided as a whole."""
+    return {name for name, *_ in value} if subject == Subject.FINDINGS else {subject}
+
+
+def _unsettled(proposal: Proposal, settled: set[str]) -> Any:
+    """What is left of its value, or None."""
+    if proposal.subject == Subject.FINDINGS:
+        return [verdict for verdict in proposal.value if verdict[0] not in settled] or None
+    return None if settled else proposal.value
+
+
+def _checked_labels(given: Sequence[str]) -> list[str]:
     """Splits the labels as a label file does, so that an export reads back the same."""
     parts = (tidy(part) for text in given for part in re.split(r"[|;\n]", text))
     texts = list(dict.fromkeys(filter(None, parts)))
@@ -90,6 +184,19 @@ def _cleaned(given: Sequence[str]) -> list[str]:
     if any(len(text) > LONGEST_LABEL or not text.isprintable() for text in texts):
         raise UserError(f"A label is up to {LONGEST_LABEL} printable characters.")
     return texts
+
+
+def _checked_notes(text: str) -> str:
+    if len(text) > LONGEST_NOTES or "\0" in text:
+        raise UserError(f"Notes are text of up to {LONGEST_NOTES:,} characters.")
+    return text.replace("\r\n", "\n").strip()
+
+
+_CHECKS: dict[Subject, Callable[[Any], Any]] = {
+    Subject.LABELS: _checked_labels,
+    Subject.FINDINGS: verdicts.checked,
+    Subject.NOTES: _checked_notes,
+}
 
 
 def labels_csv(collection: Collection) -> StreamingHttpResponse:

@@ -5,7 +5,7 @@ from django.db import models
 from django.dispatch import receiver
 
 from retrieval.archive.labels import Given
-from retrieval.archive.models import VOTING, Category, Collection, Image
+from retrieval.archive.models import VOTING, Category, Collection, Image, Subject
 from retrieval.archive.signals import image_redrawn, relabelled
 
 
@@ -48,15 +48,19 @@ class Sweep(models.Model):
 
 
 class Proposal(models.Model):
-    """Labels that wait for an admin."""
+    """Labels, findings or notes that wait for an admin."""
 
     image = models.ForeignKey(Image, models.CASCADE, "proposals", db_index=False)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "proposals")
-    labels = models.JSONField()
+    subject = models.CharField(max_length=10, choices=Subject, default=Subject.LABELS)
+    #: The texts of all labels, a list of ``verdicts.Verdict``, or the text of the notes.
+    value = models.JSONField()
     created = models.DateTimeField(auto_now=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint("image", "author", name="one_proposal_each")]
+        constraints = [
+            models.UniqueConstraint("image", "author", "subject", name="one_proposal_each")
+        ]
 
     def __str__(self) -> str:
         return f"proposal {self.pk}"

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from features.codes import describe
 from retrieval.archive.cards import Card, ShownLabel
 from retrieval.archive.categories import code_table
-from retrieval.archive.models import Collection, Image
+from retrieval.archive.models import Collection, Image, Subject
 from retrieval.archive.tree import LIKELY
 from retrieval.core.requests import id_in
 from retrieval.review.models import Prediction, Proposal
@@ -27,8 +27,10 @@ class Group:
 
 
 def waiting(request: HttpRequest, collection: Collection) -> QuerySet[Prediction]:
-    """Without held images, and without those that this user has made a proposal for."""
-    proposed = Proposal.objects.filter(author=request.user.pk).values("image")
+    """Without held images, and without those that this user has proposed labels for."""
+    proposed = Proposal.objects.filter(author=request.user.pk, subject=Subject.LABELS).values(
+        "image"
+    )
     held = Image.objects.filter(held=True).values("pk")
     # As a list, the flag is compared with a value, which lets SQLite read the index in order.
     predictions = collection.predictions.filter(waiting__in=[True])

@@ -10,15 +10,19 @@ urlpatterns = [
     path("review/terms/", views.vocabulary, name="review-terms"),
     path("review/labels/<str:name>.csv", views.export, name="review-export"),
     path("archive/<int:pk>/labels/", views.image_labels, name="image-labels"),
+    path("archive/<int:pk>/findings/", views.image_findings, name="image-findings"),
 ]
 
 _router = SimpleRouter()
 _router.register("proposals", api.ProposalViewSet, "api-proposal")
-_router.register("label-changes", api.ChangeViewSet, "api-label-change")
+_router.register("changes", api.ChangeViewSet, "api-change")
+_router.register("label-changes", api.LabelChangeViewSet, "api-label-change")
 _router.register("terms", api.TermViewSet, "api-term")
 api_urlpatterns = [
     path("review/", api.Queue.as_view(), name="api-review"),
     path("labels/", api.LabelDecision.as_view(), name="api-labels"),
+    path("findings/", api.FindingDecision.as_view(), name="api-findings"),
+    path("notes/", api.NotesDecision.as_view(), name="api-notes"),
     path("labels.csv", api.LabelExport.as_view(), name="api-label-file"),
     *_router.urls,
 ]

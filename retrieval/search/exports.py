@@ -10,7 +10,6 @@ from django.utils.text import slugify
 
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.cards import Card
-from retrieval.archive.findings import findings_of
 from retrieval.archive.models import Image
 from retrieval.core.spreadsheets import csv_response
 
@@ -37,14 +36,14 @@ def export(
 
 def _rows(cards: Sequence[Card]) -> list[dict[str, Any]]:
     ids = [card.id for card in cards]
-    images, findings = Image.objects.only("notes", "metadata").in_bulk(ids), findings_of(ids)
+    images = Image.objects.only("notes", "metadata").in_bulk(ids)
     return [
         {
             "image": card.id,
             "file": card.name,
             "labels": " | ".join(label.text for label in card.voting),
             "description": " | ".join(label.name for label in card.voting),
-            "findings": " | ".join(findings[card.id]),
+            "findings": " | ".join(card.findings),
             "notes": images[card.id].notes,
             **images[card.id].metadata,
         }

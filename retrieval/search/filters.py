@@ -192,9 +192,8 @@ class FindingFilter(Filter):
     options = {"finding": Text("Finding", "only those with this finding", max_length=200)}
 
     def passes(self, roster: "Roster", patients: Ids) -> Mask:
-        tree, wanted = tree_of(self.collection), self.given["finding"].casefold()
-        tagged = [tree.members[text] for text in tree.findings if text.casefold() == wanted]
-        return np.isin(roster.images.ids, np.concatenate(tagged) if tagged else [])
+        images = tree_of(self.collection).with_finding(self.given["finding"])
+        return np.isin(roster.images.ids, images)
 
     @classmethod
     def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:

@@ -99,6 +99,11 @@ class NeighbourSerializer(serializers.Serializer[Any]):
     distance = serializers.FloatField()
     score = serializers.FloatField(help_text="From 0 to 1, and 1 for the same picture.")
     labels = serializers.ListField(child=serializers.CharField())
+    findings = serializers.ListField(
+        source="card.findings",
+        child=serializers.CharField(),
+        help_text="The names of those that are present, and not merely predicted.",
+    )
     same_image = serializers.BooleanField(help_text="A copy of the query. It does not vote.")
     rating = serializers.FloatField(help_text="What you rated it, or 0.")
     study_date = serializers.DateField(allow_null=True, help_text="Given with `patient=same`.")

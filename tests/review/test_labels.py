@@ -108,7 +108,7 @@ def test_queries_do_not_grow_with_a_page(collection, unlabelled, page, admin, as
     def count(images):
         for image in images:
             set_labels(collection, {image.pk: [Given(f"term {image.pk}")]}, admin)
-            Proposal.objects.create(image=image, author=admin, labels=["hand"])
+            Proposal.objects.create(image=image, author=admin, value=["hand"])
         with CaptureQueriesContext(connection) as queries:
             assert client.get(f"/review/{page}").status_code == 200
         return len(queries)

@@ -21,7 +21,7 @@ from tests.workbench.helpers import PCA, save
 
 #: Parts of other pages, a redirection, and the two pages that a visitor sees.
 NO_PAGES = {"batch-row", "job-progress", "viewer-about", "region-marker", "region-upload-marker"}
-NO_PAGES |= {"region-cost", "image-labels", "study", "login", "setup"}
+NO_PAGES |= {"region-cost", "image-labels", "image-findings", "study", "login", "setup"}
 
 
 def irma(*arguments):
@@ -36,7 +36,7 @@ def furnish(client, admin, folder):
     image, other, *_ = fill(collection, range(4), ["chest", "limbs"])
     unlabelled = add_file(collection, phantom_file("chest", 8)[0], patient="a" * 32)
     set_labels(collection, {other.pk: [Given("CHEST")]}, admin)
-    Proposal.objects.create(image=other, author=admin, labels=["hand"])
+    Proposal.objects.create(image=other, author=admin, value=["hand"])
     prepared(prepared(collection), "regions")
     save("axes", PCA, admin)
     irma("categorise")

@@ -43,7 +43,7 @@ def add_more(client, admin, result, folder):
         Token.objects.issue(admin, admin.role)
         add_file(collection, phantom_file("skull", 20 + number)[0], patient="a" * 32)
         set_labels(collection, {image.pk: [Given(f"term {number}")]}, user)
-        Proposal.objects.create(image=image, author=user, labels=["hand"])
+        Proposal.objects.create(image=image, author=user, value=["hand"])
         TeachingSet.objects.create(owner=user, name="theirs", shared=True).images.add(image)
         client.post(f"/?image={image.pk}", {"action": "rate", f"rating-{images[3].pk}": 1})
         Query.objects.filter(root=None).latest("pk").shared_with.add(user)

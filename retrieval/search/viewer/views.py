@@ -21,7 +21,7 @@ from features.imaging.depth import DeepPicture, read_deep
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive import files
-from retrieval.archive.cards import cards
+from retrieval.archive.cards import cards, findings_context
 from retrieval.archive.decoding import decoders, from_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
@@ -213,7 +213,9 @@ def _sides(box: list[float] | None) -> str:
 def _case(request: HttpRequest, image: Image) -> dict[str, Any]:
     if not (card := cards([image.pk], request).get(image.pk)):
         raise Http404("The image has just been deleted.")
-    return {"image": image, "card": card, "has_study_link": has_link(image)}
+    return {"image": image, "card": card, "has_study_link": has_link(image)} | findings_context(
+        image
+    )
 
 
 def _posted_boxes(request: HttpRequest) -> list[list[float]]:

@@ -4,7 +4,7 @@ const BUTTONS = { 1: "pan", 2: "zoom" };
 /** A trackpad sends many small turns of the wheel; this many pixels make one step. */
 const NOTCH = 80;
 
-/** `viewer` has `tool`, `activate(pane)`, `step(by)`, `move(pane, change)` and `drawBox(pane, from, to)`. */
+/** `viewer` has `tool`, `activate(pane)`, `step(by)`, `move(pane, change)`, `drawBox(pane, from, to)` and `sketch`. */
 export function listen(pane, viewer) {
   const { canvas } = pane;
   const pointers = new Map();
@@ -33,9 +33,11 @@ export function listen(pane, viewer) {
     } else if (tool === "pan") viewer.move(pane, { x, y });
     else if (tool === "zoom") viewer.move(pane, { factor: Math.exp(y / 200), about: start });
     else if (tool === "mask") viewer.drawBox(pane, start, now);
+    else if (tool === "outline") viewer.sketch?.drag(pane, start, now);
     else pane.adjust(-y / 500, x / 300);
   });
 
+  canvas.addEventListener("pointerup", () => tool === "outline" && viewer.sketch?.save());
   canvas.addEventListener("lostpointercapture", (event) => pointers.delete(event.pointerId));
   canvas.addEventListener("contextmenu", (event) => event.preventDefault());
   canvas.addEventListener("wheel", (event) => {

@@ -7,14 +7,14 @@ export function editMasks(form, pane) {
   const addRow = () => rows.appendChild(form.querySelector("template").content.firstElementChild.cloneNode(true));
   let drawn = {};
 
-  pane.overlay = (context, matrix) => {
+  pane.overlays.push((context, matrix) => {
     Object.assign(context, { fillStyle: "#000d", strokeStyle: "#e5b95c", lineWidth: 2 * devicePixelRatio });
     for (const [left, top, right, bottom] of [...rows.children].map(numbers)) {
       const [from, to] = [{ x: left, y: top }, { x: right, y: bottom }].map((point) => matrix.transformPoint(point));
       context.fillRect(from.x, from.y, to.x - from.x, to.y - from.y);
       context.strokeRect(from.x, from.y, to.x - from.x, to.y - from.y);
     }
-  };
+  });
   form.addEventListener("input", () => pane.redraw());
   form.addEventListener("click", ({ target }) => {
     if (target.matches(".add")) addRow().querySelector("input").focus();
@@ -23,9 +23,7 @@ export function editMasks(form, pane) {
   });
 
   return (_, start, now) => {
-    const corners = [start, now].map((point) => pane.matrix.inverse().transformPoint(point));
-    const ends = [Math.min, Math.max].flatMap((pick) => ["x", "y"].map((axis) => pick(...corners.map((corner) => corner[axis]))));
-    const [left, top, right, bottom] = ends.map((end) => Math.round(1000 * Math.min(Math.max(end, 0), 1)) / 10);
+    const [left, top, right, bottom] = (pane.boxBetween(start, now) ?? []).map((end) => Math.round(1000 * end) / 10);
     if (left === right || top === bottom) return;
     if (drawn.start !== start) drawn = { start, row: addRow() };
     drawn.row.querySelectorAll("input").forEach((input, side) => (input.value = [left, top, right, bottom][side]));

@@ -10,7 +10,7 @@ export const fitted = () => ({ zoom: 1, x: 0, y: 0 });
 export class Pane {
   /** `view` is the zoom and pan, which linked panes share. */
   constructor(element, view) {
-    Object.assign(this, { element, view, canvas: element.querySelector("canvas"), overlay: null });
+    Object.assign(this, { element, view, canvas: element.querySelector("canvas"), overlays: [] });
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
@@ -70,6 +70,14 @@ export class Pane {
       .translate(-0.5, -0.5);
   }
 
+  /** Left, top, right and bottom in fractions of the picture, or null if the box lies outside it. */
+  boxBetween(from, to) {
+    const corners = [from, to].map((point) => this.matrix.inverse().transformPoint(point));
+    const ends = [Math.min, Math.max].flatMap((pick) => ["x", "y"].map((axis) => pick(...corners.map((corner) => corner[axis]))));
+    const [left, top, right, bottom] = ends.map((end) => Math.round(10000 * Math.min(Math.max(end, 0), 1)) / 10000);
+    return left < right && top < bottom ? [left, top, right, bottom] : null;
+  }
+
   redraw() {
     this.frame ||= requestAnimationFrame(() => {
       this.frame = 0;
@@ -89,7 +97,7 @@ export class Pane {
     if (this.screen?.width !== width || this.screen.height !== height) this.screen = new ImageData(width, height);
     resample(level, toLevel, picture.colours(this.contrast, this.inverted), this.screen);
     context.putImageData(this.screen, 0, 0);
-    this.overlay?.(context, matrix);
+    for (const overlay of this.overlays) overlay(context, matrix);
     if (this.source.box && !this.boxHidden) outline(this.source.box, context, matrix);
     this.annotate();
   }

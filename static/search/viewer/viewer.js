@@ -3,6 +3,7 @@
 import { drawField } from "./field.js";
 import { listen } from "./gestures.js";
 import { editMasks } from "./masks.js";
+import { Sketch, drawOutlines } from "./outlines.js";
 import { Pane, fitted } from "./pane.js";
 import { download, fetchPicture } from "./pictures.js";
 
@@ -37,6 +38,7 @@ function open(index) {
   const result = results[index];
   if (!result || index === position) return;
   position = index;
+  viewer.sketch?.ended();
   for (const each of results) each.ariaCurrent = each === result ? "true" : null;
   result.scrollIntoView({ block: "nearest", inline: "nearest" });
   history.replaceState(null, "", result.href);
@@ -46,14 +48,33 @@ function open(index) {
   });
   // What is said of the last image must not stand beside this one.
   byId("about").replaceChildren();
-  panes[0].redraw();
+  redraw();
   clearTimeout(waiting);
   waiting = setTimeout(() => htmx.ajax("GET", result.dataset.about, { source: "#about", target: "#about" }).catch(() => {}), 120);
 }
 
 function chooseTool(name) {
+  viewer.sketch = null;
+  byId("sketch-hint").textContent = "";
+  for (const each of document.querySelectorAll(".draw")) each.ariaPressed = null;
   viewer.tool = byId("viewer").dataset.tool = name;
   for (const each of document.querySelectorAll("[data-tool-name]")) each.ariaPressed = String(each.dataset.toolName === name);
+}
+
+/** The side panel's findings of the image in a pane. */
+const panelOf = (pane) => document.querySelector(pane === panes[0] ? ".reading:not(#about *)" : "#about .reading");
+
+/** Lets the next drag draw a box for the finding whose button was pressed. */
+function startSketch(pressed, byKeyboard) {
+  if (!pressed.form.reportValidity()) return;
+  viewer.sketch?.ended();
+  const [pane, before] = [panes[pressed.closest("#about") ? 1 : 0], viewer.tool];
+  chooseTool("outline");
+  viewer.activate(pane);
+  viewer.sketch = new Sketch(pressed.form, pane, () => chooseTool(before));
+  pressed.ariaPressed = button("outlines").ariaPressed = "true";
+  byId("sketch-hint").textContent = `Drag a box around the ${pressed.form.elements.name.value}. Esc cancels.`;
+  if (byKeyboard) viewer.sketch.takeMiddle();
 }
 
 function toggle(name) {
@@ -80,6 +101,7 @@ const ACTIONS = {
     for (const pane of panes) pane.view = isOn("link") ? active.view : { ...pane.view };
   },
   field: () => toggle("field"),
+  outlines: () => toggle("outlines"),
   boxes() {
     toggle("boxes");
     for (const pane of panes) pane.boxHidden = !isOn("boxes");
@@ -93,7 +115,7 @@ const KEYS = {
   ArrowDown: () => viewer.step?.(1),
   Home: () => open(0),
   End: () => open(results.length - 1),
-  Escape: () => byId("back").click(),
+  Escape: () => (viewer.sketch ? viewer.sketch.ended() : byId("back").click()),
   "+": () => viewer.move(active, { factor: 1.25 }),
   "-": () => viewer.move(active, { factor: 0.8 }),
   "=": ACTIONS.fit,
@@ -111,6 +133,7 @@ const KEYS = {
   k: ACTIONS.link,
   d: ACTIONS.field,
   b: ACTIONS.boxes,
+  o: ACTIONS.outlines,
   w: () => chooseTool("window"),
   p: () => chooseTool("pan"),
   z: () => chooseTool("zoom"),
@@ -121,7 +144,7 @@ const PANS = { ArrowLeft: { x: 40 }, ArrowRight: { x: -40 }, ArrowUp: { y: 40 },
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   const chord = event.metaKey || ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph"));
-  if (chord || target.matches("input") || (key === " " && target.matches("button, summary"))) return;
+  if (chord || target.matches("input, textarea") || (key === " " && target.matches("button, summary"))) return;
   const action = event.shiftKey && PANS[key] ? () => viewer.move(active, PANS[key]) : KEYS[key];
   if (!action) return;
   event.preventDefault();
@@ -138,6 +161,7 @@ document.addEventListener("click", (event) => {
     if (event.detail) pressed.blur();
     redraw();
   }
+  if (event.target.matches(".draw")) startSketch(event.target, !event.detail);
   const id = event.target.closest("a[data-id]")?.dataset.id;
   const index = results.findIndex((result) => result.dataset.id === id);
   if (index < 0 || event.ctrlKey || event.metaKey) return;
@@ -158,17 +182,28 @@ byId("again")?.addEventListener("change", async ({ currentTarget: form, target }
 
 byId("about")?.addEventListener("htmx:beforeSwap", ({ detail }) => {
   // The reader may have moved on while this answer was on its way.
-  if (detail.requestConfig.path !== results[position].dataset.about) detail.shouldSwap = false;
+  if (detail.target === byId("about") && detail.requestConfig.path !== results[position].dataset.about) detail.shouldSwap = false;
 });
-document.addEventListener("htmx:afterSwap", redraw);
+document.addEventListener("htmx:afterSwap", () => {
+  if (viewer.sketch && !viewer.sketch.form.isConnected) viewer.sketch.ended();
+  const stated = panelOf(panes[1])?.querySelectorAll("a.finding");
+  if (stated) results[position].querySelector(".named").textContent = [...stated].map((link) => link.textContent).join(", ");
+  redraw();
+});
 
-for (const pane of panes) listen(pane, viewer);
+for (const pane of panes) {
+  listen(pane, viewer);
+  pane.overlays.push((context, matrix) => {
+    if (isOn("outlines")) drawOutlines(panelOf(pane), context, matrix);
+    if (viewer.sketch?.pane === pane) viewer.sketch.draw(context, matrix);
+  });
+}
 viewer.activate(panes.at(-1));
 panes[0].show(panes[0].element.dataset);
 if (results.length) {
-  panes[0].overlay = (context, matrix) => {
+  panes[0].overlays.push((context, matrix) => {
     if (isOn("field") && byId("field")) drawField(JSON.parse(byId("field").dataset.field), context, matrix);
-  };
+  });
   open(Math.max(results.findIndex((result) => result.ariaCurrent), 0));
 }
 if (byId("masks")) viewer.drawBox = editMasks(byId("masks"), panes[0]);

@@ -44,6 +44,8 @@ def _text(result: dict[str, Any]) -> str:
         lines.append(f"  {each['probability']:6.1%}  {named(each['category'], each['name'])}")
     for rank, each in enumerate(result["neighbours"], 1):
         labels = ", ".join(each["labels"])
+        if each["findings"]:
+            labels += f"  with {', '.join(each['findings'])}"
         if each["same_image"]:
             labels += " (already in the archive)"
         if "box" in each:
