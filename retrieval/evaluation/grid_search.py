@@ -29,6 +29,7 @@ from retrieval.evaluation.options import read_experiment, read_parameters, read_
 from retrieval.evaluation.plots import Series, line_plot
 from retrieval.evaluation.protocol import Protocol, check_samples, without_deleted
 from retrieval.jobs.runner import Run
+from retrieval.pipeline.copies import copies_of_images
 from retrieval.pipeline.experiments import origin_of, save_experiment, saved_experiments
 from retrieval.pipeline.preparation import computable
 from retrieval.pipeline.roster import Roster
@@ -119,7 +120,8 @@ class Division:
             reported = reported.take(np.flatnonzero(inside))
         elif protocol.collection == protocol.test_collection:
             reported = pool.take(np.flatnonzero(half(pool, seed)))
-        related = np.isin(pool.digests, reported.digests) | np.isin(pool.groups, reported.groups)
+        copies = np.concatenate([reported.digests, *copies_of_images(reported.ids).values()])
+        related = np.isin(pool.digests, copies) | np.isin(pool.groups, reported.groups)
         withheld = int((related & ~np.isin(pool.ids, reported.ids)).sum())
         division = cls(protocol, choose_on, reported.ids, pool.ids[~related], withheld)
         for stage, samples, purpose in (

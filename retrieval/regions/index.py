@@ -25,7 +25,7 @@ from retrieval.jobs.runner import submit
 from retrieval.pipeline.experiments import Experiment, find
 from retrieval.pipeline.jobs import run_key, submit_run
 from retrieval.pipeline.searcher import Searcher, searcher_for
-from retrieval.search.examples import Example
+from retrieval.search.queries import Example
 
 #: The cost is measured on this many images.
 TRIED = 6

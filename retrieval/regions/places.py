@@ -21,7 +21,7 @@ from retrieval.pipeline.runner import Progress
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.regions.index import Indexed, is_on, submit_refit
 from retrieval.regions.models import Name, Pick, Place
-from retrieval.search.options import SMALLEST_BOX, FiniteField
+from retrieval.search.serializers import SMALLEST_BOX, FiniteField
 
 CHUNK = 200
 #: A carried name is never as sure as the one that was given.

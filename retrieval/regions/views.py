@@ -30,9 +30,8 @@ from retrieval.regions.api import NamingSerializer, PickSerializer
 from retrieval.regions.index import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
-from retrieval.search.examples import Example
-from retrieval.search.options import reasons, sides_of
-from retrieval.search.results import stored
+from retrieval.search.queries import Example, stored
+from retrieval.search.serializers import reasons, sides_of
 from retrieval.search.services import FAILURES
 from retrieval.search.views import outlines
 

@@ -97,10 +97,6 @@ class Result:
         turn = {"rotation": self.rotation, "inverted": self.inverted}
         return _serializer.to_representation(vars(self) | given | turn)
 
-    @property
-    def options(self) -> Search:  # TODO: remove with the forwarding modules.
-        return self.search
-
 
 def find(search: Search, request: HttpRequest | None) -> Result:
     """Raises Preparing, or one of FAILURES.

@@ -24,7 +24,7 @@ from retrieval.core.requests import validated
 from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import save_experiment, save_network, visible_networks
-from retrieval.search.options import Options
+from retrieval.search.queries import Search
 from retrieval.workbench import documents, runs, serializers
 from retrieval.workbench.documents import user_of
 from retrieval.workbench.sheets.base import Sheet
@@ -222,7 +222,7 @@ class Contexts(APIView):
         """The contexts in which a collection's images can be shown, the experiment's first."""
         collection = collection_of(request)
         asked = {"experiment": request.GET.get("experiment")}
-        found = choices(request, collection, Options.read(collection, asked, request).experiment)
+        found = choices(request, collection, Search.read(collection, asked, request).experiment)
         return Response(serializers.ContextChoiceSerializer(found, many=True).data)
 
 

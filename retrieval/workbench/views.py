@@ -41,9 +41,9 @@ from retrieval.pipeline.experiments import (
     visible,
     visible_networks,
 )
-from retrieval.search.examples import Example
 from retrieval.search.models import Query
-from retrieval.search.options import reasons
+from retrieval.search.queries import Example
+from retrieval.search.serializers import reasons
 from retrieval.workbench import documents, runs
 from retrieval.workbench.documents import user_of
 from retrieval.workbench.lineage import lay_out

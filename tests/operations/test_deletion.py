@@ -21,7 +21,7 @@ from retrieval.pipeline.encoding import HEADER
 from retrieval.pipeline.matrices import open_matrix, save_matrix
 from retrieval.pipeline.models import Fit
 from retrieval.pipeline.roster import numbers
-from retrieval.search.examples import read_upload
+from retrieval.search.queries import read_upload
 from tests.archive_fixtures import add_file, phantom_file, prepared
 from tests.ingest.archives import dcm, folder_of
 from tests.operations.contents import answer, files, is_erased, tables

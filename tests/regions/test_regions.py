@@ -20,7 +20,7 @@ from retrieval.regions.index import Indexed
 from retrieval.regions.models import Place
 from retrieval.regions.places import keep_up, name_place, pick_prototype
 from retrieval.search.models import Query
-from retrieval.search.options import BoxField
+from retrieval.search.serializers import BoxField
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import fill, phantom_file
 from tests.conftest import PASSWORD
@@ -266,5 +266,5 @@ def test_a_radiologist_searches_from_a_prototype(indexed, radiologist, as_user):
     form = re.search(r'(?s)<form action="/">.*?</form>', page.text)[0]
     given = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form))
     found = client.get("/", given | {"box": LEFT_LUNG})
-    assert found.context["result"].options.box == pytest.approx((0.6, 0.2, 0.9, 0.7))
+    assert found.context["result"].search.box == pytest.approx((0.6, 0.2, 0.9, 0.7))
     assert all(neighbour.box for neighbour in found.context["result"].neighbours)

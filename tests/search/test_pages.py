@@ -134,6 +134,6 @@ def test_preferences_shape_new_searches_and_every_page(client, collection):
     form = {"experiment": "euclidean", "result_count": 6, "thumbnail_size": "large"}
     client.post("/account/preferences/", form | {"theme": "light"})
     response = client.post("/", {"image": upload()}, follow=True)
-    assert response.context["result"].options.experiment.name == "euclidean"
+    assert response.context["result"].search.experiment.name == "euclidean"
     assert len(shown(response)) == 6
     assert 'data-theme="light" data-thumbnails="large"' in client.get("/archive/").text

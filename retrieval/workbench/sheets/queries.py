@@ -25,11 +25,10 @@ from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.models import Feature
 from retrieval.pipeline.searcher import Preparing
-from retrieval.search.examples import Example
-from retrieval.search.options import Options, reasons
+from retrieval.search.pages import result_at
+from retrieval.search.queries import Example, Search
 from retrieval.search.ranking import Ranking
-from retrieval.search.results import result_at
-from retrieval.search.searches import Search
+from retrieval.search.serializers import reasons
 from retrieval.search.services import FAILURES
 from retrieval.workbench.sheets.base import (
     Sheet,
@@ -50,7 +49,7 @@ class Trace:
     """The way of a query's first example through its experiment, before filters and feedback."""
 
     example: Example
-    options: Options
+    search: Search
     answer: Answer
     #: By node.
     contexts: dict[str, Context]
@@ -61,7 +60,14 @@ class Trace:
     def at(cls, request: HttpRequest, url: str) -> "Trace":
         try:
             example, result = result_at(request, url)
-            ranking = Ranking(Search(result.options, [example]))
+            ranking = Ranking(
+                Search(
+                    result.search.collection,
+                    result.search.experiment,
+                    result.search.options,
+                    examples=[example],
+                )
+            )
             found = ranking.answer(example)
             found.values.setdefault(ROOT, example.picture)
             if example.in_archive and not found.turn:
@@ -70,7 +76,7 @@ class Trace:
             raise Http404(reasons(error)) from None
         except (Preparing, FileNotFoundError, *FAILURES) as error:
             raise Http404(f"That query has no result now. {error}") from None
-        return cls(example, result.options, found, ranking.model.contexts, ranking.ids)
+        return cls(example, result.search, found, ranking.model.contexts, ranking.ids)
 
     def node(self, name: str) -> str:
         name = name or self.answer.plan.outputs["distances"]
@@ -125,10 +131,10 @@ def query_sheet(request: HttpRequest) -> Sheet:
     urls = urls_of(request, lineage, None) | urls
     back = source.get_absolute_url()
     sheet = Sheet(
-        context, f"{source}, searched with {trace.options.experiment.name}", back, lineage, urls
+        context, f"{source}, searched with {trace.search.experiment.name}", back, lineage, urls
     )
     value = trace.value(node)
-    sheet.view = _posteriors(value, trace.options) or view_of(
+    sheet.view = _posteriors(value, trace.search) or view_of(
         context.type, value, context, lambda: trace.example.picture
     )
     if trace.array(node) is not None:
@@ -144,11 +150,11 @@ def query_sheet(request: HttpRequest) -> Sheet:
     return sheet
 
 
-def _posteriors(value: Any, options: Options) -> View | None:
+def _posteriors(value: Any, search: Search) -> View | None:
     if not isinstance(value, Posteriors) or not value.names:
         return None
     table, best = code_table(), value.ranked()[:FEW]
-    names = [describe(name, options.level, table) for name, _ in best]
+    names = [describe(name, search.level, table) for name, _ in best]
     facts = {
         f"{n}. {name}": f"{p:.1%}"
         for n, (name, (_, p)) in enumerate(zip(names, best, strict=True), 1)

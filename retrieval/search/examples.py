@@ -1,4 +1,0 @@
-"""TODO: remove once other apps import these names from their new modules."""
-
-# ruff: noqa: F401
-from retrieval.search.queries import Example, read_upload
