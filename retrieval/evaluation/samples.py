@@ -35,6 +35,8 @@ class NearReference:
     labels: list[NamedClass]
     distance: float
     relevant: bool
+    #: None if it has been deleted since.
+    card: Card | None
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,13 @@ def entries(
 ) -> list[SampleResult]:
     """Reads the rows' images in three queries, so give it one page of rows at a time."""
     ids = {row: int(report.outcomes.samples[row]) for row in rows}
-    found = cards(list(ids.values()), report.request)
-    return [_entry(report, row, found[pk], neighbours) for row, pk in ids.items() if pk in found]
+    near = report.outcomes.results["neighbours"][list(ids), :neighbours]
+    shown = {*ids.values(), *report.outcomes.references[near[near >= 0]].tolist()}
+    found = cards(list(shown), report.request)
+    return [_entry(report, row, found, neighbours) for row, pk in ids.items() if pk in found]
 
 
-def _entry(report: Report, row: int, card: Card, count: int) -> SampleResult:
+def _entry(report: Report, row: int, found: dict[int, Card], count: int) -> SampleResult:
     outcomes, result = report.outcomes, report.outcomes.results[row]
     labels, neighbours = _named(report, outcomes.truth[row]), []
     for reference, distance in zip(result["neighbours"][:count], result["distances"], strict=False):
@@ -69,10 +73,10 @@ def _entry(report: Report, row: int, card: Card, count: int) -> SampleResult:
             theirs = _named(report, outcomes.votes[reference])
             relevant = any(label in labels for label in theirs)
             pk = int(outcomes.references[reference])
-            neighbours.append(NearReference(pk, theirs, float(distance), relevant))
+            neighbours.append(NearReference(pk, theirs, float(distance), relevant, found.get(pk)))
     guessed = zip(_named(report, result["guesses"]), result["probabilities"].tolist(), strict=False)
     return SampleResult(
-        card,
+        found[int(outcomes.samples[row])],
         labels,
         bool(result["rank"] == 1),
         int(result["rank"]),

@@ -19,6 +19,7 @@ from features.regions.blobs import Blob
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
+from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.collections import chosen_collection, collection_of
 from retrieval.archive.models import Category, Collection, Image
@@ -178,7 +179,12 @@ def _of(request: HttpRequest, category: Category) -> dict[str, Any]:
 def _listed(request: HttpRequest, places: QuerySet[Place]) -> dict[str, Any]:
     page = page_of(request, places, PAGE)
     frames = outlines({place.image_id: place.box for place in page})
-    shown = [(p, replace(frames[p.image_id], box=p.box)) for p in page if p.image_id in frames]
+    found = cards(list(frames), request)
+    shown = [
+        (place, replace(frames[place.image_id], box=place.box), found[place.image_id])
+        for place in page
+        if place.image_id in found
+    ]
     return {"page": page, "places": shown, "searched": True}
 
 

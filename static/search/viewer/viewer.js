@@ -71,6 +71,7 @@ function startSketch(pressed, byKeyboard) {
   const [pane, before] = [panes[pressed.closest("#about") ? 1 : 0], viewer.tool];
   chooseTool("outline");
   viewer.activate(pane);
+  pane.element.scrollIntoView({ block: "nearest" });
   viewer.sketch = new Sketch(pressed.form, pane, () => chooseTool(before));
   pressed.ariaPressed = button("outlines").ariaPressed = "true";
   byId("sketch-hint").textContent = `Drag a box around the ${pressed.form.elements.name.value}. Esc cancels.`;
