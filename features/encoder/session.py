@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import weakref
+from collections import deque
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from features.parallel import cores
 USUAL_INPUT = 3, 224, 224
 #: The most encoders that a process keeps in memory.
 LOADED = 4
+#: How many passes a thread remembers. A search may try several turns before it chooses one.
+PASSES = 4
 
 _loading = threading.Lock()
 
@@ -42,7 +45,7 @@ class Encoder:
         given = self.session.get_inputs()
         if len(given) != 1 or len(given[0].shape) != 4:
             raise ValueError("It must have one input, of 1 x channels x rows x columns.")
-        self._last = threading.local()
+        self._recent = threading.local()
         self.input, self.output = given[0].name, self.session.get_outputs()[0].name
         self.channels, self.rows, self.columns = (
             size if isinstance(size, int) else usual
@@ -63,12 +66,17 @@ class Encoder:
         return tokens.astype(np.float32, copy=False)
 
     def tokens_for(self, reader: str, picture: Picture) -> NDArray[np.float32]:
-        """The same, in one pass for two methods that read a picture one after the other."""
-        before, seen, tokens = vars(self._last).pop("pass", (reader, None, None))
-        if before == reader or seen() is not picture:
-            tokens = self(picture)
-            vars(self._last)["pass"] = reader, weakref.ref(picture), tokens
-        return np.asarray(tokens)
+        """The same, in one pass for several methods that each read a picture once."""
+        passes = vars(self._recent).setdefault("passes", deque(maxlen=PASSES))
+        for seen, readers, tokens in reversed(passes):
+            if seen() is picture:
+                if reader in readers:  # The caller may have changed the picture since.
+                    break
+                readers.add(reader)
+                return np.asarray(tokens)
+        tokens = self(picture)
+        passes.append((weakref.ref(picture), {reader}, tokens))
+        return tokens
 
 
 def fetch(progress: Progress | None = None, encoder: str = DEFAULT) -> None:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from features.engine.batch import Batch
 from features.engine.contexts import digest
-from features.engine.executor import Model, call
+from features.engine.executor import Model, StepFailed, call
 from features.engine.methods import Gather
-from features.engine.network import LABELS
+from features.engine.network import FINDINGS, LABELS
 from features.engine.plan import Plan, Scope, Step
 from features.engine.store import Images, Store
 from features.engine.types import Fit
@@ -76,6 +76,11 @@ class Fitter:
     def _estimate(
         self, model: Model, step: Step, labels: Labels, rows: NDArray[np.bool_] | None
     ) -> Fit:
+        if FINDINGS in step.inputs.values():
+            raise StepFailed(
+                f"{step.name}: Only a collection's own finding models can read its findings. "
+                "The feature browser lists them among the fits."
+            )
         known = {**model.fits, LABELS: labels}
         for source in step.sources(Gather.SAMPLE):
             sample = self._sample(model, model.plan[source], labels)

@@ -8,6 +8,8 @@ from features.engine.methods import Method, Setting, catalogue
 from features.errors import UserError
 
 ROOT, CANDIDATES, LABELS, BOX = "ROOT", "CANDIDATES", "LABELS", "BOX"
+#: The source of the collection's findings, which its finding models alone read.
+FINDINGS = "FINDINGS"
 
 #: ``method`` names the method. Any other key is a port with its source, or a parameter.
 Node = dict[str, Setting]

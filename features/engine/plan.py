@@ -8,9 +8,9 @@ from functools import cached_property
 from features.engine.collect import collect
 from features.engine.contexts import ROOT_CONTEXT, Context, digest
 from features.engine.methods import Added, Gather, Method, Port, Setting
-from features.engine.network import BOX, CANDIDATES, LABELS, ROOT, Network, NetworkError
+from features.engine.network import BOX, CANDIDATES, FINDINGS, LABELS, ROOT, Network, NetworkError
 from features.engine.orientation import TurnPolicy
-from features.engine.types import FIT, PICTURE, PLACE, SCALAR, VECTOR, FeatureType
+from features.engine.types import FIT, PICTURE, PLACE, READINGS, SCALAR, VECTOR, FeatureType
 from features.engine.values import Candidates, Distances, Labels, Matches, Posteriors
 
 SOURCES = {
@@ -18,9 +18,10 @@ SOURCES = {
     CANDIDATES: Candidates.feature_type,
     LABELS: Labels.feature_type,
     BOX: PLACE,
+    FINDINGS: READINGS,
 }
 #: The source of a port that is not connected, by its type.
-IMPLIED = {SOURCES[name]: name for name in (CANDIDATES, LABELS, BOX)}
+IMPLIED = {SOURCES[name]: name for name in (CANDIDATES, LABELS, BOX, FINDINGS)}
 SINKS = {
     "distances": Distances.feature_type,
     "posteriors": Posteriors.feature_type,
@@ -194,7 +195,7 @@ class Plan:
             inputs = {
                 port: source
                 for port, source in step.inputs.items()
-                if source != BOX
+                if source not in (BOX, FINDINGS)
                 and step.method.ports[port].type not in (SOURCES[CANDIDATES], SOURCES[LABELS])
             }
             unfitted = step.scope is Scope.FIT and step.name not in salts

@@ -47,6 +47,7 @@ Scalar = Annotated[NDArray[np.float32], SCALAR]
 #: The value of a fit. Each kind of fit annotates it with its own type, a child of ``FIT``.
 Fit = dict[str, NDArray[Any]]
 
+READINGS = FeatureType("readings", "Which findings each image has and lacks, with their outlines.")
 PLACE = FeatureType("box", "Left, top, right and bottom, as fractions of a picture.")
 Box = Annotated[NDArray[np.floating[Any]], PLACE]
 #: The box of a query on which none is drawn.

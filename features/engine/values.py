@@ -184,6 +184,11 @@ class Labels:
     def labelled(self) -> NDArray[np.bool_]:
         return self.classes[:, 0] >= 0
 
+    @cached_property
+    def main(self) -> Rows:
+        """Each row's class with the largest share of its vote, or -1."""
+        return self.classes[np.arange(len(self)), self.weights.argmax(axis=1)].astype(np.intp)
+
     def take(self, rows: Rows) -> "Labels":
         coarse = None if self.coarse is None else self.coarse[rows]
         picks = {

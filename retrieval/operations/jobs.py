@@ -33,6 +33,7 @@ from retrieval.jobs.runner import Run, submit
 from retrieval.operations.models import Clearing
 from retrieval.pipeline.encoding import pack, unpack
 from retrieval.pipeline.experiments import visible
+from retrieval.pipeline.findings import prepare_findings
 from retrieval.pipeline.index import ERASED, Index
 from retrieval.pipeline.matrices import open_matrix, write_matrix
 from retrieval.pipeline.models import Context, Fit, ResultMatrix
@@ -103,6 +104,8 @@ def _refit(collection: Collection, progress: Progress) -> None:
     """Replaces the fits that saw a deleted image. Queries go on with them until then."""
     outdated = _mark_outdated(collection)
     plans = {each.plan.key: each.plan for each in visible() if not each.obstacle}
+    with suppress(StepFailed):
+        prepare_findings(collection, progress)
     for key in _using(collection, outdated):
         refitted = False
         if key in plans:

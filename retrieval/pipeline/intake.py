@@ -7,12 +7,14 @@ from django.conf import settings
 from numpy.typing import NDArray
 
 from features.engine.executor import Model, StepFailed
+from features.findings.network import with_texture
 from features.imaging import PROJECTION_MODALITIES, UnreadableImage
 from features.intake import Described, describe_files
 from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
 from retrieval.pipeline.contexts import context_id, save
 from retrieval.pipeline.experiments import wanted_default
+from retrieval.pipeline.findings import prepare_findings, texture_plan
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.runner import Progress
 
@@ -29,7 +31,16 @@ class Intake:
 
     def __init__(self, collection: Collection) -> None:
         self.collection = collection
-        self.plan = wanted_default(collection).plan.for_size(collection.images.count())
+        self._choose_plan(findings_expected=False)
+
+    def expect_findings(self) -> None:
+        """Before the first file: the import brings findings, whose models need a texture."""
+        self._choose_plan(findings_expected=True)
+
+    def _choose_plan(self, findings_expected: bool) -> None:
+        self.plan = wanted_default(self.collection).plan.for_size(self.collection.images.count())
+        if findings := texture_plan(self.collection, findings_expected):
+            self.plan = with_texture(self.plan, findings)
         contexts = Model(self.plan).contexts
         plain = [step.name for step in self.plan.steps.values() if step.plain]
         self._contexts = {name: context_id(contexts[name]) for name in plain}
@@ -59,3 +70,4 @@ class Intake:
         """Bring the fits and the index up to date. The default may have changed meanwhile."""
         self.collection.refresh_from_db()
         prepare(self.collection, wanted_default(self.collection).plan, progress)
+        prepare_findings(self.collection, progress)

@@ -17,7 +17,7 @@ from retrieval.archive.models import Collection, Image
 from retrieval.jobs.handlers import REPORT_SECONDS, handler
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.jobs.runner import Run, run_now, submit
-from retrieval.pipeline import matrix_shards, runner
+from retrieval.pipeline import findings, matrix_shards, runner
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, find
 from retrieval.pipeline.models import Failure
 from retrieval.pipeline.preparation import expected_failures, prepare, prepare_defaults
@@ -134,6 +134,13 @@ def preparation_job(run: Run, collection: int, experiment: dict[str, Any]) -> di
     with expected_failures():
         plan = Experiment.of(**experiment).plan
         return prepare(Collection.objects.get(pk=collection), plan, run.report)
+
+
+@handler(findings.HANDLER)
+def findings_job(run: Run, collection: int) -> dict[str, int]:
+    with expected_failures():
+        models = findings.prepare_findings(Collection.objects.get(pk=collection), run.report)
+    return {"models": len(models.summaries) if models else 0}
 
 
 @handler("redraw")

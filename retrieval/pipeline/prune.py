@@ -18,7 +18,7 @@ from features.errors import UserError
 from retrieval.core.batching import PAUSE
 from retrieval.jobs import leases
 from retrieval.jobs.models import Job, State
-from retrieval.pipeline import models
+from retrieval.pipeline import findings, models
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.experiments import Experiment, visible
 from retrieval.pipeline.index import Index
@@ -37,6 +37,7 @@ def prune(dry_run: bool = False) -> dict[str, int]:
     _check_idle()
     stored, experiments = Stored.of(models.Context.objects.all()), visible()
     plans = {experiment.plan.key for experiment in experiments if not experiment.obstacle}
+    plans.add(findings.PLAN)
     needed, orphans = {key for each in experiments for key in _unfitted_keys(each)}, []
     for preparation in models.Preparation.objects.all():
         contexts = [stored.contexts[key] for key in preparation.contexts if key in stored.contexts]

@@ -9,6 +9,7 @@ const ENDS = {
   CANDIDATES: "The references to compare with. An input for candidates takes them unless it is connected.",
   LABELS: "The references' classes. An input for labels takes them unless it is connected.",
   BOX: "The box drawn on the query, or the whole picture. An input for a box takes it unless it is connected.",
+  FINDINGS: "The references' findings and outlines. Only a collection's own finding models read them.",
   boxes: "Tells where the query matches each neighbour.",
   distances: "Ranks the neighbours. Every network needs it.",
   posteriors: "Gives the classes' probabilities. Without it, the kernel-density classifier does.",

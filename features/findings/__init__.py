@@ -1,0 +1,1 @@
+"""A model for each finding, learned from a collection's own readings."""
