@@ -68,6 +68,21 @@ def study_uid(data: bytes, *, max_pixels: int) -> str:
     return text if re.fullmatch(r"[0-9]+(\.[0-9]+)+", text) else ""
 
 
+def listed_ids(heads: list[bytes], *, max_pixels: int) -> list[list[tuple[str, str]]]:
+    """For the start of each file, the ids by which a table may name it, each with its kind."""
+    silence("pydicom")
+    kinds = {"PatientID": "patient", "AccessionNumber": "accession"}
+    kinds |= {f"{level}InstanceUID": "uid" for level in ("SOP", "Series", "Study")}
+    found = []
+    for head in heads:
+        try:
+            dataset = _parse(head, max_pixels)
+            found.append([(kind, header.text(dataset, name)) for name, kind in kinds.items()])
+        except Exception:  # A damaged file fails with its reason when it is read in full.
+            found.append([])
+    return found
+
+
 def _parse(data: bytes, max_pixels: int) -> Dataset:
     data = data.removeprefix(b"DICM") if data[128:132] != b"DICM" else data
     _check_expansion(data, 4 * max_pixels + _HEADER_BYTES)

@@ -6,14 +6,10 @@ from datetime import date
 from pydicom import Dataset
 
 from features.imaging import codes, header
+from features.imaging.facts import VIEWS, age_band, time_of_day
 from features.imaging.identity import real_id
 from features.imaging.modalities import MODALITIES
 
-_VIEWS = {
-    *("AP", "PA", "LL", "RL", "RLD", "LLD", "RLO", "LLO", "LAO", "RAO", "LPO", "RPO"),
-    *("LAT", "LATERAL", "OBL", "OBLIQUE", "AXIAL", "FRONTAL", "TANGENTIAL", "SWIMMERS"),
-    *("CC", "MLO", "ML", "LM", "LMO", "FB", "SIO", "ISO", "XCC", "XCCL", "XCCM"),
-}
 _UNITS_PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
 #: DICOM's codes for "uncompressed predecessor" and "lossy compressed predecessor".
 _PREDECESSORS = {"121320", "121330"}
@@ -24,12 +20,13 @@ def safe_metadata(dataset: Dataset) -> dict[str, str]:
     found = {
         "modality": modality(dataset),
         "body_part": _body_part(dataset) or codes.body_part(anatomy),
-        "view": _term(dataset, "ViewPosition", _VIEWS) or codes.view(dataset),
+        "view": _term(dataset, "ViewPosition", VIEWS) or codes.view(dataset),
         "laterality": _term(dataset, "ImageLaterality", set("LRBU"))
         or _term(anatomy, "FrameLaterality", set("LRBU"))
         or _term(dataset, "Laterality", set("LR")),
         "pixel_spacing": f"{max(spacing):.4g}" if (spacing := pixel_spacing(dataset)) else "",
         "study_date": str(_date(dataset, "StudyDate") or ""),
+        "study_time": time_of_day(header.text(dataset, "StudyTime")),
         "sex": _term(dataset, "PatientSex", set("MFO")),
         "age_band": _age_band(dataset),
     }
@@ -114,6 +111,4 @@ def _age_band(dataset: Dataset) -> str:
         years = int(stated)  # Some exports drop the unit. Their 0 and 999 mean "not known".
     else:
         return ""
-    decade = years // 10 * 10
-    # So few people are older that a narrower band could identify them.
-    return "90+" if decade >= 90 else f"{decade}-{decade + 9}"
+    return age_band(years)

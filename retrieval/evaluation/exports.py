@@ -15,10 +15,10 @@ from django.utils.http import content_disposition_header
 from retrieval.archive import files
 from retrieval.archive.cards import Card, sees_names
 from retrieval.archive.label_files import image_key
-from retrieval.archive.label_files.columns import PICTURE_SUFFIX
 from retrieval.archive.models import Image
 from retrieval.core.batching import chunks
 from retrieval.core.spreadsheets import csv_response
+from retrieval.core.tables import PICTURE_SUFFIX
 from retrieval.evaluation import captions, plots
 from retrieval.evaluation.report import Report
 from retrieval.evaluation.samples import SampleResult, entries

@@ -9,10 +9,9 @@ from features.codes import CodeTable, is_clutter, parse_code
 from features.codes.score import image_score
 from features.errors import UserError
 from retrieval.archive.categories import code_table
-from retrieval.archive.label_files import LabelFileError, image_key, read_labels
-from retrieval.archive.label_files.columns import AmbiguousColumns, Choice
-from retrieval.archive.label_files.reader import LabelRow
+from retrieval.archive.label_files import AmbiguousColumns, Choice, LabelRow, image_key, read_codes
 from retrieval.archive.models import Category
+from retrieval.core.tables import TableError
 
 LabelFile = Path | str | bytes
 
@@ -66,10 +65,10 @@ def _folder(path: str) -> PureWindowsPath:
 
 def _rows(source: LabelFile, predicted: bool, ids: Choice, labels: Choice) -> Sequence[LabelRow]:
     try:
-        return list(read_labels(source, ids, labels).rows)
-    except LabelFileError as error:
+        return read_codes(source, ids, labels)
+    except TableError as error:
         if predicted and isinstance(error, AmbiguousColumns):
-            columns = " or ".join(map(str, error.columns))
+            columns = " or ".join(error.columns)
             raise UserError(
                 f"The predictions could be read from column {columns}. "
                 "Keep only the ids and the predicted codes."

@@ -33,7 +33,13 @@ class ImportChangeSerializer(ImportChoicesSerializer):
 class NewImportSerializer(ImportChoicesSerializer):
     archive = serializers.FileField(required=False, help_text="A ZIP or tar.")
     folder = serializers.CharField(required=False, help_text="Or a path under IRMA_IMPORT_ROOTS.")
-    labels = serializers.FileField(required=False, help_text="Default: the one among the images.")
+    labels = serializers.ListField(
+        child=serializers.FileField(), required=False, help_text="Default: those among the images."
+    )
+    outlines = serializers.ListField(
+        child=serializers.FileField(), required=False, help_text="COCO, or tables of boxes."
+    )
+    mapping = serializers.FileField(required=False, help_text="An earlier import's, as JSON.")
     code_table = serializers.FileField(required=False)
     collection = serializers.CharField(default=DEFAULT_COLLECTION, help_text="Made if it is new.")
     groups = serializers.ListField(
@@ -60,10 +66,13 @@ class ImportSerializer(serializers.ModelSerializer[Import]):
 
 class ImportDetailSerializer(ImportSerializer):
     preview = serializers.DictField(help_text="How labels matched, or `problem` and its `choices`.")
+    mapping = serializers.DictField(
+        help_text="The options that give the next delivery these roles."
+    )
     failed = serializers.SerializerMethodField()
 
     class Meta(ImportSerializer.Meta):
-        fields = [*ImportSerializer.Meta.fields, "preview", "failed"]
+        fields = [*ImportSerializer.Meta.fields, "preview", "mapping", "failed"]
 
     @extend_schema_field(FailureSerializer(many=True))
     def get_failed(self, record: Import) -> list[dict[str, str]]:

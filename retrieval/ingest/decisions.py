@@ -3,20 +3,24 @@
 Nothing here writes. ``writer`` stores what was decided, and ``dry_run`` only counts it.
 """
 
+import re
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 
 from retrieval.archive.deletion import buried, image_marks
-from retrieval.archive.findings import Statement
-from retrieval.archive.identity import Patient
+from retrieval.archive.findings import Outline, Statement, normalised
+from retrieval.archive.identity import Patient, pseudonym
+from retrieval.archive.label_files import HASHED
 from retrieval.archive.labels import Given
-from retrieval.archive.models import Collection, Image
+from retrieval.archive.models import VOTING, Collection, Image
 from retrieval.archive.upgrade import header_of
 from retrieval.ingest.erased_names import NAMELESS
-from retrieval.ingest.facts import Facts, Note, header_labels
+from retrieval.ingest.facts import Facts, Note, details_of, header_labels, with_details
 from retrieval.ingest.models import Entry, Import, Outcome
 from retrieval.ingest.options import ImportOptions
 from retrieval.ingest.reader import Item
+from retrieval.ingest.tables.matching import UID
+from retrieval.ingest.tables.outlines import Drawn
 
 ERASED = "The image or its patient was deleted for good."
 
@@ -31,11 +35,17 @@ class Decision:
     #: The collection's image that the file is. It is ``file`` itself until a copy is found.
     image: Image
     brought: Facts
+    #: The details that the file's own header has.
+    stated: Mapping[str, str]
     new: bool = False
     #: Another picture has the file's DICOM UIDs.
     repeats_uids: bool = False
     #: The file replaces its image's original.
     corrects: bool = False
+
+    @property
+    def details(self) -> dict[str, str]:
+        return with_details(self.stated, self.brought.details)
 
     @property
     def holds_image(self) -> bool:
@@ -74,13 +84,15 @@ def decide(
     for item in batch:
         if not item.failure:
             file = item.image or copies[item.checksum]
-            decisions.append(Decision(item, file, file, brought_by(item, file, options)))
+            decisions.append(
+                Decision(item, file, file, brought_by(item, file, options), details_of(file))
+            )
     decoded = [decision for decision in decisions if decision.item.image]
     uids = [decision.file.instance for decision in decoded]
     for decision, uid, (image, new) in zip(decoded, uids, admit(decoded), strict=True):
         decision.image, decision.new = image, new
         # Matching takes the UID from a file if another picture has it already.
-        decision.repeats_uids = new and bool(image.study) and image.instance != uid
+        decision.repeats_uids = new and "study" in decision.stated and image.instance != uid
     return decisions
 
 
@@ -101,17 +113,21 @@ def entries_of(
 def _entry(decision: Decision, facts: MutableMapping[int, Facts], options: ImportOptions) -> Entry:
     item, image, brought = decision.item, decision.image, decision.brought
     entry = Entry(path=item.path, image=image, owns=decision.new, brought=brought)
-    notes = [item.planned.note]
+    notes = [item.planned.remark]
     if decision.new:
-        entry.outcome, facts[image.pk] = Outcome.IMPORTED, brought
+        entry.outcome, entry.before = Outcome.IMPORTED, Facts(details=decision.stated)
+        facts[image.pk] = brought._replace(details=decision.details, lists_all=False)
     else:
         entry.outcome, entry.before = Outcome.DUPLICATE, facts[image.pk]
         facts[image.pk], conflicts = facts[image.pk].merged(brought, options.update_labels)
         notes += conflicts
+        if image.path != item.path and not options.from_pacs:
+            notes.append(f"It is the same picture as {image.path}.")
     applies = {
         Note.HELD: decision.file.held,
         Note.CORRECTED: decision.corrects,
         Note.REPEATED_UIDS: decision.repeats_uids,
+        Note.STRAY_OUTLINES: item.planned.outlines and not _outlines(item, decision.file),
         Note.UNLABELLED: not facts[image.pk].classes,
     }
     notes += [note for note in applies if applies[note]]
@@ -133,18 +149,50 @@ def patient_of(item: Item, file: Image, options: ImportOptions) -> Patient:
     stated = Patient.of(file)
     if not item.planned.patient:
         return stated
+    if hashed := re.fullmatch(
+        rf"{HASHED}(?:([0-9a-f]{{32}})\.)?([0-9a-f]{{32}})", item.planned.patient
+    ):
+        return Patient(hashed[1] or hashed[2], hashed[2], local=not hashed[1])
     listed = Patient.from_table(item.planned.patient, options.issuer)
     return stated if listed.local and listed.number == stated.number else listed
 
 
 def brought_by(item: Item, file: Image, options: ImportOptions) -> Facts:
-    planned = item.planned
-    labels = tuple(map(Given, planned.labels))
-    if planned.from_header:
-        labels = header_labels(file.metadata)
-    patient = patient_of(item, file, options)
-    findings = tuple(Statement(name, True) for name in planned.findings)
-    return Facts(labels, patient, planned.split or options.split, findings, planned.notes)
+    case = item.planned
+    sources = case.sources * len(case.labels) if len(case.sources) == 1 else case.sources
+    if len(sources) == len(case.labels) and set(sources) <= set(VOTING):
+        labels = tuple(map(Given, case.labels, sources))
+    else:
+        labels = tuple(map(Given, case.labels))
+    if case.from_header:
+        labels = header_labels(with_details(file.metadata, dict(case.facts)))
+    patient, details = patient_of(item, file, options), dict(case.facts)
+    if case.study and not file.study:
+        details["study"] = _study(case.study, patient, options)
+    findings = [Statement(name, False) for name in case.absent]
+    findings += [Statement(name, True) for name in case.present]
+    findings += [Statement(name, True, outlines=[points]) for name, points in _outlines(item, file)]
+    stated = tuple(normalised(findings))
+    return Facts(labels, patient, case.split, stated, case.notes, details, case.lists_all)
+
+
+def _outlines(item: Item, file: Image) -> list[tuple[str, Outline]]:
+    """As fractions. If one does not fit, all were drawn on another picture, and none is kept."""
+    fitted = [
+        (name, points)
+        for name, drawn in item.planned.outlines
+        if (points := Drawn(*drawn).fractions(file.width, file.height))
+    ]
+    return list(fitted) if len(fitted) == len(item.planned.outlines) else []
+
+
+def _study(study: str, patient: Patient, options: ImportOptions) -> str:
+    """A UID is hashed as a header's is. Any other id holds for one patient of one issuer."""
+    if found := re.fullmatch(rf"{HASHED}([0-9a-f]{{32}})", study):
+        return found[1]
+    if UID.fullmatch(study):
+        return pseudonym(f"{options.issuer}|{study}")
+    return pseudonym(f"{options.issuer or options.collection}|{patient.number}|{study}")
 
 
 def is_correction(item: Item, image: Image) -> bool:
@@ -158,8 +206,9 @@ def is_correction(item: Item, image: Image) -> bool:
     stated, stored = Patient.of(file), Patient.of(image)
     if stored.key and (stored.local or not stated.key):
         return False
-    # A reduced copy has another spacing.
-    new = dict(file.metadata.items() - image.metadata.items()).keys() - {"pixel_spacing"}
+    # A reduced copy has another spacing, and 0.1.0 kept no time.
+    minor = {"pixel_spacing"} | ({"study_time"} - image.metadata.keys())
+    new = dict(file.metadata.items() - image.metadata.items()).keys() - minor
     other_patient = stated.key and not (stored.key and stored.agrees_with(stated))
     # A restore brings back the replaced file, under the corrected patient.
     restored = image.checksum in image.former

@@ -52,9 +52,11 @@ def _forget(record: Import, paths: set[str], deleted: set[int]) -> None:
     # A disc or a ZIP of one patient is often named after them.
     left = kept.values_list("image", flat=True).iterator()
     if record.stage != Stage.STARTED and deleted.issuperset(left):
-        record.options = replace(record.options, source=NAMELESS, labels="")
+        record.options = replace(
+            record.options, source=NAMELESS, labels=[], outlines=[], ignore_table=[]
+        )
         record.entries.filter(image=None).delete()
-        preview = record.preview | {"examples": {}, "label_files": [], "choices": {}}
+        preview = record.preview | {"examples": {}, "label_files": [], "tables": [], "notices": []}
         record.store(name=NAMELESS, chosen=record.chosen, preview=preview)
 
 

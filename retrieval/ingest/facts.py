@@ -1,9 +1,10 @@
-"""An image's labels, patient, split, findings and notes, and what a second copy does to them."""
+"""What is known about an image, and what a second copy of it does to that."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from features.imaging.facts import FACTS, NARROWER_VIEWS, facts_in
 from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
@@ -23,6 +24,9 @@ class Note(StrEnum):
     CORRECTED = "Its header was corrected, so it replaces the stored file."
     REPEATED_UIDS = "Another picture has the same DICOM UIDs. Both are kept."
     PATIENT_CONFLICTS = "Its patient disagrees with the one in the archive, which was kept."
+    FINDING_CONFLICTS = "Its findings disagree with those in the archive, which were kept:"
+    FACT_CONFLICTS = "These facts disagree with those in the archive, which were kept:"
+    STRAY_OUTLINES = "Its outlines do not fit the picture, and were left out."
     SPLIT_CONFLICTS = "Its split disagrees with the one in the archive, which was kept."
 
 
@@ -32,6 +36,10 @@ class Facts(NamedTuple):
     split: str = ""
     findings: tuple[Statement, ...] = ()
     notes: str = ""
+    #: View, side, sex, age, date and time as the metadata has them, and the study's hash.
+    details: Mapping[str, str] = {}
+    #: The findings come from a list, which says that there are no others.
+    lists_all: bool = False
 
     @classmethod
     def restored(cls, stored: Any) -> "Facts":
@@ -49,12 +57,12 @@ class Facts(NamedTuple):
         return {key_of(label.text) for label in self.labels if label.source in VOTING}
 
     def same_as(self, other: "Facts") -> bool:
-        """Apart from spelling and predictions."""
+        """Apart from spelling, predictions and details."""
         return self._essence() == other._essence()
 
     def _essence(self) -> tuple[object, ...]:
         sources = {label.source for label in self.labels if label.source in VOTING}
-        return self.classes, sources, self.patient.key, *self[2:]
+        return self.classes, sources, self.patient.key, self.split, self.findings, self.notes
 
     def merged(self, brought: "Facts", update: bool) -> tuple["Facts", list[str]]:
         """Fills gaps and notes what disagrees. With ``update``, only the patient stays."""
@@ -72,14 +80,49 @@ class Facts(NamedTuple):
             patient = brought.patient
         if brought.split and self.split not in ("", brought.split) and not update:
             notes.append(Note.SPLIT_CONFLICTS)
+        findings, disputed = self._merged_findings(brought, update)
+        if disputed:
+            notes.append(f"{Note.FINDING_CONFLICTS} {', '.join(disputed)}.")
+        details = with_details(self.details, brought.details)
+        if disputed := [key for key, old in self.details.items() if details[key] != old]:
+            disputed = [key for key in disputed if not _narrows(details[key], self.details[key])]
+        if disputed and not update:
+            details |= {key: self.details[key] for key in disputed}
+            notes.append(f"{Note.FACT_CONFLICTS} {', '.join(disputed).replace('_', ' ')}.")
         first, second = (brought, self) if update else (self, brought)
         facts = facts._replace(
             patient=patient,
             split=first.split or second.split,
-            findings=first.findings or second.findings,
+            findings=findings,
+            details=details,
             notes=first.notes or second.notes,
         )
         return facts, notes
+
+    def _merged_findings(
+        self, brought: "Facts", update: bool
+    ) -> tuple[tuple[Statement, ...], list[str]]:
+        """And the names that are in dispute. Then, as with labels, all stored ones stay."""
+        stored = {old.name: old for old in self.findings}
+        new = {each.name: each for each in brought.findings}
+        if brought.lists_all:
+            denied = (old.name for old in self.findings if old.present and old.source in VOTING)
+            new = {name: Statement(name, False) for name in denied} | new
+        disputed = []
+        for name, statement in new.items():
+            old = stored.get(name)
+            if old is None or old.source not in VOTING:
+                stored[name] = statement
+            elif old.present != statement.present:
+                stored[name] = statement
+                disputed.append(name)
+            elif statement.outlines and set(statement.outlines) != set(old.outlines):
+                stored[name] = old._replace(outlines=statement.outlines)
+                if old.outlines:
+                    disputed.append(name)
+        if disputed and not update:
+            return self.findings, disputed
+        return tuple(normalised(stored.values())), []
 
     def _outranks(self, brought: "Facts") -> bool:
         """A header does not dispute a label that a person gave."""
@@ -90,6 +133,25 @@ class Facts(NamedTuple):
 
     def _listed(self) -> str:
         return " | ".join(label.text for label in self.labels) or "none"
+
+
+def with_details(stated: Mapping[str, str], listed: Mapping[str, str]) -> dict[str, str]:
+    """A table's facts go before others, but its "frontal" says less than a header's "PA"."""
+    return {**stated, **{k: v for k, v in listed.items() if not _narrows(stated.get(k, ""), v)}}
+
+
+def _narrows(view: str, other: str) -> bool:
+    return view in NARROWER_VIEWS.get(other, ())
+
+
+def details_of(image: Image) -> dict[str, str]:
+    return facts_in(image.metadata) | ({"study": image.study} if image.study else {})
+
+
+def detail_fields(metadata: Mapping[str, str], details: Mapping[str, str]) -> dict[str, Any]:
+    """The values for the row of an image that has this metadata."""
+    others = {key: value for key, value in metadata.items() if key not in FACTS}
+    return {"metadata": others | facts_in(details), "study": details.get("study", "")}
 
 
 def header_labels(metadata: Mapping[str, str]) -> tuple[Given, ...]:
@@ -104,7 +166,14 @@ def facts_of(images: Iterable[Image]) -> dict[int, Facts]:
     by_id = {image.pk: image for image in images}
     labels, findings = labels_of(by_id), statements_of(by_id)
     return {
-        pk: Facts(tuple(labels[pk]), Patient.of(row), row.split, tuple(findings[pk]), row.notes)
+        pk: Facts(
+            tuple(labels[pk]),
+            Patient.of(row),
+            row.split,
+            tuple(findings[pk]),
+            row.notes,
+            details_of(row),
+        )
         for pk, row in by_id.items()
     }
 
@@ -120,10 +189,14 @@ def change_facts(
     if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
         with changing(collection) as touched:
             numbers = set()
+            metadata = dict(Image.objects.filter(pk__in=others).values_list("pk", "metadata"))
             for pk, facts in others.items():
                 patient = _completed(facts.patient, old[pk].patient)
                 Image.objects.filter(pk=pk).update(
-                    split=facts.split, notes=facts.notes, **patient.fields(collection)
+                    split=facts.split,
+                    notes=facts.notes,
+                    **patient.fields(collection),
+                    **detail_fields(metadata.get(pk, {}), facts.details),
                 )
                 numbers |= {patient.number, old[pk].patient.number}
             touched |= link_patients(collection, numbers)

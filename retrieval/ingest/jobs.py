@@ -19,13 +19,14 @@ from retrieval.core.batching import PAUSE, write_batches
 from retrieval.ingest.destination import check_destination, destination, existing, pinned
 from retrieval.ingest.models import Entry, Import, Stage, uploads_folder
 from retrieval.ingest.options import ImportOptions, Refused
-from retrieval.ingest.plan import ImportPlan, Planned, make_plan, read_code_table
+from retrieval.ingest.plan import ImportPlan, make_plan, read_code_table
 from retrieval.ingest.preview import refusal, summary
 from retrieval.ingest.reader import read_batches
 from retrieval.ingest.report import count
 from retrieval.ingest.services import remove_uploads, stopped_import
 from retrieval.ingest.sources.kinds import INNER_ARCHIVE
 from retrieval.ingest.sources.members import SourceError, is_tar
+from retrieval.ingest.tables.cases import Case
 from retrieval.ingest.undo import take_back
 from retrieval.ingest.writer import add_entries, write_batch
 from retrieval.jobs import leases, runner
@@ -168,7 +169,6 @@ def _begin(run: Run, record: Import, background: Executor) -> ImportPlan:
         # The reason may quote a file's name, which a job never holds.
         raise UserError("It could not begin. The import's page says why.") from None
     Job.objects.filter(pk=run.job.pk).update(collection=record.collection)
-    plan.label_files.clear()
     if code_table:
         import_code_table(code_table)
     record.entries.filter(found_early=True).delete()
@@ -181,7 +181,7 @@ def _begin(run: Run, record: Import, background: Executor) -> ImportPlan:
     return plan
 
 
-def _drop_entered(record: Import, files: MutableMapping[str, Planned]) -> None:
+def _drop_entered(record: Import, files: MutableMapping[str, Case]) -> None:
     for path in record.entries.filter(found_early=False).values_list("path", flat=True).iterator():
         files.pop(path, None)
 
@@ -190,7 +190,7 @@ def _read(
     run: Run,
     record: Import,
     intake: Intake,
-    files: MutableMapping[str, Planned],
+    files: MutableMapping[str, Case],
     total: int,
     is_shard: bool = False,
 ) -> None:
@@ -208,7 +208,7 @@ def _read(
             time.sleep(PAUSE)
 
 
-def _shards(record: Import, files: Mapping[str, Planned]) -> list[slice]:
+def _shards(record: Import, files: Mapping[str, Case]) -> list[slice]:
     """A tar is read only from its start, and each shard would unpack every inner archive."""
     if not settings.REDIS_URL or any(map(INNER_ARCHIVE.search, files)):
         return []
@@ -220,7 +220,7 @@ def _shards(record: Import, files: Mapping[str, Planned]) -> list[slice]:
 
 
 def _read_in_shards(
-    run: Run, record: Import, files: Mapping[str, Planned], shards: list[slice], total: int
+    run: Run, record: Import, files: Mapping[str, Case], shards: list[slice], total: int
 ) -> None:
     """A file that a shard leaves unread has no entry, so the import's own job reads it later."""
     uploads_folder().mkdir(mode=0o700, exist_ok=True)
@@ -251,10 +251,10 @@ def _shard_list(record: Import, part: int) -> Path:
     return record.uploads / f"share-{part}.json"
 
 
-def _shard_files(record: Import, part: int) -> dict[str, Planned]:
+def _shard_files(record: Import, part: int) -> dict[str, Case]:
     listed = json.loads(_shard_list(record, part).read_text())
-    return {path: Planned(*map(_frozen, fields)) for path, fields in listed}
+    return {path: Case(*map(_frozen, fields)) for path, fields in listed}
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

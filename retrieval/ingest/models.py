@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import models
 
 from retrieval.archive.models import Collection, Image
-from retrieval.ingest.options import ImportOptions
+from retrieval.ingest.options import ImportOptions, saved_mapping
 from retrieval.jobs.models import Job
 
 
@@ -59,6 +59,10 @@ class Import(models.Model):
     @options.setter
     def options(self, options: ImportOptions) -> None:
         self.chosen = asdict(options)
+
+    @property
+    def mapping(self) -> dict[str, Any]:
+        return saved_mapping(self.options, self.preview)
 
     @property
     def collection_name(self) -> str:

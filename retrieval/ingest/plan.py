@@ -1,50 +1,46 @@
-"""Decides, before any image is read, what each file will be labelled with."""
+"""Decides, before any image is read, what is known about each file."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import itemgetter
+from fnmatch import fnmatch
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
+
+from django.conf import settings
 
 from features.codes import CodeTable
-from features.imaging import real_id
-from retrieval.archive.findings import finding_text
-from retrieval.archive.label_files import LabelFile, LabelRow
-from retrieval.archive.label_files.table import decode_text
-from retrieval.core.disk import DiskDict, DiskList, by_key
-from retrieval.ingest.class_folders import folder_labels
-from retrieval.ingest.label_matching import Closeness, Matcher, label_files
+from features.imaging import UnreadableImage
+from retrieval.archive.decoding import decoders
+from retrieval.core.batching import chunks
+from retrieval.core.disk import DiskDict, DiskList
+from retrieval.core.tables import TableError, decode_text
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import ImportOptions, Refused
-from retrieval.ingest.sources.listing import ImportIssue, Listing, list_source
-from retrieval.ingest.sources.members import SourceError
+from retrieval.ingest.sources.listing import ImportIssue, Listing, list_source, members
+from retrieval.ingest.sources.members import SourceError, UnreadableMember
+from retrieval.ingest.tables import paths
+from retrieval.ingest.tables.cases import Case, Cases
+from retrieval.ingest.tables.matching import Files
+from retrieval.ingest.tables.roles import Question, Role, Sheet
+from retrieval.ingest.tables.sheets import Sheets, TableFile
 
-
-class Planned(NamedTuple):
-    labels: tuple[str, ...] = ()
-    patient: str = ""
-    split: str = ""
-    #: Its labels are those of its DICOM header.
-    from_header: bool = False
-    note: str = ""
-    #: From the further columns that the admin chose to keep.
-    findings: tuple[str, ...] = ()
-    notes: str = ""
+SHOWN_ROWS, SHOWN_CHARACTERS = 5, 80
+#: A DICOM file's ids are looked for in this much of it.
+HEADER_BYTES = 1 << 17
+LEFT_OUT = "It was left out on request."
+MASK = "It is a mask or a crop, and is left out."
 
 
 @dataclass
 class ImportPlan:
-    files: DiskDict[Planned]
+    files: DiskDict[Case]
     findings: DiskList[ImportIssue]
-    label_files: dict[str, LabelFile] = field(default_factory=dict)
-    #: The tables in the source, any of which could be named as the label file.
-    tables: list[str] = field(default_factory=list)
-
-    @property
-    def has_label_column(self) -> bool:
-        """A file of patients or splits alone leaves the labels to folders and headers."""
-        return any(file.label_column for file in self.label_files.values())
+    #: Whether tables, a pattern or a constant give the labels, and not folders or headers.
+    has_labels: bool = False
+    masks: int = 0
+    #: For the preview: ``tables``, ``other_tables``, ``notices``, ``path_pattern`` and ``sample``.
+    shown: dict[str, Any] = field(default_factory=dict)
 
 
 def make_plan(
@@ -55,25 +51,147 @@ def make_plan(
         listing = list_source(options, progress)
     except SourceError as error:
         raise Refused(str(error)) from error
-    if not listing.images and Outcome.FAILED not in {found.outcome for found in listing.findings}:
-        raise Refused("There are no images in it.")
-    matcher = Matcher(listing.images)
-    found = label_files(options, listing.tables, matcher)
-    plan = ImportPlan(DiskDict(), listing.findings, found, list(listing.tables))
-    if not found and (options.finding_columns or options.note_columns):
-        raise Refused("There is no label file whose columns could be kept.")
-    if plan.has_label_column:
-        plan.files.store((path, Planned()) for path in listing.images)
-    else:
-        plan.files.store(_from_folders(listing, options.folder_labels))
-    _label_from_files(plan, matcher)
-    note = "It was not taken for the label file. Name it with --labels if it is."
-    plan.findings.extend(
-        ImportIssue(path, Outcome.IGNORED, note)
-        for path in listing.tables
-        if path not in found and Path(options.source, path) != Path(options.labels)
-    )
+    plan, sheets = ImportPlan(DiskDict(), listing.findings), Sheets()
+    if not listing.images:
+        if Outcome.FAILED not in {found.outcome for found in listing.findings}:
+            raise Refused("There are no images in it.")
+        return plan
+    try:
+        _fill(plan, sheets, listing, options)
+    except (TableError, Refused) as error:
+        refusal = Refused(str(error), **(error.choices if isinstance(error, Question) else {}))
+        refusal.shown = _shown(plan, sheets, listing)
+        raise refusal from error
+    plan.shown = _shown(plan, sheets, listing)
     return plan
+
+
+def _fill(plan: ImportPlan, sheets: Sheets, listing: Listing, options: ImportOptions) -> None:
+    is_plain = {path: plain for path, (plain, _) in listing.images.pairs()}
+    masks = set() if options.keep_masks else paths.masks_among(list(is_plain))
+    images = [path for path in is_plain if path not in masks]
+    pictures = [path for path in images if is_plain[path]]
+    # The pictures in a DICOM export are previews, and lie in its patients' folders.
+    mostly_dicom = 2 * len(pictures) <= len(images)
+    pattern = options.path_pattern or ("" if mostly_dicom else paths.suggested_pattern(images))
+    plan.shown = {"path_pattern": pattern, "sample": images[len(images) // 2]}
+
+    mapping, files = options.mapping, Files(images, lambda: _header_ids(options, is_plain))
+    sheets.read(_table_files(options, listing, sheets), files, mapping, mostly_dicom)
+    cases = Cases(sheets.used, mapping, paths.path_sheet(images, pattern) if pattern else None)
+    sheets.notices += cases.notices()
+    if not options.keep_masks:
+        masks |= sheets.masks(files)
+    plan.has_labels, plan.masks = cases.give_labels, len(masks)
+
+    trusted, labels = options.folder_labels, {}
+    if not plan.has_labels:
+        # Beside a table of findings, numbered folders are batches and not grades.
+        known_only = any(sheet.having(Role.FINDING) for sheet in sheets.used)
+        eligible = images if trusted else pictures
+        labels = paths.folder_labels(eligible, trusted, mostly_dicom, known_only)
+    splits = paths.folder_splits(images)
+
+    def case(path: str) -> Case:
+        folder, plain = path.rpartition("/")[0], is_plain[path]
+        label = labels.get(folder, "") if plain or trusted else ""
+        return cases.of(path, label, splits.get(folder, ""), has_header=not plain)
+
+    plan.files.store((path, case(path)) for path in images if path not in masks)
+    cases.close()
+    plan.findings.extend(ImportIssue(path, Outcome.IGNORED, MASK) for path in sorted(masks))
+    for sheet in sheets.used:
+        plan.findings.extend(
+            ImportIssue(image, Outcome.UNMATCHED, why) for image, why in sheet.unmatched.items()
+        )
+    plan.findings.extend(
+        ImportIssue(name, Outcome.IGNORED, why) for name, why in sheets.unused.items()
+    )
+
+
+def _table_files(options: ImportOptions, listing: Listing, sheets: Sheets) -> list[TableFile]:
+    """The files that the admin named, and unless one is a table, those among the images too."""
+    found: dict[str, TableFile] = {}
+    for given in [*options.labels, *options.outlines]:
+        path = Path(given)
+        name = str(
+            path.relative_to(options.source) if path.is_relative_to(options.source) else path
+        )
+        if name in listing.tables:
+            data = listing.tables[name]
+        elif path.is_absolute():
+            name = path.name if path.name not in {*found, *listing.tables} else given
+            try:
+                data = path.read_bytes()
+            except OSError as error:
+                raise Refused(f"{path.name} cannot be read: {error.strerror}.") from error
+        else:
+            raise Refused(f"There is no label file {given}.")
+        found[name] = TableFile(name, data, True, given in options.outlines)
+    for name, data in listing.tables.items():
+        if name in found:
+            continue
+        if options.labels or options.folder_labels:
+            sheets.unused[name] = "It was not asked for. Name it with --labels to have it read."
+        else:
+            found[name] = TableFile(name, data)
+    for name in list(found):
+        spellings = name, name.rpartition("/")[2]
+        if any(s == left or fnmatch(s, left) for s in spellings for left in options.ignore_table):
+            sheets.unused[found.pop(name).name] = LEFT_OUT
+    return list(found.values())
+
+
+def _header_ids(
+    options: ImportOptions, is_plain: dict[str, bool]
+) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """One more pass over the source, for tables that name images by what is in their headers."""
+    if all(is_plain.values()):
+        return
+    from features.imaging.dicom import listed_ids  # pydicom is slow to load.
+
+    def heads() -> Iterator[tuple[str, bytes]]:
+        with closing(members(options)) as source:
+            for member in source:
+                if is_plain.get(member.path) is False:
+                    with suppress(UnreadableMember):
+                        yield member.path, member.read(HEADER_BYTES)
+
+    for some in chunks(heads(), 50):
+        names, data = zip(*some, strict=True)
+        with suppress(UnreadableImage):
+            ids = decoders().call(listed_ids, list(data), max_pixels=settings.IRMA_MAX_PIXELS)
+            yield from zip(names, ids, strict=True)
+
+
+def _shown(plan: ImportPlan, sheets: Sheets, listing: Listing) -> dict[str, Any]:
+    used = {sheet.name for sheet in sheets.used}
+    others = dict.fromkeys(name for name in [*sheets.unused, *listing.tables] if name not in used)
+    return plan.shown | {
+        "tables": list(map(_described, sheets.used)),
+        "other_tables": [{"name": name, "reason": sheets.unused.get(name, "")} for name in others],
+        "notices": sheets.notices,
+    }
+
+
+def _described(sheet: Sheet) -> dict[str, Any]:
+    return {
+        "name": sheet.name,
+        "rows": len(sheet.table.lines),
+        "fitting": len(sheet.files),
+        "way": sheet.way,
+        "split": sheet.split,
+        "gives_labels": bool(sheet.having(Role.LABEL)),
+        "columns": [
+            {
+                "number": column.number,
+                "heading": column.heading,
+                "role": str(column.role),
+                "first": [cell[:SHOWN_CHARACTERS] for cell in column.cells[:SHOWN_ROWS]],
+            }
+            for column in sheet.columns
+        ],
+    }
 
 
 def read_code_table(options: ImportOptions) -> str:
@@ -88,63 +206,3 @@ def read_code_table(options: ImportOptions) -> str:
     except ValueError as error:
         raise Refused(str(error)) from error
     return text
-
-
-def _from_folders(listing: Listing, trusted: bool) -> Iterator[tuple[str, Planned]]:
-    eligible = DiskList(path for path, (plain, _) in listing.images.pairs() if plain or trusted)
-    # The pictures in a DICOM export are previews, and lie in its patients' folders.
-    by_patient = 2 * sum(1 for _ in eligible) <= len(listing.images)
-    labels = folder_labels(eligible, trusted, by_patient)
-    for path, (plain, _) in listing.images.pairs():
-        label = (plain or trusted) and labels.get(path.rpartition("/")[0])
-        yield path, Planned((label,)) if label else Planned(from_header=not plain)
-
-
-def _claims(
-    plan: ImportPlan, matcher: Matcher, unmatched: DiskDict[str]
-) -> Iterator[tuple[str, tuple[Closeness, LabelRow]]]:
-    """Each row that fits one file, under that file's path."""
-    for name, file in plan.label_files.items():
-        for row in file.rows:
-            paths, closeness = matcher.match(row.image, name.rpartition("/")[0])
-            if len(paths) == 1:
-                yield paths[0], (closeness, row)
-            elif row.labels:
-                unmatched.add(row.image or f"(line {row.line})", _why_not(row, paths))
-
-
-def _label_from_files(plan: ImportPlan, matcher: Matcher) -> None:
-    unmatched = DiskDict[str]()
-    for path, claims in groupby(by_key(_claims(plan, matcher, unmatched)), itemgetter(0)):
-        claimed = [claim for _, claim in claims]
-        # Beside the id "007", an id "7" means another image than 007.png.
-        best = min(max(closeness for closeness, _ in claimed), Closeness.OTHER_CASE)
-        rows = [row for closeness, row in claimed if closeness >= best]
-        plan.files[path] = _joined(plan.files[path], rows)
-        for closeness, row in claimed:
-            if closeness < best and row.labels:
-                unmatched.add(row.image, _why_not(row, []))
-    plan.findings.extend(
-        ImportIssue(image, Outcome.UNMATCHED, why) for image, why in unmatched.pairs()
-    )
-
-
-def _why_not(row: LabelRow, paths: list[str]) -> str:
-    if not paths:
-        return f"Line {row.line}: no file has this id."
-    return f"Line {row.line}: it fits {len(paths)} files, such as {paths[0]} and {paths[1]}."
-
-
-def _joined(planned: Planned, rows: list[LabelRow]) -> Planned:
-    """Labels add up. Of patients or splits that differ, none is guessed."""
-    labels = tuple(dict.fromkeys(label for row in rows for label in row.labels))
-    patients = {real_id(row.patient) for row in rows} - {""}
-    splits = {row.split for row in rows} - {""}
-    differ = len(patients) > 1 or len(splits) > 1
-    note = "Its rows give different patients or splits, which were left out." if differ else ""
-    patient, split = (values.pop() if len(values) == 1 else "" for values in (patients, splits))
-    findings = tuple(sorted({finding_text(text) for row in rows for text in row.findings}))
-    notes = "\n".join(dict.fromkeys(text for row in rows for text in row.notes))
-    return Planned(
-        labels or planned.labels, patient, split, planned.from_header, note, findings, notes
-    )

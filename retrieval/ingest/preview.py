@@ -6,22 +6,26 @@ from itertools import islice
 from typing import Any
 
 from retrieval.archive.categories import key_of, tidy
-from retrieval.core.disk import DiskDict
 from retrieval.ingest.destination import check_destination
 from retrieval.ingest.models import Outcome
-from retrieval.ingest.options import OFFERED, ColumnOption, ColumnsOption, ImportOptions, Refused
+from retrieval.ingest.options import ImportOptions, Refused
 from retrieval.ingest.plan import ImportPlan, make_plan, read_code_table
 
 EXAMPLES = 8
 MOST_CATEGORIES = 200
+FIRST_COLUMNS = {"id": "image", "label": "label"}
 
 
 def preview(options: ImportOptions) -> dict[str, Any]:
-    """The plan's summary, or else the ``problem`` with the ``choices`` that would settle it."""
+    """The plan's summary, or else the ``problem`` with the ``choices`` that would settle it.
+
+    Unlike the summary, it has the tables' first rows. They may hold names, and go when it starts.
+    """
     try:
-        return summary(checked_plan(options))
+        plan = checked_plan(options)
     except Refused as error:
-        return refusal(error)
+        return refusal(error) | error.shown
+    return summary(plan) | plan.shown
 
 
 def checked_plan(options: ImportOptions) -> ImportPlan:
@@ -43,19 +47,29 @@ class _Tally:
     patients: int = 0
     first_unlabelled: list[str] = field(default_factory=list)
     spellings: Counter[str] = field(default_factory=Counter)
+    #: How many images have each combination of findings, and each value of a fact.
+    findings: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = field(default_factory=Counter)
+    outlined: Counter[str] = field(default_factory=Counter)
+    facts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    noted: int = 0
 
 
 def _tally(plan: ImportPlan) -> _Tally:
-    tally, patients = _Tally(), DiskDict[None]()
+    tally, patients = _Tally(), set()
     for path, file in plan.files.pairs():
         tally.images += 1
         tally.from_header += file.from_header
-        tally.patients += bool(file.patient) and patients.add(file.patient, None)
+        patients.add(file.patient)
+        tally.findings[file.present, file.absent] += 1
+        tally.outlined.update({name for name, _ in file.outlines})
+        tally.facts.update([*file.facts, ("split", file.split), ("study", file.study and "known")])
+        tally.noted += bool(file.notes)
         tally.spellings.update(file.labels)
         if not (file.labels or file.from_header):
             tally.unlabelled += 1
             if tally.unlabelled <= EXAMPLES:
                 tally.first_unlabelled.append(path)
+    tally.patients = len(patients - {""})
     return tally
 
 
@@ -65,10 +79,18 @@ def summary(plan: ImportPlan) -> dict[str, Any]:
     source = "folders" if labelled else "DICOM headers" if tally.from_header else "none"
     outcomes = Counter(finding.outcome for finding in plan.findings)
     categories = _categories(tally.spellings)
+    tables = [
+        table | {"columns": [column | {"first": []} for column in table["columns"]]}
+        for table in plan.shown.get("tables", [])
+    ]
     return {
-        "label_source": "label file" if plan.has_label_column else source,
-        "label_files": [name for name in plan.label_files if name],
-        **_columns(plan),
+        "label_source": "label file" if plan.has_labels else source,
+        "label_files": [table["name"] for table in tables if table["gives_labels"]],
+        **{f"{name}_column": _first(tables, role) for name, role in FIRST_COLUMNS.items()},
+        "tables": tables,
+        "path_pattern": plan.shown.get("path_pattern", ""),
+        "notices": plan.shown.get("notices", []),
+        "choices": {},
         "images": tally.images,
         "labelled": labelled,
         "from_header": tally.from_header,
@@ -76,6 +98,10 @@ def summary(plan: ImportPlan) -> dict[str, Any]:
         "unmatched_labels": outcomes[Outcome.UNMATCHED],
         "unreadable": outcomes[Outcome.FAILED],
         "patients": tally.patients,
+        "masks": plan.masks,
+        "notes": tally.noted,
+        "findings": _findings(tally),
+        "facts": _facts(tally.facts),
         "category_count": len(categories),
         "categories": [{"category": text, "images": n} for text, n in categories[:MOST_CATEGORIES]],
         "examples": {
@@ -86,25 +112,43 @@ def summary(plan: ImportPlan) -> dict[str, Any]:
     }
 
 
-def _columns(plan: ImportPlan) -> dict[str, Any]:
-    choices = {"label_file": [(path, path) for path in plan.tables]} if plan.tables else {}
-    if not (file := next(iter(plan.label_files.values()), None)):
-        return {"id_column": "", "label_column": "", "choices": choices}
-    columns = [(str(column.number), str(column)) for column in file.columns]
-    # Everyone reads findings and notes, so patients' ids are not offered for them.
-    taken = file.id_column, file.label_column, file.patient_column
-    used = {str(column.number) for column in taken if column}
-    further = [column for column in columns if column[0] not in used]
-    for name, option in OFFERED.items():
-        if isinstance(option, ColumnOption):
-            choices[name] = columns
-        elif isinstance(option, ColumnsOption) and further:
-            choices[name] = further
-    return {
-        "id_column": str(file.id_column),
-        "label_column": str(file.label_column or ""),
-        "choices": choices,
-    }
+def _first(tables: list[dict[str, Any]], role: str) -> str:
+    columns = (column for table in tables for column in table["columns"] if column["role"] == role)
+    return next((f"{c['number']} ({c['heading'] or 'no heading'})" for c in columns), "")
+
+
+def _findings(tally: _Tally) -> list[dict[str, Any]]:
+    present, absent = Counter[str](), Counter[str]()
+    for (found, denied), images in tally.findings.items():
+        present.update(dict.fromkeys(found, images))
+        absent.update(dict.fromkeys(denied, images))
+    names = sorted(present.keys() | absent.keys(), key=lambda name: (-present[name], name))
+    return [
+        {
+            "finding": name,
+            "present": present[name],
+            "absent": absent[name],
+            "unknown": tally.images - present[name] - absent[name],
+            "outlined": tally.outlined[name],
+        }
+        for name in names[:MOST_CATEGORIES]
+    ]
+
+
+def _facts(counts: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
+    """How many images have each fact. Its values are listed if they say nothing of a person."""
+    values: dict[str, Counter[str]] = {}
+    for (fact, value), images in sorted(counts.items()):
+        if value:
+            values.setdefault(fact, Counter())[value] = images
+    return [
+        {
+            "fact": fact.replace("_", " "),
+            "images": found.total(),
+            "counts": {} if fact.startswith("study") else dict(found),
+        }
+        for fact, found in values.items()
+    ]
 
 
 def _categories(spellings: Counter[str]) -> list[tuple[str, int]]:

@@ -15,9 +15,9 @@ from retrieval.archive.images import release, stage, unsaved_image
 from retrieval.archive.models import Collection, Image
 from retrieval.ingest.models import Outcome
 from retrieval.ingest.options import ImportOptions
-from retrieval.ingest.plan import Planned
 from retrieval.ingest.sources.listing import members
 from retrieval.ingest.sources.members import UnreadableMember
+from retrieval.ingest.tables.cases import Case
 from retrieval.pipeline.intake import Intake
 
 #: A batch is one transaction, and so must be quick to write.
@@ -31,7 +31,7 @@ class Item:
     """A file to import. Once read, it has failed, is ``described``, or has a known checksum."""
 
     path: str
-    planned: Planned
+    planned: Case
     data: bytes = b""
     checksum: str = ""
     described: Described | None = None
@@ -68,7 +68,7 @@ def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (Unwanted
 
 
 def read_batches(
-    options: ImportOptions, files: MutableMapping[str, Planned], intake: Intake, dry: bool = False
+    options: ImportOptions, files: MutableMapping[str, Case], intake: Intake, dry: bool = False
 ) -> Generator[list[Item], None, None]:
     """Every one of ``files``, in the source's order, so that of two copies the first is kept."""
     return describe_batches(_source_items(options, files, dry), intake, (UnwantedImage,))
@@ -110,7 +110,7 @@ def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
 
 
 def _source_items(
-    options: ImportOptions, files: MutableMapping[str, Planned], dry: bool
+    options: ImportOptions, files: MutableMapping[str, Case], dry: bool
 ) -> Generator[Item, None, None]:
     """Reads the bytes of ``files``, and takes each out of that mapping."""
     with closing(members(options)) as source:

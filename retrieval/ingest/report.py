@@ -25,6 +25,9 @@ WORDS = {
     "repeated_uids": "with another picture's UIDs",
     "label_conflicts": "with labels that disagree",
     "patient_conflicts": "with a patient that disagrees",
+    "finding_conflicts": "with findings that disagree",
+    "fact_conflicts": "with facts that disagree",
+    "stray_outlines": "with outlines that do not fit",
     "split_conflicts": "with a split that disagrees",
 }
 OUTCOMES = {

@@ -1,7 +1,9 @@
 """Imports that wait as a preview, and their uploads, which are kept until the import ends."""
 
 import os
+import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
 from pathlib import Path
@@ -15,7 +17,7 @@ from django.utils import timezone
 from retrieval.accounts.models import User
 from retrieval.ingest.destination import check_destination, pinned
 from retrieval.ingest.models import Import, Stage, uploads_folder
-from retrieval.ingest.options import ImportOptions, Refused
+from retrieval.ingest.options import ImportOptions, Refused, read_mapping
 from retrieval.ingest.preview import preview
 from retrieval.jobs.models import UNFINISHED, Job
 
@@ -28,23 +30,33 @@ def draft(
     *,
     archive: "File[bytes] | None" = None,
     folder: str = "",
-    labels: "File[bytes] | None" = None,
+    labels: Sequence["File[bytes]"] = (),
+    outlines: Sequence["File[bytes]"] = (),
     code_table: "File[bytes] | None" = None,
+    mapping: "File[bytes] | None" = None,
     **choices: Any,
 ) -> Import:
     """A previewed import of an upload or a server folder. Raises Refused."""
     if bool(archive) == bool(folder):
         raise Refused("Give either an archive or a folder.")
-    options = pinned(ImportOptions(source=folder and str(_allowed(folder)), **choices))
-    check_destination(options)
-    for table in filter(None, [labels, code_table]):
+    for table in filter(None, [*labels, *outlines, code_table, mapping]):
         if table.size > settings.IRMA_MAX_UPLOAD_BYTES:
             raise Refused("The label file or code table is too large (IRMA_MAX_UPLOAD_BYTES).")
+    if mapping:
+        choices = read_mapping(mapping.read()) | {k: v for k, v in choices.items() if v}
+    options = pinned(ImportOptions(source=folder and str(_allowed(folder)), **choices))
+    check_destination(options)
     record = Import(name=(archive and archive.name) or folder, owner=owner)
-    uploads = {"source": archive, "labels": labels, "code_table": code_table}
+    uploads = {"source": archive, "code_table": code_table}
     kept: dict[str, Any] = {
         name: _keep_upload(record, name, file) for name, file in uploads.items() if file
     }
+    for name, tables in {"labels": labels, "outlines": outlines}.items():
+        # A table keeps its name, made harmless, because "test.csv" says what its rows are.
+        kept[name] = [
+            _keep_upload(record, f"{name}-{at}/{_harmless(table.name or name)}", table)
+            for at, table in enumerate(tables)
+        ]
     record.options = replace(options, **kept)
     record.preview = preview(record.options)
     record.save()
@@ -56,13 +68,11 @@ def adjust(record: Import, label_file: str | None = None, **choices: Any) -> Non
     if record.stage != Stage.PREVIEW:
         raise Refused(STARTED)
     options = replace(record.options, **choices)
-    if label_file is not None and label_file != options.labels:
+    if label_file is not None and [label_file] != options.labels:
         if Path(label_file).is_absolute():
             raise Refused("Name the label file by its path inside the archive.")
-        options = replace(options, labels=label_file)
+        options = replace(options, labels=[label_file] if label_file else [])
     found = preview(options)
-    # A choice that was settled stays on offer, so that it can be changed.
-    found["choices"] = record.preview["choices"] | found["choices"]
     # Previewing takes a while, and another request may have started the import meanwhile.
     waiting = Import.objects.filter(pk=record.pk, stage=Stage.PREVIEW)
     if waiting.update(chosen=asdict(options), preview=found):
@@ -104,12 +114,16 @@ def remove_abandoned() -> None:
 
 
 def _keep_upload(record: Import, name: str, upload: "File[bytes]") -> str:
-    """Stores the upload under ``name``, never under its own, and returns the path."""
+    """Stores the upload under ``name``, and returns the path."""
     uploads_folder().mkdir(mode=0o700, exist_ok=True)
-    record.uploads.mkdir(exist_ok=True)
+    (record.uploads / name).parent.mkdir(parents=True, exist_ok=True)
     with (record.uploads / name).open("wb") as file:
         file.writelines(upload.chunks(1 << 20))
     return str(record.uploads / name)
+
+
+def _harmless(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)[-60:].lstrip(".") or "table"
 
 
 def _allowed(folder: str) -> Path:

@@ -108,7 +108,12 @@ def _replayed(record: Import, history: list[Entry], current: Facts) -> Facts:
         if entry.record_id != record.pk:
             Entry.objects.filter(pk=entry.pk).update(before=without)
             without = without.merged(brought, update)[0]
-    return without if current.same_as(with_it) and not current.same_as(without) else current
+    details = dict(current.details)
+    for key, value in with_it.details.items():
+        if details.get(key) == value:
+            details[key] = without.details.get(key, "")
+    facts = without if current.same_as(with_it) and not current.same_as(without) else current
+    return facts._replace(details={key: value for key, value in details.items() if value})
 
 
 def _drop_empty_categories(collection: Collection) -> None:

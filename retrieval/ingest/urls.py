@@ -12,6 +12,7 @@ urlpatterns = [
     path("imports/<int:pk>/start/", views.start, name="import-start"),
     path("imports/<int:pk>/discard/", views.control, {"action": discard}, name="import-discard"),
     path("imports/<int:pk>/undo/", views.control, {"action": undo}, name="import-undo"),
+    path("imports/<int:pk>/mapping.json", views.mapping, name="import-mapping"),
     path("imports/<int:pk>/report.csv", views.download, name="import-report"),
 ]
 

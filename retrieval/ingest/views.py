@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import cast
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
@@ -59,13 +60,22 @@ def _preview(record: Import) -> dict[str, object]:
         "record": record,
         "preview": found,
         "form": ChoicesForm(record),
-        # The message names a flag, but the page has a menu for that.
-        "problem": re.sub(r"with --[a-z-]+\.$", "below.", found.get("problem", "")),
+        "problem": _for_the_page(found.get("problem", "")),
+        "notices": map(_for_the_page, found.get("notices", [])),
         "categories": [
             row | {"name": describe(row["category"], table=table)}
             for row in found.get("categories", [])
         ],
     }
+
+
+def _for_the_page(message: str) -> str:
+    """A message names flags, but the page has a control for each."""
+    return re.sub(r"(with|[Ss]ee) --[a-z-]+( or --[a-z-]+)?", _below, message)
+
+
+def _below(flags: re.Match[str]) -> str:
+    return "below" if flags[1] == "with" else f"{flags[1]} “Read as” below"
 
 
 def _outcome(record: Import) -> dict[str, object]:
@@ -111,12 +121,21 @@ def download(request: HttpRequest, pk: int) -> StreamingHttpResponse:
     return report.report_response(_record(pk))
 
 
+@requires(Role.ADMIN)
+@require_safe
+def mapping(request: HttpRequest, pk: int) -> JsonResponse:
+    response = JsonResponse(_record(pk).mapping, json_dumps_params={"indent": 2})
+    response["Content-Disposition"] = 'attachment; filename="mapping.json"'
+    return response
+
+
 def _apply_choices(request: HttpRequest, record: Import) -> None:
     form = ChoicesForm(record, request.POST)
     if not form.is_valid():
         raise Refused("That choice is not on offer.")
-    if form.has_changed():
-        services.adjust(record, **form.cleaned_data)
+    options = form.options()
+    if replace(record.options, **options) != record.options:
+        services.adjust(record, **options)
 
 
 def _act(request: HttpRequest, record: Import, action: Callable[[Import], object]) -> HttpResponse:

@@ -8,6 +8,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Q
 
+from features.imaging.facts import facts_in
 from retrieval.accounts import audit
 from retrieval.archive import deletion_log
 from retrieval.archive.changes import changing
@@ -27,7 +28,7 @@ from retrieval.ingest.decisions import (
     skip_erased,
 )
 from retrieval.ingest.erased_names import without_erased
-from retrieval.ingest.facts import change_facts, facts_of, header_labels
+from retrieval.ingest.facts import change_facts, detail_fields, facts_of, header_labels
 from retrieval.ingest.models import Entry, Import, Outcome
 from retrieval.ingest.reader import Item, describe, stored_copies
 from retrieval.pipeline.intake import Intake
@@ -97,6 +98,7 @@ def _add(intake: Intake, decisions: list[Decision]) -> list[tuple[Image, bool]]:
     for decision in decisions:
         file, facts = decision.file, decision.brought
         vars(file).update(facts.patient.fields(intake.collection))
+        vars(file).update(detail_fields(file.metadata, decision.details))
         file.split, file.notes = facts.split, facts.notes
         staged.append(NewImage(file, facts.labels, facts.findings))
     added = add_images(intake.collection, staged)
@@ -148,6 +150,7 @@ def correct(image: Image, file: Image) -> list[Image]:
     patient = Patient.of(file)
     for copy in old:
         fields = {name: getattr(file, name) for name in CORRECTED_FIELDS}
+        fields["metadata"] = facts_in(copy.metadata) | file.metadata  # A table may have added some.
         fields["former"] = sorted({*copy.former, copy.checksum} - {file.checksum})
         if file.digest != copy.original_digest:
             fields["reading"] = Reading.IDENTIFIED  # A job draws it again.

@@ -24,9 +24,9 @@ from retrieval.core.batching import PAUSE
 from retrieval.ingest.destination import destination
 from retrieval.ingest.models import Entry, Import, Outcome, Stage
 from retrieval.ingest.options import ImportOptions
-from retrieval.ingest.plan import Planned
 from retrieval.ingest.reader import Item, describe_batches
 from retrieval.ingest.report import count_entries
+from retrieval.ingest.tables.cases import Case
 from retrieval.ingest.writer import write_batch
 from retrieval.jobs.runner import Run
 from retrieval.pacs.configuration import Source
@@ -62,11 +62,11 @@ class Delivery(Item):
         if len(data) > settings.IRMA_MAX_UPLOAD_BYTES:
             return cls.too_large(mark)
         checksum = hashlib.sha256(data).hexdigest()
-        return cls(checksum[:16], Planned(from_header=True), data, checksum, mark=mark)
+        return cls(checksum[:16], Case(from_header=True), data, checksum, mark=mark)
 
     @classmethod
     def unread(cls, reason: str, mark: str) -> "Delivery":
-        return cls("unread", Planned(), failure=(Outcome.FAILED, reason), mark=mark)
+        return cls("unread", Case(), failure=(Outcome.FAILED, reason), mark=mark)
 
     @classmethod
     def too_large(cls, mark: str) -> "Delivery":

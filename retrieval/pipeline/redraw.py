@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from features.engine.executor import StepFailed
 from features.imaging import Radiograph, UnreadableImage
+from features.imaging.facts import facts_in
 from features.intake import describe_file
 from features.parallel import cores
 from retrieval.archive import files
@@ -108,7 +109,9 @@ def _update(image: Image, picture: Radiograph | None) -> bool:
             changed = True
     if picture and picture.metadata != image.metadata:
         with changing(image.collection) as touched:
-            row.update(metadata=picture.metadata)
+            # A stored fact may have come from a table, so the header only fills gaps in those.
+            for stored in row.values_list("metadata", flat=True):
+                row.update(metadata=picture.metadata | facts_in(stored))
             touched.add(image.pk)
     row.update(reading=Reading.CURRENT if picture else Reading.UNREAD)
     return changed

@@ -20,7 +20,8 @@ from retrieval.archive.collections import collection_of
 from retrieval.archive.models import Category, Edit, EditedImage, Subject
 from retrieval.core.requests import id_in, validated
 from retrieval.review import decisions, queue, terms
-from retrieval.review.decisions import LONGEST_LABEL, labels_csv
+from retrieval.review.decisions import LONGEST_LABEL
+from retrieval.review.export import labels_csv
 from retrieval.review.models import Prediction, Proposal
 from retrieval.review.verdicts import Verdict
 

@@ -1,12 +1,12 @@
-"""Confirms or proposes labels, findings and notes, and exports labels as a file."""
+"""Confirms or proposes labels, findings and notes."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from django.db.models import QuerySet
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest
 
 from features.errors import UserError
 from retrieval.accounts import audit
@@ -16,9 +16,8 @@ from retrieval.archive import history
 from retrieval.archive.categories import tidy
 from retrieval.archive.changes import one_writer
 from retrieval.archive.findings import set_findings, set_notes, statements_of
-from retrieval.archive.labels import Given, labels_of, set_labels
-from retrieval.archive.models import VOTING, Collection, Edit, Image, Source, Subject
-from retrieval.core.spreadsheets import csv_response
+from retrieval.archive.labels import Given, set_labels
+from retrieval.archive.models import Collection, Edit, Image, Source, Subject
 from retrieval.review import verdicts
 from retrieval.review.models import Proposal
 
@@ -32,8 +31,6 @@ _ACTIONS: dict[str, str] = {
     Subject.FINDINGS: "edit findings",
     Subject.NOTES: "edit notes",
 }
-#: The export reads this many images at a time.
-BLOCK = 2000
 
 
 class Decision(NamedTuple):
@@ -197,21 +194,3 @@ _CHECKS: dict[Subject, Callable[[Any], Any]] = {
     Subject.FINDINGS: verdicts.checked,
     Subject.NOTES: _checked_notes,
 }
-
-
-def labels_csv(collection: Collection) -> StreamingHttpResponse:
-    """A row for each image. Predicted labels are left out: imported again, they would vote."""
-    header = ["file", "labels", "split", "source"]
-    return csv_response(f"{collection.name}-labels.csv", header, _rows(collection))
-
-
-def _rows(collection: Collection) -> Iterator[list[str]]:
-    images, last = collection.images.order_by("pk").values_list("pk", "path", "split"), 0
-    while block := list(images.filter(pk__gt=last)[:BLOCK]):
-        labels, last = labels_of(pk for pk, _, _ in block), block[-1][0]
-        for pk, path, split in block:
-            voting = [label for label in labels[pk] if label.source in VOTING]
-            sources = dict.fromkeys(label.source for label in voting)
-            # After "./", no name is taken for a formula or a comment.
-            file = path if path[:1].isalnum() else f"./{path}"
-            yield [file, "|".join(label.text for label in voting), split, "|".join(sources)]

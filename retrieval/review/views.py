@@ -36,7 +36,7 @@ from retrieval.core.requests import id_in, page_of
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.review import decisions, queue, summaries, verdicts
 from retrieval.review import terms as mapping
-from retrieval.review.decisions import labels_csv
+from retrieval.review.export import labels_csv
 from retrieval.review.models import Proposal
 from retrieval.review.predictions import job_key
 from retrieval.review.verdicts import Verdict

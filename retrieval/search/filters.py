@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet, Sum
 from numpy.typing import NDArray
 
 from features.codes import Level, class_at, parse_code
+from features.imaging.facts import view_in_label
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.changes import Follower
 from retrieval.archive.models import Collection, Image, Label
@@ -168,7 +169,7 @@ class CategoryFilter(Filter):
 
 
 class ViewFilter(Filter):
-    options = {"view": Choice("View", "only this view, by DICOM header or IRMA code", values=VIEWS)}
+    options = {"view": Choice("View", "only this view, by header, table or label", values=VIEWS)}
 
     def __str__(self) -> str:
         return f"{self.given['view']} view"
@@ -179,7 +180,8 @@ class ViewFilter(Filter):
         coded = [
             pk
             for pk, text in meant.items()
-            if parse_code(text) and (class_at(text, Level.DIRECTION) or "").startswith(starts)
+            if (parse_code(text) and (class_at(text, Level.DIRECTION) or "").startswith(starts))
+            or view_in_label(text) in terms.split()
         ]
         return self.selected(roster, self._in_header, terms) | roster.within(coded)
 

@@ -10,9 +10,14 @@ if (start) {
   // The last change of an option may not have reached the server yet.
   start.addEventListener("formdata", ({ formData }) => {
     for (const [name, value] of new FormData(document.getElementById("choices"))) formData.append(name, value);
-    formData.set("with_choices", "on");
+  });
+  // A wide table stays where it was scrolled to when the preview is drawn again.
+  let scrolled = [];
+  document.addEventListener("htmx:beforeSwap", () => {
+    scrolled = [...document.querySelectorAll(".sheet > div")].map(({ id, scrollLeft }) => [id, scrollLeft]);
   });
   document.addEventListener("htmx:afterSwap", () => {
+    for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo({ left });
     start.elements.start.disabled = Boolean(document.getElementById("problem"));
   });
 }

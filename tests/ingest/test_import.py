@@ -224,7 +224,9 @@ def test_a_file_that_crashes_the_decoder_fails_without_the_others_of_its_chunk(
 
 
 def test_a_label_file_that_fits_nothing_or_is_broken_is_not_passed_over(run_import):
-    result = run_import({"1.png": png(1), "labels.csv": "2,chest", "notes.txt": "2 more to come"})
-    assert (result["unmatched_labels"], result["ignored"]) == (1, 1)
+    files = {"1.png": png(1), "labels.csv": "2,chest", "notes.txt": "2 more to come"}
+    with pytest.raises(CommandError, match="fits no file"):
+        run_import(files)
+    assert run_import(files, "--ignore-table", "labels.*")["ignored"] == 2
     with pytest.raises(CommandError, match="not closed"):
         run_import({"1.png": png(1), "labels.csv": 'id,label\n1,"chest\n2,hand\n'})

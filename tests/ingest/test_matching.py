@@ -1,7 +1,7 @@
 import pytest
 
-from retrieval.ingest.class_folders import folder_labels
-from retrieval.ingest.label_matching import Matcher
+from retrieval.ingest.tables.matching import Files
+from retrieval.ingest.tables.paths import folder_labels
 
 FILES = [
     "w/a/007.png",
@@ -32,11 +32,11 @@ FILES = [
     ],
 )
 def test_an_id_finds_the_files_that_it_can_mean(image, expected):
-    assert Matcher(FILES).match(image).paths == expected
+    assert list(Files(FILES).named(image).paths) == expected
 
 
 def test_a_label_file_means_the_file_in_its_own_folder():
-    assert Matcher(FILES).match("IM1", beside="w/b").paths == ["w/b/IM1"]
+    assert Files(FILES).named("IM1", beside="w/b").paths == ["w/b/IM1"]
 
 
 def labels(*folders, each=1, trusted=False):

@@ -10,14 +10,17 @@ from tests.ingest.archives import png, zipped
 
 FILES = {"1.png": png(1), "labels.csv": "image,label,patient,seen,remark\n1,hand,P1,fracture,old\n"}
 CHOSEN = {
-    "id_column": "1",
-    "label_column": "2",
-    "finding_columns": ["4"],
-    "note_columns": ["5"],
+    "id_column": ["image"],
+    "label_column": ["label"],
+    "finding_columns": ["seen"],
+    "note_columns": ["remark"],
+    "patient_column": ["patient"],
     "split": "test",
     "issuer": "Ward 3",
     "update_labels": True,
 }
+PAGE = {"role:labels.csv:4": "finding", "role:labels.csv:5": "note", "with_choices": "on"}
+PAGE |= {name: CHOSEN[name] for name in ("split", "issuer", "update_labels")}
 
 
 @pytest.fixture
@@ -47,12 +50,12 @@ def test_the_api_takes_the_options_and_a_blank_split(draft, admin, api):
 
 
 def test_the_start_button_takes_the_options(draft, admin, as_user):
-    as_user(admin).post(f"/imports/{draft.pk}/start/", CHOSEN | {"with_choices": "on"})
+    as_user(admin).post(f"/imports/{draft.pk}/start/", PAGE)
     assert (stored(), Import.objects.get().stage) == (CHOSEN, "started")
 
 
 def test_a_slow_preview_does_not_change_an_import_that_has_started(draft, admin, as_user):
-    as_user(admin).post(f"/imports/{draft.pk}/start/", CHOSEN | {"with_choices": "on"})
+    as_user(admin).post(f"/imports/{draft.pk}/start/", PAGE)
     services.adjust(draft, **CHOSEN)
     with pytest.raises(Refused, match="has started"):
         services.adjust(draft, issuer="Ward")

@@ -34,10 +34,10 @@ def test_pages_lead_from_upload_through_a_choice_to_the_report_and_undo(admin, a
     client = as_user(admin)
     labels = SimpleUploadedFile("l.csv", DOUBTFUL.encode())
     page = client.post("/imports/", {"archive": archive(), "labels": labels, **NEW}).url
-    assert '<option value="3">3 (label)</option>' in client.get(page).text
+    assert "could be in column 2 (class) or 3 (label). Choose below." in client.get(page).text
     client.post(f"{page}start/")
     assert (Import.objects.get().job, Collection.objects.count()) == (None, 0)
-    assert "chest" in client.post(f"{page}options/", {"label_column": "3"}, follow=True).text
+    assert "chest" in client.post(f"{page}options/", {"role:l.csv:3": "label"}, follow=True).text
     assert "Cancel" in client.post(f"{page}start/", follow=True).text
     work()
     assert stored() == {"1.png": ["chest"]}

@@ -1,6 +1,7 @@
 """A tiny archive of phantoms, and a folder with every file that the manual's examples name."""
 
 import io
+import json
 from itertools import product
 
 import numpy as np
@@ -52,6 +53,14 @@ def write_files(folder, data_folder):
     pictures = {name: data for name, (data, _) in new.items()}
     folder_of(folder / "irma-2007/images", pictures)
     zipped(folder / "scans.zip", pictures)
+    rows = "".join(f"{name},1,{n % 2},A{n},seen\n" for n, name in enumerate(pictures))
+    table = f"image_id,leg,fractured,case_no,remark\n{rows}"
+    coco = {"images": [{"id": 1, "file_name": "chest-9.png"}]}
+    coco["categories"] = [{"id": 1, "name": "fracture"}]
+    coco["annotations"] = [{"image_id": 1, "category_id": 1, "bbox": [5, 5, 20, 20]}]
+    folder_of(folder / "limbs", pictures | {"dataset.csv": table, "coco.json": json.dumps(coco)})
+    filed = {f"{n}/visit1/{name}": data for n, (name, data) in enumerate(pictures.items())}
+    folder_of(folder / "chests", filed)
     workbook = openpyxl.Workbook()
     for name, (_, code) in old.items():
         workbook.active.append([name, code])

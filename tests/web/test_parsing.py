@@ -1,6 +1,7 @@
 import pytest
 
-from retrieval.archive.label_files import LabelFileError, read_labels
+from retrieval.archive.label_files import read_codes
+from retrieval.core.tables import TableError
 from retrieval.search.models import Query
 
 
@@ -35,5 +36,5 @@ def test_name_with_a_nul_is_refused(collection, admin, api, format):
 
 
 def test_column_number_of_thousands_of_digits_is_no_column():
-    with pytest.raises(LabelFileError, match="There is no column"):
-        read_labels(b"id,label\na.png,chest\n", "9" * 5000)
+    with pytest.raises(TableError, match="There is no column"):
+        read_codes(b"id,label\na.png,chest\n", "9" * 5000)

@@ -24,7 +24,7 @@ PATTERNS = {
     Kind.JUNK: r"(^|/)(\.(?!\./)|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information)/|~\$)"
     r"|(^|/)(Thumbs\.db|desktop\.ini|DICOMDIR|LOCKFILE|VERSION|Icon\r)$"
     r"|(^|/)(README|LICEN[CS]E|COPYING|(MD5|SHA\d*|CHECK)SUMS?)([-_ ]\w+)?(\.(txt|md|rst))?$",
-    Kind.TABLE: r"\.(csv|tsv|txt|xlsx|xlsm|xls|ods)$",
+    Kind.TABLE: r"\.((csv|tsv|txt)(\.(gz|bz2|xz))?|json\.gz|xlsx|xlsm|xls|ods)$",
     Kind.DOCUMENT: r"\.(md|rst|pdf|docx?|rtf|html?|css|js|json|xml|ya?ml|ini|inf|log|exe|dll|py)$"
     r"|\.(chm|cfg|config|manifest|ico|jar|msi|bat|sh|xslt?)$",
     Kind.ARCHIVE: rf"{_PACKED}$",

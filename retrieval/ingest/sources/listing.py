@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -24,10 +25,11 @@ from retrieval.ingest.sources.kinds import (
     kind_of,
 )
 from retrieval.ingest.sources.members import Limits, Member, UnreadableMember, walk
+from retrieval.ingest.tables.roles import is_named_like_labels
 
-NAMED_LIKE_LABELS = re.compile(r"(label|truth|annotation)[^/]*$", re.IGNORECASE)
-#: Some archives hold a text file per image, none of which is a label file.
-MOST_TABLES = 50
+#: Some archives hold a text file for each image, so only a folder's first few are tried as tables.
+MOST_TABLES, MOST_TEXTS_IN_A_FOLDER = 200, 10
+COCO_KEY = re.compile(rb'"(images|annotations|categories|licenses|info)"\s*:')
 
 
 class ImportIssue(NamedTuple):
@@ -64,14 +66,21 @@ def list_source(options: ImportOptions, progress: Callable[[int], None]) -> List
     """Raises SourceError."""
     listing, room = Listing(), settings.IRMA_MAX_UPLOAD_BYTES
     discs, not_dicom = Discs(), DiskList[str]()
+    given, texts = {*options.labels, *options.outlines}, Counter[str]()
     for count, member in enumerate(members(options)):
         progress(count)
         discs.note(member.path)
-        kind = Kind.TABLE if member.path == options.labels else kind_of(member.path)
-        wanted = member.path == options.labels or NAMED_LIKE_LABELS.search(member.path)
-        is_table = kind is Kind.TABLE and bool(wanted or len(listing.tables) < MOST_TABLES)
+        kind = Kind.TABLE if member.path in given else kind_of(member.path)
         if kind is Kind.JUNK:
             continue
+        folder, suffix = posixpath.dirname(member.path), member.path.lower().rpartition(".")[2]
+        is_table = kind is Kind.TABLE or (suffix == "json" and member.size <= room)
+        if is_table and member.path not in given and not is_named_like_labels(member.path):
+            texts[folder] += suffix in ("txt", "json")
+            crowded = suffix in ("txt", "json") and (
+                texts[folder] > MOST_TEXTS_IN_A_FOLDER or len(listing.tables) > MOST_TABLES / 2
+            )
+            is_table = len(listing.tables) < MOST_TABLES and not crowded
         try:
             if member.problem and (is_table or kind in (Kind.IMAGE, Kind.ARCHIVE)):
                 raise UnreadableMember(member.problem)
@@ -82,7 +91,7 @@ def list_source(options: ImportOptions, progress: Callable[[int], None]) -> List
                 _add_image(listing, member, data[:HEAD_BYTES])
                 if not is_plain_picture(data) and not is_dicom(data):
                     not_dicom.append(member.path)
-            elif is_table:
+            elif is_table and (kind is Kind.TABLE or COCO_KEY.search(data[:HEAD_BYTES])):
                 listing.tables[member.path] = data
                 room -= member.size
             else:
@@ -93,12 +102,12 @@ def list_source(options: ImportOptions, progress: Callable[[int], None]) -> List
             listing.findings.append(ImportIssue(member.path, Outcome.FAILED, str(error)))
     _ignore_unpacked(listing)
     if folders := discs.folders():
-        _ignore_extras(listing, folders, set(not_dicom), options.labels)
+        _ignore_extras(listing, folders, set(not_dicom), given)
     return listing
 
 
 def _ignore_extras(
-    listing: Listing, discs: set[PurePosixPath], not_dicom: set[str], labels: str
+    listing: Listing, discs: set[PurePosixPath], not_dicom: set[str], given: set[str]
 ) -> None:
     """A disc's radiographs are its DICOM files. What lies beside one may be a damaged one."""
     studies = {
@@ -115,7 +124,7 @@ def _ignore_extras(
     extras.extend(
         path
         for path in listing.tables
-        if path.lower().endswith(".txt") and path != labels and not NAMED_LIKE_LABELS.search(path)
+        if path.lower().endswith(".txt") and path not in given and not is_named_like_labels(path)
     )
     for path in extras:
         if discs.intersection(PurePosixPath(path).parents):

@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from features.codes import CodeTable
-from retrieval.archive.label_files.table import decode_text
 from retrieval.core import commands
+from retrieval.core.tables import decode_text
 from retrieval.evaluation.submissions import score_files
 
 

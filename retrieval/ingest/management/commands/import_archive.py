@@ -1,5 +1,6 @@
 import atexit
 import gc
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,18 @@ from retrieval.accounts import audit
 from retrieval.archive.models import DEFAULT_COLLECTION
 from retrieval.core import commands
 from retrieval.ingest import report
-from retrieval.ingest.class_folders import is_class_name
 from retrieval.ingest.dry_run import dry_run
 from retrieval.ingest.jobs import import_now
 from retrieval.ingest.models import Import
-from retrieval.ingest.options import ImportChoices, ImportOptions, Refused
+from retrieval.ingest.options import (
+    ImportChoices,
+    ImportOptions,
+    Refused,
+    read_mapping,
+    saved_mapping,
+)
 from retrieval.ingest.preview import checked_plan, summary
+from retrieval.ingest.tables.vocabulary import is_class_name
 from retrieval.ingest.undo import ONLY_COPY, holds_only_copy, undo
 from retrieval.jobs import runner
 from retrieval.pipeline.jobs import download_for_command
@@ -30,7 +37,11 @@ class Command(commands.Command):
         what.add_argument("path", nargs="?", metavar="PATH", help="a folder, ZIP or tar")
         what.add_argument("--undo", type=int, metavar="ID", help="take back an earlier import")
         add = parser.add_argument
-        add("--labels", metavar="FILE", default="", help="default: the label file among the images")
+        files: dict[str, Any] = {"action": "append", "default": [], "metavar": "FILE"}
+        add("--labels", **files, help="a table; default: all those among the images")
+        add("--outlines", **files, help="a COCO file, or a table of boxes")
+        add("--mapping", metavar="FILE", help="take the options that --save-mapping wrote")
+        add("--save-mapping", metavar="FILE", help="write the roles down for the next delivery")
         add("--code-table", metavar="FILE", default="", help="the names of the IRMA codes")
         add("--collection", metavar="C", default=DEFAULT_COLLECTION, help="made if it is new")
         ImportChoices.add_flags(parser)
@@ -48,15 +59,16 @@ class Command(commands.Command):
         if path is None:
             self._undo(flags["undo"], flags["dry_run"], flags["yes"])
         elif flags["dry_run"]:
-            self._dry_run(_options(path, flags))
+            self._dry_run(_options(path, flags), flags["save_mapping"])
         else:
-            self._import(_options(path, flags))
+            self._import(_options(path, flags), flags["save_mapping"])
 
-    def _import(self, options: ImportOptions) -> None:
+    def _import(self, options: ImportOptions, save_to: str | None) -> None:
         download_for_command()
         record = import_now(Path(options.source).name, options)
         failed, noted = report.failed(record), report.noted(record)
         lines = [f"Import {record.pk} into {record.collection}: {_counted(record.counts)}."]
+        lines += _roles(record.preview)
         lines += [f"  {entry.path}: {entry.note}" for entry in noted[:LISTED]]
         if (more := noted.count() - LISTED) > 0:
             lines.append(
@@ -65,13 +77,17 @@ class Command(commands.Command):
         lines += _advice(record.preview, f"--undo {record.pk} removes them; then use --labels.")
         source = record.preview["label_source"]
         result = {"id": record.pk, "collection": str(record.collection), "label_source": source}
+        result |= {"mapping": record.mapping, "notices": record.preview["notices"]}
         self.emit(result | record.counts | {"failed": failed}, _printable(lines))
+        _save(record.mapping, save_to)
         if failed:
             raise SystemExit(1)
 
-    def _dry_run(self, options: ImportOptions) -> None:
+    def _dry_run(self, options: ImportOptions, save_to: str | None) -> None:
         plan = checked_plan(options)
         found = summary(plan)
+        found["mapping"] = saved_mapping(options, found)
+        _save(found["mapping"], save_to)
         if not self.json:  # This is shown at once, because reading the images takes long.
             self.emit(found, _printable(_matching(found)))
         result = dry_run(options, plan)
@@ -116,6 +132,43 @@ def _advice(found: dict[str, Any], remedy: str) -> list[str]:
     return ["No labels were found.", *lines] if source == "none" else lines
 
 
+def _roles(found: dict[str, Any]) -> list[str]:
+    """What was made of each column, and what came of it."""
+    lines = []
+    for table in found["tables"]:
+        lines.append("{name}: {fitting:,} of {rows:,} rows fit files.".format(**table))
+        columns: dict[str, list[str]] = {}
+        for column in table["columns"]:
+            columns.setdefault(column["role"], []).append(
+                column["heading"] or str(column["number"])
+            )
+        lines += [f"  {role:>9}: {', '.join(columns[role])}" for role in sorted(columns, key=_last)]
+    if found["path_pattern"]:
+        lines.append(f"Paths: {found['path_pattern']}")
+    if found["patients"]:
+        lines.append(f"Patients: {found['patients']:,}")
+    for fact in found["facts"]:
+        values = ", ".join(f"{value} {images:,}" for value, images in fact["counts"].items())
+        lines.append(f"{fact['fact'].capitalize()}: {values or format(fact['images'], ',')}")
+    form = "Finding {finding}: {present:,} present, {absent:,} absent, {outlined:,} outlined"
+    lines += [form.format(**row).removesuffix(", 0 outlined") for row in found["findings"][:LISTED]]
+    if found["masks"]:
+        lines.append(f"Masks and crops left out: {found['masks']:,}. --keep-masks imports them.")
+    return lines + list(found["notices"])
+
+
+def _last(role: str) -> bool:
+    return role == "ignored"
+
+
+def _save(mapping: dict[str, Any], file: str | None) -> None:
+    try:
+        if file:
+            Path(file).write_text(json.dumps(mapping, indent=2, ensure_ascii=False) + "\n", "utf-8")
+    except OSError as error:
+        raise Refused(f"The mapping cannot be saved: {error.strerror}.") from error
+
+
 def _matching(found: dict[str, Any]) -> list[str]:
     source = ", ".join(found["label_files"]) or found["label_source"]
     lines = [
@@ -123,9 +176,8 @@ def _matching(found: dict[str, Any]) -> list[str]:
         "{unlabelled:,} without a label.".format(**found),
         f"Labels: {source}. {found['unmatched_labels']:,} have no image.",
     ]
-    if found["id_column"]:
-        lines.append("Ids: column {id_column}. Labels: column {label_column}.".format(**found))
     lines += ["{images:>8,}  {category}".format(**row) for row in found["categories"][:LISTED]]
+    lines += _roles(found)
     for kind in ("unlabelled", "unmatched_labels"):
         lines += [
             f"{kind.replace('_', ' ')}: {e['name']}  {e['reason']}" for e in found["examples"][kind]
@@ -136,16 +188,28 @@ def _matching(found: dict[str, Any]) -> list[str]:
 def _options(path: str, flags: dict[str, Any]) -> ImportOptions:
     if not Path(path).exists():
         raise Refused(f"There is no folder or file {path}.")
-    labels, code_table = flags["labels"], flags["code_table"]
+    code_table, chosen = flags["code_table"], ImportChoices.from_flags(flags)
+    if flags["mapping"]:
+        try:
+            saved = read_mapping(Path(flags["mapping"]).read_bytes())
+        except OSError as error:
+            raise Refused(f"The mapping cannot be read: {error.strerror}.") from error
+        chosen = saved | {name: value for name, value in chosen.items() if value}
     return ImportOptions(
         source=str(Path(path).resolve()),
         collection=flags["collection"],
         groups=flags["group"],
-        # If there is no such file here, it may be one inside the archive.
-        labels=str(Path(labels).resolve()) if labels and Path(labels).exists() else labels,
+        labels=_tables(flags["labels"]),
+        outlines=_tables(flags["outlines"]),
         code_table=code_table and str(Path(code_table).resolve()),
-        **ImportChoices.from_flags(flags),
+        **chosen,
     )
+
+
+def _tables(names: list[str] | str) -> list[str]:
+    """If there is no such file here, it may be one inside the archive."""
+    names = [names] if isinstance(names, str) else names  # As call_command may give it.
+    return [str(Path(name).resolve()) if Path(name).exists() else name for name in names if name]
 
 
 def _printable(lines: list[str]) -> str:
