@@ -216,6 +216,7 @@ LEAST_ROLE = {
     "import-discard": ADMIN,
     "import-undo": ADMIN,
     "import-report": ADMIN,
+    "import-mapping": ADMIN,
     "api-import-list": ADMIN,
     "api-import-detail": ADMIN,
     "api-import-start": ADMIN,
