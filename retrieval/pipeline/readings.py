@@ -123,8 +123,8 @@ def load_features(
     """
     model, ids = Model(plan), readings.images.ids
     outlined = np.unique([outline.image for outline in readings.outlines]).astype(np.int64)
-    store.runner.complete(model, [TEXTURE, GRID, FRAME], outlined)
     store.runner.complete(model, [TEXTURE], ids)
+    store.runner.complete(model, [GRID, FRAME], outlined)
     readings = readings.take(np.flatnonzero(~runner.failed(model, ids)))
     textures = store.features(model, TEXTURE, readings.images)
     there = np.flatnonzero(~np.isin(readings.images.ids, list(store.deleted)))
