@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from features.descriptors.icons import check_picture
 from features.engine.methods import method
-from features.engine.types import Picture
+from features.engine.types import Picture, Vector
 
 #: A row or column is blank if its standard deviation is at most this share of the picture's range.
 BLANK = 0.02
@@ -22,6 +22,12 @@ def trim(picture: Picture) -> Picture:
     left, top, right, bottom = inside_borders(picture)
     inner = picture[top:bottom, left:right]
     return picture if inner.shape == picture.shape else inner.copy()
+
+
+@method()
+def film_frame(picture: Picture) -> Vector:
+    """The part that ``trim`` keeps: left, top, right and bottom, as fractions of the picture."""
+    return np.divide(inside_borders(picture), np.tile(picture.shape[::-1], 2), dtype=np.float32)
 
 
 def inside_borders(picture: Picture) -> tuple[int, int, int, int]:

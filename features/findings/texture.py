@@ -6,13 +6,12 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from features.descriptors.borders import inside_borders
 from features.descriptors.encoder import TOKENS, UNIT, to_int8
 from features.descriptors.icons import check_picture
 from features.encoder.registry import DEFAULT, EncoderName, fingerprint
 from features.encoder.session import load
 from features.engine.methods import method
-from features.engine.types import VECTOR, FeatureType, Picture, Vector
+from features.engine.types import VECTOR, FeatureType, Picture
 
 Floats = NDArray[np.float32]
 Texture = Annotated[
@@ -46,12 +45,6 @@ def token_grid(picture: Picture, *, encoder: EncoderName = DEFAULT) -> Grid:
     check_picture(picture)
     tokens = load(encoder).tokens_for("token_grid", picture)
     return to_int8(tokens * (UNIT / (np.sqrt(np.square(tokens).mean()) or 1)))
-
-
-@method()
-def film_frame(picture: Picture) -> Vector:
-    """The part that ``trim`` keeps: left, top, right and bottom, as fractions of the picture."""
-    return np.divide(inside_borders(picture), np.tile(picture.shape[::-1], 2), dtype=np.float32)
 
 
 def texture_of(tokens: NDArray[Any], weights: Floats | None = None) -> Texture:

@@ -106,7 +106,7 @@ def _panels(type_name: str, value: Array, context: Context | None) -> list[Panel
         named = kind.is_a(TANGENTS) and len(value) == len(TRANSFORMS)
         captions = TRANSFORMS if named else [f"map {n + 1}" for n in range(PANELS)]
         return [Panel(c, pictures.grey(part)) for c, part in zip(captions, value, strict=False)]
-    if kind.name in ("tokens", "patches"):
+    if kind.name in ("tokens", "patches", "grid"):
         return _tokens(value)
     return [Panel("", pictures.number(value.item()) if value.size == 1 else _any(value))]
 
