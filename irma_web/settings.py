@@ -87,6 +87,7 @@ INSTALLED_APPS = [
     "retrieval.search",
     "retrieval.regions",
     "retrieval.review",
+    "retrieval.cases",
     "retrieval.evaluation",
     "retrieval.workbench",
     "retrieval.ingest",

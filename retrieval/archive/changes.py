@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from django.db import connection, transaction
 
 from retrieval.archive.models import Change, Collection
+from retrieval.archive.words import index_notes
 
 #: With more changed images than this, reading everything again is quicker than following the log.
 MANY = 10_000
@@ -40,6 +41,7 @@ def changing(collection: Collection) -> Iterator[set[int]]:
         touched: set[int] = set()
         yield touched
         if touched:
+            index_notes(touched)
             collection.revision = locked.values_list("revision", flat=True).get() + len(touched)
             locked.update(revision=collection.revision)
             Change.objects.create(

@@ -21,6 +21,7 @@ from retrieval.archive.identity import (
 from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
+from retrieval.archive.words import rewrite_index
 from retrieval.core.batching import chunks, write_batches
 
 BATCH = 100
@@ -110,10 +111,12 @@ def mark_deleted(collection: Collection, ids: Iterable[int]) -> list[int]:
 def purge_deleted(ids: Iterable[int] | None = None) -> None:
     """Removes these deleted images, or all, with their files and features. Workers run it too.
 
-    A row goes after its files, so that a killed purge leaves no file behind.
+    A row goes after its files and its words, so that a killed purge leaves neither behind.
     """
     deleted = Image.with_deleted.filter(deleted=True)
     due = list(deleted.values_list("pk", flat=True)) if ids is None else ids
+    if due and deleted.filter(note_stems__isnull=False).exists():
+        rewrite_index()
     for some in write_batches(due, BATCH):
         rows = deleted.filter(pk__in=some)
         release(images := list(rows.only("checksum", "digest")))

@@ -307,6 +307,26 @@ class Findings(models.Model):
         return f"findings of image {self.pk}"
 
 
+class NoteStems(models.Model):
+    """An image's notes as the full-text index reads them. ``words`` reads and writes it.
+
+    The row of an image that has ever had notes stays, blank if need be, until the image is purged.
+    To alter this table SQLite would copy it, and lose the triggers that feed its index.
+    """
+
+    # A deferred constraint would keep PostgreSQL from rewriting the table within a transaction.
+    image = models.OneToOneField(
+        Image, models.CASCADE, primary_key=True, related_name="note_stems", db_constraint=False
+    )
+    text = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "note stems"
+
+    def __str__(self) -> str:
+        return f"stems of image {self.pk}"
+
+
 class CodeTableFile(models.Model):
     """An imported table of IRMA codes. The newest one counts."""
 

@@ -18,7 +18,7 @@ from retrieval.archive.categories import key_of, lineage, readable
 from retrieval.archive.changes import MANY, Follower
 from retrieval.archive.findings import images_by_finding
 from retrieval.archive.models import Category, Collection, Image, Label, Source
-from retrieval.archive.rows import Ids, fetch
+from retrieval.archive.rows import Ids, among, fetch
 
 LINK = np.dtype([("category", np.int64), ("image", np.int64), ("weight", np.float32)])
 #: Predicted labels put an image under a node when their likelihoods there add up to this.
@@ -191,6 +191,12 @@ class Tree:
     @cached_property
     def findings(self) -> list[str]:
         return sorted(group for group in self.members.used if isinstance(group, str))
+
+    @cached_property
+    def guessed(self) -> Ids:
+        """The images that only a prediction has put under a node."""
+        roots = [node.images for node in self.nodes.values() if not node.category.parent_id]
+        return self.unlabelled[among(self.unlabelled, np.concatenate([self.images[:0], *roots]))]
 
     def with_finding(self, wanted: str) -> Ids:
         """The images in which it is present, ascending. Its name may have any capitals."""

@@ -63,6 +63,7 @@ WRITES = _by_name(
 COMMANDS = _by_name(
     {
         QUERY: "query",
+        BROWSE: "find",
         EXPORT: "backup export_audit export_labels export_xml dumpdata",
         IMPORT: "import_archive import_dicomweb",
         # The deleting commands and restore write entries of their own.

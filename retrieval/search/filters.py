@@ -1,6 +1,7 @@
-"""Filters say which images may be neighbours. They never change the posteriors.
+"""Filters say which images are found, or may be neighbours. They never change the posteriors.
 
-To add one, write a subclass of ``Filter`` here. The page, the API and ``irma query`` then offer it.
+To add one, write a subclass of ``Filter`` here. The pages, the API, ``irma query`` and
+``irma find`` then offer it.
 """
 
 import re
@@ -16,10 +17,12 @@ from features.codes import Level, class_at, parse_code
 from features.imaging.facts import view_in_label
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.changes import Follower
-from retrieval.archive.models import Collection, Image, Label
-from retrieval.archive.rows import Ids
+from retrieval.archive.facets import facets_of
+from retrieval.archive.models import Collection, Image, Label, Source
+from retrieval.archive.rows import Ids, among
 from retrieval.archive.tree import tree_of
 from retrieval.core.options import Choice, Option, Text
+from retrieval.search.phrases import Interpretation
 
 if TYPE_CHECKING:  # `irma --help` reads this module, and should not wait for the engine.
     from retrieval.pipeline.roster import Roster
@@ -42,6 +45,10 @@ VIEWS = {
     "MLO": ("MLO", ()),
 }
 PATIENTS = {"same": "same patient only", "other": "other patients only"}
+SIDES = {"left": "L", "right": "R", "both": "B", "unpaired": "U"}
+SEXES = {"female": "F", "male": "M", "other": "O"}
+AGES = [*(f"{decade}-{decade + 9}" for decade in range(0, 90, 10)), "90+"]
+NO_LABEL = "none"
 MOST_SUGGESTIONS = 500
 #: Every subclass of ``Filter``, in the order in which the page shows them.
 FILTERS: list[type["Filter"]] = []
@@ -53,8 +60,9 @@ class Filter:
     #: By their names in the API. The flags have the same names.
     options: ClassVar[dict[str, Option]]
 
-    def __init_subclass__(cls) -> None:
-        FILTERS.append(cls)
+    def __init_subclass__(cls, listed: bool = True) -> None:
+        if listed:
+            FILTERS.append(cls)
 
     def __init__(self, collection: Collection, given: Mapping[str, Any]) -> None:
         """A subclass may refuse a value with Django's ValidationError."""
@@ -67,6 +75,16 @@ class Filter:
     def passes(self, roster: "Roster", patients: Ids) -> Mask:
         """Which of the roster's images pass. ``patients`` are the groups of the examples."""
         raise NotImplementedError
+
+    def finds(self, roster: "Roster") -> Mask:
+        """Which of them the archive lists, where there is no example."""
+        return self.passes(roster, roster.images.groups[:0])
+
+    @classmethod
+    def offered(cls, collection: Collection) -> dict[str, str]:
+        """The values of its first option that the archive counts, each with its words."""
+        option = next(iter(cls.options.values()))
+        return {value: value for value in option.values} if isinstance(option, Choice) else {}
 
     @classmethod
     def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
@@ -85,7 +103,7 @@ class Filter:
 
         The answer is remembered. ``only`` is None at first, and later lists the changed images.
         """
-        return np.isin(roster.images.ids, _selections.get(self.collection, select, arguments))
+        return among(roster.images.ids, _selections.get(self.collection, select, arguments))
 
 
 class Likelihood(Option, forms.FloatField):
@@ -95,8 +113,42 @@ class Likelihood(Option, forms.FloatField):
         return FiniteField(min_value=0, max_value=1, **common)
 
 
+class WordsFilter(Filter):
+    options = {
+        "match": Text(
+            "Words",
+            "only those with these words in a category, finding, fact or note, in any form; "
+            'also "a phrase", -word, a or b, and an image\'s number',
+            metavar="WORDS",
+            example="fractured hand",
+            max_length=200,
+        )
+    }
+
+    def __str__(self) -> str:
+        return f"“{self.given['match']}”"
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        return self.interpretation(roster).passed
+
+    def interpretation(self, roster: "Roster", file_names: bool = False) -> Interpretation:
+        def fact(kind: type[Filter], value: str) -> Callable[[], Mask]:
+            return lambda: kind(self.collection, dict.fromkeys(kind.options, value)).finds(roster)
+
+        facts = {
+            (name, value): fact(kind, value)
+            for kind in (ViewFilter, SideFilter, SexFilter)
+            for name, option in kind.options.items()
+            if isinstance(option, Choice)
+            for value in option.values
+            if value not in ("both", "other")
+        }
+        text, ids = self.given["match"], roster.images.ids
+        return Interpretation(text, self.collection, ids, facts, file_names)
+
+
 class CategoryFilter(Filter):
-    """Predicted labels count only if a likelihood is given."""
+    """Among neighbours, predicted labels count only if a likelihood is given."""
 
     options = {
         "category": Text("Category", "only those in or below this category: its text or code"),
@@ -117,7 +169,7 @@ class CategoryFilter(Filter):
         if not (node := tree_of(collection).find(given["category"])):
             problem = f"{collection.name} has no images of the category {given['category']}."
             raise forms.ValidationError({"category": problem})
-        self.category, self.above = node.category, given.get("above")
+        self.node, self.category, self.above = node, node.category, given.get("above")
 
     def __str__(self) -> str:
         name = readable(self.category, code_table())
@@ -129,6 +181,11 @@ class CategoryFilter(Filter):
             return roster.within(below)
         predictions = self.collection.prediction_revision
         return self.selected(roster, self._likely, below, self.above, predictions)
+
+    def finds(self, roster: "Roster") -> Mask:
+        if self.above is None:
+            return among(roster.images.ids, self.node.images)
+        return super().finds(roster)
 
     @classmethod
     def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
@@ -195,7 +252,11 @@ class FindingFilter(Filter):
 
     def passes(self, roster: "Roster", patients: Ids) -> Mask:
         images = tree_of(self.collection).with_finding(self.given["finding"])
-        return np.isin(roster.images.ids, images)
+        return among(roster.images.ids, images)
+
+    @classmethod
+    def offered(cls, collection: Collection) -> dict[str, str]:
+        return {name: name for name in tree_of(collection).findings[:MOST_SUGGESTIONS]}
 
     @classmethod
     def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
@@ -204,10 +265,135 @@ class FindingFilter(Filter):
         return controls
 
 
+class FacetFilter(Filter, listed=False):
+    """Its one option names a group of ``archive.facets``."""
+
+    facet: ClassVar[str]
+    #: How the option's values are stored, where that differs.
+    stored: ClassVar[Mapping[str, str]] = {}
+    badge: ClassVar[str] = "{}"
+
+    def __init__(self, collection: Collection, given: Mapping[str, Any]) -> None:
+        super().__init__(collection, given)
+        (self.value,) = (given[name] for name in self.options)
+
+    def __str__(self) -> str:
+        return self.badge.format(self.value)
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        value = self.stored.get(self.value, self.value)
+        return among(roster.images.ids, facets_of(self.collection).images(self.facet, value))
+
+    @classmethod
+    def offered(cls, collection: Collection) -> dict[str, str]:
+        spelled = {stored: value for value, stored in cls.stored.items()}
+        values = facets_of(collection).values(cls.facet)[:MOST_SUGGESTIONS]
+        return {spelled.get(each, each): spelled.get(each, each) for each in values}
+
+
+class AbsenceFilter(FacetFilter):
+    facet, badge = "absent", "no {}"
+    options = {
+        "absent": Text(
+            "Finding absent", "only those known to be without this finding", max_length=200
+        )
+    }
+
+
+class SideFilter(FacetFilter):
+    facet, stored, badge = "laterality", SIDES, "side: {}"
+    options = {"side": Choice("Side", "only this side of the body", values=SIDES)}
+
+
+class SexFilter(FacetFilter):
+    facet, stored, badge = "sex", SEXES, "sex: {}"
+    options = {"sex": Choice("Sex", "only patients of this sex", values=SEXES)}
+
+
+class AgeFilter(FacetFilter):
+    facet, badge = "age_band", "aged {}"
+    options = {"age": Choice("Age", "only patients in this band of ages", values=AGES)}
+
+
+class DateFilter(Filter):
+    options = {
+        "date": Text(
+            "Date",
+            "only studies of this year, month or day, or of a range such as 2019..2021-06",
+            example="2019..2021-06",
+            max_length=30,
+        )
+    }
+
+    def __init__(self, collection: Collection, given: Mapping[str, Any]) -> None:
+        super().__init__(collection, given)
+        first, is_range, last = given["date"].replace(" ", "").partition("..")
+        try:
+            self.start = self._period(first or "0001")
+            self.end = self._period((last or "9999") if is_range else first) + 1
+        except ValueError:
+            problem = "Write a date as 2019, 2019-03 or 2019-03-25, and a range as 2019..2021-06."
+            raise forms.ValidationError({"date": problem}) from None
+        if self.start >= self.end:
+            raise forms.ValidationError({"date": "The range ends before it starts."})
+
+    def __str__(self) -> str:
+        return f"date: {self.given['date']}"
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        return among(roster.images.ids, facets_of(self.collection).dated(self.start, self.end))
+
+    @classmethod
+    def offered(cls, collection: Collection) -> dict[str, str]:
+        return {year: year for year in facets_of(collection).years}
+
+    @staticmethod
+    def _period(text: str) -> np.datetime64:
+        if not re.fullmatch(r"[0-9]{4}(-[0-9]{2}){0,2}", text):
+            raise ValueError(text)
+        return np.datetime64(text)
+
+
+class SplitFilter(FacetFilter):
+    facet, badge = "split", "split: {}"
+    options = {"split": Text("Split", "only this split, such as train or test", max_length=50)}
+
+
+class SourceFilter(FacetFilter):
+    facet = "source"
+    words = {
+        **dict(Source.choices),
+        Source.PREDICTED.value: "Only predicted",
+        NO_LABEL: "No label",
+    }
+    options = {
+        "source": Choice(
+            "Label source",
+            "only those with a label from this source; none includes the predicted",
+            values=words,
+        )
+    }
+
+    def __str__(self) -> str:
+        return "no label" if self.value == NO_LABEL else f"label: {self.value}"
+
+    def passes(self, roster: "Roster", patients: Ids) -> Mask:
+        if self.value not in (NO_LABEL, Source.PREDICTED):
+            return super().passes(roster, patients)
+        tree = tree_of(self.collection)
+        return among(roster.images.ids, tree.unlabelled if self.value == NO_LABEL else tree.guessed)
+
+    @classmethod
+    def offered(cls, collection: Collection) -> dict[str, str]:
+        return {value: str(words) for value, words in cls.words.items()}
+
+
 class NotesFilter(Filter):
     options = {
         "words": Text(
-            "Words in the notes", "only those whose notes have all these words", max_length=200
+            "Letters in the notes",
+            "only those whose notes have all these words, even inside longer ones",
+            max_length=200,
         )
     }
 
@@ -271,4 +457,4 @@ def _select_changed(
     return np.append(old[~np.isin(old, changed)], _select(collection, select, arguments, changed))
 
 
-_selections = Follower(_select, _select_changed, maxsize=32)
+_selections = Follower(_select, _select_changed, maxsize=128)
