@@ -115,7 +115,7 @@ def inflate(collection: Collection, size: int) -> None:
         rows = Image.objects.filter(pk__range=(copies[0], copies[-1])).order_by("pk")
         digests = numbers(list(rows.values_list("digest", flat=True)))
         for index, values in indexed:
-            noisy = np.concatenate([_perturbed(values[:count], random) for count in counts])
+            noisy = np.concatenate([perturbed(values[:count], random) for count in counts])
             index.extend([(digests, noisy)])
     collection.preparations.update(revision=collection.revision, size=size)
 
@@ -156,7 +156,7 @@ def _add_perturbed(collection: Collection, extra: int) -> None:
             copies = _copy_rows(collection, some)
             touched.update(copies)
             for context, values in features.items():
-                noisy = _perturbed(values[: len(some)], random)
+                noisy = perturbed(values[: len(some)], random)
                 contexts.save(zip([context] * len(some), copies, noisy, strict=True))
 
 
@@ -180,7 +180,7 @@ def _copy_rows(collection: Collection, sources: list[int]) -> list[int]:
     return [pk + offset for pk in sources]
 
 
-def _perturbed(values: Any, random: np.random.Generator) -> Any:
+def perturbed(values: Any, random: np.random.Generator) -> Any:
     """Each value moves a fifth of the way to another image's, and gains a little noise."""
     mixed = 0.8 * values.astype(np.float32) + 0.2 * random.permutation(values)
     mixed *= 1 + 0.1 * (random.random(values.shape, np.float32) - 0.5)

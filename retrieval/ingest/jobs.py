@@ -196,7 +196,7 @@ def _read(
 ) -> None:
     done = total - len(files)
     run.report(done, total, "Reading images")
-    if any(case.present or case.outlines for case in files.values()):
+    if any(found["present"] for found in record.preview.get("findings", [])):
         intake.expect_findings()
     with closing(read_batches(record.options, files, intake)) as batches:
         for batch in batches:
