@@ -32,9 +32,10 @@ def prepare(command: str = "") -> None:
     if not _shipped_migrations() <= _applied_migrations():
         _migrate()
     if command != "restore":  # It replaces both the key and the database.
-        from retrieval.accounts import patient_key  # Models need the apps to be loaded.
+        # Models need the apps to be loaded.
+        from retrieval.accounts.models import PatientKeyFingerprint
 
-        patient_key.verify()
+        PatientKeyFingerprint.verify()
 
 
 def _migrate() -> None:

@@ -3,10 +3,11 @@ import secrets
 from datetime import timedelta
 from typing import Any, ClassVar
 
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group
 from django.contrib.auth.validators import UnicodeUsernameValidator
-from django.core.exceptions import ValidationError
+from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import models
 from django.utils import timezone
 
@@ -132,12 +133,33 @@ class Token(models.Model):
 
 
 class PatientKeyFingerprint(models.Model):
-    """One row: the hash of the key under which this database's patient ids were hashed."""
+    """One row: the hash of the key under which this database's patient ids were hashed.
+
+    Under another key, one patient would count as two.
+    """
 
     digest = models.CharField(max_length=64)
 
     def __str__(self) -> str:
         return self.digest
+
+    @classmethod
+    def verify(cls) -> None:
+        """Refuses any key but the one that this database was first used with."""
+        known, _ = cls.objects.get_or_create(pk=1, defaults={"digest": cls._current()})
+        if known.digest != cls._current():
+            raise ImproperlyConfigured(
+                f"patient.key in {settings.IRMA_DATA_DIR} is not the key of this database. "
+                "Restore it from a backup or, if it is lost, run `irma adopt_patient_key`."
+            )
+
+    @classmethod
+    def adopt(cls) -> None:
+        cls.objects.update(digest=cls._current())
+
+    @staticmethod
+    def _current() -> str:
+        return hashlib.sha256(settings.IRMA_PATIENT_KEY).hexdigest()
 
 
 def _digest(secret: str) -> str:

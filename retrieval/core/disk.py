@@ -19,7 +19,7 @@ from django.conf import settings
 
 V = TypeVar("V")
 
-#: So many values are held in memory.
+#: At most this many values are held in memory.
 CHUNK = 1000
 
 

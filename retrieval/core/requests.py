@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def id_in(text: str) -> int | None:
-    """The number that a text spells, unless it is none, or too long for a row's id."""
+    """The text as a row's id, or None if it is not a number or is too long for one."""
     return int(text) if text.isdecimal() and len(text) <= 18 else None
 
 

@@ -103,7 +103,7 @@ def _unfinished(key: str) -> Job | None:
 def _announce(job: Job) -> None:
     """Tells Redis workers of the job at once, so that they need not wait for their next poll."""
     if settings.REDIS_URL:
-        from retrieval.jobs.tasks import send
+        from retrieval.jobs.worker import send
 
         transaction.on_commit(lambda: send(job.pk))
 

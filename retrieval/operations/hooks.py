@@ -40,7 +40,7 @@ def drop_other_names(images: list[Image], **_: Any) -> None:
 
 @receiver(pictures_erased)
 def delete_uploads(images: list[Image], patients: set[str], **_: Any) -> None:
-    """With the whole query that each is a step of."""
+    """Deletes each query, with all its steps, that uploaded one of these pictures or patients."""
     digests = {digest for image in images for digest in (image.digest, image.original_digest)}
     same = Q(digest__in=digests) | Q(patient__in=patients)
     roots = {step.first for step in Query.objects.filter(same).only("root")}

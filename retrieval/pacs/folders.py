@@ -37,7 +37,7 @@ from retrieval.pacs.inlet import (
 )
 from retrieval.pacs.models import Arrival, Feed
 
-#: What programs call a file until they have written it.
+#: Programs give a file such a name while they are still writing it.
 UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload")
 #: A folder is left alone for this long after its job has failed or been cancelled.
 REST = timedelta(minutes=5)
@@ -53,14 +53,14 @@ class ScannedFile(NamedTuple):
 
     path: Path
     size: int
-    #: With the path and the size: a file counts as another one when these change.
+    #: A file counts as a new one when this, its path or its size changes.
     stamp: tuple[int, ...]
     #: Moves with every write, even if a copying program sets the other time back.
     touched: int
 
     @classmethod
     def of(cls, path: Path) -> "ScannedFile | None":
-        """None for what is gone or no plain file. A link could lead anywhere."""
+        """None if the file is gone or is not a regular file. Links are not followed."""
         try:
             found = path.lstat()
         except OSError:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.handlers import Run, handler
-from retrieval.pacs import body_parts, folders, pull
+from retrieval.pacs import body_parts, dicomweb, folders
 from retrieval.pacs.configuration import Folder, Server, named
 from retrieval.pacs.models import Feed
 from retrieval.pipeline.searcher import Preparing
@@ -21,7 +21,7 @@ def watch_folder(run: Run, name: str) -> dict[str, int]:
 @handler("pull-dicomweb")
 def pull_dicomweb(run: Run, name: str, dates: str, modality: str) -> dict[str, int]:
     with _recording_state(f"servers.{name}"):
-        return pull.import_matches(run, named(Server, name), dates, modality)
+        return dicomweb.import_matches(run, named(Server, name), dates, modality)
 
 
 @handler("check-body-parts")

@@ -31,7 +31,7 @@ from retrieval.review.predictions import submit_categorising
 SUCCESS, ELEMENTS_DISCARDED, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0, 0xB006, 0xA700, 0xC000
 #: A warning ends a transfer as success does, but does not claim that the image is kept.
 STATUS_OF = {Outcome.SKIPPED: ELEMENTS_DISCARDED, Outcome.FAILED: CANNOT_UNDERSTAND}
-#: Permanent, by the service user: the calling AE title is not recognised.
+#: The codes of a permanent rejection by the service user, for an unknown calling AE title.
 UNKNOWN_CALLER = 1, 1, 3
 ASSOCIATIONS = 10
 PDU_BYTES = 1 << 20
@@ -49,6 +49,7 @@ def listening(source: Receiver) -> Iterator["Listener"]:
     """Raises OSError if the port cannot be had."""
     silence("pydicom")
     silence("pynetdicom")
+    # Despite its underscore, this module is pynetdicom's documented place for settings.
     _config.LOG_HANDLER_LEVEL = "none"
     entity = AE(source.title)
     entity.add_supported_context(Verification)

@@ -60,7 +60,7 @@ class PlaceSerializer(serializers.ModelSerializer[Place]):
         fields = ["name_id", "name", "category", "image", "box", "confidence"]
 
 
-class Index(SearchView):
+class RegionIndex(SearchView):
     permission_classes = [IsAdmin]
 
     @extend_schema(parameters=[COLLECTION], responses=IndexSerializer)

@@ -29,7 +29,7 @@ from retrieval.search.queries import Example
 
 #: The cost is measured on this many images.
 TRIED = 6
-#: The space that a feature takes over its size: once in the index, and 1.3 times in the database.
+#: A feature takes its size once in the index, and 1.3 times in the database.
 COPIES = 2.3
 #: The collectors whose features the default experiment does not keep.
 OWN = "all_blobs", "all_patches", "icons"
@@ -63,7 +63,7 @@ def turn_on(collection: Collection, admin: User) -> Job:
 
 
 def turn_off(collection: Collection) -> None:
-    """Names stay, and so do the features, until the images go."""
+    """Keeps the names and the features, which are deleted only with their images."""
     if is_on(collection):
         collection.preparations.filter(plan=experiment().plan.key).delete()
 

@@ -24,7 +24,7 @@ from retrieval.regions.models import Name, Pick, Place
 from retrieval.search.serializers import SMALLEST_BOX, FiniteField
 
 CHUNK = 200
-#: A carried name is never as sure as the one that was given.
+#: A place that registration found always ranks below the place that a user marked.
 SUREST = 0.99
 
 
@@ -125,7 +125,7 @@ def _carried(index: Indexed, source: Any, image: int, likelihood: float) -> Plac
 
 @transaction.atomic
 def _save(places: list[Place]) -> None:
-    """Without those whose name or image was deleted meanwhile."""
+    """Skips the places whose name or image was deleted meanwhile."""
     if Name.objects.filter(pk=places[0].name_id).exists():
         alive = Image.objects.only("pk").in_bulk([place.image_id for place in places])
         Place.objects.bulk_create([p for p in places if p.image_id in alive], ignore_conflicts=True)

@@ -13,7 +13,7 @@ urlpatterns = [
 ]
 
 api_urlpatterns = [
-    path("regions/index/", api.Index.as_view(), name="api-region-index"),
+    path("regions/index/", api.RegionIndex.as_view(), name="api-region-index"),
     path("regions/prototypes/", api.Prototypes.as_view(), name="api-prototypes"),
     path("regions/prototypes/<int:pk>/", api.Prototype.as_view(), name="api-prototype"),
     path("regions/prototypes/<int:pk>/names/", api.Naming.as_view(), name="api-naming"),

@@ -124,7 +124,7 @@ class NetworkViewSet(BuilderViewSet, viewsets.ReadOnlyModelViewSet[models.Networ
         url_path="import",
         url_name="import",
         parser_classes=[MultiPartParser],
-        serializer_class=serializers.ImportSerializer,
+        serializer_class=serializers.XmlImportSerializer,
     )
     def import_file(self, request: Request) -> Response:
         """Saves the network or the experiment of an XML file."""

@@ -108,7 +108,7 @@ class DefaultSerializer(Serializer):
     collection = NameField("name", queryset=Collection.objects.all())
 
 
-class ImportSerializer(Serializer):
+class XmlImportSerializer(Serializer):
     file = serializers.FileField()
     name = serializers.CharField(default="", allow_blank=True, help_text="Instead of the file's.")
 

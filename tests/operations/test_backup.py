@@ -309,7 +309,7 @@ def test_log_in_the_folder_is_redone_unasked(later_log, backup):
     assert Image.objects.count() == 7
 
 
-@pytest.mark.parametrize("step", ["snapshots.load", "_move_into_place", "_forget_the_moment"])
+@pytest.mark.parametrize("step", ["snapshots.load", "_move_into_place", "_drop_transient_state"])
 def test_interrupted_restore_can_be_run_again(later_log, backup, monkeypatch, step):
     def interrupt(*arguments):
         raise KeyboardInterrupt

@@ -6,7 +6,7 @@ from django.core.management import call_command
 
 from retrieval.archive.models import Image
 from retrieval.jobs import runner
-from retrieval.pacs.pull import PATIENCE
+from retrieval.pacs.dicomweb import PATIENCE
 from retrieval.pacs.services import arrivals, overview
 from tests.ingest.archives import dcm
 from tests.pacs.peers import fetch

@@ -1,10 +1,15 @@
+"""Starts the web server, and keeps its worker and its DICOM receivers running."""
+
 import errno
 import ipaddress
+import logging
 import signal
 import socket
+import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from django.conf import settings
@@ -16,7 +21,6 @@ from irma_web import readiness
 from irma_web.server import web_server
 from retrieval.accounts import first_admin
 from retrieval.core.commands import QuickCommand
-from retrieval.jobs.supervisor import supervised
 from retrieval.operations.jobs import keep_sweeping
 from retrieval.pacs.configuration import Receiver, configured
 
@@ -24,6 +28,10 @@ from retrieval.pacs.configuration import Receiver, configured
 IRMA = [sys.executable, "-P", "-m", "irma_web"]
 WORKER = [*IRMA, "worker", "--supervised"]
 RECEIVER = [*IRMA, "receive_dicom", "--supervised"]
+RESTART_SECONDS = 1
+EXIT_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 class Command(QuickCommand):
@@ -101,3 +109,33 @@ def admit(host: str, port: int, *, guess: bool = True) -> str:
     unlisted = guess and settings.ALLOWED_HOSTS == settings.IRMA_LOOPBACK_HOSTS
     settings.ALLOWED_HOSTS.append("*" if unlisted and not address.is_loopback else host)
     return f"http://{host}:{port}"
+
+
+@contextmanager
+def supervised(command: list[str]) -> Iterator[None]:
+    """Runs ``command``, and again whenever it dies.
+
+    The child is to exit at the end of its input, a pipe that closes however this process ends.
+    """
+    stop = threading.Event()
+    thread = threading.Thread(target=_supervise, args=(command, stop), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _supervise(command: list[str], stop: threading.Event) -> None:
+    while not stop.is_set():
+        child = subprocess.Popen(command, stdin=subprocess.PIPE)
+        while child.poll() is None and not stop.wait(0.2):
+            pass
+        try:
+            child.communicate(timeout=EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
+        if not stop.wait(RESTART_SECONDS):
+            log.warning("A child process ended with status %d. Starting another.", child.returncode)

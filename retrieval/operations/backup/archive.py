@@ -1,11 +1,11 @@
-"""Writes a backup: a ZIP of the data folder as it is at one moment, without its caches."""
+"""Writes and opens a backup: a ZIP of the data folder at one moment, without its caches."""
 
 import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -15,7 +15,7 @@ from django.db import DatabaseError
 from features.errors import UserError
 from retrieval.accounts.models import User
 from retrieval.archive import deletion_log
-from retrieval.archive.files import is_intact, note_damage, original_name
+from retrieval.archive.files import is_intact, note_damage, original_name, thumbnail_name
 from retrieval.archive.models import Collection, Image
 from retrieval.operations.backup import snapshots
 from retrieval.pipeline.models import Network, ResultMatrix
@@ -67,6 +67,33 @@ def write_backup(target: Path, progress: Progress = no_progress) -> dict[str, in
         reason = error.strerror if isinstance(error, OSError) else error
         raise BackupError(f"The backup {target} could not be written: {reason}.") from error
     return counts | {"bytes": target.stat().st_size}
+
+
+@contextmanager
+def opened_backup(source: Path) -> Iterator[ZipFile]:
+    """Reading a member to its end checks its checksum."""
+    try:
+        file = source.open("rb")
+    except OSError as error:
+        raise BackupError(f"{source} cannot be read: {error.strerror}.") from error
+    try:
+        with file, ZipFile(file) as archive:
+            if archive.comment != MARK or not {DATABASE, *KEYS} <= set(archive.namelist()):
+                raise BadZipFile
+            yield archive
+    # zipfile has no one exception for a header that is garbled.
+    except (BadZipFile, EOFError, RuntimeError, ValueError) as error:
+        raise BackupError(f"{source} is damaged, or is not a backup of IRMA.") from error
+
+
+def orphans() -> set[str]:
+    """The stored files that no row names."""
+    names = {
+        name for kind in ("originals", "thumbnails", "matrices") for name in stored_names(kind)
+    }
+    for checksum, digest in Image.objects.values_list("checksum", "digest").iterator():
+        names -= {original_name(checksum), thumbnail_name(digest)}
+    return names - {matrix.file_name for matrix in ResultMatrix.objects.only("key")}
 
 
 def stored_names(folder: str = "") -> Iterator[str]:

@@ -8,7 +8,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -36,13 +36,13 @@ from retrieval.operations.backup.archive import (
     DATABASE,
     FILES,
     KEYS,
-    MARK,
     BackupError,
+    opened_backup,
+    orphans,
     stored_names,
 )
 from retrieval.operations.backup.state import ADVICE, RestoreStep
 from retrieval.operations.models import Worker
-from retrieval.operations.storage_checks import orphans
 from retrieval.pipeline.models import Network, ResultMatrix
 from retrieval.pipeline.runner import Progress, no_progress
 from retrieval.search.viewer.masks import BadMasks, apply_masks
@@ -128,23 +128,6 @@ def check_alone() -> None:
                 alone = False
     if not alone:
         raise BackupError("The database is in use. Stop the server and its workers first.")
-
-
-@contextmanager
-def opened_backup(source: Path) -> Iterator[ZipFile]:
-    """Reading a member to its end checks its checksum."""
-    try:
-        file = source.open("rb")
-    except OSError as error:
-        raise BackupError(f"{source} cannot be read: {error.strerror}.") from error
-    try:
-        with file, ZipFile(file) as archive:
-            if archive.comment != MARK or not {DATABASE, *KEYS} <= set(archive.namelist()):
-                raise BadZipFile
-            yield archive
-    # zipfile has no one exception for a header that is garbled.
-    except (BadZipFile, EOFError, RuntimeError, ValueError) as error:
-        raise BackupError(f"{source} is damaged, or is not a backup of IRMA.") from error
 
 
 def _unpack(archive: ZipFile, staging: Path, progress: Progress) -> None:
@@ -256,7 +239,7 @@ def _apply(
 
 
 def _delete(deletions: list[Deletion]) -> list[int]:
-    """What an admin imported again after a deletion stays."""
+    """An image that an admin imported again after its deletion is kept."""
     places = {place: deletion.time for deletion in deletions for place in deletion.places}
     patients = {deletion.patient: deletion.time for deletion in deletions if deletion.patient}
     due = []

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,11 @@ from django.db.backends.sqlite3.base import DatabaseWrapper
 from django.db.migrations.loader import MigrationLoader
 from django.db.models.functions import Cast
 
+from retrieval.core.batching import chunks
 from retrieval.operations.schema import last_ids, migrate, set_last_ids
 
 ALIAS = "snapshot"
-#: Few, as a row may hold a whole picture.
+#: So few rows are copied at a time, because one may hold a whole picture.
 ROWS = 200
 _PLAIN = models.IntegerField, models.CharField, models.TextField, models.BinaryField
 
@@ -109,7 +109,7 @@ def _copy_table(
         others = [
             at for at, f in enumerate(fields) if not isinstance(f, (*_PLAIN, models.JSONField))
         ]
-        while batch := list(map(list, islice(rows, ROWS))):
+        for batch in chunks(map(list, rows), ROWS):
             for at in others:
                 for values in batch:
                     values[at] = fields[at].get_db_prep_value(values[at], target)

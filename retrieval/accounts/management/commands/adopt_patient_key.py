@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import CommandError
 from django.db import DatabaseError
 
-from retrieval.accounts import patient_key
+from retrieval.accounts.models import PatientKeyFingerprint
 from retrieval.core.commands import QuickCommand
 
 
@@ -12,7 +12,7 @@ class Command(QuickCommand):
 
     def handle(self, **options: Any) -> str:
         try:
-            patient_key.adopt()
+            PatientKeyFingerprint.adopt()
         except DatabaseError as error:
             raise CommandError(f"There is no database to adopt a key for: {error}") from error
         return "Done. New images will not be matched to the patients of earlier ones."

@@ -7,8 +7,7 @@ from django.core.management import CommandParser
 from retrieval.archive.models import Image
 from retrieval.core import commands
 from retrieval.operations.commands import working
-from retrieval.operations.storage_checks import CheckResult
-from retrieval.operations.verification import verify
+from retrieval.operations.verification import CheckResult, verify
 
 LISTED = 20
 
