@@ -35,6 +35,15 @@ class Body:
         self.random = random
         self._scale = resolution / EXTENT
 
+    @classmethod
+    def reopened(cls, drawing: Drawing, random: np.random.Generator) -> "Body":
+        """A finished body, to draw more on."""
+        body = cls(len(drawing.tissue), random)
+        body.tissue += drawing.tissue * STEP
+        body.bones += drawing.bones * STEP
+        body.landmarks = drawing.landmarks
+        return body
+
     def vary(self, amount: float) -> float:
         """How far this body differs from the drawing: at most ``amount`` either way."""
         return self.random.uniform(-amount, amount)
@@ -61,9 +70,18 @@ class Body:
         for window, _, soft in self._masks(shapes, blur):
             self.bones[window] += density * soft
 
+    def cut(self, shapes: Shapes, blur: float = 0.2) -> None:
+        """Takes the bone away."""
+        for window, _, soft in self._masks(shapes, blur):
+            self.bones[window] *= 1 - soft
+
     def finish(self) -> Drawing:
-        """Gives bone its grain, and leaves nothing thinner than air."""
+        """Gives bone its grain."""
         self.bones *= 1 + 0.05 * self._noise(self.bones, 0.6) + 0.04 * self._noise(self.bones, 3)
+        return self.drawing()
+
+    def drawing(self) -> Drawing:
+        """Nothing in it is thinner than air."""
         tissue, bones = (np.stack([self.tissue, self.bones]) / STEP).clip(0, 255).astype(np.uint8)
         return Drawing(tissue, bones, self.landmarks)
 

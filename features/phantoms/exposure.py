@@ -1,6 +1,6 @@
 """Poses a drawn body in the beam and exposes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,18 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from features.phantoms import abdomen, breast, chest, limbs, skull, spine
+from features.phantoms import abdomen, breast, chest, lesions, limbs, skull, spine
 from features.phantoms.body import EXTENT, MARGIN, STEP, Body, Drawing
+from features.phantoms.shapes import Points
 
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
-    """``landmarks`` gives structures' (row, column) as fractions of the picture."""
+    """``landmarks`` gives structures' (row, column) as fractions of the picture.
+
+    ``outlines`` gives the points around each finding in the same way.
+    """
 
     pixels: NDArray[np.uint8] = field(repr=False)
     code: str
     region: str
     landmarks: dict[str, tuple[float, float]]
+    outlines: dict[str, list[tuple[float, float]]] = field(default_factory=dict, repr=False)
 
 
 class View(NamedTuple):
@@ -56,15 +61,21 @@ _VIEWS = {
     ),
 }
 REGIONS = tuple(_VIEWS)
+#: By a view's drawing, the findings that it can show.
+_LESIONS: dict[Callable[[Body], None], dict[str, lesions.Lesion]] = {
+    chest.frontal: {"nodule": lesions.nodule},
+    limbs.knee: {"fracture": lesions.fracture, "plate": lesions.plate},
+}
 
 # Drawing costs more than exposing, so seeds share a few anatomies and differ in all the rest.
 _ANATOMIES = 5
 
 
-def phantom(region: str, seed: int, side: int = 384) -> Phantom:
+def phantom(region: str, seed: int, side: int = 384, findings: Sequence[str] = ()) -> Phantom:
     """A radiograph whose longer side is ``side``. Even and odd seeds give the region's two views.
 
-    The same seed gives the same body in the same pose at any size.
+    The same seed gives the same body in the same pose at any size. A frontal chest can have the
+    finding "nodule", and a knee "fracture" and "plate". They change nothing else in the picture.
     """
     if region not in _VIEWS:
         raise ValueError(f"No phantom of {region!r}; the regions are {', '.join(REGIONS)}.")
@@ -72,6 +83,13 @@ def phantom(region: str, seed: int, side: int = 384) -> Phantom:
     view = _VIEWS[region][parity]
     body = _body(view, patient % _ANATOMIES, 160 if side <= 128 else 512)
     random = np.random.default_rng([REGIONS.index(region), seed])
+    possible = _LESIONS.get(view.draw, {})
+    if unknown := set(findings) - possible.keys():
+        raise ValueError(f"This view of the {region} cannot show {', '.join(sorted(unknown))}.")
+    shapes: list[Points] = []
+    if findings:
+        wanted = [possible[name] for name in findings]
+        body, shapes = lesions.with_lesions(body, wanted, random.spawn(1)[0])
 
     aspect = view.aspect * random.uniform(0.92, 1.08)
     frame = np.array([min(aspect, 1), min(1 / aspect, 1)])
@@ -79,7 +97,11 @@ def phantom(region: str, seed: int, side: int = 384) -> Phantom:
     columns, rows = np.maximum(1, np.rint(frame * side)).astype(int).tolist()
     pixels = _expose(_project(body, pose, rows, columns, random), random)
     landmarks = {name: _locate(point, pose) for name, point in body.landmarks.items()}
-    return Phantom(pixels, view.code, region, landmarks)
+    outlines = {
+        name: [_locate(point, pose) for point in shape.tolist()]
+        for name, shape in zip(findings, shapes, strict=True)
+    }
+    return Phantom(pixels, view.code, region, landmarks, outlines)
 
 
 @lru_cache(maxsize=2 * len(REGIONS) * _ANATOMIES)

@@ -62,3 +62,23 @@ def test_landmarks_lie_within_the_picture():
 def test_an_unknown_region_names_the_known_ones():
     with pytest.raises(ValueError, match="skull, spine"):
         phantom("tail", 0)
+
+
+@pytest.mark.parametrize(
+    ("region", "view", "finding", "sign"),
+    [("chest", 0, "nodule", 1), ("limbs", 1, "plate", 1), ("limbs", 1, "fracture", -1)],
+)
+def test_a_finding_changes_the_picture_within_its_outline(region, view, finding, sign):
+    for seed in range(view, 20, 2):
+        drawn = phantom(region, seed, 200, [finding])
+        change = sign * (drawn.pixels.astype(int) - phantom(region, seed, 200).pixels)
+        outline = np.multiply(drawn.outlines[finding], change.shape)
+        changed = np.argwhere(change)
+        assert change.max() > 40
+        assert (changed >= outline.min(axis=0) - 2).all()
+        assert (changed <= outline.max(axis=0) + 2).all()
+
+
+def test_a_view_refuses_a_finding_that_it_cannot_show():
+    with pytest.raises(ValueError, match="cannot show nodule"):
+        phantom("chest", 1, findings=["nodule"])
