@@ -116,6 +116,8 @@ LEAST_ROLE = {
     "api-masks": ADMIN,
     # review
     "review": RADIOLOGIST,
+    "review-findings": RADIOLOGIST,
+    "api-review-findings": RADIOLOGIST,
     "review-proposals": RADIOLOGIST,
     "review-changes": ADMIN,
     "review-terms": ADMIN,

@@ -36,7 +36,7 @@ READS = _by_name(
         BROWSE: "archive api-image-list teaching-set api-set-detail review review-proposals "
         "review-changes api-review run run-samples run-compare api-run-samples patient-delete "
         "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit "
-        "api-feature-matrix",
+        "api-feature-matrix review-findings api-review-findings",
         QUERY: "query-result query-pixels api-query feature-query api-feature-query",
     }
 )

@@ -12,14 +12,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from features.errors import UserError
 from retrieval.accounts.roles import IsAdmin
+from retrieval.archive import history
 from retrieval.archive.api import COLLECTION, LabelSerializer, outlines_field
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import map_term
 from retrieval.archive.collections import collection_of
-from retrieval.archive.models import Category, Edit, EditedImage, Subject
+from retrieval.archive.models import Category, Edit, EditedImage, Source, Subject
 from retrieval.core.requests import id_in, validated
-from retrieval.review import decisions, queue, terms
+from retrieval.pipeline.findings import models_of, submit_findings, why_no_models
+from retrieval.review import decisions, queue, terms, unread
 from retrieval.review.decisions import LONGEST_LABEL
 from retrieval.review.export import labels_csv
 from retrieval.review.models import Prediction, Proposal
@@ -32,6 +35,35 @@ class WaitingSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     name = serializers.CharField()
     labels = LabelSerializer(many=True)
+
+
+class UnreadQuerySerializer(serializers.Serializer[Any]):
+    finding = serializers.CharField()
+    category = serializers.CharField(
+        default="",
+        allow_blank=True,
+        help_text="A node's text or code, or `*` for all. By default, those where it was seen.",
+    )
+    limit = serializers.IntegerField(default=20, min_value=1, max_value=decisions.MOST_IMAGES)
+    offset = serializers.IntegerField(default=0, min_value=0)
+
+
+class CandidateSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="card.id")
+    name = serializers.CharField(source="card.name")
+    labels = LabelSerializer(source="card.labels", many=True)
+    probability = serializers.FloatField(allow_null=True, help_text="`null` unless `reliable`.")
+
+
+class UnreadSerializer(serializers.Serializer[Any]):
+    finding = serializers.CharField()
+    source = serializers.CharField(help_text="Always `predicted`: nobody has read these images.")
+    reliable = serializers.BooleanField()
+    auc = serializers.FloatField(allow_null=True, help_text="Within categories, on other patients.")
+    learning = serializers.BooleanField(help_text="A job is bringing the order up to date.")
+    seen = serializers.IntegerField(help_text="Send it to `findings/` with your answers.")
+    count = serializers.IntegerField()
+    results = CandidateSerializer(many=True)
 
 
 class ByImageField(serializers.DictField):
@@ -149,6 +181,31 @@ class Queue(generics.GenericAPIView[Prediction]):
         page: Any = self.paginate_queryset(ordered.values_list("pk", flat=True))
         shown = list(cards(page, request).values())
         return self.get_paginated_response(self.get_serializer(shown, many=True).data)
+
+
+class UnreadQueue(APIView):
+    @extend_schema(parameters=[COLLECTION, UnreadQuerySerializer], responses=UnreadSerializer)
+    def get(self, request: Request) -> Response:
+        """Images in which nobody has looked for a finding, the likeliest to show it first."""
+        given, seen = validated(UnreadQuerySerializer, request.query_params), history.last_change()
+        collection = collection_of(request)
+        name = unread.named_finding(collection, given["finding"])
+        job, models = submit_findings(collection), models_of(collection)
+        answer = {"finding": name, "source": Source.PREDICTED, "learning": bool(job), "seen": seen}
+        if models and name in models.summaries:
+            ranking = unread.rank(request, collection, models, name, given["category"])
+            places = range(len(ranking.images))[given["offset"] :][: given["limit"]]
+            answer |= {
+                "reliable": ranking.summary.reliable,
+                "auc": ranking.summary.auc,
+                "count": len(ranking.images),
+                "results": ranking.candidates(places, request),
+            }
+        elif job:
+            answer |= {"reliable": False, "auc": None, "count": 0, "results": []}
+        else:
+            raise UserError(why_no_models(collection))
+        return Response(UnreadSerializer(answer).data)
 
 
 DECIDED = {200: DecisionSerializer, 202: DecisionSerializer}

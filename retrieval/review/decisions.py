@@ -130,6 +130,17 @@ def accept(request: HttpRequest, ids: Iterable[int]) -> int:
     return len(proposals)
 
 
+def withdraw_finding(request: HttpRequest, ids: Iterable[int], name: str) -> None:
+    """Takes one finding out of the user's own proposals. What they say of others stays."""
+    with one_writer():
+        own = Proposal.objects.filter(
+            author=request.user.pk, subject=Subject.FINDINGS, pk__in=list(ids)
+        )
+        if not own:
+            raise UserError("That proposal has been changed, withdrawn or settled since.")
+        _trim({proposal: {name} for proposal in own})
+
+
 def undo(request: HttpRequest, edit: Edit) -> Edit:
     with one_writer():
         undoing = history.undo(edit, cast(User, request.user))
@@ -141,14 +152,8 @@ def _confirm(
     collection: int, subject: str, values: dict[int, Any], by: User, note: str = ""
 ) -> Edit:
     """Also takes from the images' proposals what it settles."""
-    settled = []
-    for proposal in Proposal.objects.filter(subject=subject, image__in=list(values)):
-        left = _unsettled(proposal, _settles(subject, values[proposal.image_id]))
-        if left is None:
-            settled.append(proposal.pk)
-        elif left != proposal.value:
-            Proposal.objects.filter(pk=proposal.pk).update(value=left)
-    Proposal.objects.filter(pk__in=settled).delete()
+    waiting = Proposal.objects.filter(subject=subject, image__in=list(values))
+    _trim({proposal: _settles(subject, values[proposal.image_id]) for proposal in waiting})
     home = Collection.objects.get(pk=collection)
     if subject == Subject.NOTES:
         return set_notes(home, values, by, note)
@@ -158,6 +163,18 @@ def _confirm(
         return set_findings(home, findings, by, note)
     labels = {pk: [Given(text, Source.CONFIRMED) for text in own] for pk, own in values.items()}
     return set_labels(home, labels, by, note)
+
+
+def _trim(settled: Mapping[Proposal, set[str]]) -> None:
+    """Takes what is settled out of each proposal, and deletes those of which nothing is left."""
+    emptied = []
+    for proposal, names in settled.items():
+        left = _unsettled(proposal, names)
+        if left is None:
+            emptied.append(proposal.pk)
+        elif left != proposal.value:
+            Proposal.objects.filter(pk=proposal.pk).update(value=left)
+    Proposal.objects.filter(pk__in=emptied).delete()
 
 
 def _settles(subject: str, value: Any) -> set[str]:

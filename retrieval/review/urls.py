@@ -5,6 +5,7 @@ from retrieval.review import api, views
 
 urlpatterns = [
     path("review/", views.unlabelled, name="review"),
+    path("review/findings/", views.findings, name="review-findings"),
     path("review/proposals/", views.proposals, name="review-proposals"),
     path("review/changes/", views.changes, name="review-changes"),
     path("review/terms/", views.vocabulary, name="review-terms"),
@@ -20,6 +21,7 @@ _router.register("label-changes", api.LabelChangeViewSet, "api-label-change")
 _router.register("terms", api.TermViewSet, "api-term")
 api_urlpatterns = [
     path("review/", api.Queue.as_view(), name="api-review"),
+    path("review/findings/", api.UnreadQueue.as_view(), name="api-review-findings"),
     path("labels/", api.LabelDecision.as_view(), name="api-labels"),
     path("findings/", api.FindingDecision.as_view(), name="api-findings"),
     path("notes/", api.NotesDecision.as_view(), name="api-notes"),

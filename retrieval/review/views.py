@@ -1,5 +1,6 @@
 """The pages under Review, and the labels, findings and notes on an image's page."""
 
+import time
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -34,7 +35,8 @@ from retrieval.archive.rows import image_in
 from retrieval.archive.tree import tree_of
 from retrieval.core.requests import id_in, page_of
 from retrieval.jobs.models import UNFINISHED, Job
-from retrieval.review import decisions, queue, summaries, verdicts
+from retrieval.pipeline.findings import models_of, submit_findings, why_no_models
+from retrieval.review import decisions, queue, summaries, unread, verdicts
 from retrieval.review import terms as mapping
 from retrieval.review.export import labels_csv
 from retrieval.review.models import Proposal
@@ -42,6 +44,10 @@ from retrieval.review.predictions import job_key
 from retrieval.review.verdicts import Verdict
 
 PAGE = 40
+#: A page of unread images is short, because the answers to each one improve the next.
+UNREAD_PAGE = 20
+#: For at most this many seconds, the next page waits for the models to learn from an answer.
+PATIENCE = 15
 #: The images that the history shows of one change.
 SHOWN = 4
 #: The editor of findings lists this many changes, and suggests this many names.
@@ -154,6 +160,65 @@ def unlabelled(request: HttpRequest, collection: Collection) -> Context:
         "choices": mapping.label_choices(collection),
         "undo": request.session.pop("undo", None),
         "job": Job.objects.filter(key=job_key(collection), state__in=UNFINISHED).first(),
+    }
+
+
+def _answer(request: HttpRequest) -> str:
+    """``present`` and ``absent`` list the images in which the ``finding`` is so."""
+    name = request.POST.get("finding", "")
+    if withdrawn := _numbers(request, "withdraw"):
+        decisions.withdraw_finding(request, withdrawn, name)
+        return "Your proposal is withdrawn."
+    collection, _ = chosen_collection(request)
+    before = collection and models_of(collection)
+    if not (message := _judge(request)):
+        present, absent = (set(_numbers(request, state)) for state in ("present", "absent"))
+        if present & absent:
+            raise UserError("A finding cannot be both present and absent in one image.")
+        wanted = {pk: [Verdict(name, pk in present)] for pk in present | absent}
+        edit, made = decisions.decide(request, Subject.FINDINGS, wanted, _seen(request))
+        undo = {"undo": [edit.pk]} if edit else {"withdraw": [each.pk for each in made]}
+        request.session["unread undo"] = name, undo
+        counts = f"{len(present)} present, {len(absent)} absent."
+        message = f"Saved: {counts}" if edit else f"Proposed: {counts}"
+    if before and _is_admin(request):
+        request.session["unread wait"] = before.context, time.time() + PATIENCE
+    return message
+
+
+@review_page(_answer)
+def findings(request: HttpRequest, collection: Collection) -> Context:
+    seen, tree = history.last_change(), tree_of(collection)
+    if not tree.findings:
+        return {}
+    wanted, category = request.GET.get("finding"), request.GET.get("category", "")
+    context: Context = {
+        "names": [(name, name) for name in tree.findings],
+        "finding": "",
+        "category": category,
+        "categories": [(unread.EVERYWHERE, "All categories")]
+        + [line.option for line in tree.lines(code_table())],
+        "seen": seen,
+    }
+    try:
+        name = context["finding"] = unread.named_finding(collection, wanted or tree.findings[0])
+        job, models = submit_findings(collection), models_of(collection)
+        if models is None or name not in models.summaries:
+            return context | {"job": job, "problem": "" if job else why_no_models(collection)}
+        outdated, until = request.session.get("unread wait", ("", 0))
+        if job and models.context == outdated and time.time() < until:
+            return context | {"learning": True}
+        ranking = unread.rank(request, collection, models, name, category)
+    except UserError as error:
+        return context | {"problem": str(error)}
+    page = page_of(request, range(len(ranking.images)), UNREAD_PAGE)
+    about, undo = request.session.pop("unread undo", ("", None))
+    return context | {
+        "page": page,
+        "candidates": ranking.candidates(page.object_list, request),
+        "summary": ranking.summary,
+        "behind": job is not None,
+        "undo": undo if about == name else None,
     }
 
 
