@@ -66,16 +66,16 @@ class FindingModels:
     @cached_property
     def summaries(self) -> dict[str, Summary]:
         fit, categories = self.fit, [*self.fit["categories"].tolist(), ""]
-        return {
-            name: Summary(
-                name,
-                bool(fit["evidence"][at] >= EVIDENCE),
-                None if np.isnan(fit["auc"][at]) else float(fit["auc"][at]),
-                *fit["counts"][at].tolist(),
-                rates={c: r for c, r in zip(categories, rates, strict=True) if r},
+        found = {}
+        for at, name in enumerate(self.names):
+            reliable, auc = bool(fit["evidence"][at] >= EVIDENCE), float(fit["auc"][at])
+            present, absent, outlined = fit["counts"][at].tolist()
+            shares = zip(categories, fit["shares"][at].tolist(), strict=True)
+            rates = {category: share for category, share in shares if share}
+            found[name] = Summary(
+                name, reliable, None if np.isnan(auc) else auc, present, absent, outlined, rates
             )
-            for at, (name, rates) in enumerate(zip(self.names, fit["shares"].tolist(), strict=True))
-        }
+        return found
 
     def only(self, name: str) -> "FindingModels":
         """One finding's model, for ``scores`` and ``probabilities``."""

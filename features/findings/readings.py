@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ class Readings:
             states=self.states[rows],
             categories=self.categories[rows],
             weights=self.weights[rows],
-            outlines=[self.outlines[at] for at in np.flatnonzero(kept)],
+            outlines=list(compress(self.outlines, kept)),
         )
 
     def rows_of(self, outlines: Sequence[Outline]) -> Rows:
