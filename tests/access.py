@@ -58,6 +58,15 @@ LEAST_ROLE = {
     "api-categories": RADIOLOGIST,
     "api-image-list": RADIOLOGIST,
     "api-image-detail": {"DELETE": ADMIN, "*": RADIOLOGIST},
+    # cases
+    "selection": RADIOLOGIST,
+    "selection-delete": ADMIN,
+    "selection-undo": ADMIN,
+    "api-find": RADIOLOGIST,
+    "api-selection-labels": RADIOLOGIST,
+    "api-selection-findings": RADIOLOGIST,
+    "api-selection-collect": RADIOLOGIST,
+    "api-selection-delete": ADMIN,
     # pipeline
     # builder
     "networks": DEVELOPER,

@@ -19,6 +19,7 @@ from retrieval.archive.deletion import erase_images
 from retrieval.archive.findings import statements_of
 from retrieval.archive.history import last_change
 from retrieval.archive.models import Collection, Image
+from retrieval.archive.rows import Ids
 from retrieval.archive.tree import tree_of
 
 COLLECTION = OpenApiParameter("collection", str, description="A collection's name.")
@@ -123,7 +124,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
 
     @extend_schema(parameters=[COLLECTION, CATEGORY, FINDING])
     def list(self, request: Request) -> Response:
-        tree = tree_of(collection_of(request))
+        seen, tree = last_change(), tree_of(collection_of(request))
         ids = tree.images
         if wanted := request.query_params.get("category"):
             if not (node := tree.find(wanted)):
@@ -131,21 +132,27 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
             ids = node.images
         if finding := request.query_params.get("finding"):
             ids = np.intersect1d(ids, tree.with_finding(finding), assume_unique=True)
-        listed: Any = self.paginate_queryset(ids)  # type: ignore[arg-type]
-        page = list(map(int, listed))
-        images = self.get_queryset().filter(pk__in=page).order_by("pk")
-        return self.get_paginated_response(self._serialised(last_change(), *images))
+        return page_of_images(self, ids, seen)
 
     def retrieve(self, request: Request, pk: str) -> Response:
-        return Response(self._serialised(last_change(), self.get_object())[0])
+        return Response(_serialised(request, last_change(), self.get_object())[0])
 
     def perform_destroy(self, instance: Image) -> None:
         erase_images(Image.objects.filter(pk=instance.pk), self.request)
 
-    def _serialised(self, seen: int, *images: Image) -> Any:
-        ids, site = [image.pk for image in images], self.request.build_absolute_uri("/")[:-1]
-        shown, known = cards(ids, self.request), statements_of(ids)
-        for pk, image in zip(ids, images, strict=True):
-            thumbnail = site + address(pk, "thumbnail")
-            vars(image).update(card=shown[pk], statements=known[pk], thumbnail=thumbnail, seen=seen)
-        return self.get_serializer(images, many=True).data
+
+def page_of_images(view: generics.GenericAPIView[Any], ids: Ids, seen: int) -> Response:
+    """The page that the view's request asks for."""
+    listed: Any = view.paginate_queryset(ids)  # type: ignore[arg-type]
+    images = Image.objects.visible_to(view.request).filter(pk__in=list(map(int, listed)))
+    page = images.select_related("collection").order_by("pk")
+    return view.get_paginated_response(_serialised(view.request, seen, *page))
+
+
+def _serialised(request: Request, seen: int, *images: Image) -> Any:
+    ids, site = [image.pk for image in images], request.build_absolute_uri("/")[:-1]
+    shown, known = cards(ids, request), statements_of(ids)
+    for pk, image in zip(ids, images, strict=True):
+        thumbnail = site + address(pk, "thumbnail")
+        vars(image).update(card=shown[pk], statements=known[pk], thumbnail=thumbnail, seen=seen)
+    return ImageSerializer(images, many=True).data

@@ -4,7 +4,6 @@ from rest_framework.routers import SimpleRouter
 from retrieval.archive import api, views
 
 urlpatterns = [
-    path("archive/", views.browse, name="archive"),
     path("archive/<int:pk>/", views.detail, name="image"),
     path("archive/<int:pk>/hold/", views.hold, name="image-hold"),
     path("archive/<int:pk>/delete/", views.delete, name="image-delete"),

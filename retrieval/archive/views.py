@@ -1,9 +1,8 @@
-"""The archive browser, an image's page, and its thumbnail, picture and original."""
+"""An image's page, and its thumbnail, picture and original."""
 
 from io import BytesIO
 from typing import Any
 
-import numpy as np
 from django.contrib import messages
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -16,65 +15,16 @@ from django.views.decorators.http import require_POST, require_safe
 from features.imaging import UnreadableImage
 from features.imaging.pictures import jpeg
 from retrieval.accounts.middleware import refusal
-from retrieval.accounts.roles import Role, has_role, requires
+from retrieval.accounts.roles import Role, requires
 from retrieval.archive import files
 from retrieval.archive.cards import cards, findings_context
-from retrieval.archive.categories import code_table
-from retrieval.archive.collections import chosen_collection
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.deletion import erase_images
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
-from retrieval.archive.rows import Ids
-from retrieval.archive.tree import tree_of
-from retrieval.core.requests import page_of
 
-PAGE = 60
-#: The browser lists this many findings.
-MOST_FINDINGS = 100
 #: Long enough for Back and paging, and short enough for a withdrawn image to vanish soon.
 briefly_cached = cache_control(private=True, max_age=600)
-
-
-@require_safe
-def browse(request: HttpRequest) -> HttpResponse:
-    collection, collections = chosen_collection(request)
-    if collection is None:
-        return render(request, "archive/browse.html")
-    tree, show = tree_of(collection), request.GET.get("show", "")
-    held = tree.held if has_role(request, Role.ADMIN) else tree.held[:0]
-    images: Any = {"unlabelled": tree.unlabelled, "held": held}.get(show, tree.images)
-    lines, current = tree.lines(code_table()), None
-    if wanted := request.GET.get("category"):
-        node = tree.find(wanted)
-        if not (current := next((line for line in lines if line.node is node), None)):
-            raise Http404("This collection has no images of that category.")
-        images = current.node.images
-    findings = [(name, tree.members[name].size) for name in tree.findings[:MOST_FINDINGS]]
-    if current:
-        findings = [(name, _both(images, tree.members[name]).size) for name, _ in findings]
-    if finding := request.GET.get("finding", ""):
-        images = _both(images, tree.with_finding(finding))
-    opened = {*current.ancestors, current.node} if current else set()
-    page = page_of(request, images, PAGE)
-    context = {
-        "collection": collection,
-        "collections": collections,
-        "tree": tree,
-        "lines": [line for line in lines if opened.issuperset(line.ancestors)],
-        "current": current,
-        "show": show,
-        "finding": finding,
-        "findings": [(name, size) for name, size in findings if size],
-        "held": len(held),
-        "page": page,
-        "cards": cards([int(pk) for pk in page.object_list], request).values(),
-    }
-    return render(request, "archive/browse.html", context)
-
-
-def _both(first: Ids, second: Ids) -> Ids:
-    return second[np.isin(second, first)]
 
 
 @require_safe

@@ -33,7 +33,8 @@ READS = _by_name(
     {
         VIEW: "image picture image-pixels viewer-about api-image-detail api-why "
         "feature feature-root feature-by-id api-feature api-feature-root api-feature-by-id",
-        BROWSE: "archive api-image-list teaching-set api-set-detail review review-proposals "
+        BROWSE: "archive api-find api-image-list teaching-set api-set-detail "
+        "review review-proposals "
         "review-changes api-review run run-samples run-compare api-run-samples patient-delete "
         "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit "
         "api-feature-matrix review-findings api-review-findings",

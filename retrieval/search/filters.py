@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from features.codes import Level, class_at, parse_code
 from features.imaging.facts import view_in_label
-from retrieval.archive.categories import code_table, readable
+from retrieval.archive.categories import code_table, is_term, readable
 from retrieval.archive.changes import Follower
 from retrieval.archive.facets import facets_of
 from retrieval.archive.models import Collection, Image, Label, Source
@@ -172,7 +172,7 @@ class CategoryFilter(Filter):
         self.node, self.category, self.above = node, node.category, given.get("above")
 
     def __str__(self) -> str:
-        name = readable(self.category, code_table())
+        name = readable(self.category, None if is_term(self.category) else code_table())
         return name if self.above is None else f"{name} above {self.above:g}"
 
     def passes(self, roster: "Roster", patients: Ids) -> Mask:

@@ -87,7 +87,7 @@ def test_tiles_name_what_is_present_and_mark_what_is_predicted(read, radiologist
         page = client.get(url).text
         assert page.count('<span class="finding">fracture</span>') == 1
         assert '<span class="finding predicted">nodule? <small>predicted' in page
-        assert ">cast<" not in page
+        assert ">cast<" not in page.partition('class="facets"')[0]
     assert client.get("/archive/?finding=fracture").text.count('class="thumbnail"') == 1
 
 

@@ -4,10 +4,11 @@ import io
 
 from django.apps import apps
 
-from retrieval.archive import tree
+from retrieval.archive import facets, tree
 from retrieval.archive.deletion import buried
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Collection
+from retrieval.cases import hits
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pipeline import redraw, roster, searcher
@@ -35,7 +36,7 @@ def answer(experiment="icons"):
 
 def forget_collections():
     """As a new process would, which a restore or an upgrade always is."""
-    for cache in searcher._searchers, roster._rosters, tree._trees:
+    for cache in searcher._searchers, roster._rosters, tree._trees, facets._facets, hits._sets:
         cache.clear()
 
 

@@ -1,0 +1,31 @@
+from playwright.sync_api import expect
+
+from tests.archive_fixtures import fill
+from tests.browser import log_in
+from tests.cases.conftest import hits
+
+
+def test_find_label_all_hits_and_undo(page, live_server, empty, admin, monkeypatch):
+    monkeypatch.setattr("retrieval.cases.views.PAGE", 3)
+    fill(empty, regions=["chest", "skull"])
+    log_in(page, live_server.url, admin)
+    page.goto(f"{live_server.url}/archive/")
+    page.get_by_role("searchbox").fill("chests")
+    page.keyboard.press("Enter")
+    expect(page.locator(".understood")).to_contain_text("category: chest")
+
+    page.get_by_label("All 4 hits").check()
+    expect(page.locator("#selected")).to_have_text("4 images selected")
+    page.locator("[name=ticked]").first.uncheck()
+    expect(page.locator("#selected")).to_have_text("2 images selected")
+    page.get_by_label("Finding to mark").fill("effusion")
+    page.keyboard.press("Enter")
+    expect(page.locator(".notice.success")).to_contain_text("effusion as present for 2 images")
+
+    page.get_by_label("All 4 hits").check()
+    page.get_by_label("New label").fill("lung")
+    page.keyboard.press("Enter")
+    expect(page.locator("#hits")).to_have_text("0 images")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#hits")).to_have_text("4 images")
+    assert len(hits("effusion chest").ids) == 2
