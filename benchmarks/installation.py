@@ -21,7 +21,7 @@ def install() -> Path:
         DJANGO_SETTINGS_MODULE="irma_web.settings",
         IRMA_DATA_DIR=folder,
         IRMA_REQUESTS_PER_MINUTE="1000000",
-        DATABASE_URL="",
+        DATABASE_URL=os.environ.get("BENCH_DATABASE_URL", ""),
         REDIS_URL="",
     )
     django.setup()
