@@ -20,7 +20,7 @@ class NetworkError(UserError, ValueError):
 
     def __init__(self, reason: str, node: str | None = None) -> None:
         super().__init__(f"{node}: {reason}" if node else reason)
-        self.reason, self.node = reason, node
+        self.reason, self.node, self.details = reason, node, {"node": node}
 
 
 @dataclass(frozen=True)

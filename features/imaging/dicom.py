@@ -93,7 +93,7 @@ def _check_expansion(data: bytes, max_bytes: int) -> None:
     """pydicom inflates a deflated file whole, before anything in its header can be checked."""
     file = io.BytesIO(data)
     filereader.read_preamble(file, force=True)
-    meta = filereader._read_file_meta_info(file)
+    meta = filereader.read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
         return
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0

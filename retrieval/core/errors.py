@@ -19,7 +19,7 @@ DATABASE_AWAY = "The database cannot be reached. Try again when it is back."
 
 def json_body(error: UserError) -> dict[str, Any]:
     """The message as ``detail``, and the further fields that a subclass has in ``details``."""
-    return {"detail": str(error), **getattr(error, "details", {})}
+    return {"detail": str(error), **error.details}
 
 
 def outage(error: BaseException | None) -> str:

@@ -16,7 +16,6 @@ from rest_framework.views import APIView
 
 from features.engine import checks, xml_export
 from features.engine.descriptions import describe_methods, describe_types
-from features.engine.network import NetworkError
 from retrieval.accounts.roles import IsAdmin, IsDeveloper, Role, has_role
 from retrieval.archive.api import COLLECTION
 from retrieval.archive.collections import collection_of
@@ -39,11 +38,6 @@ gives_xml = extend_schema(responses={(200, XML): str})
 
 class BuilderViewSet(viewsets.GenericViewSet[Any]):
     permission_classes = [IsDeveloper]
-
-    def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, NetworkError):
-            return Response({"detail": str(exc), "node": exc.node}, 400)
-        return super().handle_exception(exc)
 
     def valid(self) -> dict[str, Any]:
         context = self.get_serializer_context()
