@@ -9,6 +9,7 @@ from benchmarks.measure import pictures
 from benchmarks.serving import median_time
 from features.codes import Level
 from features.encoder.graph import dinov2
+from features.encoder.layout import Layout
 from features.encoder.registry import SMALL
 from features.encoder.session import Encoder
 from features.engine.executor import answer
@@ -47,5 +48,5 @@ def float_pass() -> float:
     """Seconds for all twelve layers of DINOv2-small in float32, on onnxruntime and all cores."""
     from safetensors.numpy import load_file
 
-    whole = Encoder(dinov2(load_file(SMALL.on_disk()), [12], int8=False), cores())
+    whole = Encoder(dinov2(load_file(SMALL.on_disk()), Layout([12]), int8=False), cores())
     return median_time(whole, pictures(30))

@@ -18,7 +18,8 @@ from safetensors.numpy import load_file
 from transformers import AutoModel
 
 from features.encoder.colours import IMAGENET_DEVIATION, IMAGENET_MEAN
-from features.encoder.graph import LAYERS, dinov2
+from features.encoder.graph import dinov2
+from features.encoder.layout import LAYERS, Layout
 from features.encoder.registry import SMALL
 from features.encoder.session import Encoder
 from features.engine.types import Picture
@@ -48,7 +49,7 @@ def main(paths: Sequence[str]) -> int:
     theirs = AutoModel.from_pretrained(SMALL.repository, revision=SMALL.revision).eval()
     tensors, failed = load_file(SMALL.obtain(None)), False
     for name, layers, int8, limit in VARIANTS:
-        ours = Encoder(dinov2(tensors, layers, int8=int8), threads=1)
+        ours = Encoder(dinov2(tensors, Layout(layers), int8=int8), threads=1)
         wanted = np.concatenate([expected(theirs, picture, layers) for picture in pictures])
         found = np.array([ours(picture) for picture in pictures]).reshape(wanted.shape)
         cosines = torch.cosine_similarity(torch.tensor(wanted), torch.tensor(found))

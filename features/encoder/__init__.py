@@ -1,6 +1,13 @@
 """Pretrained encoders on onnxruntime: DINOv2, or ONNX models of your own."""
 
-from features.encoder.registry import OnnxFile, available, downloadable, fingerprint, register
+from features.encoder.registry import (
+    OnnxFile,
+    available,
+    check,
+    downloadable,
+    fingerprint,
+    register,
+)
 from features.encoder.session import fetch
 from features.encoder.weights import EncoderUnavailable
 
@@ -8,6 +15,7 @@ __all__ = [
     "EncoderUnavailable",
     "OnnxFile",
     "available",
+    "check",
     "downloadable",
     "fetch",
     "fingerprint",

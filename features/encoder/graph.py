@@ -1,34 +1,31 @@
 """DINOv2 (Oquab et al. 2023) as an ONNX graph, assembled from its safetensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from features.encoder.colours import IMAGENET_DEVIATION, IMAGENET_MEAN
+from features.encoder.layout import HEAD_WIDTH, USUAL, Layout
 
 Weights = Mapping[str, NDArray[np.float32]]
 Floats = NDArray[np.floating[Any]]
 
 #: Patches along each side of the input.
 GRID = 16
-#: The layers whose tokens are averaged. Later ones care less about view and side, and are not run.
-LAYERS = (5, 6, 7, 8)
-HEAD_WIDTH = 64
 #: Without VNNI, x86 adds pairs of uint8 x int8 products in 16 bits. 2 * 255 * 64 still fits.
 LARGEST_WEIGHT = 64
 CONTRIB = "com.microsoft"
 
 
-def dinov2(weights: Weights, layers: Sequence[int] = LAYERS, *, int8: bool = True) -> bytes:
+def dinov2(weights: Weights, layout: Layout = USUAL, *, int8: bool = True) -> bytes:
     """A model from 1 x 1 x rows x columns grey values in 0..1 to 1 x tokens x channels.
 
-    The tokens are the mean over ``layers`` of each one's standardised tokens, class token first.
+    The tokens are the mean of the layout's layers' standardised tokens, class token first.
     """
-    graph = _Graph(weights, int8)
-    tokens, tapped = graph.embed("picture"), []
+    graph, layers = _Graph(weights, int8), layout.layers
+    tokens, tapped = graph.embed("picture", layout), []
     for layer in range(max(layers)):
         tokens = graph.block(tokens, f"encoder.layer.{layer}")
         if layer + 1 in layers:
@@ -48,11 +45,12 @@ class _Graph:
     def affine(self, name: str) -> tuple[Floats, Floats]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
 
-    def embed(self, picture: str) -> str:
+    def embed(self, picture: str, layout: Layout) -> str:
         """Patches to tokens. Three equal colours and their normalisation fold into one matrix."""
         kernel, bias = self.affine("embeddings.patch_embeddings.projection")
-        kernel = kernel.reshape(self.width, 3, -1) / IMAGENET_DEVIATION[:, None]
-        bias = bias - kernel.sum(axis=2) @ IMAGENET_MEAN
+        mean, deviation = np.array([layout.mean, layout.deviation], np.float32)
+        kernel = kernel.reshape(self.width, 3, -1) / deviation[:, None]
+        bias = bias - kernel.sum(axis=2) @ mean
         positions = self.weights["embeddings.position_embeddings"][0]
         cut = self.add("Reshape", picture, [GRID, self.patch, GRID, self.patch])
         patches = self.add(
@@ -97,7 +95,7 @@ class _Graph:
     def linear(self, tokens: str, matrix: Floats, bias: Floats) -> str:
         if not self.int8:
             return self.add("Add", self.add("MatMul", tokens, matrix.T), bias)
-        steps = np.abs(matrix).max(axis=1) / LARGEST_WEIGHT
+        steps = np.abs(matrix).max(axis=1, initial=1e-30) / LARGEST_WEIGHT
         rounded = np.rint(matrix.T / steps).astype(np.int8)
         return self.add("DynamicQuantizeMatMul", tokens, rounded, steps, "", bias, domain=CONTRIB)
 

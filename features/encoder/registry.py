@@ -1,23 +1,34 @@
 """The encoders that a method can name, and where each one's ONNX model comes from."""
 
+import json
 import os
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
+from features.encoder.layout import USUAL, Layout, OtherLayout
 from features.encoder.weights import (
+    FILE,
     Checkpoint,
     EncoderUnavailable,
     Progress,
     cache_folder,
     checksum,
+    look_up,
     named,
 )
+from features.engine.contexts import digest
 from features.engine.methods import Added, OneOf, catalogue
 
 DEFAULT = "default"
 #: Part of a DINOv2 encoder's fingerprint. Raise it whenever ``graph`` gives other results.
 GRAPH_VERSION = 1
+#: A repository on the hub, as OWNER/NAME. It is also a safe path of two folders.
+REPOSITORY = re.compile(r"\w[\w.-]{0,59}/\w[\w.-]{0,95}", re.ASCII)
+PIN = "pin.json"
 
 
 class Source(Protocol):
@@ -54,6 +65,7 @@ class Dinov2:
     """A DINOv2 checkpoint, which is assembled into an int8 model in the cache folder."""
 
     checkpoint: Checkpoint
+    layout: Layout = USUAL
 
     def fingerprint(self) -> str:
         if not self._assembled.exists():
@@ -70,31 +82,95 @@ class Dinov2:
         """One process does the work, and the others find the whole file or none."""
         if (target := self._assembled).exists():
             return
-        from filelock import FileLock
-        from safetensors.numpy import load_file
-
         from features.encoder.graph import dinov2
 
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(target.with_suffix(".lock")):
-                if not target.exists():
-                    model = dinov2(load_file(self.checkpoint.obtain(progress)))
-                    with target.with_suffix(".part").open("wb") as file:
-                        file.write(model)
-                        file.flush()
-                        os.fsync(file.fileno())
-                    target.with_suffix(".part").replace(target)
-        except OSError as error:
-            raise EncoderUnavailable(
-                f"The encoder cannot be kept in {target.parent}: {error.strerror}. "
-                "Name a folder that can be written in IRMA_CACHE_DIR."
-            ) from error
+        with _writing(target):
+            if not target.exists():
+                path = self.checkpoint.obtain(progress)
+                weights = self.layout.weights(self.checkpoint.repository, path)
+                _write(target, dinov2(weights, self.layout))
 
     @property
     def _assembled(self) -> Path:
         name = self.checkpoint.repository.rpartition("/")[2]
-        return cache_folder() / f"{name}-{self.checkpoint.sha256[:16]}-{GRAPH_VERSION}.onnx"
+        parts = [name, self.checkpoint.sha256[:16], str(GRAPH_VERSION)]
+        if self.layout != USUAL:
+            parts.append(digest(asdict(self.layout))[:8])
+        return cache_folder() / f"{'-'.join(parts)}.onnx"
+
+
+@dataclass(frozen=True)
+class HubModel:
+    """Any repository with DINOv2's layout. Its first download pins its commit and checksum."""
+
+    repository: str
+
+    def fingerprint(self) -> str:
+        return self._pinned().fingerprint()
+
+    def model_file(self) -> Path:
+        return self._pinned().model_file()
+
+    def fetch(self, progress: Progress | None) -> None:
+        if not self._pin.exists():
+            newest = self.newest()
+            with _writing(self._pin):
+                if not self._pin.exists():
+                    self._adopt(newest, progress)
+        self._pinned().fetch(progress)
+
+    def newest(self) -> Dinov2:
+        """What a first download would take, as far as its settings show that it will do."""
+        checkpoint, settings = look_up(self.repository)
+        return Dinov2(checkpoint, Layout.read(self.repository, *settings))
+
+    def _adopt(self, model: Dinov2, progress: Progress | None) -> None:
+        try:
+            model.fetch(progress)
+        except OtherLayout:
+            self._pin.with_name(FILE).unlink(missing_ok=True)
+            raise
+        _write(self._pin, json.dumps(asdict(model)).encode())
+
+    @property
+    def _pin(self) -> Path:
+        return cache_folder() / self.repository / PIN
+
+    def _pinned(self) -> Dinov2:
+        try:
+            pin = json.loads(self._pin.read_bytes())
+            layout = Layout(**{name: tuple(value) for name, value in pin["layout"].items()})
+            return Dinov2(Checkpoint(**pin["checkpoint"]), layout)
+        except OSError:
+            advice = Checkpoint(self.repository, "", "", self.repository).advice
+            problem = f"The encoder {self.repository} has not been downloaded. {advice}"
+        except (ValueError, TypeError, KeyError):
+            problem = f"{self._pin} is damaged. Delete it, and download the encoder again."
+        raise EncoderUnavailable(problem)
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    """Lets one process at a time make a file in the cache folder."""
+    from filelock import FileLock
+
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(target.with_suffix(".lock")):
+            yield
+    except OSError as error:
+        raise EncoderUnavailable(
+            f"The encoder cannot be kept in {target.parent}: {error.strerror}. "
+            "Name a folder that can be written in IRMA_CACHE_DIR."
+        ) from error
+
+
+def _write(target: Path, content: bytes) -> None:
+    with target.with_suffix(".part").open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    target.with_suffix(".part").replace(target)
 
 
 SMALL = Checkpoint(
@@ -110,8 +186,28 @@ BASE = Checkpoint(
 )
 ENCODERS: dict[str, Source] = {DEFAULT: Dinov2(SMALL), "dinov2-base": Dinov2(BASE)}
 
+
+class _Names(Collection[str]):
+    """Lists the encoders that are registered or pinned here. Any repository's name is valid."""
+
+    def __contains__(self, name: object) -> bool:
+        return name in ENCODERS or bool(REPOSITORY.fullmatch(str(name)))
+
+    def __iter__(self) -> Iterator[str]:
+        yield from ENCODERS
+        pins = sorted(cache_folder().glob(f"*/*/{PIN}"))
+        yield from ("/".join(pin.parts[-3:-1]) for pin in pins)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+NAMES = _Names()
 #: The type of a method's parameter ``encoder``.
-EncoderName = Annotated[str, OneOf(ENCODERS), Added(DEFAULT)]
+EncoderName = Annotated[str, OneOf(NAMES), Added(DEFAULT)]
 
 
 def register(name: str, source: Source) -> None:
@@ -126,11 +222,15 @@ def source_of(encoder: str) -> Source:
         raise EncoderUnavailable("The encoder is switched off. To use it, unset IRMA_ENCODER.")
     if encoder == DEFAULT and (own := named("IRMA_ENCODER_ONNX")):
         return OnnxFile(own)
+    if encoder not in ENCODERS and REPOSITORY.fullmatch(encoder):
+        return HubModel(encoder)
     if encoder not in ENCODERS:
         catalogue()  # This loads the installed packages, which a decoder process has not done.
     if encoder not in ENCODERS:
-        known = ", ".join(ENCODERS)
-        raise EncoderUnavailable(f"There is no encoder named {encoder}. Choose one of: {known}.")
+        raise EncoderUnavailable(
+            f"There is no encoder named {encoder}. Choose one of: {', '.join(NAMES)}. "
+            "Or name a model on the Hugging Face hub, as OWNER/NAME."
+        )
     return ENCODERS[encoder]
 
 
@@ -146,6 +246,12 @@ def available(encoder: str = DEFAULT) -> bool:
     except EncoderUnavailable:
         return False
     return True
+
+
+def check(encoder: str) -> None:
+    """Raises ``EncoderUnavailable`` for what a download would refuse. It fetches no weights."""
+    if isinstance(source := source_of(encoder), HubModel) and not available(encoder):
+        source.newest()
 
 
 def downloadable() -> bool:

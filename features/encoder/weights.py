@@ -2,11 +2,14 @@
 
 import hashlib
 import io
+import json
 import os
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import platformdirs
@@ -14,6 +17,8 @@ import platformdirs
 from features.engine.methods import Unavailable
 
 FILE = "model.safetensors"
+#: The files that say what the weights are. The second is optional.
+SETTINGS = "config.json", "preprocessor_config.json"
 #: How long the hub may take to answer before it counts as out of reach.
 PATIENCE_SECONDS = 4
 
@@ -64,8 +69,9 @@ class Checkpoint:
     @property
     def advice(self) -> str:
         place = f"the subfolder {self.subfolder} of a folder" if self.subfolder else "a folder"
+        files = f"{', '.join(SETTINGS)} and {FILE}" if "/" in self.subfolder else FILE
         by_hand = (
-            f"{FILE} from https://huggingface.co/{self.repository} on any machine, put it in "
+            f"{files} from https://huggingface.co/{self.repository} on any machine, put it in "
             f"{place} here, and name that folder in the environment variable IRMA_ENCODER_DIR."
         )
         if self.subfolder:
@@ -94,13 +100,74 @@ class Checkpoint:
         return self.on_disk()
 
 
-def _download(checkpoint: Checkpoint, progress: Progress) -> None:
+def look_up(repository: str) -> tuple[Checkpoint, list[dict[str, Any]]]:
+    """A repository's newest checkpoint, and the contents of SETTINGS. No weights are downloaded.
+
+    Once a folder is named, they are those in its subfolder, and the hub is not asked.
+    """
+    unknown = Checkpoint(repository, "", "", repository)
+    if folder := named("IRMA_ENCODER_DIR"):
+        folder /= repository
+        if not all(os.path.isfile(folder / name) for name in (FILE, SETTINGS[0])):  # noqa: PTH113
+            raise EncoderUnavailable(f"The encoder's files are not in {folder}. {unknown.advice}")
+        found = replace(unknown, sha256=checksum(folder / FILE))
+        return found, [_settings(repository, folder / name) for name in SETTINGS]
+    hub, paths = _hub(), []
+    try:
+        address = hub.hf_hub_url(repository, FILE)
+        newest = hub.get_hf_file_metadata(address, token=False, timeout=PATIENCE_SECONDS)
+        found = replace(unknown, revision=newest.commit_hash, sha256=newest.etag)
+        for name in SETTINGS:
+            try:
+                paths.append(_from_hub(found, name))
+            except hub.errors.RemoteEntryNotFoundError:
+                paths.append(None)
+    except hub.errors.RemoteEntryNotFoundError:
+        raise EncoderUnavailable(f"{repository} has no {FILE}. No other format is read.") from None
+    except hub.errors.RepositoryNotFoundError:
+        problem = f"The hub has no model named {repository} that is open to all."
+        raise EncoderUnavailable(f"{problem} {unknown.advice}") from None
+    except Exception as error:  # The hub's client and its HTTP library share no base class.
+        problem = f"The hub did not give {repository} ({type(error).__name__})."
+        raise EncoderUnavailable(f"{problem} {unknown.advice}") from error
+    if not re.fullmatch("[0-9a-f]{64}", found.sha256 or ""):
+        raise EncoderUnavailable(f"The hub gives no checksum for the weights of {repository}.")
+    return found, [_settings(repository, path) if path else {} for path in paths]
+
+
+def _settings(repository: str, path: Path) -> dict[str, Any]:
+    try:
+        return {**json.loads(path.read_bytes())} if path.exists() else {}
+    except (OSError, ValueError, TypeError):
+        raise EncoderUnavailable(f"The {path.name} of {repository} cannot be read.") from None
+
+
+def _hub() -> ModuleType:
     # The hub's client reads these when it is imported. Xet would keep logs and a cache of its own.
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_XET="1")
-    import huggingface_hub as hub
+    import huggingface_hub.errors
+
+    return huggingface_hub
+
+
+def _from_hub(checkpoint: Checkpoint, name: str, **options: Any) -> Path:
+    return Path(
+        _hub().hf_hub_download(
+            checkpoint.repository,
+            name,
+            revision=checkpoint.revision or None,
+            local_dir=cache_folder() / checkpoint.subfolder,
+            cache_dir=cache_folder() / "hub",
+            token=False,
+            **options,
+        )
+    )
+
+
+def _download(checkpoint: Checkpoint, progress: Progress) -> None:
     from tqdm import tqdm
 
-    folder = cache_folder() / checkpoint.subfolder
+    hub, folder = _hub(), cache_folder() / checkpoint.subfolder
     stopped: list[Exception] = []
 
     class Bar(tqdm):
@@ -117,18 +184,10 @@ def _download(checkpoint: Checkpoint, progress: Progress) -> None:
 
     try:
         # The download retries for minutes on a machine without a network. This asks only once.
-        address = hub.hf_hub_url(checkpoint.repository, FILE, revision=checkpoint.revision)
+        address = hub.hf_hub_url(checkpoint.repository, FILE, revision=checkpoint.revision or None)
         hub.get_hf_file_metadata(address, token=False, timeout=PATIENCE_SECONDS)
         (folder / FILE).unlink(missing_ok=True)
-        hub.hf_hub_download(
-            checkpoint.repository,
-            FILE,
-            revision=checkpoint.revision,
-            local_dir=folder,
-            cache_dir=cache_folder() / "hub",
-            token=False,
-            tqdm_class=Bar,
-        )
+        _from_hub(checkpoint, FILE, tqdm_class=Bar)
     except Exception as error:  # The hub's client and its HTTP library share no base class.
         if stopped:  # The caller's own exception, such as a cancelled job's.
             raise stopped[0] from None

@@ -8,9 +8,11 @@ from django.contrib import admin
 from django.db.models import ManyToManyField, Q, QuerySet
 from django.http import HttpRequest
 
+from features.errors import UserError
 from retrieval.accounts.admin_site import AuditedAdmin
 from retrieval.archive.categories import key_of, tidy
 from retrieval.archive.changes import changing
+from retrieval.archive.encoders import check_encoder, submit_encoder
 from retrieval.archive.images import delete_collection
 from retrieval.archive.models import Category, Collection, Image, Label
 
@@ -34,6 +36,15 @@ class CollectionForm(forms.ModelForm):
             self.add_error("open", "Choose either everyone or groups, not both.")
         else:
             self.cleaned_data["groups"] = []
+
+    def clean_encoder(self) -> str:
+        name: str = self.cleaned_data["encoder"]
+        if name and "encoder" in self.changed_data:
+            try:
+                check_encoder(name, self.cleaned_data.get("default_experiment", ""))
+            except UserError as error:
+                raise forms.ValidationError(str(error)) from None
+        return name
 
     def clean_modalities(self) -> list[str]:
         given = self.cleaned_data["modalities"] or []
@@ -62,6 +73,10 @@ class CollectionAdmin(AuditedAdmin):
         # Saving every field would put back the revision from before a running import's last batch.
         edited = [name for name in form.changed_data if name != "groups"]
         obj.save(update_fields=edited if change else None)
+        if obj.encoder and "encoder" in edited:
+            submit_encoder(obj.encoder, request.user)  # type: ignore[arg-type]
+            note = "is being downloaded. Jobs shows its progress, and searches go on meanwhile."
+            self.message_user(request, f"{obj.encoder} {note}")
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Gives counts only, because Django would list every feature of every image."""

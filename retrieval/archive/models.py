@@ -43,6 +43,12 @@ class Collection(models.Model):
     default_experiment = models.CharField(
         max_length=50, blank=True, help_text="Empty means the best one that is available."
     )
+    encoder = models.CharField(
+        max_length=160,
+        blank=True,
+        help_text="For its search and its findings: a model on the Hugging Face hub with DINOv2's "
+        "layout, such as facebook/dinov2-base. Empty means the default one.",
+    )
     synthetic = models.BooleanField(default=False, help_text="Its images were drawn, not taken.")
     #: Tells this collection from one with the same id in another database, for caches.
     uuid = models.UUIDField(default=uuid.uuid4, editable=False)

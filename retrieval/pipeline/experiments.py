@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from django.conf import settings
@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from features.descriptors.inserted import inserted
+from features.encoder.registry import DEFAULT, NAMES, available
 from features.engine import checks
 from features.engine.methods import Setting, Unavailable
 from features.engine.network import Network, NetworkError
@@ -20,6 +21,7 @@ from features.engine.plan import Plan
 from features.experiments import experiments
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
+from retrieval.archive.encoders import WITH_ENCODER
 from retrieval.archive.models import Collection
 from retrieval.pipeline import models
 
@@ -94,7 +96,7 @@ class Experiment:
     @property
     def public_name(self) -> str:
         """For the title of a job that anyone may watch. A user's experiment may be private."""
-        return self.name if self.name in experiments() else "an experiment"
+        return self.name if _is_built_in(self.name) else "an experiment"
 
     @cached_property
     def plan(self) -> Plan:
@@ -117,7 +119,7 @@ class Experiment:
 
 def find(name: str, request: HttpRequest | None = None) -> Experiment:
     """The experiment of that name. With a request, only one that its user may run."""
-    if name in experiments():
+    if _is_built_in(name):
         return _built_in(name)
     if saved := saved_experiments(request).filter(name=name).first():
         try:
@@ -129,7 +131,7 @@ def find(name: str, request: HttpRequest | None = None) -> Experiment:
 
 
 def visible(request: HttpRequest | None = None) -> list[Experiment]:
-    found = list(map(_built_in, experiments()))
+    found = list(map(_built_in, [*experiments(), *_variants()]))
     for row in saved_experiments(request):
         with suppress(NetworkError):  # The package with one of its methods was removed.
             found.append(_of_row(row))
@@ -179,7 +181,10 @@ def why_locked(row: models.Experiment, user: User | None) -> str:
 
 def wanted_default(collection: Collection) -> Experiment:
     """The experiment that a collection is kept prepared for."""
-    for name in filter(None, (collection.default_experiment, *PREFERRED)):
+    names = [collection.default_experiment, *PREFERRED]
+    if collection.encoder not in ("", DEFAULT):
+        names.insert(names.index(WITH_ENCODER), f"{WITH_ENCODER}@{collection.encoder}")
+    for name in filter(None, names):
         try:
             if not ((experiment := find(name)).obstacle or experiment.archive_only):
                 return experiment
@@ -194,13 +199,25 @@ def current_default(collection: Collection) -> Experiment:
     prepared = set(collection.preparations.values_list("plan", flat=True))
     if wanted.plan.key in prepared:
         return wanted
-    usable = (e for e in map(_built_in, filter(experiments().get, PREFERRED)) if not e.obstacle)
+    names = [*_variants(), *filter(experiments().get, PREFERRED)]
+    usable = (e for e in map(_built_in, names) if not e.obstacle)
     return next((e for e in usable if e.plan.key in prepared), wanted)
 
 
-@cache
+def _variants() -> list[str]:
+    """The names of ``best`` with another encoder, such as best@facebook/dinov2-base."""
+    return [f"{WITH_ENCODER}@{name}" for name in NAMES if name != DEFAULT and available(name)]
+
+
+def _is_built_in(name: str) -> bool:
+    base, _, encoder = name.partition("@")
+    return name in experiments() or (base == WITH_ENCODER and encoder in NAMES)
+
+
+@lru_cache(maxsize=256)
 def _built_in(name: str) -> Experiment:
-    return Experiment(name, experiments()[name])
+    base, _, encoder = name.partition("@")
+    return Experiment(name, experiments()[base]).bind({"encoder": encoder} if encoder else {})
 
 
 def saved_experiments(request: HttpRequest | None) -> QuerySet[models.Experiment]:
@@ -213,7 +230,7 @@ def saved_experiments(request: HttpRequest | None) -> QuerySet[models.Experiment
 
 def origin_of(experiment: Experiment) -> dict[str, Any]:
     """The fields by which a run or a grid search inherits the experiment's access."""
-    if experiment.name in experiments():
+    if _is_built_in(experiment.name):
         return {}
     return {"guarded": True, "origin": saved_experiments(None).filter(name=experiment.name).first()}
 

@@ -11,8 +11,10 @@ from django.utils import timezone
 
 from features import encoder
 from features.codes import Level
+from features.encoder.registry import DEFAULT
 from features.engine.plan import Plan, Scope
 from retrieval.accounts.models import User
+from retrieval.archive.encoders import download_key, submit_encoder
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.handlers import REPORT_SECONDS, handler
 from retrieval.jobs.models import UNFINISHED, Job
@@ -94,14 +96,21 @@ def _fits(collection: Collection, plan: Plan) -> dict[str, str]:
 
 def submit_download(asked: bool = False) -> Job | None:
     """Also a chore. There is no job where nothing is to be downloaded."""
-    if not encoder.downloadable():
-        return None
-    failed = Job.objects.filter(
-        key=DOWNLOAD_KEY, state=Job.State.FAILED, ended__gt=timezone.now() - RETRY
-    )
-    if not asked and failed.exists():
+    if not encoder.downloadable() or (not asked and _failed_lately(DOWNLOAD_KEY)):
         return None
     return submit("download-encoder", {}, title="Downloading the encoder", key=DOWNLOAD_KEY)
+
+
+def submit_chosen_downloads() -> None:
+    """A chore: downloads the collections' own encoders where they are missing."""
+    for name in set(Collection.objects.exclude(encoder="").values_list("encoder", flat=True)):
+        if not (encoder.available(name) or _failed_lately(download_key(name))):
+            submit_encoder(name)
+
+
+def _failed_lately(key: str) -> bool:
+    failed = Job.objects.filter(key=key, state=Job.State.FAILED)
+    return failed.filter(ended__gt=timezone.now() - RETRY).exists()
 
 
 def download_for_command(experiment: str | None = None) -> None:
@@ -123,8 +132,8 @@ def why_missing() -> str:
 
 
 @handler("download-encoder")
-def download_job(run: Run) -> dict[str, Any]:
-    encoder.fetch(lambda done, total: run.report(done >> 20, total >> 20, "Megabytes"))
+def download_job(run: Run, name: str = DEFAULT) -> dict[str, Any]:
+    encoder.fetch(lambda done, total: run.report(done >> 20, total >> 20, "Megabytes"), name)
     prepare_defaults()
     return {}
 

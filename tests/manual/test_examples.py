@@ -26,6 +26,7 @@ NOT_RUN = {
     "worker": "It never returns.",
     "receive_dicom": "It never returns.",
     "import_dicomweb": "It needs a DICOMweb server.",
+    "download_encoder": "It needs the model hub.",
     "status": "It reports a fault unless a worker is running.",
 }
 #: An id that only the reader's own archive has, and the one that it is here.

@@ -31,7 +31,7 @@ def test_the_page_says_how_to_add_the_encoder(empty, as_user, admin, monkeypatch
 def test_a_failed_download_is_reported_and_repeated_only_on_request(empty, monkeypatch, capsys):
     attempts = []
 
-    def fetch(progress):
+    def fetch(progress, name):
         attempts.append(progress)
         raise encoder.EncoderUnavailable("No network.")
 
