@@ -45,11 +45,11 @@ def summary(outcomes: Outcomes) -> dict[str, Any]:
     }
 
 
-def wilson(count: int, total: int) -> list[float]:
+def wilson(count: float, total: float) -> list[float]:
     """The 95 % interval of a rate, which stays sound near 0 and for few samples."""
-    spread = Z * math.sqrt(count * (total - count) / max(total, 1) + Z**2 / 4)
+    spread = Z * math.sqrt(count * (total - count) / (total or 1) + Z**2 / 4)
     ends = [(count + Z**2 / 2 + side * spread) / (total + Z**2) for side in (-1, 1)]
-    return [min(max(round(end, 12), 0.0), 1.0) for end in ends]
+    return [min(max(round(float(end), 12), 0.0), 1.0) for end in ends]
 
 
 def confidence_bins(outcomes: Outcomes) -> NDArray[np.intp]:

@@ -19,6 +19,7 @@ from retrieval.accounts.roles import IsAdmin, IsDeveloper
 from retrieval.core.requests import validated
 from retrieval.evaluation import (
     exports,
+    findings,
     grid_search,
     matrices,
     npz,
@@ -27,7 +28,7 @@ from retrieval.evaluation import (
     samples,
     serializers,
 )
-from retrieval.evaluation.models import Optimisation, Reproduction, Run
+from retrieval.evaluation.models import FindingsRun, Optimisation, Reproduction, Run
 from retrieval.evaluation.options import read_collections
 from retrieval.evaluation.report import report_for
 from retrieval.evaluation.serializers import OptimisationSerializer, ReproductionSerializer
@@ -119,6 +120,27 @@ class RunViewSet(EvaluationViewSet):
         else:
             samples.undo(report, int(image), request.user)  # type: ignore[arg-type]
         return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class FindingsRunViewSet(EvaluationViewSet):
+    """Evaluations of the findings of the collections that you may see."""
+
+    queryset = FindingsRun.objects.none()
+    serializer_class = serializers.FindingsRunSerializer
+
+    @extend_schema(request=serializers.StartFindingsRun, responses={202: serializer_class})
+    def create(self, request: Request) -> Response:
+        """Starts one as a job."""
+        run = findings.start(validated(serializers.StartFindingsRun, request.data), request)
+        return Response(self.get_serializer(run).data, status.HTTP_202_ACCEPTED)
+
+    @extend_schema(parameters=[serializers.CaseQuery], responses=serializers.FindingCase(many=True))
+    @action(detail=True)
+    def images(self, request: Request, pk: str) -> Response:
+        """The images that were read for a finding, the likeliest first."""
+        cases = findings.Cases(findings.run_for(request, pk), request.GET.dict())
+        shown = cases.shown(self.paginate_queryset(cases.rows) or [], request)  # type: ignore[arg-type]
+        return self.get_paginated_response(serializers.FindingCase(shown, many=True).data)
 
 
 class MatrixViewSet(ForDevelopers, viewsets.GenericViewSet[ResultMatrix]):

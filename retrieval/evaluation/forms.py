@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from django import forms
 from django.http import HttpRequest
 
+from features.encoder.registry import NAMES, available
 from retrieval.archive.collections import chosen_collection
 from retrieval.evaluation.options import (
     CollectionOptions,
+    FindingsOptions,
     GridSearchOptions,
     PaperOptions,
     RunOptions,
@@ -44,6 +46,13 @@ class PageForm(forms.Form):
 
 class RunForm(PageForm, RunOptions):
     pass
+
+
+class FindingsForm(PageForm, FindingsOptions):
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        names = [(name, name) for name in NAMES if available(name)]
+        self._menu("encoder", [("", "the collection's"), *names])
 
 
 class GridSearchForm(PageForm, GridSearchOptions):

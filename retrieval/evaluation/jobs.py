@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from features.errors import UserError
-from retrieval.evaluation import grid_search, papers, runs
-from retrieval.evaluation.models import EvaluationJob, Optimisation, Reproduction, Run
+from retrieval.evaluation import findings, grid_search, papers, runs
+from retrieval.evaluation.models import EvaluationJob, FindingsRun, Optimisation, Reproduction, Run
 from retrieval.evaluation.protocol import SamplesDeleted
 from retrieval.jobs import runner
 from retrieval.jobs.handlers import handler
@@ -15,6 +15,11 @@ from retrieval.jobs.handlers import handler
 @handler("evaluate")
 def run_job(job: runner.Run, pk: int, keep_matrix: bool = False) -> dict[str, Any]:
     return _store(Run, pk, partial(runs.compute, job, keep_matrix=keep_matrix))
+
+
+@handler("evaluate-findings")
+def findings_job(job: runner.Run, pk: int) -> dict[str, Any]:
+    return _store(FindingsRun, pk, partial(findings.compute, job))
 
 
 @handler("grid-search")

@@ -190,6 +190,27 @@ def _part(collection: Collection, splits: list[str]) -> str:
     return f"{collection} ({' + '.join(splits)})" if splits else str(collection)
 
 
+class FindingsRun(EvaluationJob):
+    """An evaluation of the findings' models. It keeps what they said of each image."""
+
+    title = "Evaluation of findings"
+
+    encoder = models.TextField()
+    #: ``features.evaluation.findings.summary``, empty until the run has ended.
+    figures = models.JSONField(default=dict)
+    #: ``features.evaluation.findings.LeftOut`` as an .npz file's bytes.
+    outcomes = models.BinaryField(null=True)
+    #: Whether images were deleted that ``outcomes`` may still hold.
+    stale = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"Findings in {self.collection}"
+
+    @classmethod
+    def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
+        return super().visible_to(request).defer("outcomes")
+
+
 class Optimisation(EvaluationJob):
     """A grid search. Its protocol's ``split`` is the one that it reports on."""
 
@@ -254,4 +275,5 @@ class Upload(Derived):
 def mark_runs(collection: Collection, **_: Any) -> None:
     """Marks the runs that may hold deleted images. They are pruned before anyone reads them."""
     affected = models.Q(collection=collection) | models.Q(test_collection=collection)
-    Run.objects.filter(affected, stale=False).update(stale=True)
+    for rows in Run.objects, FindingsRun.objects:
+        rows.filter(affected, stale=False).update(stale=True)

@@ -73,6 +73,13 @@ class RunOptions(ExperimentOptions):
     keep_matrix = Switch("Keep the final matrix", "keep the final distances as a matrix")
 
 
+class FindingsOptions(Options):
+    """The options of `irma evaluate --findings`."""
+
+    collection = Text("Collection", f"default: {DEFAULT_COLLECTION}", metavar="C")
+    encoder = Text("Encoder", "one that is downloaded; default: the collection's")
+
+
 class GridSearchOptions(ExperimentOptions):
     """The options of `irma optimize`."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from features.evaluation.metrics import BINS, reliability
+from features.evaluation.metrics import Bin, reliability
 from retrieval.evaluation.report import Report
 
 #: The heat map has this side where it can, but a cell stays large enough for its label.
@@ -58,19 +58,36 @@ def _room(most: int, labels: list[str]) -> int:
 
 
 def reliability_plot(report: Report) -> dict[str, Any]:
-    bins, total = reliability(report.outcomes), len(report.outcomes)
+    words = {"across": "first posterior", "up": "right", "unit": "samples"}
+    return _against_diagonal(reliability(report.outcomes), 1) | words
+
+
+def calibration_plot(calibration: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Of a finding. A rare one's axes end early, so that its dots can be told apart."""
+    bins = {each["bin"]: Bin(each["images"], each["said"], each["found"]) for each in calibration}
+    highest = max((max(each.confidence, each.accuracy) for each in bins.values()), default=1)
+    end = next(end for end in (0.05, 0.1, 0.25, 0.5, 1) if highest <= end)
+    return _against_diagonal(bins, end) | {
+        "across": "likelihood",
+        "up": "present",
+        "unit": "images",
+    }
+
+
+def _against_diagonal(bins: dict[int, Bin], end: float) -> dict[str, Any]:
+    total = sum(held.samples for held in bins.values())
     points = [
         {
             "number": number,
             "bin": held,
-            "x": round(held.confidence * SIDE, 1),
-            "y": round((1 - held.accuracy) * SIDE, 1),
+            "x": round(held.confidence / end * SIDE, 1),
+            "y": round((1 - held.accuracy / end) * SIDE, 1),
             "radius": round(3 + 11 * (held.samples / total) ** 0.5, 1),
         }
         for number, held in bins.items()
     ]
-    ticks = [(SIDE * n / BINS, SIDE - SIDE * n / BINS, 100 * n // BINS) for n in range(BINS + 1)]
-    return {"side": SIDE, "points": points, "ticks": ticks[::2]}
+    ticks = [(SIDE * n / 5, SIDE - SIDE * n / 5, round(20 * n * end)) for n in range(6)]
+    return {"side": SIDE, "points": points, "ticks": ticks}
 
 
 @dataclass(frozen=True)

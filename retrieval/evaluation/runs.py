@@ -18,8 +18,8 @@ from features.evaluation.evaluator import Evaluator, Watcher, unwatched
 from features.evaluation.metrics import summary
 from features.evaluation.outcomes import Outcomes
 from retrieval.archive.categories import code_table
-from retrieval.evaluation import matrices
-from retrieval.evaluation.models import Run, Upload
+from retrieval.evaluation import findings, matrices
+from retrieval.evaluation.models import FindingsRun, Run, Upload
 from retrieval.evaluation.options import read_experiment, read_parameters, read_protocol
 from retrieval.evaluation.protocol import Protocol, without_deleted
 from retrieval.jobs import runner
@@ -128,6 +128,8 @@ def prune_runs() -> None:
     """Takes deleted images out of the runs that nobody has opened since. It runs as a chore."""
     for pk in Run.objects.filter(stale=True).exclude(outcomes=None).values_list("pk", flat=True):
         _prune(pk)
+    for run in FindingsRun.objects.filter(stale=True).defer("outcomes"):
+        findings.pruned(run)
 
 
 def _prune(pk: int) -> None:

@@ -4,10 +4,11 @@ from typing import Any
 
 from rest_framework import serializers as s
 
-from retrieval.evaluation import captions, grid_search
-from retrieval.evaluation.models import Optimisation, Reproduction, Run
+from retrieval.evaluation import captions, findings, grid_search
+from retrieval.evaluation.models import FindingsRun, Optimisation, Reproduction, Run
 from retrieval.evaluation.options import (
     CollectionOptions,
+    FindingsOptions,
     GridSearchOptions,
     PaperOptions,
     RunOptions,
@@ -17,6 +18,7 @@ from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import saved_experiments
 
 StartRun = RunOptions.serializer("StartRun")
+StartFindingsRun = FindingsOptions.serializer("StartFindingsRun")
 StartOptimisation = GridSearchOptions.serializer("StartOptimisation")
 StartReproduction = PaperOptions.serializer("StartReproduction")
 
@@ -45,6 +47,40 @@ class RunSerializer(s.ModelSerializer[Run]):
 
     def get_caveats(self, run: Run) -> list[str]:
         return captions.caveats(run) if run.figures else []
+
+
+class FindingsRunSerializer(s.ModelSerializer[FindingsRun]):
+    """`figures` is the JSON of `irma evaluate --findings`, and empty until `job` is done."""
+
+    collection = s.CharField(source="collection.name")
+    job = JobSerializer(allow_null=True)
+    caveats = s.SerializerMethodField()
+
+    class Meta:
+        model = FindingsRun
+        fields = ["id", "collection", "encoder", "created", "job", "figures", "caveats"]
+
+    def to_representation(self, instance: FindingsRun) -> dict[str, Any]:
+        return super().to_representation(findings.pruned(instance))
+
+    def get_caveats(self, run: FindingsRun) -> list[str]:
+        return findings.caveats(run) if run.figures else []
+
+
+class CaseQuery(s.Serializer[Any]):
+    finding = s.CharField()
+    category = optional_text("Empty for the images without a label.")
+    only = optional_text(f"One of: {', '.join(findings.KINDS)}.")
+    bin = optional_text("A tenth of the images by likelihood, from 0 to 9.")
+
+
+class FindingCase(s.Serializer[Any]):
+    id = s.IntegerField(source="card.id")
+    name = s.CharField(source="card.name", help_text="The file's name for admins, or else the id.")
+    present = s.BooleanField()
+    probability = s.FloatField(help_text="From a model that had not seen its patient.")
+    box = s.ListField(child=s.FloatField(), allow_null=True, help_text="Left, top, right, bottom.")
+    touches = s.BooleanField(allow_null=True, help_text="Null unless the image is outlined.")
 
 
 class FoldQuery(s.Serializer[Any]):

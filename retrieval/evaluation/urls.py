@@ -2,8 +2,14 @@ from django.urls import URLPattern, URLResolver, include, path
 from rest_framework.routers import SimpleRouter
 
 from retrieval.evaluation import api, views
-from retrieval.evaluation.models import Optimisation, Reproduction, Run
+from retrieval.evaluation.models import FindingsRun, Optimisation, Reproduction, Run
 
+_findings = [
+    path("", views.findings_runs, name="findingsruns"),
+    path("<int:pk>/", views.findings_report, name="findingsrun"),
+    path("<int:pk>/images/", views.case_list, name="findingsrun-images"),
+    path("<int:pk>/delete/", views.delete, {"kind": FindingsRun}, "findingsrun-delete"),
+]
 _searches = [
     path("", views.optimisations, name="optimisations"),
     path("<int:pk>/", views.optimisation, name="optimisation"),
@@ -26,6 +32,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("evaluation/matrices/", views.matrix_list, name="matrices"),
     path("evaluation/matrices/<int:pk>.npz", views.matrix_file, name="matrix-file"),
     path("evaluation/matrices/<int:pk>/delete/", views.matrix_delete, name="matrix-delete"),
+    path("evaluation/findings/", include(_findings)),
     path("evaluation/optimisation/", include(_searches)),
     path("evaluation/papers/", include(_papers)),
 ]
@@ -33,6 +40,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
 
 _router = SimpleRouter()
 _router.register("runs", api.RunViewSet, "api-run")
+_router.register("findings-runs", api.FindingsRunViewSet, "api-findingsrun")
 _router.register("matrices", api.MatrixViewSet, "api-matrix")
 _router.register("optimisations", api.OptimisationViewSet, "api-optimisation")
 _router.register("papers", api.ReproductionViewSet, "api-reproduction")

@@ -13,18 +13,30 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
+from features.codes import describe
 from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
+from retrieval.archive.categories import code_table
 from retrieval.core.requests import page_of
-from retrieval.evaluation import exports, grid_search, matrices, npz, papers, runs, samples
-from retrieval.evaluation.forms import GridSearchForm, MatrixForm, PaperForm, RunForm
-from retrieval.evaluation.models import EvaluationJob, Optimisation, Reproduction, Run
+from retrieval.evaluation import (
+    exports,
+    findings,
+    grid_search,
+    matrices,
+    npz,
+    papers,
+    plots,
+    runs,
+    samples,
+)
+from retrieval.evaluation.forms import FindingsForm, GridSearchForm, MatrixForm, PaperForm, RunForm
+from retrieval.evaluation.models import EvaluationJob, FindingsRun, Optimisation, Reproduction, Run
 from retrieval.evaluation.options import read_collections
 from retrieval.evaluation.report import KINDS, Report, report_for, run_for
 from retrieval.pipeline.experiments import saved_experiments
 
-RUNS_A_PAGE, SAMPLES_A_PAGE, NEIGHBOURS_SHOWN = 50, 20, 6
+RUNS_A_PAGE, SAMPLES_A_PAGE, NEIGHBOURS_SHOWN, CASES_A_PAGE = 50, 20, 6, 48
 form_methods = require_http_methods(["GET", "HEAD", "POST"])
 for_developers = requires(Role.DEVELOPER)
 
@@ -141,6 +153,47 @@ def compare(request: HttpRequest) -> HttpResponse:
         "pairs": samples.paired_entries(first, second, list(shown), NEIGHBOURS_SHOWN // 2),
     }
     return render(request, "evaluation/compare.html", context)
+
+
+@for_developers
+@form_methods
+def findings_runs(request: HttpRequest) -> HttpResponse:
+    return _list(request, FindingsRun, FindingsForm(request), findings.start)
+
+
+@for_developers
+@require_safe
+def findings_report(request: HttpRequest, pk: int) -> HttpResponse:
+    run, table = findings.run_for(request, pk), code_table()
+    context, address = _detail(request, run), reverse("findingsrun-images", args=[pk])
+    if run.figures:
+        context |= {"findings": run.figures["findings"], "caveats": findings.caveats(run)}
+        for each in context["findings"]:
+            each["link"] = f"{address}?{urlencode({'finding': each['finding']})}"
+            each["plot"] = plots.calibration_plot(each["calibration"])
+            for own in each["categories"]:
+                own["link"] = f"{each['link']}&{urlencode({'category': own['category']})}"
+                own["name"] = describe(own["category"], table=table) or "no label"
+    return render(request, "evaluation/findingsrun.html", context)
+
+
+@for_developers
+@require_safe
+def case_list(request: HttpRequest, pk: int) -> HttpResponse:
+    run, filters = findings.run_for(request, pk), request.GET.dict()
+    cases, only = findings.Cases(run, filters), filters.get("only", "")
+    rows = page_of(request, cases.rows, CASES_A_PAGE)
+    context = {
+        "run": run,
+        "finding": cases.name,
+        "category": describe(filters.get("category", ""), table=code_table()),
+        "outlined": len(cases.places),
+        "only": only,
+        "heading": findings.KINDS.get(only, "The likeliest first"),
+        "page": rows,
+        "cases": cases.shown(list(rows), request),
+    }
+    return render(request, "evaluation/cases.html", context)
 
 
 @for_developers

@@ -37,7 +37,8 @@ READS = _by_name(
         "review review-proposals "
         "review-changes api-review run run-samples run-compare api-run-samples patient-delete "
         "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit "
-        "api-feature-matrix review-findings api-review-findings",
+        "api-feature-matrix review-findings api-review-findings "
+        "findingsrun-images api-findingsrun-images",
         QUERY: "query-result query-pixels api-query feature-query api-feature-query",
     }
 )
@@ -54,7 +55,7 @@ WRITES = _by_name(
         "api-proposal-accept api-label-change-undo api-term-detail",
         IMPORT: "imports import-start api-import-list api-import-start api-pacs-imports",
         DELETE: "import-undo api-import-undo run-delete matrix-delete experiment-delete "
-        "optimisation-delete reproduction-delete",
+        "optimisation-delete reproduction-delete findingsrun-delete",
         "log in": "login setup",
         "": "api-network-check preferences",
     }

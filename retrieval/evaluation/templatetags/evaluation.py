@@ -4,3 +4,4 @@ from retrieval.evaluation.captions import percent
 
 register = template.Library()
 register.filter("percent", lambda rate: percent(rate) if isinstance(rate, int | float) else "")
+register.filter("share", lambda rate: f"{rate:.1%}")

@@ -4,24 +4,28 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from retrieval.core import commands
-from retrieval.evaluation import captions, exports, runs
-from retrieval.evaluation.models import Run
-from retrieval.evaluation.options import RunOptions
+from retrieval.evaluation import captions, exports, findings, runs
+from retrieval.evaluation.models import FindingsRun, Run
+from retrieval.evaluation.options import RunOptions, read_parameters
 from retrieval.evaluation.report import Report
 from retrieval.pipeline.jobs import download_for_command
 
 
 class Command(commands.Command):
-    help = "Measure how well an experiment classifies a collection's labelled images."
+    help = "Measure how well a collection's images are classified, or its findings recognised."
 
     def add_arguments(self, parser: CommandParser) -> None:
         RunOptions.add_flags(parser)
         add = parser.add_argument
+        add("--findings", action="store_true", help="evaluate the findings, not the labels")
         add("--report", metavar="FILE.html", type=Path, help="save the report as one file")
         add("--radiographs", action="store_true", help="put the errors' pictures in the report")
         add("--submission", metavar="FILE", type=Path, help="save the predictions for irma score")
 
     def handle(self, **flags: Any) -> None:
+        if flags["findings"]:
+            self._findings(flags)
+            return
         if flags["experiment"]:
             download_for_command(flags["experiment"])
         for path in filter(None, (flags["report"], flags["submission"])):
@@ -40,6 +44,53 @@ class Command(commands.Command):
         result = {"id": run.pk, "experiment": run.name, "level": run.options["level"]}
         result["kept_matrix"] = run.notes["matrix"]
         self.emit(result | run.figures | {"caveats": captions.caveats(run)}, _in_words(run))
+
+    def _findings(self, flags: dict[str, Any]) -> None:
+        others = [name for name in RunOptions.declared() if name not in ("collection", "set")]
+        for name in filter(flags.get, [*others, "report", "radiographs", "submission"]):
+            raise CommandError(f"--{name.replace('_', '-')} does not go with --findings.")
+        given = read_parameters(flags["set"] or ())
+        if given.keys() - {"encoder"}:
+            raise CommandError("With --findings, only the encoder can be set.")
+        if not given:
+            download_for_command("best")
+        run = findings.start(given | {"collection": flags["collection"]}).finish()
+        result = {"id": run.pk, "collection": run.collection.name, "encoder": run.encoder}
+        result |= run.figures | {"caveats": findings.caveats(run)}
+        self.emit(result, _findings_in_words(run))
+
+
+def _findings_in_words(run: FindingsRun) -> str:
+    def auc(figures: dict[str, Any], key: str = "auc") -> str:
+        if figures[key] is None:
+            return "none"
+        return "{:.3f} ({:.3f} to {:.3f})".format(figures[key], *figures[f"{key}_interval"])
+
+    def counts(figures: dict[str, Any]) -> str:
+        return f"{figures['present']:,} present, {figures['absent']:,} absent"
+
+    lines = [
+        f"Evaluation {run.pk}: {run}, with the encoder {run.encoder}",
+        f"{run.figures['images']:,} images of {run.figures['patients']:,} patients, "
+        "each scored with its patient left out. Intervals are 95 %.",
+    ]
+    for each in run.figures["findings"]:
+        rows = [("AUC", auc(each)), ("within categories", auc(each, "auc_within"))]
+        rows += [
+            (f"  {own['category'] or 'no label'}", f"{auc(own)}, {counts(own)}")
+            for own in each["categories"]
+        ]
+        if each["calibration"]:
+            precision = f"{each['average_precision']:.3f}, by chance {each['rate']:.3f}"
+            rows.append(("Average precision", precision))
+            rows.append(("Calibration error", f"{each['calibration_error']:.3f}"))
+        if each["outlined"]:
+            touched = f"{captions.percent(each['place_rate'])} of {each['outlined']:,} outlined"
+            rows.append(("Place touches", touched))
+        verdict = "reliable" if each["reliable"] else "not reliable"
+        lines.append(f"{each['finding']}: {counts(each)}, {verdict}")
+        lines += [f"  {title:<20} {value}" for title, value in rows]
+    return "\n".join([*lines, *findings.caveats(run)])
 
 
 def _in_words(run: Run) -> str:
