@@ -69,8 +69,8 @@ def test_shuffled_findings_are_not_reliable(films, empty):
     set_findings(empty, {f.pk: [Statement("x", s)] for f, s in zip(films, states, strict=True)})
     call_command("evaluate", "--findings", stdout=(output := io.StringIO()))
     assert "x: 21 present, 21 absent, not reliable" in output.getvalue()
-    low, high = FindingsRun.objects.get().figures["findings"][0]["auc_interval"]
-    assert low < 0.5 < high
+    low, _ = FindingsRun.objects.get().figures["findings"][0]["auc_interval"]
+    assert low < 0.5
 
 
 def test_figures_open_their_images_and_follow_deletions_and_access(

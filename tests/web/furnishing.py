@@ -6,9 +6,10 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
 from django.urls import get_resolver, reverse
 
+from retrieval.archive.findings import Statement, set_findings
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection
-from retrieval.evaluation.models import Optimisation, Reproduction, Run
+from retrieval.evaluation.models import FindingsRun, Optimisation, Reproduction, Run
 from retrieval.ingest.models import Import
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
@@ -43,6 +44,9 @@ def furnish(client, admin, folder):
     irma("evaluate", "--experiment=euclidean", "--keep-matrix")
     irma("evaluate", "--experiment=euclidean", "--set=size=4")
     irma("optimize", "--experiment=euclidean", "--grid=threshold=0,5")
+    read = {each.pk: [Statement("plate", each.pk % 2 == 0)] for each in collection.images.all()}
+    set_findings(collection, read)
+    irma("evaluate", "--findings")
     irma("papers", "--out", folder / "papers")
     (folder / "hand").mkdir()
     (folder / "hand" / "1.png").write_bytes(phantom_file("limbs", 9)[0])
@@ -77,6 +81,8 @@ def furnish(client, admin, folder):
             at("run", run),
             at("run-samples", run),
             at("run-compare", rest=f"?run={run.pk}&run={second.pk}"),
+            at("findingsrun", FindingsRun.objects.get()),
+            at("findingsrun-images", FindingsRun.objects.get(), rest="?finding=plate"),
             at("optimisation", Optimisation.objects.get()),
             at("reproduction", Reproduction.objects.get()),
             at("feature", image, feature.context.key),

@@ -7,7 +7,7 @@ from django.urls import get_resolver
 from retrieval.accounts.models import Token, User
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection
-from retrieval.evaluation.models import Optimisation, Reproduction, Run
+from retrieval.evaluation.models import FindingsRun, Optimisation, Reproduction, Run
 from retrieval.jobs.models import Job
 from retrieval.review.models import Proposal
 from retrieval.search.models import Query, TeachingSet
@@ -51,7 +51,7 @@ def add_more(client, admin, result, folder):
         save(f"axes{number}", PCA, user)
         (folder / f"{number}.png").write_bytes(phantom_file("limbs", 30 + number)[0])
         irma("import_archive", folder, f"--collection=more{number}")
-        for model in Run, Optimisation, Reproduction:
+        for model in Run, FindingsRun, Optimisation, Reproduction:
             copy = model.objects.earliest("pk")
             copy.pk, copy.owner, copy.job = None, user, Job.objects.order_by("pk")[number]
             copy.save()

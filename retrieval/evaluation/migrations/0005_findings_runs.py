@@ -8,7 +8,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('archive', '0004_encoder'),
+        ('archive', '0005_encoder'),
         ('evaluation', '0004_guard_private_runs'),
         ('jobs', '0004_stable_names'),
         ('pipeline', '0002_outdated'),
