@@ -6,21 +6,27 @@ import tempfile
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import FilePayload, sync_playwright
 
+from features.imaging.pictures import png
+from features.phantoms import phantom
 from tests.browser import chromium_path
 from tests.server import Server
 
 TARGET = Path("docs/screenshot.png")
+#: The query is a phantom that the demo does not have.
+SEED = 10_000
 
 
 def photograph(server: Server) -> bytes:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium_path())
         page = browser.new_page(viewport={"width": 1280, "height": 800})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(300_000)
         server.set_up_admin(page)
-        page.get_by_role("button", name="chest").click()
+        query = png(phantom("chest", SEED, findings=["nodule"]).pixels)
+        upload: FilePayload = {"name": "chest.png", "mimeType": "image/png", "buffer": query}
+        page.locator("input[name=image]").set_input_files(upload)
         page.locator("#neighbours").wait_for()
         page.wait_for_load_state("networkidle")
         page.mouse.move(0, 0)

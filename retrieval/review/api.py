@@ -19,7 +19,7 @@ from retrieval.archive.api import COLLECTION, LabelSerializer, outlines_field
 from retrieval.archive.cards import cards
 from retrieval.archive.categories import map_term
 from retrieval.archive.collections import collection_of
-from retrieval.archive.models import Category, Edit, EditedImage, Source, Subject
+from retrieval.archive.models import Category, Edit, EditedImage, Subject
 from retrieval.core.requests import id_in, validated
 from retrieval.pipeline.findings import models_of, submit_findings, why_no_models
 from retrieval.review import decisions, queue, terms, unread
@@ -57,7 +57,7 @@ class CandidateSerializer(serializers.Serializer[Any]):
 
 class UnreadSerializer(serializers.Serializer[Any]):
     finding = serializers.CharField()
-    source = serializers.CharField(help_text="Always `predicted`: nobody has read these images.")
+    predicted = serializers.BooleanField(help_text="Always true: nobody has read these images.")
     reliable = serializers.BooleanField()
     auc = serializers.FloatField(allow_null=True, help_text="Within categories, on other patients.")
     learning = serializers.BooleanField(help_text="A job is bringing the order up to date.")
@@ -191,7 +191,7 @@ class UnreadQueue(APIView):
         collection = collection_of(request)
         name = unread.named_finding(collection, given["finding"])
         job, models = submit_findings(collection), models_of(collection)
-        answer = {"finding": name, "source": Source.PREDICTED, "learning": bool(job), "seen": seen}
+        answer = {"finding": name, "predicted": True, "learning": bool(job), "seen": seen}
         if models and name in models.summaries:
             ranking = unread.rank(request, collection, models, name, given["category"])
             places = range(len(ranking.images))[given["offset"] :][: given["limit"]]

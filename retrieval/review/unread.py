@@ -3,7 +3,7 @@
 The ranking is computed when it is asked for and never stored, so a prediction can teach nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Ranking:
     images: Ids
     probabilities: NDArray[np.float64]
 
-    def candidates(self, places: Sequence[int], request: HttpRequest) -> list[Candidate]:
+    def candidates(self, places: Iterable[int], request: HttpRequest) -> list[Candidate]:
         """The images at these places of the ranking."""
         chances = {int(self.images[at]): float(self.probabilities[at]) for at in places}
         return [

@@ -215,7 +215,7 @@ def findings(request: HttpRequest, collection: Collection) -> Context:
     about, undo = request.session.pop("unread undo", ("", None))
     return context | {
         "page": page,
-        "candidates": ranking.candidates(page.object_list, request),
+        "candidates": ranking.candidates(page, request),
         "summary": ranking.summary,
         "behind": job is not None,
         "undo": undo if about == name else None,

@@ -65,7 +65,7 @@ def answer(client, **fields):
 def test_five_marks_lead_to_the_rest_and_nothing_is_stored(plates, admin, api):
     found = listed(api(admin))
     assert set(ids_of(found)[:4]) == plates
-    assert (found["count"], found["source"], found["reliable"]) == (22, "predicted", False)
+    assert (found["count"], found["predicted"], found["reliable"]) == (22, True, False)
     assert {each["probability"] for each in found["results"]} == {None}
     assert ids_of(listed(api(admin), offset=2, limit=3)) == ids_of(found)[2:5]
     assert Findings.objects.count() == 5
