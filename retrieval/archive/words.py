@@ -5,13 +5,14 @@ The migration that adds ``NoteStems`` also adds what keeps each index in step wi
 """
 
 import sqlite3
+import time
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import cache
 
 import numpy as np
-from django.db import connection
+from django.db import OperationalError, connection, transaction
 
 from retrieval.archive.models import Image, NoteStems
 from retrieval.archive.rows import Ids
@@ -22,13 +23,15 @@ Stems = tuple[str, ...]
 BATCH = 5000
 #: This many characters of an image's stems are indexed. PostgreSQL's vectors end at a megabyte.
 LONGEST = 100_000
+_LOCK_NOT_AVAILABLE = "55P03"
 #: Forms that Porter's rules for English do not bring together. Stored stems depend on this list.
 FORMS = """
     abdomen abdominal, atelectasis atelectases atelectatic, bronchus bronchi bronchial,
     calcaneus calcaneal calcanei, calcification calcified, clavicle clavicular,
     diagnosis diagnoses, edema oedema edematous oedematous, emphysema emphysematous,
-    femur femora femoral, fibrosis fibrotic, fibula fibular, foot feet, hernia herniated,
-    hilum hila hilar, humerus humeri humeral, mass masses, metastasis metastases metastatic,
+    female woman women, femur femora femoral, fibrosis fibrotic, fibula fibular, foot feet,
+    hernia herniated, hilum hila hilar, humerus humeri humeral, male man men,
+    mass masses, metastasis metastases metastatic,
     nodule nodular, osteoporosis osteoporotic, patella patellar, pelvis pelvises pelves pelvic,
     phalanx phalanges phalangeal, pleura pleural, pneumothorax pneumothoraces,
     prosthesis prostheses prosthetic, radius radii, scoliosis scoliotic, sinus sinuses,
@@ -106,8 +109,19 @@ def noted_with(phrase: Stems) -> Ids:
 def rewrite_index() -> None:
     """Both indexes keep a removed word in their storage until they are written anew."""
     with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.execute("CLUSTER archive_notestems USING archive_notestems_pkey")
-            cursor.execute("ANALYZE archive_notestems")
-        else:
+        if connection.vendor == "sqlite":
             cursor.execute("INSERT INTO archive_noteindex (archive_noteindex) VALUES ('optimize')")
+            return
+        # Searches would queue behind a lock that waits for a backup, so it is asked for afresh.
+        while True:
+            try:
+                with transaction.atomic():
+                    cursor.execute("SET LOCAL lock_timeout = '100ms'")
+                    cursor.execute("CLUSTER archive_notestems USING archive_notestems_pkey")
+                    cursor.execute("SET LOCAL lock_timeout = DEFAULT")
+                    cursor.execute("ANALYZE archive_notestems")
+                return
+            except OperationalError as error:
+                if getattr(error.__cause__, "sqlstate", "") != _LOCK_NOT_AVAILABLE:
+                    raise
+                time.sleep(1)

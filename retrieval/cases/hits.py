@@ -30,6 +30,8 @@ Given = tuple[tuple[str, Any], ...]
 
 #: A process keeps this many sets for each collection.
 MOST_SETS = 2048
+#: A tree of up to this many nodes is shown whole.
+SMALL_TREE = 12
 
 
 class UnknownCategory(UserError):
@@ -168,7 +170,7 @@ class Hits:
         rest, current = self._without(CategoryFilter), self.category
         opened = {*current.ancestors, current.node} if current else set()
         for line in self._lines:
-            if whole_tree or opened.issuperset(line.ancestors):
+            if whole_tree or len(self._lines) <= SMALL_TREE or opened.issuperset(line.ancestors):
                 own = self._sets.of(CategoryFilter, (("category", line.node.handle),))
                 size, depth = (rest & own).bit_count(), len(line.ancestors)
                 yield Count(line.node.handle, line.name, size, line is current, depth)

@@ -146,11 +146,11 @@ def change(request: HttpRequest) -> str:
     if action == "label":
         if not (label := form.get("label", "").strip()).strip("|; "):
             raise UserError("Type the label that these images should have.")
-        outcome, done = selection.decide(Subject.LABELS, [label], seen), f"the label {label}"
+        outcome, done = selection.decide(Subject.LABELS, [label], seen), f"the label “{label}”"
     elif action in STATES:
         verdict = Verdict(form.get("finding", ""), STATES[action])
         outcome = selection.decide(Subject.FINDINGS, [verdict], seen)
-        done = f"{verdict.name} as {action}"
+        done = f"“{verdict.name}” as {action}"
     else:
         raise UserError("Choose what to do with these images.")
     if outcome.proposals:

@@ -20,8 +20,11 @@ from retrieval.core.requests import id_in
 Mask = NDArray[np.bool_]
 
 #: Unless they are in quotes or alone, these are skipped.
-FILLERS = {"a", "an", "and", "at", "for", "in", "of", "on", "the", "with"}
-NEGATIONS = {"no", "not", "without"}
+FILLERS = {
+    *("a", "an", "and", "at", "for", "in", "of", "on", "the", "with"),
+    *("image", "images", "radiograph", "radiographs", "view", "x-ray", "x-rays"),
+}
+NEGATIONS = {"no", "non", "not", "without"}
 #: A word's meanings of one kind are named up to this number.
 MOST_NAMES = 3
 _TERM = re.compile(r'([-\N{MINUS SIGN}\N{EN DASH}]?)(?:["“”„]([^"“”„]*)["“”„]?|([^\s"“”„]+))')
@@ -107,6 +110,8 @@ class Interpretation:
     def _matched(self, term: Term) -> Mask:
         if term.negation and (named := _having(self._findings, term.stems)):
             meanings = self._absences(term, [self._findings[at] for at in named])
+        elif term.negation and term.stems == ("find",):
+            meanings = self._without_findings()
         else:
             term.excluded, term.negation = term.excluded or bool(term.negation), ""
             meanings = self._meanings(term)
@@ -125,6 +130,11 @@ class Interpretation:
         yield _listed("absent finding", names), absent & ~present
         said = [noted_with((*before, *term.stems)) for before in stems_of(["no", "without"])]
         yield "in the notes", self._of(*said) & ~present
+
+    def _without_findings(self) -> Iterator[tuple[str, Mask]]:
+        read = self._of(*(self._facets.images("absent", name) for name in self._findings))
+        present = self._of(*(self._tree.members[name] for name in self._tree.findings))
+        yield "read, and nothing was marked as present", read & ~present
 
     def _meanings(self, term: Term) -> Iterator[tuple[str, Mask]]:
         names = [f"{line.name} {line.code}" for line in self._lines]
@@ -153,7 +163,7 @@ class Interpretation:
             yield "in a file's name", self._of(ids)
 
     def _of(self, *groups: Ids) -> Mask:
-        return among(self._ids, np.concatenate(groups))
+        return among(self._ids, np.concatenate([self._ids[:0], *groups]))
 
     def _closest(self, text: str) -> str:
         names = [*(line.name for line in self._lines), *self._tree.findings]
@@ -165,9 +175,13 @@ class Interpretation:
 
 
 def _having(names: list[str], phrase: Stems) -> list[int]:
-    """The positions of the names that have these stems in a row."""
+    """The positions of the names that have these stems in a row, and not after "no" or "non"."""
     wanted = f" {' '.join(phrase)} "
-    return [at for at, stems in enumerate(_spaced(tuple(names))) if phrase and wanted in stems]
+    return [
+        at
+        for at, stems in enumerate(_spaced(tuple(names)))
+        if phrase and wanted in stems and not any(f" {word}{wanted}" in stems for word in NEGATIONS)
+    ]
 
 
 @lru_cache(maxsize=64)

@@ -20,7 +20,7 @@ def test_find_label_all_hits_and_undo(page, live_server, empty, admin, monkeypat
     expect(page.locator("#selected")).to_have_text("2 images selected")
     page.get_by_label("Finding to mark").fill("effusion")
     page.keyboard.press("Enter")
-    expect(page.locator(".notice.success")).to_contain_text("effusion as present for 2 images")
+    expect(page.locator(".notice.success")).to_contain_text("” as present for 2 images")
 
     page.get_by_label("All 4 hits").check()
     page.get_by_label("New label").fill("lung")

@@ -35,7 +35,8 @@ WORDS = {
     '"cast in place"': "c",
     "“place of": "f",
     "left hand": "a",
-    "female": "ad",
+    "radiographs of women": "ad",
+    "no findings": "b",
     "lateral": "c",
     "c_1.png": "c",
     "the": "f",
@@ -70,6 +71,13 @@ def test_words_and_filters(cases):
     assert found(str(cases["d"])) == found(f"#{cases['d']}") == "d"
 
 
+def test_a_word_does_not_find_the_category_that_denies_it(empty):
+    add_case(empty, "a", "Fractured")
+    add_case(empty, "b", "Non_fractured")
+    asked = "fracture", "non-fractured", "non fractured", "not fractured"
+    assert list(map(found, asked)) == ["a", "b", "b", "b"]
+
+
 def test_it_says_how_it_understood_the_words(cases):
     assert list(map(str, hits("fractured arms -left elbw").terms)) == [
         "“fractured”: finding: fracture, or in the notes",
@@ -90,7 +98,7 @@ def test_a_bad_value_is_refused(given, empty):
 
 def test_a_facet_counts_under_all_filters_but_its_own(cases):
     assert counts("arm", side="left") == {
-        "category": {"arm": 1},
+        "category": {"arm": 1, "arm/hand": 1},
         "finding": {"fracture": 1},
         "side": {"left": 1, "right": 1},
         "sex": {"female": 1},

@@ -39,6 +39,7 @@ PRINTED = {
     "backup.md": ["holds 16 images", "16 images are restored", "is sound"],
     "evaluation.md": ["8 references of default (train + development)", "Their system", "Run 7"],
     "features.md": ["24 computed", "2 inserted", "Removed"],
+    "finding-cases.md": ['"name": "chest-0.png"', "limbs-4.png"],
     "importing.md": [
         "Finding fracture: 2 present, 2 absent, 1 outlined",
         "note: remark",
