@@ -33,6 +33,17 @@ with multiprocessing.get_context("fork").Pool(int(sys.argv[2])) as pool:
     pool.map(scale, list(pathlib.Path(sys.argv[1]).glob("*.png")))
 """
 
+PREVIEW = """
+import django, sys, time
+django.setup()
+from retrieval.ingest.options import ImportOptions
+from retrieval.ingest.plan import make_plan
+from retrieval.ingest.preview import summary
+start = time.process_time()
+summary(make_plan(ImportOptions(sys.argv[1])))
+print(time.process_time() - start)
+"""
+
 # In a small process of its own, because a child's peak memory starts at its parent's.
 MEASURED = """
 import resource, subprocess, sys, time
@@ -46,6 +57,7 @@ def rows(quick: bool) -> Iterator[Row]:
     yield from rates(1000 if quick else 12000)
     if quick:
         return
+    yield from previews(400_000)
     yield from memory(20_000, 200_000)
     if encoder.available():
         yield with_encoder(4000)
@@ -64,6 +76,30 @@ def rates(count: int) -> Iterator[Row]:
     # Starting and fitting take the same time for any archive, and swamp a small one.
     yield race(what, seconds, floor, "decoding alone", must=0.4 * (count > 10_000), goal=0.7)
     yield race("the same import again", again, floor, "decoding alone")
+
+
+def previews(count: int) -> Iterator[Row]:
+    """A table with many rows for few files, and then tables with a row for each file."""
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def seconds(rows: int, files: int) -> float:
+            source = Path(scratch, f"{rows}-{files}.zip")
+            with zipfile.ZipFile(source, "w") as archive:
+                for number in range(files):
+                    archive.writestr(f"images/{number}.png", b"\x89PNG")
+                lines = (f"{n}.png,chest,{n // 3},PA,{n % 90},mass|edema\n" for n in range(rows))
+                archive.writestr(
+                    "t.csv", "image,label,patient,view,age,findings\n" + "".join(lines)
+                )
+            settings = {"IRMA_DATA_DIR": scratch, "DJANGO_SETTINGS_MODULE": "irma_web.settings"}
+            command = [sys.executable, "-c", PREVIEW, str(source)]
+            return float(subprocess.check_output(command, env=os.environ | settings))
+
+        long = seconds(count, 1000)
+        few, many = (seconds(rows, rows) for rows in (count // 40, count // 4))
+    yield Row(f"preview of a table of {count:,} rows", f"{long:.1f} s", bar="5 s", met=long < 5)
+    what = f"preview of {count // 4:,} files and rows"
+    yield Row(what, f"{many:.1f} s", f"a tenth {few:.1f} s", bar="linear", met=many < 13 * few)
 
 
 def memory(few: int, many: int) -> Iterator[Row]:

@@ -100,10 +100,10 @@ def _fill(plan: ImportPlan, sheets: Sheets, listing: Listing, options: ImportOpt
     plan.files.store((path, case(path)) for path in images if path not in masks)
     cases.close()
     plan.findings.extend(ImportIssue(path, Outcome.IGNORED, MASK) for path in sorted(masks))
-    for sheet in sheets.used:
-        plan.findings.extend(
-            ImportIssue(image, Outcome.UNMATCHED, why) for image, why in sheet.unmatched.items()
-        )
+    unmatched = {image: why for sheet in sheets.used for image, why in sheet.unmatched.items()}
+    plan.findings.extend(
+        ImportIssue(image, Outcome.UNMATCHED, why) for image, why in unmatched.items()
+    )
     plan.findings.extend(
         ImportIssue(name, Outcome.IGNORED, why) for name, why in sheets.unused.items()
     )

@@ -107,7 +107,7 @@ def summary(plan: ImportPlan) -> dict[str, Any]:
         "examples": {
             "unlabelled": [{"name": path, "reason": ""} for path in tally.first_unlabelled],
             "unmatched_labels": _examples(plan, Outcome.UNMATCHED),
-            "unreadable": _examples(plan, Outcome.FAILED),
+            "unreadable": _examples(plan, Outcome.FAILED) if outcomes[Outcome.FAILED] else [],
         },
     }
 

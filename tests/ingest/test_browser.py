@@ -55,3 +55,25 @@ def test_start_takes_the_value_that_was_just_typed(server, page, tmp_path, previ
     stored = "print(list(Import.objects.values_list('stage', 'chosen__issuer')))"
     printed = server.irma("shell", "-c", stored).stdout
     assert "[('started', 'Ward 3')]" in printed or "[('done', 'Ward 3')]" in printed
+
+
+def test_a_role_is_corrected_above_its_column_and_shows_at_once(server, page, tmp_path):
+    table = "image,leg,fractured,seen\n1,1,1,cast\n2,1,0,\n"
+    files = {"a/1.png": png(1), "b/2.png": png(2), "t.csv": table}
+    server.set_up_admin(page)
+    page.goto(f"{server.url}/imports/")
+    page.set_input_files("#picked-folder", folder_of(tmp_path / "scans", files))
+    page.get_by_label("Everyone who logs in").check()
+    page.get_by_role("button", name="Preview").click()
+    found = page.locator("#found tbody td:first-child")
+    expect(found).to_have_text(["fractured"], timeout=60_000)
+    page.get_by_label("Role of seen").select_option("finding")
+    expect(found).to_have_text(["cast", "fractured"], timeout=60_000)
+    page.get_by_label("Role of b", exact=True).or_(
+        page.get_by_label("Role of a", exact=True)
+    ).select_option("patient")
+    expect(page.locator(".counts")).to_contain_text("2 patients", timeout=60_000)
+    page.get_by_role("checkbox", name="t.csv").uncheck()
+    expect(found).to_have_count(0, timeout=60_000)
+    page.get_by_role("checkbox", name="t.csv").check()
+    expect(found).to_have_text(["fractured"], timeout=60_000)

@@ -83,7 +83,10 @@ def wrapping_folders(paths: Iterable[str]) -> list[str]:
     """The folders that all the files lie in."""
     shared = None
     for folder, _ in groupby(path.rpartition("/")[0] for path in paths):
-        shared = folder if shared is None else posixpath.commonpath([shared, folder])
+        if shared is None:
+            shared = folder
+        elif not folder.startswith(f"{shared}/"):
+            shared = posixpath.commonpath([shared, folder])
         if not shared:
             break
     return shared.split("/") if shared else []

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ class Case(NamedTuple):
     sources: tuple[str, ...] = ()
 
 
-class Said(Enum):
+class Said(IntEnum):
     UNLISTED = auto()
     ABSENT = auto()
     UNCERTAIN = auto()
@@ -93,7 +93,7 @@ class _Reader:
             for role in (Role.PATIENT, Role.STUDY, *FACT_ROLES)
             for column in sheet.having(role) or self._implied(role)
         ]
-        self.outlines = outline_reader(sheet)
+        self.outlines, self.has_outlines = outline_reader(sheet), sheet.has_outlines
         self.notes, self.sources = sheet.having(Role.NOTE), sheet.having(Role.SOURCE)
         #: The findings that it can state, and the names that other tables have for them.
         self.names: dict[str, None] = {}
@@ -101,7 +101,7 @@ class _Reader:
         self.aliases: dict[str, str] = {}
         self.finding_columns = sheet.having(Role.FINDING, Role.ABSENT)
         self._finding_readers = list(map(self._finding_reader, self.finding_columns))
-        self._findings = cache(self._findings_in)
+        self._findings = lru_cache(1000)(self._findings_in)
 
     def row(self, index: int) -> _Row:
         row = _Row(findings=self._findings(*[c.cells[index] for c in self.finding_columns]))
@@ -116,7 +116,7 @@ class _Reader:
             if (text := column.cells[index]) and (self.exported or value_of(text)):
                 titled = self.titled_notes and column.heading
                 row.notes.append(f"{column.heading}: {text}" if titled else text)
-        if drawn := list(self.outlines(index)):
+        if self.has_outlines and (drawn := list(self.outlines(index))):
             own = [name for name, said in row.findings if said is Said.PRESENT]
             for name, outline in drawn:
                 row.outlines += [(each, outline) for each in ([name] if name else own or [""])]
@@ -142,7 +142,7 @@ class _Reader:
         return TableError(f"{self.sheet.name}: Line {line}: {why}")
 
     def _refuse_rounded(self, column: Column) -> None:
-        if cell := next(filter(values.ROUNDED.fullmatch, column.values), None):
+        if cell := next(filter(values.ROUNDED.fullmatch, column.cells), None):
             why = f"a spreadsheet has rounded a number to {cell}. Save the column as text."
             raise self._refusal(column, cell, why)
 
@@ -162,7 +162,7 @@ class _Reader:
             self._refuse_rounded(column)
             return fact
         flags = values.headed_fact(column, role)
-        cells = {column.cells[row] for row in self.sheet.files} & column.values.keys()
+        cells = set(filter(value_of, {column.cells[row] for row in self.sheet.files}))
         if not flags and (unread := {cell for cell in cells if not fact(cell)}):
             rows = [row for row in self.sheet.files if column.cells[row] in unread]
             cell = column.cells[rows[0]]
@@ -236,6 +236,7 @@ class _Reader:
         doubt = {"present": Said.PRESENT, "absent": Said.ABSENT}.get(self.mapping.uncertain)
         meanings = {True: Said.PRESENT, False: Said.ABSENT, None: doubt or Said.UNCERTAIN}
 
+        @cache
         def read(cell: str) -> Findings:
             if key := values.flag_key(cell):
                 return ((title, meanings[values.FLAGS[key]]),)
@@ -281,7 +282,7 @@ class Cases:
             for row, files in reader.sheet.files.items():
                 for path in files:
                     self._rows[path].append((reader, row))
-        self._settled = cache(_settled)
+        self._settled = lru_cache(1000)(_settled)
         #: Whether tables, the pattern or a constant give labels, so that folders do not.
         self.give_labels = bool(self._constant.labels) or any(r.labels for r in self._readers)
 

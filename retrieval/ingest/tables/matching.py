@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from retrieval.archive.label_files import image_key
@@ -65,8 +66,8 @@ class _Namesakes:
             return self.paths
         if inner := self.by_folder.get(folders[-self.shared - 1]):
             return inner.below(folders, wrapper)
-        top = self.shallowest_first[:50]
-        return [path for path in top if path.count("/") - wrapper <= self.shared]
+        deepest = wrapper + self.shared
+        return list(takewhile(lambda path: path.count("/") <= deepest, self.shallowest_first))
 
 
 class Files:
@@ -145,8 +146,10 @@ class Files:
 
 def _folders(path: str) -> list[str]:
     """An inner archive counts as the folder that it would unpack to."""
-    parts = INNER_ARCHIVE.sub("", path.casefold().replace("\\", "/")).split("/")
-    return [part for part in parts[:-1] if part not in ("", ".", "..")]
+    folder = path.casefold().replace("\\", "/").rpartition("/")[0]
+    if "." in folder:
+        folder = INNER_ARCHIVE.sub("", f"{folder}/")
+    return [part for part in folder.split("/") if part not in ("", ".", "..")]
 
 
 def _stem(path: str) -> str:

@@ -11,8 +11,8 @@ from pathlib import PurePosixPath
 
 from retrieval.core.tables import NOTHING, Table, TableError, squeezed
 
-#: A test of a column's values tries so many different ones.
-SAMPLE = 500
+#: A test of a column's values tries about so many rows.
+SAMPLE = 2000
 
 
 class Role(StrEnum):
@@ -99,11 +99,16 @@ class Column:
     @cached_property
     def values(self) -> dict[str, int]:
         """How many rows have each value, in the order of the table."""
-        return {cell: n for cell, n in Counter(self.cells).items() if cell.lower() not in NOTHING}
+        return _counted(self.cells)
+
+    @cached_property
+    def _sample(self) -> dict[str, int]:
+        spaced = _counted(self.cells[:: len(self.cells) // SAMPLE + 1])
+        return spaced or dict(islice(self.values.items(), SAMPLE))
 
     def share(self, test: Callable[[str], object]) -> float:
         """The part of its values that pass, weighted by their rows."""
-        sample = list(islice(self.values.items(), SAMPLE))
+        sample = self._sample.items()
         return sum(n for value, n in sample if test(value)) / (sum(n for _, n in sample) or 1)
 
 
@@ -166,6 +171,13 @@ class Sheet:
                 yield from self.columns[int(reference) - 1 : int(reference)]
 
         return next(found(), None)
+
+
+def _counted(cells: list[str]) -> dict[str, int]:
+    counts = Counter(cells)
+    for cell in [cell for cell in counts if len(cell) < 9 and cell.lower() in NOTHING]:
+        del counts[cell]
+    return counts
 
 
 def is_named_like_labels(path: str) -> bool:

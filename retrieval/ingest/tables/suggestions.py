@@ -68,7 +68,9 @@ def suggest_ids(sheet: Sheet, settled: Collection[Role]) -> None:
             if not column.chosen and (role := Role(EXPORTED[column.heading])) not in settled:
                 column.role, column.chosen = role, True
     for role in (Role.PATIENT, Role.STUDY):
-        found = [column for column in _open(sheet) if headed_as(column) is role and column.values]
+        found = [
+            column for column in _open(sheet) if headed_as(column) is role and any(column.cells)
+        ]
         if found and not sheet.having(role):
             found[0].role = role
     for column in _open(sheet):
@@ -97,6 +99,8 @@ def suggest(sheet: Sheet, settled: Collection[Role], has_headers: bool) -> None:
 def _drop_rival_views(sheet: Sheet) -> None:
     """Columns of views may refine each other. If they disagree, the most varied one is read."""
     views = [c for c in sheet.having(Role.VIEW) if not (c.chosen or values.holds_flags(c))]
+    if len(views) < 2:
+        return
     readers = [values.reader(column, Role.VIEW) for column in views]
     for cells in set(zip(*(column.cells for column in views), strict=True)):
         stated = {read(cell) for read, cell in zip(readers, cells, strict=True)} - {""}
@@ -127,7 +131,7 @@ def _suggest_box(sheet: Sheet) -> None:
 
 def _fact(column: Column) -> Role | None:
     headed = headed_as(column)
-    if values.holds_flags(column) and view_named(column.heading):
+    if view_named(column.heading) and values.holds_flags(column):
         return Role.VIEW
     if headed in FACT_ROLES:
         try:

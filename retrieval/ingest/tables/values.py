@@ -75,13 +75,15 @@ def reader(column: Column, role: Role, date_order: str = "") -> Callable[[str], 
         Role.VIEW: _view,
         Role.SIDE: lambda cell: SIDES.get(cell.lower().rstrip("."), ""),
         Role.SEX: lambda cell: SEXES.get(cell.lower(), ""),
-        Role.SPLIT: lambda cell: SPLITS.get(cell.lower(), ""),
+        Role.SPLIT: lambda cell: SPLITS.get(cell.lower().rstrip("."), ""),
     }
     return readers.get(role, identifier)
 
 
 def headed_fact(column: Column, role: Role) -> dict[bool | None, str]:
     """What yes and no mean in a column headed "male", "lateral", "left" or "test"."""
+    if role not in (Role.SEX, Role.VIEW, Role.SIDE, Role.SPLIT):
+        return {}
     if not (column.values and holds_flags(column)):
         return {}
     if role is Role.SEX and (sex := SEXES.get(column.key.removeprefix("is"))) in ("M", "F"):
@@ -110,6 +112,8 @@ def _age(cell: str, unit: str) -> str:
     if band := re.fullmatch(r"(\d\d?) ?[-\u2013] ?(\d\d?)|(9\d) ?\+|> ?(89|90)", cell):
         low, high = (int(band[1]), int(band[2])) if band[1] else (90, 90)
         return age_band(low) if low // 10 == high // 10 else ""
+    if (plain := number(cell)) is not None:
+        cell = f"{plain:f}"
     if not (age := AGE.fullmatch(cell)):
         return ""
     years = float(age[1].replace(",", ".")) / UNITS_PER_YEAR[age[2] or unit or "y"]
