@@ -47,6 +47,7 @@ WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")
 # A cell as a data frame writes a list: ['hand', 'wrist'].
 QUOTED = re.compile(r"'([^']*)'|\"((?:[^\"\\]|\\.)*)\"")
 LIST = re.compile(rf"\[(({QUOTED.pattern}),?\s*)*\]")
+TOTALS = {form(word) for word in ("total", "sum", "summe") for form in (str, str.title, str.upper)}
 TITLE_ROWS, FIRST_ROWS = 20, 200
 
 Row = tuple[int, list[str]]
@@ -251,7 +252,8 @@ def _table(
     body: Iterable[Row] = (
         row
         for row in chain(first[start:], rows)
-        if not ((row[1][0][:1] in "#`" or row[1][0] == suspect) and is_remark(row[1]))
+        if row[1][0] not in TOTALS
+        and not ((row[1][0][:1] in "#`" or row[1][0] == suspect) and is_remark(row[1]))
     )
     if blank_separated:
         body = _with_last_column_whole(list(body), len(header))

@@ -449,3 +449,9 @@ def test_yolo_gets_one_message():
     notices, tables = [], dict.fromkeys(["labels/1.txt", "labels/2.txt"], "0 0.5 0.5 0.2 0.2\n")
     assert read(tables, notices=notices) == {}
     assert [notice[:29] for notice in notices] == ["YOLO annotations are not read"]
+
+
+def test_a_spreadsheets_total_and_number_formats_change_nothing():
+    text = 'image,mass,x,y,w,h\n1,1,"1,200.5",1 000,2,2\n2,(1),,,,\n3,0,,,,\nTotal,7,,,,'
+    assert findings(text) == ["mass", "", "-mass"]
+    assert read(text)["1.png"].outlines[0][1].points[0] == (1200.5, 1000)

@@ -119,7 +119,7 @@ def _suggest_box(sheet: Sheet) -> None:
     box: dict[Role, Column] = {}
     for column in _open(sheet):
         role = headed_as(column)
-        if role in BOX and column.share(lambda cell: values.number(cell) is not None) > 0.8:
+        if role in BOX and column.share(lambda cell: values.number(cell) is not None) > 0:
             box.setdefault(role, column)
     corners = {Role.RIGHT, Role.BOTTOM} <= box.keys()
     size = [box.get(role) for role in (Role.WIDTH, Role.HEIGHT)]

@@ -1,6 +1,7 @@
 """Reads a column's cells as facts, in the spelling that those of a DICOM header have."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
@@ -15,7 +16,7 @@ from retrieval.ingest.tables.roles import Column, Role
 FLAGS: dict[str, bool | None] = {
     **dict.fromkeys(["1", "true", "yes", "y", "x", "ja", "wahr", "present", "✓"], True),
     **dict.fromkeys(["0", "false", "no", "n", "nein", "falsch", "absent"], False),
-    **dict.fromkeys(["-1", "\u22121", "?", "uncertain", "unknown"], None),
+    **dict.fromkeys(["-1", "?", "uncertain", "unknown"], None),
 }
 SIDES = {
     **dict.fromkeys(["l", "lt", "left", "li", "links"], "L"),
@@ -38,7 +39,8 @@ ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
 
 def flag_key(cell: str) -> str:
-    return value_of(cell).lower()
+    """A spreadsheet may show -1 as (1) or 1-, or with a minus sign."""
+    return value_of(re.sub(r"^\((1.*)\)$|^(1.*)-$|^\u2212(1.*)", r"-\1\2\3", cell)).lower()
 
 
 def holds_flags(column: Column) -> bool:
@@ -46,6 +48,9 @@ def holds_flags(column: Column) -> bool:
 
 
 def number(cell: str) -> float | None:
+    cell = unicodedata.normalize("NFKC", cell)
+    if grouped := re.fullmatch(r"(\d{1,3}([ ,.'])\d{3})((?!\2)[.,]\d+)|(\d{1,3}[ ']\d{3})", cell):
+        cell = re.sub(r"\D", "", grouped[1] or grouped[4]) + (grouped[3] or "")
     plain = re.fullmatch(r"-?\d*[.,]?\d+([eE][-+]?\d\d?)?", cell)
     return float(cell.replace(",", ".")) if plain else None
 
