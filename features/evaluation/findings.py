@@ -65,7 +65,10 @@ class LeftOut:
 
 
 def related_images(images: Images, copies: Mapping[int, Numbers]) -> Rows:
-    """One number for all images that a patient or a copy links. It follows from the pictures."""
+    """One number for all images that a patient or a copy links: the least of their digests.
+
+    A patient's own number would not do, because it depends on the installation's key.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -73,7 +76,10 @@ def related_images(images: Images, copies: Mapping[int, Numbers]) -> Rows:
     links = [[images.digests, *own], [images.groups, *copies.values()]]
     nodes, ends = np.unique_inverse(np.array([np.concatenate(side) for side in links]))
     graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(nodes),) * 2)
-    return np.asarray(connected_components(graph, directed=False)[1][ends[0, : len(images)]])
+    linked = connected_components(graph, directed=False)[1][ends[0, : len(images)]]
+    least = np.full(len(nodes), images.digests.max())
+    np.minimum.at(least, linked, images.digests)
+    return np.asarray(least[linked])
 
 
 def cross_validate(

@@ -43,7 +43,7 @@ def test_a_perfect_ranking_of_few_patients_is_uncertain_and_one_state_has_no_auc
 def test_patients_and_copies_link_images_in_chains():
     digests, groups = np.array([[10, 11, 11, 13, 14, 15], [1, 1, 2, 2, 3, 4]])
     linked = related_images(Images(np.arange(6), digests, groups), {3: np.array([14])})
-    assert (linked == linked[0]).tolist() == [True] * 5 + [False]
+    assert linked.tolist() == [10] * 5 + [15]
 
 
 def test_a_place_must_touch_the_outline_and_not_just_its_box():
