@@ -20,6 +20,7 @@ Find radiographs by example.
   download_encoder   Download an encoder now
   evaluate           Measure how well an experiment classifies the labelled images
   export_audit       Print the audit log as CSV
+  export_cohort      Write the images that match as a ZIP, with pseudonyms
   export_labels      Print a collection's labels as a CSV file
   export_xml         Print an experiment, a network or the methods as XML
   find               List the images that match words and filters

@@ -67,6 +67,13 @@ LEAST_ROLE = {
     "api-selection-findings": RADIOLOGIST,
     "api-selection-collect": RADIOLOGIST,
     "api-selection-delete": ADMIN,
+    "cohorts": DEVELOPER,
+    "cohort-new": DEVELOPER,
+    "cohort-file": DEVELOPER,
+    "cohort-delete": DEVELOPER,
+    "api-cohort-list": DEVELOPER,
+    "api-cohort-detail": DEVELOPER,
+    "api-cohort-file": DEVELOPER,
     # pipeline
     # builder
     "networks": DEVELOPER,

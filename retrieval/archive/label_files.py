@@ -52,6 +52,8 @@ EXPORTED = {
     "outlines": "outline",
     "notes": "note",
 }
+#: The COCO file beside a cohort's manifest.
+EXPORTED_OUTLINES = "cohort-outlines.json"
 #: Starts a patient or a study that an export gives as the archive's own keyed hash.
 HASHED = "hash:"
 GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}([ ,.'\u202f]\d{3})+([.,]00?)?")

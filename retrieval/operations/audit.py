@@ -68,8 +68,8 @@ COMMANDS = _by_name(
         BROWSE: "find",
         EXPORT: "backup export_audit export_labels export_xml dumpdata",
         IMPORT: "import_archive import_dicomweb",
-        # The deleting commands and restore write entries of their own.
-        "": "status worker delete_images delete_patient restore",
+        # The last four write entries of their own.
+        "": "status worker delete_images delete_patient restore export_cohort",
     }
 )
 

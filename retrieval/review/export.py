@@ -1,7 +1,7 @@
 """All that is known about a collection's images, as a table that an import reads back unchanged."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from django.http import StreamingHttpResponse
 
@@ -26,13 +26,19 @@ def labels_csv(collection: Collection) -> StreamingHttpResponse:
 def _rows(collection: Collection) -> Iterator[list[str]]:
     images, last = collection.images.order_by("pk"), 0
     while block := list(images.filter(pk__gt=last)[:BLOCK]):
-        ids, last = [image.pk for image in block], block[-1].pk
-        labels, findings = labels_of(ids), statements_of(ids)
-        for image in block:
-            voting = [label for label in labels[image.pk] if label.source in VOTING]
-            stated = [each for each in findings[image.pk] if each.source in VOTING]
-            cells = _cells(image, voting, stated)
-            yield [cells.get(heading, "") for heading in EXPORTED]
+        last = block[-1].pk
+        yield from (list(row.values()) for row in rows_of(block))
+
+
+def rows_of(images: Sequence[Image]) -> Iterator[dict[str, str]]:
+    """The cells of up to BLOCK images, by heading and in the order of the columns."""
+    ids = [image.pk for image in images]
+    labels, findings = labels_of(ids), statements_of(ids)
+    for image in images:
+        voting = [label for label in labels[image.pk] if label.source in VOTING]
+        stated = [each for each in findings[image.pk] if each.source in VOTING]
+        cells = _cells(image, voting, stated)
+        yield {heading: cells.get(heading, "") for heading in EXPORTED}
 
 
 def _cells(image: Image, labels: list[Given], findings: list[Statement]) -> dict[str, str]:

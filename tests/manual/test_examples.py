@@ -37,6 +37,7 @@ PRINTED = {
     "accounts.md": ['"results"'],
     "api.md": ['"posteriors":[{"category":"chest"', '"posteriors": [{"category": "chest"'],
     "backup.md": ["holds 16 images", "16 images are restored", "is sound"],
+    "cohorts.md": ["images to chests.zip", "imported"],
     "evaluation.md": ["8 references of default (train + development)", "Their system", "Run 7"],
     "features.md": ["24 computed", "2 inserted", "Removed"],
     "finding-cases.md": ['"name": "chest-0.png"', "limbs-4.png"],

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from retrieval.archive.label_files import SPLITS, image_key
+from retrieval.archive.label_files import EXPORTED, EXPORTED_OUTLINES, SPLITS, image_key
 from retrieval.core.tables import TableError, read_tables, squeezed, unpacked
 from retrieval.ingest.tables import suggestions, values
 from retrieval.ingest.tables.matching import Files, link
@@ -48,6 +48,7 @@ class Sheets:
         stems = {image_key(path) for path in files.paths} if sources else set()
         for source in sources:
             self.used += self._opened(source, mapping, stems)
+        self._drop_exported_outlines()
         missing = _choose(self.used, mapping)
         for sheet in self.used:
             suggestions.suggest_ids(sheet, _settled(sheet, mapping))
@@ -107,6 +108,14 @@ class Sheets:
                 self.notices.append(f"{name} is not used. {error}")
             return []
         return [Sheet(name, table, given, of_outlines) for table in tables]
+
+    def _drop_exported_outlines(self) -> None:
+        """A cohort's manifest has them too, and needs no guess at what their names mean."""
+        exports = [sheet for sheet in self.used if sheet.table.headings == list(EXPORTED)]
+        twins = {str(PurePosixPath(sheet.name).with_name(EXPORTED_OUTLINES)) for sheet in exports}
+        for sheet in [sheet for sheet in self.used if sheet.name in twins and not sheet.given]:
+            self.used.remove(sheet)
+            self.unused[sheet.name] = "The manifest beside it has the same outlines."
 
     def _drop_unlinked(self, files: Files) -> None:
         """Of a workbook, the first sheet that names images is read, which passes over its cover."""
