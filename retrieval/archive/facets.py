@@ -19,7 +19,7 @@ from retrieval.archive.models import VOTING, Collection, Image, Label
 from retrieval.archive.rows import Ids, fetch
 
 #: The keys of an image's metadata that have few values.
-FACTS = ("laterality", "sex", "age_band")
+FACTS = ("view", "laterality", "sex", "age_band")
 DATED = np.dtype([("image", np.int64), ("day", "M8[D]")])
 _NONE = np.zeros(0, np.int64)
 

@@ -6,6 +6,7 @@ To add one, write a subclass of ``Filter`` here. The pages, the API, ``irma quer
 
 import re
 from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -232,19 +233,23 @@ class ViewFilter(Filter):
         return f"{self.given['view']} view"
 
     def passes(self, roster: "Roster", patients: Ids) -> Mask:
-        (terms, starts), categories = VIEWS[self.given["view"]], roster.categories
+        view, categories = self.given["view"], roster.categories
         meant = {pk: categories[each.meaning_id or pk].text for pk, each in categories.items()}
-        coded = [
-            pk
-            for pk, text in meant.items()
-            if (parse_code(text) and (class_at(text, Level.DIRECTION) or "").startswith(starts))
-            or view_in_label(text) in terms.split()
-        ]
-        return self.selected(roster, self._in_header, terms) | roster.within(coded)
+        coded = [pk for pk, text in meant.items() if view in self._views_in(text)]
+        stated = [facets_of(self.collection).images("view", t) for t in VIEWS[view][0].split()]
+        passed = among(roster.images.ids, np.concatenate(stated))
+        return passed | roster.within(coded) if coded else passed
 
     @staticmethod
-    def _in_header(collection: Collection, only: Only, terms: str) -> Rows:
-        return image_ids(collection, only).filter(metadata__view__in=terms.split())
+    @lru_cache(maxsize=16_384)
+    def _views_in(label: str) -> set[str]:
+        direction = (class_at(label, Level.DIRECTION) if parse_code(label) else "") or ""
+        named = view_in_label(label)
+        return {
+            view
+            for view, (terms, starts) in VIEWS.items()
+            if direction.startswith(starts) or named in terms.split()
+        }
 
 
 class FindingFilter(Filter):
@@ -457,4 +462,4 @@ def _select_changed(
     return np.append(old[~np.isin(old, changed)], _select(collection, select, arguments, changed))
 
 
-_selections = Follower(_select, _select_changed, maxsize=128)
+_selections = Follower(_select, _select_changed, maxsize=32)
