@@ -1,7 +1,8 @@
 """Which stored contexts a user is shown.
 
 A context spells out a part of a network, and all experiments share one table of them. So a
-developer is shown only those that occur in an experiment, a network or a run that they may open.
+developer is shown only those that occur in an experiment, a network or a run that they may open,
+and those of the findings' models.
 """
 
 import json
@@ -18,6 +19,7 @@ from features.engine.contexts import ROOT_CONTEXT, Context, digest
 from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.engine.plan import Scope
+from features.findings.network import MODELS, encoder_of, findings_plan
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
 from retrieval.evaluation.models import EvaluationJob
@@ -68,8 +70,11 @@ def _shapes_for(request: HttpRequest) -> set[str]:
     networks += [
         (row, {}) for row in visible_networks(request).values_list("definition", flat=True)
     ]
-    usable = (each for each in experiments.visible(request) if not each.obstacle)
+    usable = [each for each in experiments.visible(request) if not each.obstacle]
     shapes = {ROOT_CONTEXT.key}.union(*map(_shapes_of, usable))
+    for encoder in {encoder_of(each.plan) for each in usable}:
+        with suppress(Unavailable):
+            shapes.update(_shapes(findings_plan(encoder).contexts({MODELS: ""}).values()).values())
     for network in networks:
         with suppress(NetworkError, Unavailable):
             shapes |= _shapes_in(json.dumps(network))

@@ -39,7 +39,7 @@ from retrieval.jobs.runner import submit
 from retrieval.pipeline import contexts, runner
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.models import Preparation
-from retrieval.pipeline.readings import load_features, plan_for, readings_of, with_findings
+from retrieval.pipeline.readings import has_findings, load_features, plan_for, readings_of
 from retrieval.pipeline.roster import numbers, roster_of
 from retrieval.pipeline.runner import Progress, no_progress
 from retrieval.pipeline.store import ATTEMPTS, DatabaseStore, indexed, restore, save_fits
@@ -195,7 +195,7 @@ def _restored(pk: int, uuid: UUID, key: str, encoder: str, salt: str) -> Collect
 
 def why_no_models(collection: Collection) -> str:
     """For a user who asks for findings while ``models_of`` gives none."""
-    if not with_findings(collection).exists():
+    if not has_findings(collection):
         return f"No image in {collection.name} has a finding yet."
     if obstacle := _obstacle(plan_for(collection)):
         return f"Findings are learned only with the encoder. {obstacle}"
@@ -214,7 +214,7 @@ def _obstacle(plan: Plan) -> str:
 
 def texture_plan(collection: Collection, expected: bool = False) -> Plan | None:
     """The findings' plan, if the collection has or expects findings and the encoder is here."""
-    if not (expected or with_findings(collection).exists()):
+    if not (expected or has_findings(collection)):
         return None
     plan = plan_for(collection)
     return None if _obstacle(plan) else plan

@@ -32,6 +32,11 @@ def plan_for(collection: Collection) -> Plan:
     return findings_plan(encoder_of(wanted_default(collection).plan))
 
 
+def has_findings(collection: Collection) -> bool:
+    # The first query spares an archive without findings a walk over the collection's images.
+    return Findings.objects.exists() and with_findings(collection).exists()
+
+
 def with_findings(collection: Collection) -> QuerySet[Findings]:
     """The rows of the images on which a finding is present."""
     return Findings.objects.filter(image__collection=collection).exclude(present={})

@@ -5,17 +5,20 @@ from functools import cache
 
 import numpy as np
 import pytest
+from django.core.management import call_command
 
 from features.encoder.session import Encoder
 from features.engine.executor import turned
 from features.imaging.pictures import png
 from features.phantoms import phantom
+from retrieval.archive.decoding import decoders
 from retrieval.archive.findings import Statement, box, set_findings
 from retrieval.archive.images import delete_images
-from retrieval.archive.models import Source
+from retrieval.archive.models import Collection, Source
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.operations.jobs import submit_due
+from retrieval.pipeline import experiments
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.findings import (
@@ -57,10 +60,21 @@ def stated(seed):
     return [Statement("plate", bool(place), outlines=[box(*place)] if place else ())]
 
 
-@pytest.fixture(autouse=True)
-def tiny_encoder(monkeypatch, tmp_path):
-    monkeypatch.delenv("IRMA_ENCODER", raising=False)
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
+@pytest.fixture(autouse=True, scope="module")
+def tiny_encoder(tmp_path_factory):
+    path = write_encoder(tmp_path_factory.mktemp("encoder") / "tiny.onnx")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("IRMA_ENCODER", raising=False)
+        patch.setenv("IRMA_ENCODER_ONNX", str(path))
+        start_afresh()
+        yield
+    start_afresh()
+
+
+def start_afresh():
+    """Decoders keep the environment that they started with, and plans their encoder's weights."""
+    decoders().close()
+    experiments._built_in.cache_clear()
 
 
 @pytest.fixture
@@ -205,6 +219,29 @@ def test_pruning_keeps_the_models_and_their_features(read):
     assert submit_findings(read) is None
 
 
+def test_a_developer_sees_the_models_in_the_feature_browser(read, developer, as_user):
+    client, fit = as_user(developer), Fit.objects.get(context__method="finding_models")
+    assert f"/features/fits/{fit.pk}/" in client.get("/features/").text
+    assert "taught by 20 present, 20 absent" in client.get(f"/features/fits/{fit.pk}/").text
+    texture = Feature.objects.filter(context__method="token_texture").first()
+    assert "vary together" in client.get(f"/features/{texture.pk}/").text
+    drawn = client.get(f"/features/pictures/{texture.context.key}", {"image": texture.image_id})
+    assert drawn["Content-Type"].startswith("image/")
+
+
+def test_an_import_encodes_each_image_once_and_ends_with_the_models(db, tmp_path, monkeypatch):
+    (folder := tmp_path / "scans").mkdir()
+    for seed in range(6):
+        (folder / f"{seed}.png").write_bytes(png(film(seed)[0]))
+    rows = [f"{seed}.png,chest,{'plate' if seed % 2 else 'No Finding'}" for seed in range(6)]
+    (folder / "labels.csv").write_text("\n".join(["image,label,findings", *rows]))
+    # No original can be read a second time.
+    monkeypatch.setattr("retrieval.pipeline.extraction.original_of", None)
+    call_command("import_archive", str(folder))
+    summary = models_of(Collection.objects.get()).summaries["plate"]
+    assert (summary.present, summary.absent) == (3, 3)
+
+
 def test_a_collection_without_findings_pays_nothing(empty, images, django_assert_num_queries):
     Intake(empty).finish(no_progress)
     submit_all()
@@ -222,8 +259,10 @@ def test_without_the_encoder_there_are_no_models(read, monkeypatch):
     assert why_no_models(read).startswith("Findings are learned only with the encoder. The enc")
 
 
-def test_other_weights_need_new_models(read, monkeypatch, tmp_path):
+def test_other_weights_need_new_models(read, monkeypatch, tmp_path, request):
     before = models_of(read).context
     monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "other.onnx", seed=1)))
+    start_afresh()
+    request.addfinalizer(start_afresh)
     assert models_of(read) is None
     assert prepare_findings(read).context != before
