@@ -237,7 +237,7 @@ def test_an_import_encodes_each_image_once_and_ends_with_the_models(db, tmp_path
     (folder / "labels.csv").write_text("\n".join(["image,label,findings", *rows]))
     # No original can be read a second time.
     monkeypatch.setattr("retrieval.pipeline.extraction.original_of", None)
-    call_command("import_archive", str(folder))
+    call_command("import_archive", str(folder), "--finding-column", "findings")
     summary = models_of(Collection.objects.get()).summaries["plate"]
     assert (summary.present, summary.absent) == (3, 3)
 
