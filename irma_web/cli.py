@@ -24,6 +24,7 @@ Find radiographs by example.
   export_labels      Print a collection's labels as a CSV file
   export_xml         Print an experiment, a network or the methods as XML
   find               List the images that match words and filters
+  groups             List groups of like unlabelled images, and duplicates
   import_archive     Import a folder, ZIP or tar of radiographs
   import_dicomweb    Import from a configured DICOMweb server
   import_xml         Save the network or the experiment of an XML file

@@ -35,6 +35,7 @@ READS = _by_name(
         "feature feature-root feature-by-id api-feature api-feature-root api-feature-by-id",
         BROWSE: "archive api-find api-image-list teaching-set api-set-detail "
         "review review-proposals "
+        "review-groups review-group review-group-duplicates api-groups "
         "review-changes api-review run run-samples run-compare api-run-samples patient-delete "
         "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit "
         "api-feature-matrix review-findings api-review-findings "

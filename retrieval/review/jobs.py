@@ -5,6 +5,7 @@ from retrieval.archive.models import Collection
 from retrieval.jobs.handlers import Run, handler
 from retrieval.pipeline.searcher import Preparing
 from retrieval.review import predictions
+from retrieval.review.groups import jobs  # noqa: F401  # It registers its own handler.
 
 
 @handler("categorise")

@@ -2,6 +2,7 @@ from django.urls import path
 from rest_framework.routers import SimpleRouter
 
 from retrieval.review import api, views
+from retrieval.review.groups import urls as groups
 
 urlpatterns = [
     path("review/", views.unlabelled, name="review"),
@@ -12,6 +13,7 @@ urlpatterns = [
     path("review/labels/<str:name>.csv", views.export, name="review-export"),
     path("archive/<int:pk>/labels/", views.image_labels, name="image-labels"),
     path("archive/<int:pk>/findings/", views.image_findings, name="image-findings"),
+    *groups.urlpatterns,
 ]
 
 _router = SimpleRouter()
@@ -26,5 +28,6 @@ api_urlpatterns = [
     path("findings/", api.FindingDecision.as_view(), name="api-findings"),
     path("notes/", api.NotesDecision.as_view(), name="api-notes"),
     path("labels.csv", api.LabelExport.as_view(), name="api-label-file"),
+    *groups.api_urlpatterns,
     *_router.urls,
 ]

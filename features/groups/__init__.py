@@ -1,0 +1,1 @@
+"""Sorts unlabelled images: groups of like ones, suggested names, and near-duplicates."""

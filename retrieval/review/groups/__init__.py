@@ -1,0 +1,1 @@
+"""Sorts a collection's unlabelled images group by group, and clears out junk and duplicates."""
