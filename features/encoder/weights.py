@@ -112,7 +112,8 @@ def look_up(repository: str) -> tuple[Checkpoint, list[dict[str, Any]]]:
             raise EncoderUnavailable(f"The encoder's files are not in {folder}. {unknown.advice}")
         found = replace(unknown, sha256=checksum(folder / FILE))
         return found, [_settings(repository, folder / name) for name in SETTINGS]
-    hub, paths = _hub(), []
+    hub = _hub()
+    paths: list[Path | None] = []
     try:
         address = hub.hf_hub_url(repository, FILE)
         newest = hub.get_hf_file_metadata(address, token=False, timeout=PATIENCE_SECONDS)
