@@ -28,13 +28,15 @@ SLICES, COPIES = 20, 25
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    yield from _at_scale(12_000 if quick else 120_000)
+    yield from _at_scale(20_000 if quick else 120_000)
     if (folder := datasets()) and not quick:
         yield from _on_unifesp(folder)
 
 
 def _at_scale(size: int) -> Iterator[Row]:
-    collection = filled(1000, "best" if encoder.available() else "icons")
+    # It must be prepared at a size at which the experiment has its shortlist.
+    experiment, least = ("best", 5000) if encoder.available() else ("icons", 17_000)
+    collection = filled(least, experiment, files=500)
     collection.categories.all().delete()
     inflate(collection, size)
     start = time.perf_counter()

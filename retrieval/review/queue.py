@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
@@ -11,6 +12,7 @@ from retrieval.archive.categories import code_table
 from retrieval.archive.models import Collection, Image, Subject
 from retrieval.archive.tree import LIKELY
 from retrieval.core.requests import id_in
+from retrieval.pipeline.roster import roster_of
 from retrieval.review.models import Prediction, Proposal
 
 #: Stands for the images without a likely category wherever a category's id is taken.
@@ -35,6 +37,14 @@ def waiting(request: HttpRequest, collection: Collection) -> QuerySet[Prediction
     # As a list, the flag is compared with a value, which lets SQLite read the index in order.
     predictions = collection.predictions.filter(waiting__in=[True])
     return predictions.exclude(pk__in=proposed).exclude(pk__in=held)
+
+
+def unsorted(request: HttpRequest, collection: Collection) -> int:
+    """How many images have no label and no proposal by this user, whether predicted or not."""
+    roster = roster_of(collection)
+    proposed = Proposal.objects.filter(author=request.user.pk, subject=Subject.LABELS)
+    settled = np.union1d(roster.links["image"], list(proposed.values_list("image", flat=True)))
+    return int(np.isin(roster.images.ids, settled, invert=True).sum())
 
 
 def in_order(predictions: QuerySet[Prediction], group: str, surest: bool) -> QuerySet[Prediction]:

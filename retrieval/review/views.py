@@ -156,6 +156,7 @@ def unlabelled(request: HttpRequest, collection: Collection) -> Context:
         "entries": [(card, queue.suggestion(card)) for card in shown],
         "groups": [(g.handle, f"{g.name} ({g.size:,})") for g in queue.groups(waiting, collection)],
         "group": group,
+        "unsorted": 0 if shown else queue.unsorted(request, collection),
         "seen": seen,
         "choices": mapping.label_choices(collection),
         "undo": request.session.pop("undo", None),

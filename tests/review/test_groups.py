@@ -69,6 +69,13 @@ def test_the_command_prepares_and_lists_each_image_once_in_groups_of_one_region(
         command("-n", "0")
 
 
+def test_review_counts_unlabelled_images_and_leads_to_their_groups(unsorted, as_user, radiologist):
+    Proposal.objects.create(image=unsorted.images.first(), author=radiologist, value=["hand"])
+    text = as_user(radiologist).get("/review/").text
+    assert "23 waiting" in text
+    assert "Sort them in groups" in text
+
+
 def test_an_unprepared_collection_answers_with_its_job(empty, api, as_user, admin):
     fill(empty, [0], ["chest"])
     answer = api(admin).get(GROUPS)
