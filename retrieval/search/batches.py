@@ -4,6 +4,7 @@ The browser sends them one by one, so that a bad one fails alone. It also keeps 
 the server sees only to write them into the CSV file.
 """
 
+from itertools import chain
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -15,6 +16,7 @@ from rest_framework.exceptions import ValidationError
 from retrieval.core.requests import id_in
 from retrieval.core.spreadsheets import csv_response
 from retrieval.pipeline.searcher import Preparing
+from retrieval.search.exports import likelihood_cells
 from retrieval.search.pages import new_query
 from retrieval.search.queries import Search, stored
 from retrieval.search.serializers import reasons
@@ -45,13 +47,15 @@ def row(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def spreadsheet(request: HttpRequest) -> HttpResponseBase:
     form = request.POST
-    lines = [
-        [name, *_line(_row(request, pk) if pk else {"problem": problem})]
+    rows = [
+        {"file": name} | _cells(_row(request, pk) if pk else {"problem": problem})
         for name, pk, problem in zip(
             form.getlist("name"), _ids(form.getlist("query")), form.getlist("problem"), strict=False
         )
     ]
-    return csv_response("predictions.csv", COLUMNS, lines)
+    columns = list(dict.fromkeys(chain(COLUMNS, *rows)))
+    lines = [[row.get(name) for name in columns] for row in rows]
+    return csv_response("predictions.csv", columns, lines)
 
 
 def _ids(given: list[str]) -> list[int]:
@@ -68,7 +72,7 @@ def _row(request: HttpRequest, pk: int) -> dict[str, Any]:
         return {"problem": reasons(error)}
 
 
-def _line(row: dict[str, Any]) -> list[Any]:
+def _cells(row: dict[str, Any]) -> dict[str, Any]:
     values = {"query": row.get("pk"), "problem": row.get("problem")}
     if result := row.get("result"):
         values |= {"code": result.code, "unfamiliar": "yes" if result.unfamiliar else "no"}
@@ -80,4 +84,8 @@ def _line(row: dict[str, Any]) -> list[Any]:
                 "second": second.category,
                 "second_probability": round(second.probability, 4),
             }
-    return [values.get(name) for name in COLUMNS[1:]]
+        if result.likelihoods.all:
+            likely = (each.finding for each in result.likelihoods.likely)
+            values["likely_findings"] = " | ".join(likely)
+            values |= likelihood_cells(result.likelihoods.shown)
+    return values

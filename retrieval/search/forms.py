@@ -7,6 +7,8 @@ from retrieval.core.options import Choice, Number, Options, Switch, Text
 from retrieval.search.filters import FILTERS
 
 MOST_NEIGHBOURS = 1000
+#: As the value of ``about``, it keeps a page from choosing a finding itself.
+BY_LOOK = "none"
 FILTER_OPTIONS = {name: option for kind in FILTERS for name, option in kind.options.items()}
 
 
@@ -43,6 +45,13 @@ class SearchOptions(Options):
         "search for this part of the first example: left,top,right,bottom as fractions; "
         "the default experiment is then regions",
         metavar="L,T,R,B",
+    )
+    about = Text(
+        "About",
+        "half of the neighbours are the closest with this finding, and half the closest without "
+        f"it; {BY_LOOK} ranks by look alone",
+        metavar="FINDING",
+        max_length=200,
     )
 
 

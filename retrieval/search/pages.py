@@ -41,7 +41,7 @@ def result_at(request: HttpRequest, url: str) -> tuple[Example, Result]:
         query = from_archive(request, given)
     else:
         raise Http404("That is not the address of a result.")
-    result = find(page_search(request, query, given), request)
+    result = find(page_search(request, query, given), request, suggest=True)
     return result.examples[0][0], result
 
 

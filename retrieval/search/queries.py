@@ -43,6 +43,10 @@ class Example:
     def in_archive(self) -> bool:
         return isinstance(self.source, Image)
 
+    @property
+    def image(self) -> Image | None:
+        return self.source if isinstance(self.source, Image) else None
+
     @cached_property
     def picture(self) -> Picture:
         if isinstance(self.source, Image):
@@ -208,6 +212,8 @@ def with_options(spec: Spec, given: Mapping[str, Any]) -> Spec:
     options["collection"] = options["collection"] or collection
     if options["collection"] != collection and "category" not in given:
         options |= {"category": "", "above": ""}  # A category belongs to one collection.
+    if options["collection"] != collection and "about" not in given:
+        options["about"] = ""
     return spec | {"options": options}
 
 

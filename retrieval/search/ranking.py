@@ -78,13 +78,22 @@ class Ranking:
             passed &= self._combined(inner)
         return passed
 
-    def best(self, count: int) -> tuple[Ids, Floats, Floats]:
-        """The ids of the best images, with their distances and scores."""
-        search, wanted = self.search, self.passed & ~self.copies
+    @cached_property
+    def wanted(self) -> Mask:
+        """The rows that are ranked."""
+        return self.passed & ~self.copies
+
+    def best(self, count: int, among: Mask | None = None) -> tuple[Ids, Floats, Floats]:
+        """The ids of the best images, or of the best ``among`` some rows, distances and scores."""
+        search, wanted = self.search, self.wanted if among is None else self.wanted & among
         first = self.answer(search.all_examples[0])
         unit = first.distances.mean() or 1
         if len(search.examples) == 1 and not search.ratings and not search.operands:
-            rows, values = feedback.narrowed(first, wanted, count).nearest(count)
+            # Where the query's own shortlist has enough of them, no second scan is needed.
+            known = None if among is None else first.distances.among(wanted)
+            if known is None or len(known.candidates) < count:
+                known = feedback.narrowed(first, wanted, count)
+            rows, values = known.nearest(count)
             distances = values.astype(np.float64)
             return self.ids[rows], distances, np.exp(-np.maximum(distances, 0) / unit)
         pool = self._pool(self.ids[wanted], max(feedback.POOL, count + len(self._rated)))

@@ -141,6 +141,8 @@ def _add_ticked(request: HttpRequest, query: Query) -> Query:
 
 def _change_options(request: HttpRequest, query: Query) -> Query:
     given = _given(request) | options_in(request.POST)
+    if given.get("collection") not in (None, "", query.spec["options"]["collection"]):
+        given["about"] = ""
     if given.get("experiment") == "":
         given["experiment"] = preferred(request, {}).get("experiment", "")
     return steps.change_options(query, given, request)

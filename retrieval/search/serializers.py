@@ -112,9 +112,15 @@ class NeighbourSerializer(serializers.Serializer[Any]):
         required=False,
         help_text="With `regions`, the matching place: left, top, right, bottom as fractions.",
     )
+    present = serializers.BooleanField(
+        required=False,
+        help_text="With `about`, whether that finding is stated to be present, or else absent.",
+    )
 
     def to_representation(self, neighbour: Any) -> dict[str, Any]:
         data = super().to_representation(neighbour)
+        if data["present"] is None:
+            del data["present"]
         if not data["box"]:
             del data["box"]
         return data
@@ -128,6 +134,25 @@ class PosteriorSerializer(serializers.Serializer[Any]):
     def to_representation(self, posterior: Any) -> dict[str, Any]:
         # A result has hundreds of these, and going field by field would add a millisecond.
         return dict(vars(posterior))
+
+
+class LikelihoodSerializer(serializers.Serializer[Any]):
+    finding = serializers.CharField()
+    probability = serializers.FloatField()
+    reliable = serializers.BooleanField(
+        help_text="Whether the model beats the category alone on other patients, and the query is "
+        "like the collection. Do not show the probability otherwise."
+    )
+    likely = serializers.BooleanField(help_text="Whether the result page points it out.")
+    box = serializers.ListField(
+        child=serializers.FloatField(),
+        allow_null=True,
+        help_text="Where the model looks: left, top, right, bottom as fractions of the query.",
+    )
+    rate = serializers.FloatField(help_text="Its share of the read images in the query's category.")
+    auc = serializers.FloatField(
+        source="model.auc", allow_null=True, help_text="Within categories, with patients left out."
+    )
 
 
 class ResultSerializer(serializers.Serializer[Any]):
@@ -146,6 +171,12 @@ class ResultSerializer(serializers.Serializer[Any]):
     level = serializers.CharField(source="search.level.value")
     neighbours = NeighbourSerializer(many=True)
     posteriors = PosteriorSerializer(many=True)
+    findings = LikelihoodSerializer(
+        many=True, help_text="Every finding that has a model, likeliest first. It is no diagnosis."
+    )
+    about = serializers.CharField(
+        allow_null=True, help_text="The finding that the neighbours are with, and then without."
+    )
     code = serializers.CharField(allow_null=True, help_text="The IRMA code, `*` where unsure.")
     unfamiliar = serializers.BooleanField(help_text="Whether it is unlike the whole collection.")
     rotation = serializers.IntegerField(help_text="Degrees by which it was turned anticlockwise.")

@@ -24,10 +24,17 @@ from retrieval.archive.models import Image
 from retrieval.archive.rows import Ids
 from retrieval.pipeline.searcher import EmptyCollection
 from retrieval.pipeline.store import ATTEMPTS
+from retrieval.search.findings import (
+    Likelihoods,
+    asked_finding,
+    cases,
+    likelihoods_of,
+    suggested_finding,
+)
 from retrieval.search.forms import MOST_NEIGHBOURS
 from retrieval.search.models import Query
 from retrieval.search.queries import Example, Search
-from retrieval.search.ranking import Ranking
+from retrieval.search.ranking import Mask, Ranking
 from retrieval.search.serializers import ResultSerializer
 
 #: What ``find`` raises besides Preparing. Each has a message for the user.
@@ -50,6 +57,8 @@ class Neighbour:
     study_date: str | None = None
     #: The matching place, in a search by region.
     box: list[float] | None = None
+    #: Whether it has the finding that the result is about. None for a copy of the query.
+    present: bool | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -78,6 +87,9 @@ class Result:
     #: All that the engine computed for the first example, and the image id of each of its rows.
     answer: Answer
     ids: Ids
+    likelihoods: Likelihoods
+    #: The finding whose cases the neighbours are: first those with it, then those without it.
+    about: str
 
     @property
     def turn(self) -> int:
@@ -95,23 +107,32 @@ class Result:
         """``name`` is that of the uploaded file."""
         given = {"step": step, "query": name or str(step)}
         turn = {"rotation": self.rotation, "inverted": self.inverted}
-        return _serializer.to_representation(vars(self) | given | turn)
+        findings = [
+            vars(each) | {"likely": each.likely, "box": self.likelihoods.box(each)}
+            for each in self.likelihoods.all
+        ]
+        said = {"findings": findings, "about": self.about or None}
+        return _serializer.to_representation(vars(self) | given | turn | said)
 
 
-def find(search: Search, request: HttpRequest | None) -> Result:
-    """Raises Preparing, or one of FAILURES.
+def find(search: Search, request: HttpRequest | None, suggest: bool = False) -> Result:
+    """Raises Preparing, ValidationError, or one of FAILURES.
 
+    With ``suggest``, a search that names no finding is about the query's likeliest one, if any.
     If an image that the search has used is deleted under it, it begins again without that image.
     """
     for attempt in range(1, ATTEMPTS + 1):
         with suppress(Image.DoesNotExist, FileNotFoundError):
-            return _find(search, request, whole=attempt < ATTEMPTS)
+            return _find(search, request, suggest, whole=attempt < ATTEMPTS)
         search.collection.refresh_from_db(fields=["revision"])
     raise UnreadableImage("An image of this query was deleted, or its original is missing.")
 
 
-def _find(search: Search, request: HttpRequest | None, whole: bool) -> Result:
-    ranking, examples = Ranking(search), search.all_examples
+def _find(search: Search, request: HttpRequest | None, suggest: bool, whole: bool) -> Result:
+    about, ranking, examples = asked_finding(search), Ranking(search), search.all_examples
+    likelihoods = likelihoods_of(ranking)
+    if suggest and not about:
+        about = suggested_finding(ranking, likelihoods)
     answers = list(map(ranking.answer, examples))
     posteriors, code = [], None
     if (ranking.shared[LABELS].labelled & ~ranking.copies).any():
@@ -122,7 +143,7 @@ def _find(search: Search, request: HttpRequest | None, whole: bool) -> Result:
         code = _code(mean, table) if search.level is Level.LABEL else None
     return Result(
         search,
-        _neighbours(ranking, request, whole),
+        _neighbours(ranking, about, request, whole),
         int(ranking.passed.sum()),
         posteriors,
         code,
@@ -130,30 +151,52 @@ def _find(search: Search, request: HttpRequest | None, whole: bool) -> Result:
         [(example, found.turn) for example, found in zip(examples, answers, strict=True)],
         answers[0],
         ranking.ids,
+        likelihoods,
+        about,
     )
 
 
-def _neighbours(ranking: Ranking, request: HttpRequest | None, whole: bool) -> list[Neighbour]:
+def _neighbours(
+    ranking: Ranking, about: str, request: HttpRequest | None, whole: bool
+) -> list[Neighbour]:
     """Leaves out one that was deleted meanwhile, or with ``whole`` raises Image.DoesNotExist."""
-    search, ratings = ranking.search, ranking.search.ratings
-    by_date, k = search.same_patient, search.options["k"]
+    search, k = ranking.search, ranking.search.options["k"]
     same = ranking.ids[ranking.copies & ranking.passed].tolist()
-    best = (each.tolist() for each in ranking.best(MOST_NEIGHBOURS if by_date else k))
-    ranked = dict.fromkeys(same, (0.0, 1.0)) | {
-        pk: (distance, score) for pk, distance, score in zip(*best, strict=True)
+    ranked: dict[int, dict[str, Any]] = {
+        pk: {"distance": 0.0, "score": 1.0, "same_image": True} for pk in same[:k]
     }
-    order, dates = list(ranked), {}
-    if by_date:
-        dates = dict(Image.objects.filter(pk__in=order).values_list("pk", "metadata__study_date"))
-        order.sort(key=lambda pk: (pk in same, dates.get(pk) or ""), reverse=True)
-    boxes, shown = ranking.boxes(order[:k]), cards(order[:k], request)
-    if whole and len(shown) < len(order[:k]):
+    if about:
+        for present, rows in cases(ranking, about).items():
+            best = _best(ranking, (k + 1) // 2, rows)
+            ranked |= {pk: fields | {"present": present} for pk, fields in best.items()}
+    else:
+        ranked = dict(list((ranked | _best(ranking, k)).items())[:k])
+    if search.same_patient:
+        for pk, date in _study_dates(list(ranked)).items():
+            ranked[pk]["study_date"] = date
+    boxes, shown = ranking.boxes(list(ranked)), cards(list(ranked), request)
+    if whole and len(shown) < len(ranked):
         raise Image.DoesNotExist
     return [
-        Neighbour(card, far, score, pk in same, ratings.get(pk, 0), dates.get(pk), boxes.get(pk))
+        Neighbour(card, rating=search.ratings.get(pk, 0), box=boxes.get(pk), **ranked[pk])
         for pk, card in shown.items()
-        for far, score in [ranked[pk]]
     ]
+
+
+def _best(ranking: Ranking, count: int, among: Mask | None = None) -> dict[int, dict[str, Any]]:
+    """The nearest images by id, or the patient's newest, with their distances and scores."""
+    by_date = ranking.search.same_patient
+    best = (each.tolist() for each in ranking.best(MOST_NEIGHBOURS if by_date else count, among))
+    found = {pk: {"distance": far, "score": score} for pk, far, score in zip(*best, strict=True)}
+    if not by_date:
+        return found
+    dates = _study_dates(list(found))
+    newest = sorted(found, key=lambda pk: dates.get(pk) or "", reverse=True)
+    return {pk: found[pk] for pk in newest[:count]}
+
+
+def _study_dates(ids: list[int]) -> dict[int, str | None]:
+    return dict(Image.objects.filter(pk__in=ids).values_list("pk", "metadata__study_date"))
 
 
 def _mean(answers: list[Answer]) -> Posteriors:

@@ -14,7 +14,7 @@ from django.utils.text import Truncator
 
 from retrieval.archive.changes import MANY, changed_since
 from retrieval.archive.models import Collection, Image
-from retrieval.search.forms import FILTER_OPTIONS
+from retrieval.search.forms import BY_LOOK, FILTER_OPTIONS
 from retrieval.search.models import Query, Spec, new_spec, origin_of, origins, parts, with_uploads
 from retrieval.search.queries import Search, with_options
 from retrieval.search.serializers import refusal
@@ -61,6 +61,7 @@ def change_options(query: Query, given: Given, request: HttpRequest) -> Query:
     after = search.options
     changed = [name for name in before | after if before.get(name) != after.get(name)]
     words = [f"{name} {after.get(name, 'off')}" for name in changed if name not in FILTER_OPTIONS]
+    words = ["by look alone" if each == f"about {BY_LOOK}" else each for each in words]
     if "box" in changed and search.box:
         words = ["a region of the picture"]
     if FILTER_OPTIONS.keys() & changed:

@@ -11,9 +11,11 @@ from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
 from retrieval.archive.models import Collection
 from retrieval.jobs.runner import finish
+from retrieval.pipeline.findings import prepare_findings
 from retrieval.pipeline.jobs import download_for_command
 from retrieval.pipeline.preparation import submit_preparation
 from retrieval.pipeline.searcher import EmptyCollection, NotIndexed, Preparing, searcher_for
+from retrieval.search.findings import asked_finding
 from retrieval.search.models import Query
 from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.saved_queries import delete_expired
@@ -29,9 +31,11 @@ def query_files(
         download_for_command(given["experiment"])
     try:
         search = Search.read(collection, given, None)
+        asked_finding(search)
     except ValidationError as error:
         raise CommandError(reasons(error)) from None
     _prepare(search)
+    prepare_findings(collection)
     delete_expired()
     for path in paths:
         try:

@@ -27,11 +27,12 @@ from retrieval.pipeline.jobs import why_missing
 from retrieval.pipeline.searcher import Preparing
 from retrieval.search import refinement, saved_queries
 from retrieval.search.batches import MOST_FILES
-from retrieval.search.exports import export
+from retrieval.search.exports import export, likelihood_cells
 from retrieval.search.filters import FILTERS
 from retrieval.search.forms import FILTER_OPTIONS, MOST_NEIGHBOURS
 from retrieval.search.models import Query, TeachingSet
 from retrieval.search.pages import from_archive, new_query, page_search, preferred, sample_file
+from retrieval.search.panel import groups_of, panel_of
 from retrieval.search.queries import Example, stored, with_options
 from retrieval.search.serializers import reasons
 from retrieval.search.services import FAILURES, Result, find
@@ -162,7 +163,7 @@ def _outcome(request: HttpRequest, query: Query) -> tuple[dict[str, Any], int]:
     try:
         search = page_search(request, query, request.GET.dict())
         context = {"examples": [(each, 0) for each in search.all_examples], "search": search}
-        return context | _shown(find(search, request)), 200
+        return context | _shown(find(search, request, suggest=True)), 200
     except Preparing as preparing:
         return context | {"job": preparing.job}, 200
     except ValidationError as error:
@@ -177,8 +178,16 @@ def _outcome(request: HttpRequest, query: Query) -> tuple[dict[str, Any], int]:
 def _export(request: HttpRequest, query: Query, context: dict[str, Any]) -> HttpResponseBase:
     neighbours = context["result"].neighbours
     extra = {n.card.id: {"score": round(n.score, 4), "rating": n.rating} for n in neighbours}
+    if about := context["result"].about:
+        for group in context["groups"]:
+            side = f"with {about}" if group.present else f"without {about}"
+            for neighbour, _, shapes in group.tiles:
+                extra[neighbour.card.id] |= {"compared": side, "shapes": shapes}
+    cells = likelihood_cells(context["result"].likelihoods.shown, "query ")
+    extra = {pk: own | cells for pk, own in extra.items()}
+    columns = ["compared", *cells] if about else [*cells]
     title = str(Query.objects.only("name").get(pk=query.first)) if query.pk else "Similar images"
-    return export(request, title, [n.card for n in neighbours], extra, **context)
+    return export(request, title, [n.card for n in neighbours], extra, columns, **context)
 
 
 def _controls(
@@ -213,7 +222,8 @@ def _shown(result: Result) -> dict[str, Any]:
     places = outlines({n.card.id: n.box for n in result.neighbours if n.box})
     turning = [TURNS.get(result.rotation), "inverted" if result.inverted else None]
     more = min(k + MORE, MOST_NEIGHBOURS)
-    return {
+    others = [n for n in result.neighbours if not n.same_image]
+    return panel_of(result) | {
         "result": result,
         "drawn": (box := search.box) and Outline(box, *result.examples[0][0].size),
         "examples": result.examples,
@@ -221,10 +231,17 @@ def _shown(result: Result) -> dict[str, Any]:
         "filter_names": list(FILTER_OPTIONS),
         "notches": (-1, -0.5, 0, 0.5, 1),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
-        "others": [(n, places.get(n.card.id)) for n in result.neighbours if not n.same_image],
+        "others": others,
+        "groups": groups_of(result.about, others, places),
         "bars": bars,
         "rest": [(p.name, round(100 * p.probability)) for p in result.posteriors[len(bars) :]],
         "turning": " and ".join(filter(None, turning)),
         "code_name": result.code and describe(result.code, table=code_table()),
-        "more": more if k < min(more, result.candidates) else None,
+        "more": more if k < more and _has_more(result) else None,
     }
+
+
+def _has_more(result: Result) -> bool:
+    k, sides = result.search.options["k"], [each.present for each in result.neighbours]
+    full = not result.about or 2 * max(sides.count(True), sides.count(False)) >= k
+    return full and len(sides) < result.candidates

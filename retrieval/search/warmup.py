@@ -21,6 +21,7 @@ from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from retrieval.search import services
+from retrieval.search.findings import absences
 from retrieval.search.queries import Example, Search, read_upload
 
 LOOK_SECONDS = 2
@@ -70,7 +71,8 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
 def _read_tree(collection: Collection) -> None:
     """Runs in a thread of its own, because pages need the tree but the API's queries do not."""
     with suppress(DatabaseError), closing(connection):
-        tree_of(collection)
+        if tree_of(collection).findings:
+            absences(collection)
 
 
 def _load_default(picture: Picture) -> None:

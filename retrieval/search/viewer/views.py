@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -82,11 +82,14 @@ def viewer(request: HttpRequest) -> HttpResponse:
         return redirect(f"{reverse('viewer')}?at={at}")
     others = [pk for pk, neighbour in shown.items() if not neighbour.same_image]
     ranks = {pk: rank for rank, pk in enumerate(others, 1)}
+    looked_at = result.likelihoods.of(result.about)
+    place = result.likelihoods.box(looked_at) if looked_at and looked_at.shown else None
     context = {
         "back": request.GET["result"],
         "result": result,
         "at": at or next(iter(others), None),
-        "box": _sides(result.search.box),
+        "box": _sides(result.search.box or place),
+        "looks": place and not result.search.box,
         "neighbours": [
             (neighbour, _source(pk, digests.get(pk, "")) | marks)
             for pk, neighbour in shown.items()
@@ -206,7 +209,7 @@ def _source(pk: int, digest: str) -> dict[str, str]:
     return {key: f"{reverse(name, args=[pk])}?v={digest[:8]}" for key, name in names.items()}
 
 
-def _sides(box: list[float] | None) -> str:
+def _sides(box: Sequence[float] | None) -> str:
     return ",".join(map(str, box or ()))
 
 

@@ -8,9 +8,11 @@ from retrieval.archive.models import DEFAULT_COLLECTION
 from retrieval.core import commands
 from retrieval.search.forms import SearchOptions
 
+NOTHING_LIKELY = "No finding stands out, which rules nothing out"
+
 
 class Command(commands.Command):
-    help = "Find the neighbours and class posteriors of image files."
+    help = "Find the neighbours, class posteriors and likely findings of image files."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE")
@@ -42,13 +44,35 @@ def _text(result: dict[str, Any]) -> str:
         lines.append("  It is unlike the collection's images, so no class can be trusted.")
     for each in result["posteriors"][:3]:
         lines.append(f"  {each['probability']:6.1%}  {named(each['category'], each['name'])}")
+    for each in result["findings"]:
+        if each["likely"] or each["finding"] == result["about"]:
+            lines.append(_likelihood(each))
+    if result["findings"] and not result["unfamiliar"]:
+        pointed_out = any(each["likely"] for each in result["findings"])
+        lines.append(f"  {'This is no diagnosis' if pointed_out else NOTHING_LIKELY}.")
     for rank, each in enumerate(result["neighbours"], 1):
         labels = ", ".join(each["labels"])
         if each["findings"]:
             labels += f"  with {', '.join(each['findings'])}"
+        if each.get("present") is False:
+            labels += f"  without {result['about']}"
         if each["same_image"]:
             labels += " (already in the archive)"
         if "box" in each:
-            labels += f"  at {','.join(f'{side:.2f}' for side in each['box'])}"
+            labels += f"  at {_sides(each['box'])}"
         lines.append(f"  {rank:3}. {each['score']:.3f}  {each['name']}  {labels}")
     return "\n".join(lines)
+
+
+def _likelihood(each: dict[str, Any]) -> str:
+    if not (each["reliable"] and each["rate"]):
+        return f"  No likelihood of {each['finding']} can be trusted for this image."
+    place = f", at {_sides(each['box'])}" if each["box"] else ""
+    return (
+        f"  {each['probability']:6.1%}  {each['finding']}{place} ({each['rate']:.1%} in this "
+        f"category; AUC {each['auc']:.2f} on other patients)"
+    )
+
+
+def _sides(box: list[float]) -> str:
+    return ",".join(f"{side:.2f}" for side in box)

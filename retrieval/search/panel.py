@@ -1,0 +1,69 @@
+"""The findings on a result page: the lines about the query, and the cases with their outlines."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from retrieval.archive.cards import ShownOutline, outlines
+from retrieval.archive.findings import Statement, box, statements_of
+from retrieval.archive.models import Image
+from retrieval.archive.tree import tree_of
+from retrieval.search.filters import MOST_SUGGESTIONS
+from retrieval.search.findings import has_findings
+from retrieval.search.services import Neighbour, Result
+
+
+class Shapes(NamedTuple):
+    """Outlines, and the size of the picture that they lie on."""
+
+    drawn: list[ShownOutline]
+    width: int
+    height: int
+
+
+class Group(NamedTuple):
+    """The neighbours with the finding, those without it, or all if the result is about none."""
+
+    present: bool | None
+    #: Each with its matching place in a search by region, and the finding's outlines.
+    tiles: list[tuple[Neighbour, Any, Shapes | None]]
+
+
+def panel_of(result: Result) -> dict[str, Any]:
+    """What search/_findings.html needs. A finding that has no model has None as its likelihood."""
+    if not has_findings(collection := result.search.collection):
+        return {}
+    likelihoods = result.likelihoods
+    lines = {each.finding: likelihoods.of(each.finding) for each in likelihoods.likely}
+    if result.about:
+        lines[result.about] = likelihoods.of(result.about)
+    meant = [lines[result.about]] if result.about else lines.values()
+    places = [
+        Statement(each.finding, True, outlines=[box(*place)])
+        for each in meant
+        if each and each.shown and (place := likelihoods.box(each))
+    ]
+    names = tree_of(collection).findings[:MOST_SUGGESTIONS]
+    return {
+        "lines": list(lines.items()),
+        "choices": sorted({*names, *lines}),
+        "looked_at": Shapes(outlines(places), *result.examples[0][0].size) if places else None,
+    }
+
+
+def groups_of(about: str, neighbours: list[Neighbour], places: Mapping[int, Any]) -> list[Group]:
+    shapes = _shapes(about, [each.card.id for each in neighbours if each.present]) if about else {}
+    tiles = [(each, places.get(each.card.id), shapes.get(each.card.id)) for each in neighbours]
+    return [
+        Group(present, [tile for tile in tiles if tile[0].present is present])
+        for present in ((True, False) if about else (None,))
+    ]
+
+
+def _shapes(finding: str, images: list[int]) -> dict[int, Shapes]:
+    statements = statements_of(images)
+    sizes = Image.objects.filter(pk__in=images).values_list("pk", "width", "height")
+    return {
+        pk: Shapes(drawn, width, height)
+        for pk, width, height in sizes
+        if (drawn := outlines(each for each in statements[pk] if each.name == finding))
+    }
