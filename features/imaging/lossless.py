@@ -23,6 +23,7 @@ def read_as_png(data: bytes, **reading: Any) -> bytes:
         shown = deep.values if is_plain else read_radiograph(data, **reading).pixels
         if is_plain or len(np.unique(shown)) >= len(np.unique(deep.values)):
             return png(shown)
-    file = io.BytesIO()
-    Image.fromarray(deep.values.astype(np.uint16, copy=False)).save(file, "PNG", compress_level=1)
+    # A reader counts from the darkest value, so the file reads back as the very same numbers.
+    values, file = deep.values - deep.values.min(), io.BytesIO()
+    Image.fromarray(values.astype(np.uint16, copy=False)).save(file, "PNG", compress_level=1)
     return file.getvalue()

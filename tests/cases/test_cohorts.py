@@ -244,6 +244,13 @@ def test_a_file_of_8_bits_loses_no_level(window, shown):
     assert window or np.array_equal(pixels(written), pixels(data))
 
 
+def test_a_picture_under_a_wide_window_reads_back_as_it_was_written():
+    data = dicom(deep(0) // 2 + 700, BitsStored=12, WindowCenter=2048, WindowWidth=4096)
+    written = read_as_png(data)
+    assert np.array_equal(Picture.open(io.BytesIO(written)), deep(0) // 2)
+    assert np.array_equal(read_deep(written).values, deep(0) // 2)
+
+
 def test_a_split_keeps_patients_and_studies_together_and_meets_its_shares():
     entries = []
     for number in range(600):
