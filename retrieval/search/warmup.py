@@ -15,6 +15,7 @@ from features.engine.types import Picture
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from retrieval.archive.decoding import decoders
+from retrieval.archive.facets import facets_of
 from retrieval.archive.models import Collection
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import current_default, find, wanted_default
@@ -73,6 +74,7 @@ def _read_tree(collection: Collection) -> None:
     with suppress(DatabaseError), closing(connection):
         if tree_of(collection).findings:
             absences(collection)
+        facets_of(collection)
 
 
 def _load_default(picture: Picture) -> None:
