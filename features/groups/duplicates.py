@@ -109,6 +109,8 @@ def agreements(first: NDArray[np.int8], second: NDArray[np.int8]) -> NDArray[np.
             warp = np.array([1.0, 0.0, 1.0, 0.0])
             if overlay(one_half, other_half, warp, 12) >= COARSE:
                 found[pair] = max(found[pair], overlay(one, other, warp, 8))
+            if found[pair] >= LIKELY:
+                break
             one, one_half, other, other_half = other, other_half, one, one_half
     return found
 
