@@ -15,9 +15,9 @@ from features.findings.readings import Box
 from features.imaging import UnreadableImage
 from retrieval.archive.categories import code_table
 from retrieval.archive.changes import Follower
-from retrieval.archive.findings import finding_text, images_by_finding
+from retrieval.archive.facets import facets_of
+from retrieval.archive.findings import finding_text
 from retrieval.archive.models import Collection, Findings
-from retrieval.archive.rows import Ids
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import current_default
 from retrieval.pipeline.findings import Assessment, models_of
@@ -113,7 +113,9 @@ def likelihoods_of(ranking: Ranking) -> Likelihoods:
         for model in [models.summaries[each.finding]]
     ]
     name = describe(category, table=code_table()) if category else ""
-    return Likelihoods(found, name, lambda: assess(True) if example.in_archive else assessed)
+    if example.in_archive and any(each.shown and each.model.outlined for each in found):
+        return Likelihoods(found, name, lambda: assess(places=True))
+    return Likelihoods(found, name, lambda: assessed)
 
 
 def _is_assessed(search: Search) -> bool:
@@ -160,7 +162,7 @@ def suggested_finding(ranking: Ranking, likelihoods: Likelihoods) -> str:
 
 def cases(ranking: Ranking, finding: str) -> dict[bool, Mask]:
     """The rows in which a finding is stated to be present, and those in which it is absent."""
-    absent = absences(ranking.search.collection).get(finding, ranking.ids[:0])
+    absent = facets_of(ranking.search.collection).images("absent", finding)
     return {True: _having(ranking, finding), False: np.isin(ranking.ids, absent)}
 
 
@@ -173,21 +175,6 @@ def has_findings(collection: Collection) -> bool:
     return _any_findings.get(collection)
 
 
-def absences(collection: Collection) -> dict[str, Ids]:
-    """For each finding, the searchable images in which it is stated to be absent."""
-    return _absences.get(collection)
-
-
-def _absences_changed(
-    old: dict[str, Ids], changed: list[int], collection: Collection
-) -> dict[str, Ids]:
-    found = {name: ids[~np.isin(ids, changed)] for name, ids in old.items()}
-    for name, ids in images_by_finding(collection, "absent", changed).items():
-        found[name] = np.append(found.get(name, ids[:0]), ids)
-    return found
-
-
-_absences = Follower(lambda collection: images_by_finding(collection, "absent"), _absences_changed)
 _any_findings = Follower[bool](
     read=lambda collection: with_findings(collection).exists(),
     update=lambda old, changed, _: old or Findings.objects.filter(image__in=changed).exists(),

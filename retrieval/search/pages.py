@@ -73,7 +73,8 @@ def preferred(request: HttpRequest, given: Mapping[str, Any]) -> dict[str, Any]:
 def sample_file(region: str) -> bytes:
     if region not in REGIONS:
         raise Http404("There is no such sample.")
-    return png(phantom(region, SAMPLE_SEED).pixels)
+    findings = ["nodule"] if region == "chest" else []
+    return png(phantom(region, SAMPLE_SEED, findings=findings).pixels)
 
 
 def new_query(request: HttpRequest) -> Query:

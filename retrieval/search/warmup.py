@@ -22,7 +22,6 @@ from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from retrieval.search import services
-from retrieval.search.findings import absences
 from retrieval.search.queries import Example, Search, read_upload
 
 LOOK_SECONDS = 2
@@ -72,8 +71,7 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
 def _read_tree(collection: Collection) -> None:
     """Runs in a thread of its own, because pages need the tree but the API's queries do not."""
     with suppress(DatabaseError), closing(connection):
-        if tree_of(collection).findings:
-            absences(collection)
+        tree_of(collection)
         facets_of(collection)
 
 

@@ -69,8 +69,8 @@ def _likelihood(each: dict[str, Any]) -> str:
         return f"  No likelihood of {each['finding']} can be trusted for this image."
     place = f", at {_sides(each['box'])}" if each["box"] else ""
     return (
-        f"  {each['probability']:6.1%}  {each['finding']}{place} ({each['rate']:.1%} in this "
-        f"category; AUC {each['auc']:.2f} on other patients)"
+        f"  {each['probability']:6.1%}  {each['finding']}{place} ({each['rate']:.1%} of the read "
+        f"images in this category; AUC {each['auc']:.2f} on other patients)"
     )
 
 
