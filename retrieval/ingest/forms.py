@@ -156,8 +156,8 @@ class ChoicesForm(forms.Form):
             parts = zip(self.parts, self.part_forms, strict=True)
             written = [_part(data[field.name], form) for (_, field), form in parts]
             options["path_pattern"] = re.sub(r"^(\*/)+", "", "/".join(written))
-        if "use" in self.data:  # The page sends a blank one, so that no tick is an answer too.
-            names = [table["name"] for table in [*self.tables, *self.left_out]]
+        names = [table["name"] for table in [*self.tables, *self.left_out]]
+        if names and "use" in self.data:  # The page sends a blank, so no tick is an answer too.
             ticked = cast(QueryDict, self.data).getlist("use")
             options["ignore_table"] = [name for name in names if name not in ticked]
         used = [t for t in self.tables if t["name"] not in options.get("ignore_table", ())]

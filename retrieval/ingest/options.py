@@ -197,6 +197,8 @@ class ImportOptions:
     from_pacs: bool = False
     #: The collection that had the name when the import was set up. It counts before the name.
     collection_id: int | None = field(default=None, compare=False)
+    #: What the admin gave for the options that an upgrade has spelled out since.
+    asked: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def mapping(self) -> Mapping:

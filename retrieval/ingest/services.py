@@ -86,7 +86,7 @@ def stopped_import(options: ImportOptions) -> Import | None:
     # An import that is running, or is queued for its first attempt, belongs to another process.
     stopped = Import.objects.filter(stage=Stage.STARTED).exclude(job__state=Job.State.RUNNING)
     stopped = stopped.exclude(collection=None, job__attempts=0)
-    return next((record for record in stopped if record.options == options), None)
+    return next((r for r in stopped if replace(r.options, **r.options.asked) == options), None)
 
 
 def remove_uploads(record: Import) -> None:
