@@ -94,12 +94,6 @@ def _outlines(stored: list[list[list[float]]]) -> tuple[Outline, ...]:
     return tuple(tuple((x, y) for x, y in outline) for outline in stored)
 
 
-def findings_of(images: Iterable[int]) -> dict[int, list[str]]:
-    """The names of each image's findings that are present, and not merely predicted."""
-    rows = Findings.objects.filter(image__in=list(images)).values_list("image", "present")
-    return defaultdict(list, {image: stated(present) for image, present in rows})
-
-
 def stated(by_source: Mapping[str, list[str]]) -> list[str]:
     """The names in a stored ``present`` or ``absent``, without the predicted ones."""
     lists = (names for source, names in by_source.items() if source != Source.PREDICTED)

@@ -8,7 +8,7 @@ from features.imaging.facts import FACTS, NARROWER_VIEWS, facts_in
 from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
-from retrieval.archive.findings import Statement, normalised, set_findings, statements_of
+from retrieval.archive.findings import Statement, normalised, set_findings, set_notes, statements_of
 from retrieval.archive.identity import Patient, link_patients
 from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import VOTING, Collection, Image, Source
@@ -186,6 +186,8 @@ def change_facts(
         set_labels(collection, labels, by, "import")
     if findings := {pk: f.findings for pk, f in new.items() if f.findings != old[pk].findings}:
         set_findings(collection, findings, by, "import")
+    if notes := {pk: facts.notes for pk, facts in new.items() if facts.notes != old[pk].notes}:
+        set_notes(collection, notes, by, "import")
     if others := {pk: facts for pk, facts in new.items() if facts[1:] != old[pk][1:]}:
         with changing(collection) as touched:
             numbers = set()
@@ -194,7 +196,6 @@ def change_facts(
                 patient = _completed(facts.patient, old[pk].patient)
                 Image.objects.filter(pk=pk).update(
                     split=facts.split,
-                    notes=facts.notes,
                     **patient.fields(collection),
                     **detail_fields(metadata.get(pk, {}), facts.details),
                 )

@@ -4,8 +4,8 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 
-from retrieval.archive.findings import findings_of, statements_of
-from retrieval.archive.models import Image
+from retrieval.archive.findings import statements_of
+from retrieval.archive.models import EditedImage, Image, Subject
 from retrieval.ingest.models import Import
 from retrieval.jobs import runner
 from tests.ingest.archives import dcm, png, stored, zipped
@@ -20,7 +20,9 @@ KEPT = [(["fracture", "hill-sachs"], "Healing, in place."), (["effusion"], "")]
 
 
 def kept():
-    return [(findings_of([i.pk])[i.pk], i.notes) for i in Image.objects.order_by("path")]
+    images = Image.objects.order_by("path")
+    said = statements_of(image.pk for image in images)
+    return [([s.name for s in said[image.pk] if s.present], image.notes) for image in images]
 
 
 def test_only_chosen_columns_are_kept_and_an_undo_takes_them_away(run_import):
@@ -28,6 +30,7 @@ def test_only_chosen_columns_are_kept_and_an_undo_takes_them_away(run_import):
     assert kept() == [([], ""), ([], "")]
     second = run_import(FILES, *KEEP)
     assert kept() == KEPT
+    assert EditedImage.objects.get(edit__subject=Subject.NOTES).edit.note == "import"
     call_command("import_archive", "--undo", second["id"])
     assert kept() == [([], ""), ([], "")]
 
