@@ -61,10 +61,13 @@ def _tally(plan: ImportPlan) -> _Tally:
         tally.from_header += file.from_header
         patients.add(file.patient)
         tally.findings[file.present, file.absent] += 1
-        tally.outlined.update({name for name, _ in file.outlines})
-        tally.facts.update([*file.facts, ("split", file.split), ("study", file.study and "known")])
+        if file.outlines:
+            tally.outlined.update({name for name, _ in file.outlines})
+        for fact in (*file.facts, ("split", file.split), ("study", file.study and "known")):
+            tally.facts[fact] += 1
         tally.noted += bool(file.notes)
-        tally.spellings.update(file.labels)
+        for label in file.labels:
+            tally.spellings[label] += 1
         if not (file.labels or file.from_header):
             tally.unlabelled += 1
             if tally.unlabelled <= EXAMPLES:

@@ -455,3 +455,34 @@ def test_a_spreadsheets_total_and_number_formats_change_nothing():
     text = 'image,mass,x,y,w,h\n1,1,"1,200.5",1 000,2,2\n2,(1),,,,\n3,0,,,,\nTotal,7,,,,'
     assert findings(text) == ["mass", "", "-mass"]
     assert read(text)["1.png"].outlines[0][1].points[0] == (1200.5, 1000)
+
+
+@pytest.mark.parametrize("heading", ["no_effusion", "Negative for Effusion", "effusion excluded"])
+def test_a_heading_that_denies_a_finding_makes_it_absent(heading):
+    assert findings(f"image,{heading},mass\n1,1,1\n2,0,0\n") == ["mass -effusion", "-mass"]
+
+
+@pytest.mark.parametrize("heading", ["lesion_type", "name"])
+def test_boxes_keep_a_recurring_finding_in_unknown_words(heading):
+    rows = "1,Disc space narrowing,1,2,30,40\n" * 5 + "2,Osteophytes,1,2,30,40\n" * 6
+    cases = read({"t.csv": f"image_id,{heading},xmin,ymin,xmax,ymax\n{rows}"}).values()
+    assert [case.outlines[0][0] for case in cases] == ["disc space narrowing", "osteophytes"]
+
+
+@pytest.mark.parametrize(
+    ("table", "said"),
+    [
+        ("image,reader,x,y,width,height\n1,Roe,1,2,3,4\n", "Its boxes are not kept"),
+        ("1.png,Roe,5\n2.png,Doe,6\n", "Nothing is kept of column 2, 3."),
+    ],
+)
+def test_a_table_that_gives_nothing_says_so(table, said):
+    read({"t.csv": table}, notices=(notices := []))
+    assert said in notices[0]
+    assert "Roe" not in notices[0]
+
+
+def test_names_in_capitals_are_not_taken_for_labels():
+    with pytest.raises(Question, match="No column holds labels"):
+        read("1.png,JANE ROE\n2.png,JOHN DOE\n")
+    assert labels("1.png,LUMBAR SPINE\n") == {"1": ["LUMBAR SPINE"]}

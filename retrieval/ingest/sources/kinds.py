@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import groupby
 from pathlib import PurePosixPath
 
@@ -39,6 +40,7 @@ PICTURE_SIGNATURE = re.compile(
 HEAD_BYTES = 4096
 
 
+@lru_cache(1)  # The walk asks, and then whoever takes the file.
 def kind_of(path: str) -> Kind:
     """Whatever is not known to be something else is tried as an image, and told by content."""
     return next((kind for kind, pattern in _COMPILED.items() if pattern.search(path)), Kind.IMAGE)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cache, lru_cache
@@ -15,7 +15,7 @@ from retrieval.ingest.tables import values
 from retrieval.ingest.tables.outlines import Drawn, outline_reader
 from retrieval.ingest.tables.roles import Column, Mapping, Question, Role, Sheet
 from retrieval.ingest.tables.suggestions import FACT_ROLES, headed_as
-from retrieval.ingest.tables.vocabulary import NO_FINDING, is_finding
+from retrieval.ingest.tables.vocabulary import DENIAL, NO_FINDING, is_finding
 
 #: The key that each fact has in an image's metadata.
 METADATA = {
@@ -30,6 +30,7 @@ METADATA = {
 MOST_IMPLIED = 200
 #: Stands among a row's findings for all those that its list does not name.
 ANY_OTHER = "*"
+DISPUTED = "Its rows disagree, so this was left out: {}."
 
 
 class Case(NamedTuple):
@@ -65,7 +66,7 @@ class Said(IntEnum):
 Findings = tuple[tuple[str, Said], ...]
 
 
-@dataclass
+@dataclass(slots=True)
 class _Row:
     labels: list[str] = field(default_factory=list)
     #: Labels from a column of views, which go below the others.
@@ -229,6 +230,11 @@ class _Reader:
     def _flag_reader(self, title: str) -> Callable[[str], Findings | None]:
         if NO_FINDING.fullmatch(title):
             return lambda cell: None if values.FLAGS.get(values.flag_key(cell)) else ()
+        if denial := DENIAL.fullmatch(title):
+            # A 0 under "negative for pneumonia" may only mean that the reader was unsure.
+            self.names[name := denial[1] or denial[2]] = None
+            absent = ((name, Said.ABSENT),)
+            return lambda cell: absent if values.FLAGS.get(values.flag_key(cell)) else ()
         self.names[title] = None
         group = [column for column in self.finding_columns if values.holds_flags(column)]
         flags = {values.FLAGS[values.flag_key(cell)] for column in group for cell in column.values}
@@ -276,6 +282,7 @@ class Cases:
         self._readers = [_Reader(sheet, mapping, titled) for sheet in everything]
         self._paths = paths
         self._constant = _constant_row(mapping)
+        self._constant_facts = _agreed(self._constant.facts)[0]
         _align_names(self._readers)
         self._rows: dict[str, list[tuple[_Reader, int]]] = defaultdict(list)
         for reader in self._readers:
@@ -318,9 +325,11 @@ class Cases:
         claims = [(reader.sheet, reader.row(index)) for reader, index in self._rows.get(path, ())]
         _check_labels(path, claims)
         rows = [*(row for _, row in claims), self._constant]
-        facts, disputed = _agreed(row for sheet, row in claims if sheet is not self._paths)
-        for row in [*(row for sheet, row in claims if sheet is self._paths), self._constant]:
-            facts = _agreed([row])[0] | facts
+        listed = [fact for sheet, row in claims if sheet is not self._paths for fact in row.facts]
+        facts, disputed = _agreed(listed)
+        if claims and claims[-1][0] is self._paths:
+            facts = _agreed(claims[-1][1].facts)[0] | facts
+        facts = self._constant_facts | facts
         named = {sheet.split for sheet, _ in claims} - {""}
         facts.setdefault(Role.SPLIT, named.pop() if len(named) == 1 else folder_split)
         day, _, time = facts.get(Role.DATE, "").partition(" ")
@@ -328,7 +337,7 @@ class Cases:
 
         labels = _labels(rows, folder_label)
         facts.setdefault(Role.VIEW, _view_of(labels))
-        present, absent, doubtful = self._settled(*[row.findings for row in rows])
+        (present, absent, doubtful), lists_all = self._settled(*[row.findings for row in rows])
         sole = [name for name, _ in self._constant.findings][:1]
         outlines = {
             (each, drawn): None
@@ -342,7 +351,6 @@ class Cases:
                 tuple(n for n in some if n not in shown) for some in (absent, doubtful)
             )
         disputed += doubtful
-        remark = f"Its rows disagree, so this was left out: {', '.join(disputed)}."
         return Case(
             labels=labels,
             from_header=has_header and not labels,
@@ -353,10 +361,10 @@ class Cases:
             facts=tuple((key, facts[role]) for role, key in METADATA.items() if facts.get(role)),
             present=present,
             absent=absent,
-            lists_all=any(name == ANY_OTHER for row in rows for name, _ in row.findings),
+            lists_all=lists_all,
             outlines=tuple(outlines),
             notes="\n".join(dict.fromkeys(note for row in rows for note in row.notes)),
-            remark=remark if disputed else "",
+            remark=DISPUTED.format(", ".join(disputed)) if disputed else "",
         )
 
 
@@ -403,13 +411,13 @@ def _check_labels(path: str, claims: list[tuple[Sheet, _Row]]) -> None:
         )
 
 
-def _agreed(rows: Iterable[_Row]) -> tuple[dict[Role, str], list[str]]:
+def _agreed(pairs: list[tuple[Role, str]]) -> tuple[dict[Role, str], list[str]]:
     """Of facts that differ, none is guessed. Returns their roles too."""
+    if len(facts := dict(pairs)) == len(pairs):
+        return facts, []
     stated = defaultdict(set)
-    for row in rows:
-        for role, fact in row.facts:
-            stated[role].add(fact)
-    facts: dict[Role, str] = {}
+    for role, fact in pairs:
+        stated[role].add(fact)
     disputed = []
     for role, found in stated.items():
         if role is Role.VIEW:  # One film may show several views, and that is no fault.
@@ -435,8 +443,8 @@ def _view_of(labels: tuple[str, ...]) -> str:
     return narrowest_view(map(view_in_label, labels))
 
 
-def _settled(*rows: Findings) -> tuple[tuple[str, ...], ...]:
-    """The findings that are present, those that are absent, and those that rows dispute."""
+def _settled(*rows: Findings) -> tuple[tuple[tuple[str, ...], ...], bool]:
+    """The present, the absent and the disputed findings, and whether a row lists all there are."""
     said = defaultdict(set)
     for row in rows:
         for name, statement in row:
@@ -449,4 +457,4 @@ def _settled(*rows: Findings) -> tuple[tuple[str, ...], ...]:
             present.append(name)
         elif Said.UNCERTAIN not in statements and name != ANY_OTHER:
             absent.append(name)
-    return tuple(present), tuple(absent), tuple(disputed)
+    return (tuple(present), tuple(absent), tuple(disputed)), ANY_OTHER in said

@@ -17,6 +17,7 @@ from retrieval.ingest.tables.suggestions import headed_as
 from retrieval.ingest.tables.vocabulary import is_class_name
 
 UID = re.compile(r"\d+(\.\d+){3,}")
+EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}$")
 #: Headings that may be a row's number or a person's name as well as an image's.
 VAGUE_HEADINGS = ("id", "name", "uid")
 
@@ -78,14 +79,21 @@ class Files:
         self._wrapper = len(wrapping_folders(paths))
         self._names: dict[str, _Namesakes] = defaultdict(_Namesakes)
         for path in paths:
-            for key in {image_key(path), image_key(_stem(path))}:
-                self._names[key].paths.append(path)
+            self._names[key := image_key(path)].paths.append(path)
+            stem = _stem(path.rpartition("/")[2])
+            if stem != key and (shorter := image_key(stem)) != key:
+                self._names[shorter].paths.append(path)
+
+    def has_name(self, name: str) -> bool:
+        return image_key(name) in self._names
 
     def named(self, image: str, beside: str = "") -> Match:
         """The files that fit best. ``beside`` is the table's folder, which settles a tie."""
         if not (paths := self._fitting(self._names, image, beside)):
             return NO_MATCH
-        name = re.split(r"[/\\]", image)[-1]
+        name = image.replace("\\", "/").rpartition("/")[2]
+        if len(paths) == 1:
+            return Match(paths, _closeness(name, paths[0].rpartition("/")[2]))
         closeness = [_closeness(name, path.rpartition("/")[2]) for path in paths]
         best = max(closeness)
         paths = [path for path, fit in zip(paths, closeness, strict=True) if fit == best]
@@ -146,7 +154,8 @@ class Files:
 
 def _folders(path: str) -> list[str]:
     """An inner archive counts as the folder that it would unpack to."""
-    folder = path.casefold().replace("\\", "/").rpartition("/")[0]
+    if not (folder := path.casefold().replace("\\", "/").rpartition("/")[0]):
+        return []
     if "." in folder:
         folder = INNER_ARCHIVE.sub("", f"{folder}/")
     return [part for part in folder.split("/") if part not in ("", ".", "..")]
@@ -154,11 +163,11 @@ def _folders(path: str) -> list[str]:
 
 def _stem(path: str) -> str:
     """A UID's last number is no extension."""
-    return re.sub(r"\.[A-Za-z]\w{0,4}$", "", path)
+    return EXTENSION.sub("", path)
 
 
 def _closeness(image: str, name: str) -> Closeness:
-    if image in (name, _stem(name)):
+    if image == name or image == _stem(name):
         return Closeness.EXACT
     image, name = image.casefold(), name.casefold()
     if image in (name, _stem(name)):

@@ -6,12 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from retrieval.archive.label_files import EXPORTED, EXPORTED_OUTLINES, SPLITS, image_key
+from retrieval.archive.label_files import EXPORTED, EXPORTED_OUTLINES, SPLITS
 from retrieval.core.tables import TableError, read_tables, squeezed, unpacked
 from retrieval.ingest.tables import suggestions, values
 from retrieval.ingest.tables.matching import Files, link
 from retrieval.ingest.tables.outlines import COCO_ROLES, YOLO, coco_table, is_json
-from retrieval.ingest.tables.roles import Mapping, Question, Role, Sheet, is_named_like_labels
+from retrieval.ingest.tables.roles import (
+    Column,
+    Mapping,
+    Question,
+    Role,
+    Sheet,
+    is_named_like_labels,
+)
 from retrieval.ingest.tables.vocabulary import words
 
 NO_YOLO = "YOLO annotations are not read. Export them as COCO, or as a table of boxes."
@@ -45,9 +52,8 @@ class Sheets:
         has_headers: bool = False,
     ) -> None:
         """``has_headers`` says that most images are DICOM. Raises TableError."""
-        stems = {image_key(path) for path in files.paths} if sources else set()
         for source in sources:
-            self.used += self._opened(source, mapping, stems)
+            self.used += self._opened(source, mapping, files)
         self._drop_exported_outlines()
         missing = _choose(self.used, mapping)
         for sheet in self.used:
@@ -81,7 +87,7 @@ class Sheets:
         by_name = (sheet for sheet in self.used if sheet.way == "name")
         return masks - {path for s in by_name for paths in s.files.values() for path in paths}
 
-    def _opened(self, source: TableFile, mapping: Mapping, stems: set[str]) -> list[Sheet]:
+    def _opened(self, source: TableFile, mapping: Mapping, files: Files) -> list[Sheet]:
         name, data, given, of_outlines = source
         path = PurePosixPath(name.lower())
         references = {squeezed(ref) for refs in mapping.columns.values() for ref in refs}
@@ -91,7 +97,7 @@ class Sheets:
                 if NO_YOLO not in self.notices:
                     self.notices.append(NO_YOLO)
                 raise TableError(NO_YOLO)
-            if not given and path.suffix in (".txt", ".json") and image_key(path.stem) in stems:
+            if not given and path.suffix in (".txt", ".json") and files.has_name(path.stem):
                 raise TableError("It belongs to one image, and is no table.")
             if is_json(data := unpacked(data)):
                 sheet = Sheet(name, coco_table(data), given, of_outlines)
@@ -171,6 +177,17 @@ class Sheets:
                 f"{', '.join(map(str, left))}. Name one with --label-column or --finding-column.",
                 label_column=[(str(column.number), str(column)) for column in left],
             )
+        if sheet.has_outlines and not sheet.having(*TEXT_ROLES):
+            if Role.FINDING not in mapping.constants:
+                self.notices.append(
+                    f"{sheet.name}: Its boxes are not kept, as no column says what they show. "
+                    "Name one with --finding-column."
+                )
+        elif left and idle:
+            self.notices.append(
+                f"{sheet.name}: Nothing is kept of column {', '.join(map(_place, left))}. "
+                "Give it a role with --label-column or --finding-column."
+            )
         if sheet.table.legacy and sheet.having(*TEXT_ROLES, Role.NOTE):
             _check_code_page(sheet)
             self.notices.append(f"{sheet.name} is not UTF-8, and was read as Windows-1252.")
@@ -196,6 +213,11 @@ def _choose(sheets: list[Sheet], mapping: Mapping) -> list[str]:
             if not columns and role is not Role.IGNORED:
                 missing.append(reference)
     return missing
+
+
+def _place(column: Column) -> str:
+    """A notice outlasts the preview, so it quotes no cell."""
+    return str(column) if column.heading else str(column.number)
 
 
 def _settled(sheet: Sheet, mapping: Mapping) -> set[Role]:

@@ -164,6 +164,8 @@ def _by_flags(column: Column) -> Role | None:
 
 def _by_terms(column: Column, sheet: Sheet, has_headers: bool) -> Role | None:
     headed = headed_as(column)
+    if sheet.has_outlines and column.key == "name" and column.share(vocabulary.is_finding) > 0.5:
+        headed = Role.FINDING  # Pascal VOC calls a box's class its name.
     if headed not in (None, Role.LABEL, Role.FINDING):
         return None
     if not column.values:
@@ -171,7 +173,7 @@ def _by_terms(column: Column, sheet: Sheet, has_headers: bool) -> Role | None:
     if sheet.of_outlines and (headed or column.share(vocabulary.is_finding) > 0.5):
         return Role.FINDING
     if headed is Role.FINDING:
-        return Role.FINDING if _holds_tags(column) else None
+        return Role.FINDING if _holds_tags(column, sheet) else None
     if column.share(lambda cell: any(map(vocabulary.looks_like_a_name, terms_of(cell)))) > 0.5:
         return None
     if column.share(_holds_codes) > 0.5:
@@ -183,7 +185,7 @@ def _by_terms(column: Column, sheet: Sheet, has_headers: bool) -> Role | None:
         if sheet.has_outlines and not anatomy:
             return Role.FINDING
         several = column.share(lambda cell: len(terms_of(cell)) > 1) > 0
-        if diagnoses and (has_headers or several) and _holds_tags(column):
+        if diagnoses and (has_headers or several) and _holds_tags(column, sheet):
             return Role.FINDING
         serial = len(column.values) > max(100, 0.9 * len(column.cells))
         return Role.LABEL if classes or not serial else None
@@ -192,6 +194,8 @@ def _by_terms(column: Column, sheet: Sheet, has_headers: bool) -> Role | None:
         about = re.search(r"body|part|region|anatom|teil|organ|label|class|categor", column.key)
         fits = (anatomy and about) or (classes and len(others) == 1)
         return Role.LABEL if fits and not _has_strangers(column) else None
+    if column.share(vocabulary.is_name_in_capitals) > 0.5:
+        return None
     # A file without a header is an id and a label, unless its rows are about whole folders.
     bare = sheet.is_label_file and (sheet.given or sheet.way == "name")
     return Role.LABEL if bare or (classes and not _has_strangers(column)) else None
@@ -215,10 +219,11 @@ def _has_strangers(column: Column) -> bool:
     return any(map(vocabulary.looks_like_a_name, column.values))
 
 
-def _holds_tags(column: Column) -> bool:
+def _holds_tags(column: Column, sheet: Sheet) -> bool:
     """Whether its cells are names of findings, and not sentences that somebody typed.
 
-    All its words must be known. Under a heading that says plainly what it is, most may just recur.
+    All its words must be known. Beside boxes, or under a heading that says plainly what it is,
+    most may just recur.
     """
     tags = Counter[str]()
     for cell, rows in column.values.items():
@@ -230,7 +235,7 @@ def _holds_tags(column: Column) -> bool:
     if any(len(tag.split()) > 5 or vocabulary.looks_like_a_name(tag) for tag in strange):
         return False
     rare = sum(tags[tag] for tag in strange if tags[tag] < 5)
-    plain = re.match(r"finding|label", column.key)
+    plain = sheet.has_outlines or re.match(r"finding|label", column.key)
     return rare <= 0.2 * tags.total() if plain else not strange
 
 

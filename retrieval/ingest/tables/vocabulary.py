@@ -37,6 +37,8 @@ NO_FINDING = re.compile(
     r"no[ _]?(findings?|abnormalit(y|ies))|normal|none|healthy|negative|unremarkable|nad"
     r"|o\. ?b\.|ohne befund|unauffällig|non[ _-]?fractured"
 )
+#: Denies the finding that it names.
+DENIAL = re.compile(r"(?:non?|not|without|negative for)[ _-](.+)|(.+)[ _-](?:excluded|absent)")
 # A DICOM name, a date, a record number or a UID, "P01", or a folder that says what it is.
 IDENTIFYING = re.compile(
     r"\^|\d{4}|^(patient|pat|pt|id|sub|subject|case|study|series|st|se|p)(?![a-z])[-_ ]?\d"
@@ -77,6 +79,11 @@ def looks_like_a_name(text: str) -> bool:
     if "^" in text or {"mr", "mrs", "ms", "dr", "prof", "herr", "frau"} & set(words(text)):
         return True
     return len([word for word in unknown_words(text) if word.title() in text]) > 1
+
+
+def is_name_in_capitals(text: str) -> bool:
+    """As in "JANE DOE". Abbreviations look the same, so this needs other grounds for doubt."""
+    return text.isupper() and len([word for word in unknown_words(text) if len(word) > 1]) > 1
 
 
 def is_anatomy(text: str) -> bool:
