@@ -18,7 +18,7 @@ from retrieval.ingest.plan import LEFT_OUT
 from retrieval.ingest.tables.roles import BOX, SIMPLE, Role
 
 ROLE_NAMES = {
-    **{role: f"box: {role}" for role in BOX},
+    **{role: f"box: {role}" for role in BOX if role not in (Role.WIDTH, Role.HEIGHT)},
     Role.MASK: "mask file",
     Role.ABSENT: "absent finding",
     Role.SOURCE: "label's source",

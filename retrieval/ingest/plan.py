@@ -90,7 +90,8 @@ def _fill(plan: ImportPlan, sheets: Sheets, listing: Listing, options: ImportOpt
         known_only = any(sheet.having(Role.FINDING) for sheet in sheets.used)
         eligible = images if trusted else pictures
         labels = paths.folder_labels(eligible, trusted, mostly_dicom, known_only)
-    splits = paths.folder_splits(images)
+    # An import from before an upgrade may have stored half its images without these.
+    splits = {} if options.asked else paths.folder_splits(images)
 
     def case(path: str) -> Case:
         folder, plain = path.rpartition("/")[0], is_plain[path]

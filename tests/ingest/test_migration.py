@@ -52,14 +52,16 @@ def test_a_preview_keeps_its_files_and_columns(db, tmp_path):
 
 
 def test_a_table_that_the_preview_passed_over_stays_unread(admin, as_user, tmp_path):
-    source = folder_of(tmp_path / "a", {"1.png": png(1), "b.csv": FILES["b.csv"]})
+    source = folder_of(
+        tmp_path / "a", {"train/1.png": png(1), "test/2.png": png(2), "b.csv": FILES["b.csv"]}
+    )
     record = left(source, "preview", {"label_source": "none", "label_files": [], "choices": {}})
     client, page = as_user(admin), record.get_absolute_url()
     assert "Start import" in client.get(page).text
     client.post(f"{page}start/", {"use": "", "with_choices": "on", "path_pattern": "*"})
     record.refresh_from_db()
     runner.run_now(record.job)
-    assert Image.objects.exists()
+    assert list(Image.objects.values_list("split", flat=True)) == ["", ""]
     assert not Findings.objects.exists()
 
 

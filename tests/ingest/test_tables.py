@@ -486,3 +486,9 @@ def test_names_in_capitals_are_not_taken_for_labels():
     with pytest.raises(Question, match="No column holds labels"):
         read("1.png,JANE ROE\n2.png,JOHN DOE\n")
     assert labels("1.png,LUMBAR SPINE\n") == {"1": ["LUMBAR SPINE"]}
+
+
+def test_masks_that_are_kept_stay_out_of_their_images_class():
+    files = [f"{name}/{kind}/1.png" for name in ("hand", "hip") for kind in ("images", "masks")]
+    found = paths.folder_labels(files, trusted=False)
+    assert (found["hip/images"], found["hip/masks"]) == ("hip", "hip/masks")

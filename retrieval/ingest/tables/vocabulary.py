@@ -31,6 +31,7 @@ QUALIFIERS = re.compile(
     r"|category|label|type|group|grade|klasse|no[nt]?|and|positive|negative|findings?|viral"
     r"|bacterial|healthy|ct|mri|mild|moderate|severe|advanced|acute|chronic|distal|proximal|of|with"
     r"|without|callback|pulmonary|aortic|support|cardiomediastinum|visible|bilateral|bone|joint"
+    r"|masks?"
 )
 #: Says that an image was read, and that nothing was found.
 NO_FINDING = re.compile(
