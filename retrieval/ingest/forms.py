@@ -17,7 +17,7 @@ from retrieval.ingest.options import COLUMN_OPTIONS, OFFERED, LinesOption, colum
 from retrieval.ingest.plan import LEFT_OUT
 from retrieval.ingest.tables.roles import BOX, SIMPLE, Role
 
-ROLE_NAMES = {
+ROLE_NAMES: dict[Role, str] = {
     **{role: f"box: {role}" for role in BOX if role not in (Role.WIDTH, Role.HEIGHT)},
     Role.MASK: "mask file",
     Role.ABSENT: "absent finding",
