@@ -7,6 +7,7 @@ from retrieval.archive.cards import ShownOutline, outlines
 from retrieval.archive.findings import Statement, box, statements_of
 from retrieval.archive.models import Image
 from retrieval.archive.tree import tree_of
+from retrieval.pipeline.findings import models_of, why_no_models
 from retrieval.search.filters import MOST_SUGGESTIONS
 from retrieval.search.findings import has_findings
 from retrieval.search.services import Neighbour, Result
@@ -45,6 +46,8 @@ def panel_of(result: Result) -> dict[str, Any]:
     names = tree_of(collection).findings[:MOST_SUGGESTIONS]
     return {
         "lines": list(lines.items()),
+        "pairs": any(each and each.shown for each in lines.values()),
+        "no_models": "" if likelihoods.all or models_of(collection) else why_no_models(collection),
         "choices": sorted({*names, *lines}),
         "looked_at": Shapes(outlines(places), *result.examples[0][0].size) if places else None,
     }

@@ -140,8 +140,9 @@ class LikelihoodSerializer(serializers.Serializer[Any]):
     finding = serializers.CharField()
     probability = serializers.FloatField()
     reliable = serializers.BooleanField(
-        help_text="Whether the model beats the category alone on other patients, and the query is "
-        "like the collection. Do not show the probability otherwise."
+        help_text="Whether the model beats the category alone on other patients, has seen a case "
+        "in the query's category, and the query is like the collection. "
+        "Do not show the probability otherwise."
     )
     likely = serializers.BooleanField(help_text="Whether the result page points it out.")
     box = serializers.ListField(

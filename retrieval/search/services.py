@@ -108,7 +108,8 @@ class Result:
         given = {"step": step, "query": name or str(step)}
         turn = {"rotation": self.rotation, "inverted": self.inverted}
         findings = [
-            vars(each) | {"likely": each.likely, "box": self.likelihoods.box(each)}
+            vars(each)
+            | {"reliable": each.shown, "likely": each.likely, "box": self.likelihoods.box(each)}
             for each in self.likelihoods.all
         ]
         said = {"findings": findings, "about": self.about or None}

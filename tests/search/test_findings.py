@@ -16,7 +16,7 @@ from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.models import Source
 from retrieval.pipeline.findings import prepare_findings
 from retrieval.search.models import Query
-from tests.archive_fixtures import add_file, prepared
+from tests.archive_fixtures import add_file, fill, prepared
 from tests.pipeline.test_findings import film, stated, tiny_encoder, touches  # noqa: F401
 from tests.search.conftest import Asker, ids, upload
 
@@ -125,15 +125,46 @@ def test_an_unreliable_model_gives_no_likelihood_and_no_image_is_called_normal(a
     assert not said(answer, "cough")["reliable"]
     assert not any(each["likely"] for each in answer["findings"])
     page = shown(ask, answer)
-    assert "rules nothing out" in page.text
+    assert re.search("rules nothing out. Only <a [^>]*>plate</a> can be predicted", page.text)
     assert 'id="with"' not in page.text
     for form in {}, {"as": "sheet"}:
         text = shown(ask, answer, about="cough", **form).text
         assert "no likelihood is given" in text
         assert "With cough" in text
+        assert "A pair is" not in text
         assert 'class="likelihood"' not in text
     columns = table(shown(ask, answer, about="cough", **{"as": "csv"}))[0]
     assert [name for name in columns if "probability" in name] == ["query probability: plate"]
+
+
+def test_no_likelihood_is_given_in_a_category_without_a_case(ask, empty):
+    skulls = fill(empty, range(6), ["skull"])
+    set_findings(empty, {image.pk: stated(PLAIN) for image in skulls})
+    assert prepare_findings(prepared(empty, "best")).summaries["plate"].reliable
+    answer = ask.send("", {"image_id": skulls[0].pk}, about="plate")
+    assert (said(answer)["rate"], said(answer)["reliable"]) == (0, False)
+    assert 'class="likelihood"' not in shown(ask, answer).text
+
+
+def test_a_search_by_region_compares_cases_too(ask, empty, images):
+    prepared(empty, "regions")
+    place = ",".join(map(str, film(PLATED)[1]))
+    answer = ask.query(file(PLATED), box=place, about="plate", k=4)
+    assert all("box" in each for each in answer["neighbours"])
+    page = shown(ask, answer, k=4)
+    assert [tiles(page, "with"), tiles(page, "without")] == sides(answer)
+    assert list(map(len, sides(answer))) == [2, 2]
+
+
+def test_the_page_says_why_there_are_no_models_and_still_compares(api, radiologist, collection):
+    having, without = collection.images.order_by("pk")[:2]
+    set_findings(collection, {having.pk: stated(PLATED), without.pk: stated(PLAIN)})
+    ask = Asker(api(radiologist))
+    answer = ask.query(experiment="icons", about="plate")
+    page = shown(ask, answer)
+    assert answer["findings"] == []
+    assert "The findings are being learned." in page.text
+    assert [tiles(page, "with"), tiles(page, "without")] == [[having.pk], [without.pk]]
 
 
 def test_filters_and_refinement_keep_the_two_sides(ask, images):

@@ -65,7 +65,7 @@ def _text(result: dict[str, Any]) -> str:
 
 
 def _likelihood(each: dict[str, Any]) -> str:
-    if not (each["reliable"] and each["rate"]):
+    if not each["reliable"]:
         return f"  No likelihood of {each['finding']} can be trusted for this image."
     place = f", at {_sides(each['box'])}" if each["box"] else ""
     return (
