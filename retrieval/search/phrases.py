@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import accumulate, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ Mask = NDArray[np.bool_]
 FILLERS = {
     *("a", "an", "and", "at", "for", "in", "of", "on", "the", "with"),
     *("image", "images", "radiograph", "radiographs", "view", "x-ray", "x-rays"),
+    *("xray", "xrays"),
 }
 NEGATIONS = {"no", "non", "not", "without"}
 #: A word's meanings of one kind are named up to this number.
@@ -42,6 +44,8 @@ class Term:
     negation: str = ""
     #: It is joined to the term before it by "or".
     alternative: bool = False
+    #: It is a plain word, and only a space parts it from the plain word before it.
+    adjoining: bool = False
     meanings: list[str] = field(default_factory=list)
     #: A name that it is close to, if it matches nothing.
     suggestion: str = ""
@@ -61,7 +65,7 @@ def parse(text: str) -> list[Term]:
     found = _TERM.findall(text)
     texts = [quoted or bare for _, quoted, bare in found]
     terms: list[Term] = []
-    negation, alternative = "", False
+    negation, alternative, open_at = "", False, -1
     for at, stems in enumerate(stems_of(texts)):
         minus, _, bare = found[at]
         plain, is_last = "" if minus else bare.casefold(), at == len(found) - 1
@@ -70,7 +74,9 @@ def parse(text: str) -> list[Term]:
         elif plain == "or" and terms and not is_last:
             alternative = True
         elif stems and plain not in FILLERS:
-            terms.append(Term(texts[at], stems, bool(minus), negation, alternative))
+            adjoining = bool(plain) and at == open_at
+            terms.append(Term(texts[at], stems, bool(minus), negation, alternative, adjoining))
+            open_at = at + 1 if plain[-1:].isalnum() else -1
             negation, alternative = "", False
     if not terms and text.strip():
         return [Term(text.strip(), stems_of([text])[0])]
@@ -96,20 +102,50 @@ class Interpretation:
         self._tree, self._facets = tree_of(collection), facets_of(collection)
         self._lines = self._tree.lines(code_table())
         self._findings = sorted({*self._tree.findings, *self._facets.values("absent")})
-        self.terms = parse(text)
+        self.terms: list[Term] = []
         clauses: list[Mask] = []
-        for before, term in zip([None, *self.terms], self.terms, strict=False):
+        waiting = parse(text)
+        while waiting:
+            before, term = self.terms[-1] if self.terms else None, waiting.pop(0)
             if before and term.alternative and (before.negation or before.excluded):
                 # "Without effusion or nodule" means neither.
                 term.alternative = False
                 term.negation, term.excluded = before.negation, term.excluded or not before.negation
+            for word in self._also_denied(term, waiting):
+                term.text, term.stems = f"{term.text} {word.text}", term.stems + word.stems
+                waiting.pop(0)
+            self.terms.append(term)
             matched = self._matched(term)
             clauses.append(clauses.pop() | matched if term.alternative else matched)
         self.passed: Mask = np.logical_and.reduce([np.ones(len(ids), bool), *clauses])
 
+    def _also_denied(self, term: Term, following: list[Term]) -> list[Term]:
+        """A denial reaches to the end of its finding, as in "no acute fracture"."""
+        if not term.negation:
+            return []
+        words = list(takewhile(lambda word: word.adjoining, following))
+        phrases = list(accumulate((word.stems for word in words), initial=term.stems))
+        for length, phrase in reversed(list(enumerate(phrases))):
+            if length and _having(self._findings, phrase):
+                return words[:length]
+        if term.negation in ("no", "without"):
+            for length, phrase in enumerate(phrases):
+                if self._ending(phrase):
+                    return words[:length]
+        return []
+
+    def _ending(self, phrase: Stems) -> list[str]:
+        """The findings whose whole name is the end of the phrase."""
+        names = zip(self._findings, _spaced(tuple(self._findings)), strict=True)
+        return [name for name, stems in names if f" {' '.join(phrase)} ".endswith(stems)]
+
     def _matched(self, term: Term) -> Mask:
-        if term.negation and (named := _having(self._findings, term.stems)):
-            meanings = self._absences(term, [self._findings[at] for at in named])
+        named = [self._findings[at] for at in _having(self._findings, term.stems)]
+        if term.negation in ("no", "without"):
+            # Where there is no fracture, there is no acute one.
+            named = named or self._ending(term.stems)
+        if term.negation and named:
+            meanings = self._absences(term, named)
         elif term.negation and term.stems == ("find",):
             meanings = self._without_findings()
         else:

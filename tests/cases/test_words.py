@@ -78,6 +78,27 @@ def test_a_word_does_not_find_the_category_that_denies_it(empty):
     assert list(map(found, asked)) == ["a", "b", "b", "b"]
 
 
+def test_a_denial_reaches_to_the_end_of_its_finding(empty):
+    names = "pleural_thickening", "effusion", "fracture"
+    add_case(empty, "a", "chest", [Statement(name, True) for name in names])
+    add_case(empty, "b", "chest", [Statement(name, False) for name in names])
+    add_case(empty, "c", "hand", [Statement("effusion", False), Statement("fracture", True)])
+    add_case(empty, "d", "hand", notes="No acute fracture.")
+    wanted = {
+        "no pleural thickening": "b",
+        "not pleural thickening chest xray": "b",
+        "without pleural effusion": "bc",
+        "no acute fracture": "bd",
+        "no acute fracture hand": "d",
+        "no effusion or pleural thickening": "b",
+        "no effusion fracture": "c",
+        "no chest, fracture": "cd",
+        "without chest with fracture": "cd",
+        "not chest fracture": "cd",
+    }
+    assert {words: found(words) for words in wanted} == wanted
+
+
 def test_it_says_how_it_understood_the_words(cases):
     assert list(map(str, hits("fractured arms -left elbw").terms)) == [
         "“fractured”: finding: fracture, or in the notes",
