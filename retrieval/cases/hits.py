@@ -48,7 +48,7 @@ class _Sets:
     def __init__(self, collection: Collection) -> None:
         self.collection, self.roster, self.table = collection, roster_of(collection), code_table()
         self.all = (1 << len(self.roster)) - 1
-        self.of: Callable[[type[Filter], Given], Bits] = lru_cache(MOST_SETS)(self._of)
+        self.of: Callable[..., Bits] = lru_cache(MOST_SETS)(self._of)
         self.matching = lru_cache(64)(self._matching)
 
     def _of(self, kind: type[Filter], given: Given) -> Bits:
