@@ -88,6 +88,10 @@ class SelectionFindingSerializer(SelectionSerializer, SeenSerializer):
     present = serializers.BooleanField(allow_null=True, help_text="`null` means not known.")
 
 
+class SelectionDeletionSerializer(SelectionSerializer, SeenSerializer):
+    pass
+
+
 class SelectionSetSerializer(SelectionSerializer):
     name = serializers.CharField(help_text="A teaching set of yours, which may be new.")
 
@@ -142,10 +146,11 @@ class Collect(APIView):
 class Delete(APIView):
     permission_classes = [IsAdmin]
 
-    @extend_schema(request=SelectionSerializer, responses=SelectionOutcomeSerializer)
+    @extend_schema(request=SelectionDeletionSerializer, responses=SelectionOutcomeSerializer)
     def post(self, request: Request) -> Response:
         """Delete the selected images for good."""
-        return _answer(_selected(request, SelectionSerializer)[0].delete())
+        selection, given = _selected(request, SelectionDeletionSerializer)
+        return _answer(selection.delete(given.get("seen")))
 
 
 def _selected(

@@ -17,6 +17,7 @@ from retrieval.core.batching import chunks, write_batches
 from retrieval.core.requests import id_in
 from retrieval.review import decisions
 from retrieval.review.decisions import MOST_IMAGES, Outdated, decide
+from retrieval.review.groups.actions import check_untouched
 from retrieval.search.serializers import reasons
 from retrieval.search.sets import MOST_IMAGES as LARGEST_SET
 from retrieval.search.sets import TeachingSetSerializer, sets_for
@@ -107,8 +108,9 @@ class Selection:
         form.save()
         return Outcome(len(self.ids))
 
-    def delete(self) -> Outcome:
+    def delete(self, seen: int | None) -> Outcome:
         """For admins. Their copies in the collection go too, and are counted."""
+        check_untouched(self.ids, seen)
         batches = (Image.objects.filter(pk__in=ids) for ids in chunks(self.ids, DELETED_AT_ONCE))
         return Outcome(sum(len(erase_images(images, self.request)) for images in batches))
 

@@ -167,7 +167,8 @@ def change(request: HttpRequest) -> str:
 @requires(Role.ADMIN)
 @_returning
 def delete(request: HttpRequest) -> str:
-    return f"Deleted {_images(Selection.posted(request).delete())}."
+    seen = id_in(request.POST.get("seen", ""))
+    return f"Deleted {_images(Selection.posted(request).delete(seen))}."
 
 
 @requires(Role.ADMIN)

@@ -5,6 +5,7 @@
   const ticks = [...form.querySelectorAll("[name=ticked]")];
   const page = document.getElementById("tick-page");
   const all = form.querySelector("[name=all]");
+  const boxes = all ? [...ticks, all] : ticks;
   let last = null;
 
   function show() {
@@ -26,14 +27,17 @@
       if (shiftKey && last !== null) changed = ticks.slice(Math.min(at, last), Math.max(at, last) + 1);
       last = at;
     }
+    if (at < 0 && !changed.length) return;
     for (const tick of changed) tick.checked = target.checked;
     show();
+    history.replaceState({ ticked: boxes.filter((box) => box.checked).map((box) => box.value) }, "");
   });
 
   form.addEventListener("keydown", ({ key, target }) => {
     if (key === "Enter" && target.matches(".tool input")) target.nextElementSibling.click();
   });
 
-  // Back restores the ticks without an event of their own.
-  window.addEventListener("pageshow", show);
+  // After Back the same images are ticked, and "all hits" only if the hits are the same.
+  for (const box of boxes) box.checked = history.state?.ticked?.includes(box.value) ?? false;
+  show();
 })();

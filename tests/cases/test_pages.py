@@ -93,6 +93,20 @@ def test_hits_that_have_changed_are_left_alone(cases, empty, api, admin):
     assert Image.objects.count() == len(cases)
 
 
+def test_a_stale_tab_deletes_nothing_that_was_edited_since(cases, empty, api, as_user, admin):
+    seen, ids = as_user(admin).get("/archive/").context["seen"], [cases["e"], cases["f"]]
+    set_labels(empty, {cases["f"]: [Given("wrist")]}, admin)
+    assert "changed since you saw" in act(as_user(admin), "", "delete/", ticked=ids, seen=seen).text
+    given = {"images": ids, "seen": seen}
+    assert api(admin).post("/api/v1/selection/delete/", given, "json").status_code == 409
+    assert Image.objects.count() == len(cases)
+
+
+def test_the_archive_leads_developers_to_their_exports(cases, as_user, developer, radiologist):
+    pages = (as_user(user).get("/archive/").text for user in (developer, radiologist))
+    assert ['href="/cohorts/"' in page for page in pages] == [True, False]
+
+
 def test_a_finding_is_marked_by_admins_and_proposed_by_others(cases, api, admin, radiologist):
     url, ids = "/api/v1/selection/findings/", [cases["a"], cases["f"]]
     given = {"images": ids, "name": "Cast", "present": False}

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -182,6 +183,16 @@ def test_deleting_a_copy_never_takes_its_original_along(pair, api, admin, monkey
     assert Image.objects.filter(pk__in=pair).count() == 2
 
 
+def test_a_stale_tab_does_not_delete_the_last_copy(pair, api, as_user, admin):
+    browser, url, (original, copy) = as_user(admin), "/review/groups/duplicates/", pair
+    shown = re.search(r'name="shown" value="([\d ]+)"', browser.get(url).text)[1]
+    post(api(admin), "delete", images=[original])
+    for action in "hold", "delete":
+        page = browser.post(url, {"image": copy, "shown": shown, action: ""}, follow=True)
+        assert f"Image {original} was to stay" in page.text
+    assert not Image.objects.get(pk=copy).held
+
+
 def test_a_job_finds_the_duplicates_of_a_large_collection(pair, api, admin, monkeypatch):
     monkeypatch.setattr(offers, "AT_ONCE", 5)
     client = api(admin)
@@ -212,3 +223,14 @@ def test_sorting_in_a_browser(page, live_server, pair, admin):
     page.get_by_role("button", name="Hold").click()
     expect(page.get_by_text("No image seems to be a copy")).to_be_visible()
     assert [Image.objects.get(pk=pk).held for pk in pair] == [False, True]
+
+
+def test_back_leaves_no_stray_out_of_another_group(page, live_server, unsorted, admin):
+    log_in(page, live_server.url, admin)
+    page.goto(f"{live_server.url}{PAGE}")
+    page.locator(".member label").first.click()
+    page.locator("#name").fill("thorax")
+    page.keyboard.press("Enter")
+    expect(page.locator("#undo")).to_be_visible()
+    page.go_back()
+    expect(page.locator(".member input:not(:checked)")).to_have_count(0)

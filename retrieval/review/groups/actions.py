@@ -1,6 +1,7 @@
 """What a user does with a group: name it, or as an admin hold or delete it."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from itertools import product
 
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
@@ -78,12 +79,28 @@ def _chosen(request: HttpRequest, ids: Sequence[int]) -> QuerySet[Image]:
 
 
 def _unchanged(request: HttpRequest, ids: Sequence[int], seen: int | None) -> QuerySet[Image]:
-    """An image that somebody has worked on meanwhile may be no junk."""
     images = _chosen(request, ids)
-    for subject in Subject:
-        if seen is not None and (entries := history.changes_after(seen, subject, ids)):
+    check_untouched(ids, seen)
+    return images
+
+
+def check_untouched(ids: Sequence[int], seen: int | None) -> None:
+    """An image that somebody has worked on meanwhile may be no junk. Raises Outdated."""
+    if seen is None:
+        return
+    for subject, some in product(Subject, chunks(ids, MOST_MEMBERS)):
+        if entries := history.changes_after(seen, subject, some):
             raise decisions.Outdated(
                 f"The {subject} of image {entries[0].image_id} have been changed since you saw "
                 "it, so nothing was done. Look at it as it is now, and try again."
             )
-    return images
+
+
+def check_kept(request: HttpRequest, ids: Set[int]) -> None:
+    """A copy must not go once the image that was to stay in its place has gone."""
+    there = Image.objects.visible_to(request).filter(pk__in=ids, held=False)
+    if gone := ids - set(there.values_list("pk", flat=True)):
+        raise decisions.Outdated(
+            f"Image {min(gone)} was to stay, but has been deleted or held since you saw it, so "
+            "nothing was done. Look at the duplicates as they are now, and try again."
+        )

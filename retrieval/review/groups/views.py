@@ -52,6 +52,7 @@ def _act(request: HttpRequest) -> str:
     if "release" in given:
         actions.hold(request, _ids(request, "release"), False, None)
         return "The images are back."
+    actions.check_kept(request, set(_ids(request, "shown")) - set(ids))
     if "hold" in given:
         actions.hold(request, ids, True, seen)
         request.session[UNDO] = "release", ids
