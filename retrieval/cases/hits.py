@@ -182,6 +182,9 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         if given.get(name) not in (None, ""):
             try:
                 values[name] = option.clean(given[name])
+                str(values[name]).encode()
+            except UnicodeEncodeError:
+                raise UserError(f"{option.label}: This is not UTF-8.") from None
             except forms.ValidationError as error:
                 raise UserError(f"{option.label}: {' '.join(error.messages)}") from None
     return {name: value for name, value in values.items() if value != ""}

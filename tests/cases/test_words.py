@@ -99,6 +99,12 @@ def test_a_denial_reaches_to_the_end_of_its_finding(empty):
     assert {words: found(words) for words in wanted} == wanted
 
 
+@pytest.mark.parametrize("option", ["match", "words"])
+def test_a_terminals_other_encoding_is_refused(option, cases):
+    with pytest.raises(UserError, match="not UTF-8"):
+        hits(**{option: "\udcd6dem_1"})
+
+
 def test_it_says_how_it_understood_the_words(cases):
     assert list(map(str, hits("fractured arms -left elbw").terms)) == [
         "“fractured”: finding: fracture, or in the notes",
