@@ -4,6 +4,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from retrieval.archive import decoding
+from retrieval.pipeline import experiments
+
 
 def write_encoder(path, *, channels=1, output="map", seed=0):
     """Write a one-layer model for IRMA_ENCODER_ONNX. Its output is a map, tokens or a vector."""
@@ -33,3 +36,10 @@ def write_encoder(path, *, channels=1, output="map", seed=0):
     operators = [helper.make_opsetid("", 17)]
     onnx.save(helper.make_model(graph, opset_imports=operators, ir_version=9), path)
     return path
+
+
+def forget_the_encoder():
+    """Decoders read the environment when they start, and an experiment keeps its key."""
+    decoding.decoders().close()
+    decoding._pool.cache_clear()
+    experiments._built_in.cache_clear()

@@ -11,14 +11,12 @@ from features.encoder.session import Encoder
 from features.engine.executor import turned
 from features.imaging.pictures import png
 from features.phantoms import phantom
-from retrieval.archive.decoding import decoders
 from retrieval.archive.findings import Statement, box, set_findings
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Collection, Source
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.operations.jobs import submit_due
-from retrieval.pipeline import experiments
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.findings import (
@@ -37,7 +35,7 @@ from retrieval.pipeline.runner import no_progress
 from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.ranking import Ranking
 from tests.archive_fixtures import add_file, prepared
-from tests.encoders import write_encoder
+from tests.encoders import forget_the_encoder, write_encoder
 
 SIDE, MARGIN, PLATE = 96, 32, 24
 
@@ -66,15 +64,9 @@ def tiny_encoder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("IRMA_ENCODER", raising=False)
         patch.setenv("IRMA_ENCODER_ONNX", str(path))
-        start_afresh()
+        forget_the_encoder()
         yield
-    start_afresh()
-
-
-def start_afresh():
-    """Decoders keep the environment that they started with, and plans their encoder's weights."""
-    decoders().close()
-    experiments._built_in.cache_clear()
+    forget_the_encoder()
 
 
 @pytest.fixture
@@ -262,7 +254,7 @@ def test_without_the_encoder_there_are_no_models(read, monkeypatch):
 def test_other_weights_need_new_models(read, monkeypatch, tmp_path, request):
     before = models_of(read).context
     monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "other.onnx", seed=1)))
-    start_afresh()
-    request.addfinalizer(start_afresh)
+    forget_the_encoder()
+    request.addfinalizer(forget_the_encoder)
     assert models_of(read) is None
     assert prepare_findings(read).context != before

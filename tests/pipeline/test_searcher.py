@@ -109,7 +109,7 @@ def test_a_collection_gains_best_and_stays_searchable_meanwhile(collection, with
 
 
 def test_a_failed_download_is_not_repeated_unasked(db, monkeypatch):
-    def offline(progress):
+    def offline(progress, name):
         raise encoder.EncoderUnavailable("No network.")
 
     monkeypatch.setattr(encoder, "downloadable", lambda: True)

@@ -2,17 +2,8 @@ import os
 
 import pytest
 
-from retrieval.archive import decoding
-from retrieval.pipeline import experiments
 from tests.archive_fixtures import fill, prepared
-from tests.encoders import write_encoder
-
-
-def forget_the_encoder():
-    """Decoders read the environment when they start, and an experiment keeps its key."""
-    decoding.decoders().close()
-    decoding._pool.cache_clear()
-    experiments._built_in.cache_clear()
+from tests.encoders import forget_the_encoder, write_encoder
 
 
 @pytest.fixture(scope="module")

@@ -10,12 +10,11 @@ from retrieval.archive.findings import Statement, set_findings, statements_of
 from retrieval.archive.history import last_change
 from retrieval.archive.images import delete_images
 from retrieval.archive.models import Findings, Image
-from retrieval.pipeline import experiments
 from retrieval.pipeline.findings import prepare_findings
 from retrieval.review.models import Proposal
 from tests.archive_fixtures import add_file
 from tests.browser import log_in
-from tests.encoders import write_encoder
+from tests.encoders import forget_the_encoder, write_encoder
 
 API, PAGE = "/api/v1/review/findings/", "/review/findings/?finding=plate"
 PLATE = Statement("plate", True)
@@ -25,10 +24,9 @@ PLATE = Statement("plate", True)
 def tiny_encoder(monkeypatch, tmp_path):
     monkeypatch.delenv("IRMA_ENCODER", raising=False)
     monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
-    # A loaded experiment keeps the encoder that it was first used with.
-    experiments._built_in.cache_clear()
+    forget_the_encoder()
     yield
-    experiments._built_in.cache_clear()
+    forget_the_encoder()
 
 
 def chest(seed, plated):
