@@ -3,6 +3,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from django.db import connection
 from django.test import Client
 from rest_framework.test import APIClient
 
@@ -28,6 +29,36 @@ hypothesis.settings.load_profile("irma")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("hypothesis"):
         import_product()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database-only", action="store_true", help="run only the tests that use the database"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    """A real server or command has an SQLite file of its own, whichever database the tests use."""
+    if config.getoption("--database-only"):
+        fixtures = {"db", "transactional_db", "live_server"}
+        items[:] = [
+            item
+            for item in items
+            if item.get_closest_marker("django_db") or fixtures.intersection(item.fixturenames)
+        ]
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    """Thread pools keep their connections, and PostgreSQL drops no database that is in use."""
+    yield
+    if connection.vendor == "postgresql":
+        with django_db_blocker.unblock(), connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT pg_terminate_backend(pid, 5000), query FROM pg_stat_activity"
+                " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+            Path(f"/tmp/leaks{os.getpid()}.txt").write_text(str(cursor.fetchall()))
 
 
 @pytest.fixture(autouse=True)

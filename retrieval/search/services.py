@@ -168,7 +168,7 @@ def _neighbours(
     }
     if about:
         for present, rows in cases(ranking, about).items():
-            best = _best(ranking, (k + 1) // 2, rows)
+            best = _best(ranking, (k + 1) // 2 if present else max(k // 2, 1), rows)
             ranked |= {pk: fields | {"present": present} for pk, fields in best.items()}
     else:
         ranked = dict(list((ranked | _best(ranking, k)).items())[:k])

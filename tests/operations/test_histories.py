@@ -12,6 +12,7 @@ from unittest.mock import patch
 import pytest
 from django.contrib.auth.models import Group
 from django.core.management import call_command
+from django.db import connection
 from hypothesis import Phase
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
@@ -358,9 +359,11 @@ def test_no_history_loses_leaks_or_stops_a_search(
     monkeypatch.setattr("retrieval.pipeline.experiments.PREFERRED", ("euclidean",))
     # The test's own threads have the database open.
     monkeypatch.setattr("retrieval.operations.management.commands.restore.check_alone", bool)
+    # A backup of PostgreSQL first builds an SQLite schema, which takes seconds.
+    examples = 8 if connection.vendor == "sqlite" else 2
     run_state_machine_as_test(
         lambda: History(settings, tmp_path_factory, api, as_user),
         settings=hypothesis_settings(
-            max_examples=8, stateful_step_count=25, phases=[Phase.generate]
+            max_examples=examples, stateful_step_count=25, phases=[Phase.generate]
         ),
     )
