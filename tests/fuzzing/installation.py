@@ -33,7 +33,7 @@ class Installation:
         self.image = Image.objects.get(pk=self.images[0])
         self.spare = [
             add_file(collection, phantom_file("spine", seed)[0], patient=patient).pk
-            for seed, patient in enumerate(["", "", pseudonym("|4711")])
+            for seed, patient in enumerate(["", "", pseudonym("|4711"), "", "", ""])
         ]
         prepared(collection)
         files = {"a.png": phantom_file("skull", 0)[0], "labels.csv": f"id,label\na.png,{CODE}\n"}
@@ -43,6 +43,8 @@ class Installation:
         self._networks()
         self._studies()
         self._labels(radiologist)
+        self._findings()
+        self._cases()
         self._imports()
         self._features()
 
@@ -160,6 +162,36 @@ class Installation:
             ("PUT", "/terms/{id}/"): {"target": CODE},
             ("PUT", "/images/{id}/masks/"): {"masks": [[0, 0, 0.2, 0.2]]},
             ("POST", "/patients/delete/"): {"image": self.spare[2]},
+        }
+
+    def _findings(self):
+        read = {str(pk): [{"name": "plate", "present": pk % 2 == 0}] for pk in self.images[1:]}
+        self.send("POST", "/findings/", {"findings": read})
+        self._make("/findings-runs/", {"collection": "default"})
+        self.send("POST", "/notes/", {"notes": {str(self.images[4]): "Healed."}})
+        self.ids["/changes/"] = {"id": Edit.objects.latest("pk").pk}
+        outlined = {"name": "rib", "present": True, "outlines": [[[0, 0], [0.5, 0], [0.5, 0.5]]]}
+        self.bodies |= {
+            ("POST", "/findings/"): {"findings": {str(self.images[0]): [outlined]}},
+            ("POST", "/notes/"): {"notes": {str(self.images[0]): "Follow up."}},
+        }
+        self.queries |= {
+            "/findings-runs/{id}/images/": {"finding": "plate"},
+            "/review/findings/": {"finding": "plate"},
+        }
+
+    def _cases(self):
+        ticked = {"collection": "default", "images": self.images[5:7]}
+        self._make("/cohorts/", ticked | {"test_percent": 50})
+        self.queries["/find/"] = {"match": 'chest -"no plate"', "finding": "plate"}
+        self.bodies |= {
+            ("POST", "/selection/labels/"): ticked | {"labels": [CODE]},
+            ("POST", "/selection/findings/"): ticked | {"name": "rib", "present": False},
+            ("POST", "/selection/collect/"): ticked | {"name": "picked"},
+            ("POST", "/selection/delete/"): ticked | {"images": [self.spare[3]]},
+            ("POST", "/groups/name/"): {"images": [self.spare[4]], "labels": ["spine"]},
+            ("POST", "/groups/hold/"): {"images": [self.spare[4]], "held": False},
+            ("POST", "/groups/delete/"): {"images": [self.spare[5]]},
         }
 
     def _imports(self):

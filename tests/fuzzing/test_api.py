@@ -34,7 +34,7 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 #: The stages, by method and path. What deletes rows that others need comes last.
 READING = "^GET "
-DELETING = "^DELETE (?!.*/(names|labels)/)|^POST .*/patients/"
+DELETING = "^DELETE (?!.*/(names|labels)/)|^POST .*/delete/"
 WRITING = f"^(?!{READING}|{DELETING})"
 
 
