@@ -9,6 +9,7 @@ from benchmarks.collections import augmented  # Sets Django up.
 
 # isort: split
 from django.core.management import call_command
+from django.test import RequestFactory
 
 from benchmarks.uploads import large_dicom
 from features.imaging.pictures import png
@@ -47,7 +48,9 @@ def scene(collection: Collection) -> Scene:
     (query := Query.begin(upload, {"collection": collection.name}, admin)).save()
     taught = TeachingSet.objects.create(owner=admin, name=collection.name)
     taught.images.set(tested[:24])
-    offered = choices(collection, current_default(collection))
+    request = RequestFactory().get("/")
+    request.user = admin
+    offered = choices(request, collection, current_default(collection))
     fields = {
         "c": collection.name,
         "image": tested[0],

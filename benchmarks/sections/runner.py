@@ -148,7 +148,7 @@ def _switch(collection: Collection) -> float:
     images = ids[:: len(ids) // 100].tolist()
 
     def switch() -> None:
-        offered = choices(collection, find(BASE))
+        offered = choices(request, collection, find(BASE))
         key = next(choice.key for choice in offered if choice.type == "picture")
         assert len(thumbnails(request, key, images)) == 100
 
