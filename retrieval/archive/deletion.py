@@ -8,7 +8,7 @@ from collections.abc import Collection as Several
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -19,7 +19,7 @@ from retrieval.archive.identity import Patient, local_key, pseudonym, with_copie
 from retrieval.archive.images import mark_deleted, purge_deleted
 from retrieval.archive.models import Collection, Image, Tombstone
 from retrieval.archive.signals import pictures_erased
-from retrieval.archive.upgrade import identify
+from retrieval.archive.upgrade import identify_studies
 
 
 def image_marks(image: Image) -> set[str]:
@@ -61,8 +61,7 @@ def bury(marks: Iterable[str], when: datetime) -> None:
 
 def erase_images(images: QuerySet[Image], request: HttpRequest | None) -> list[int]:
     """Deletes them with their copies in the same collection, and returns the ids."""
-    studies = images.exclude(study="").values("study")
-    identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
+    identify_studies(images)
     with one_writer():
         ids = _record(with_copies(images.all()), request)
     purge_deleted(ids)

@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from features.imaging import UnreadableImage
 from features.parallel import cores
@@ -43,6 +43,12 @@ def identify(
             for collection, group in groupby(rows.order_by("pk"), attrgetter("collection")):
                 own = list(group)
                 _store(collection, own, list(threads.map(header_of, own)))
+
+
+def identify_studies(images: QuerySet[Image]) -> None:
+    """Identifies the images and the rest of their studies, where their copies would be."""
+    studies = images.exclude(study="").values("study")
+    identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
 
 
 def header_of(image: Image) -> Header | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 from itertools import product
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from features.errors import UserError
@@ -14,7 +14,7 @@ from retrieval.archive.deletion import erase_images
 from retrieval.archive.identity import with_copies
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Edit, Image, Subject
-from retrieval.archive.upgrade import identify
+from retrieval.archive.upgrade import identify_studies
 from retrieval.core.batching import chunks
 from retrieval.review import decisions
 
@@ -56,8 +56,7 @@ def hold(request: HttpRequest, ids: Sequence[int], held: bool, seen: int | None)
 def delete(request: HttpRequest, ids: Sequence[int], seen: int | None) -> None:
     """Refuses if that would take an image along that was not chosen, such as a copy's original."""
     images = _unchanged(request, ids, seen)
-    studies = images.exclude(study="").values("study")
-    identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
+    identify_studies(images)
     if others := {image.pk for image in with_copies(images.all())} - set(ids):
         raise UserError(
             f"Image {min(others)} would be deleted too, because its header says that it is the "
