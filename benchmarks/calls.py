@@ -43,7 +43,6 @@ ADDRESSES = {
     "builder": "/networks/experiments/icons/",
     "jobs": "/jobs/",
     "imports": "/imports/",
-    "body parts": "/pacs/body-parts/?collection={c}",
     "status": "/status/",
     "API: result again": "/api/v1/queries/{query}/",
     "API: images": "/api/v1/images/?collection={c}",

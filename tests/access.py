@@ -233,13 +233,9 @@ LEAST_ROLE = {
     "api-feature-runs": DEVELOPER,
     # pacs
     "pacs": ADMIN,
-    "body-parts": ADMIN,
-    "body-parts-csv": ADMIN,
     "api-pacs-sources": ADMIN,
     "api-pacs-arrivals": ADMIN,
     "api-pacs-imports": ADMIN,
-    "api-body-parts": ADMIN,
-    "api-body-parts-csv": ADMIN,
     # ingest
     "imports": ADMIN,
     "import": ADMIN,

@@ -1,10 +1,8 @@
-"""Sources, arrivals, DICOMweb imports and the report on body parts in the API."""
+"""Sources, arrivals and DICOMweb imports in the API."""
 
 from typing import Any, cast
 
 from django.db.models import QuerySet
-from django.http import StreamingHttpResponse
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics, serializers
 from rest_framework.request import Request
@@ -13,12 +11,9 @@ from rest_framework.views import APIView
 
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
-from retrieval.archive.api import COLLECTION
-from retrieval.archive.collections import collection_of
 from retrieval.core.requests import validated
 from retrieval.jobs.api import JobSerializer, accepted
-from retrieval.pacs import body_parts
-from retrieval.pacs.models import Arrival, Disagreement
+from retrieval.pacs.models import Arrival
 from retrieval.pacs.services import SearchForm, arrivals, overview, start_search
 
 
@@ -54,15 +49,6 @@ class DicomwebSearchSerializer(serializers.Serializer[Any]):
     modality = serializers.CharField(required=False, help_text="Default: the collection's.")
 
 
-class DisagreementSerializer(serializers.ModelSerializer[Disagreement]):
-    body_part = serializers.CharField()
-    stated = serializers.CharField(help_text="The region of `body_part`.")
-
-    class Meta:
-        model = Disagreement
-        fields = ["image", "body_part", "stated", "predicted", "probability"]
-
-
 class AdminView(APIView):
     permission_classes = [IsAdmin]
 
@@ -94,26 +80,3 @@ class Searches(AdminView):
                 {k: list(map(str, v)) for k, v in form.errors.items()}
             )
         return accepted(request, start_search(cast(User, request.user), **form.cleaned_data))
-
-
-@extend_schema(parameters=[COLLECTION])
-class BodyParts(AdminView, generics.ListAPIView[Disagreement]):
-    """The images whose BodyPartExamined the last check disagreed with, the surest first."""
-
-    serializer_class = DisagreementSerializer
-
-    def get_queryset(self) -> QuerySet[Disagreement]:
-        return body_parts.disagreements(collection_of(self.request))
-
-    @extend_schema(request=None, responses={202: JobSerializer})
-    def post(self, request: Request) -> Response:
-        """Check the collection anew."""
-        owner = cast(User, request.user)
-        return accepted(request, body_parts.start_check(collection_of(request), owner))
-
-
-class BodyPartsFile(AdminView):
-    @extend_schema(parameters=[COLLECTION], responses={(200, "text/csv"): OpenApiTypes.STR})
-    def get(self, request: Request) -> StreamingHttpResponse:
-        """The last check's disagreements as CSV."""
-        return body_parts.report_csv(request, collection_of(request))

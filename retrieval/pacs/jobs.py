@@ -1,4 +1,4 @@
-"""The jobs that import from watched folders and DICOMweb servers, and check body parts."""
+"""The jobs that import from watched folders and DICOMweb servers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.handlers import Run, handler
-from retrieval.pacs import body_parts, dicomweb, folders
+from retrieval.pacs import dicomweb, folders
 from retrieval.pacs.configuration import Folder, Server, named
 from retrieval.pacs.models import Feed
-from retrieval.pipeline.searcher import Preparing
 
 
 @handler("watch-folder")
@@ -22,14 +21,6 @@ def watch_folder(run: Run, name: str) -> dict[str, int]:
 def pull_dicomweb(run: Run, name: str, dates: str, modality: str) -> dict[str, int]:
     with _recording_state(f"servers.{name}"):
         return dicomweb.import_matches(run, named(Server, name), dates, modality)
-
-
-@handler("check-body-parts")
-def check_body_parts(run: Run, collection: int) -> dict[str, int]:
-    try:
-        return body_parts.check(run, Collection.objects.get(pk=collection))
-    except (Preparing, Collection.DoesNotExist) as error:
-        raise UserError(str(error)) from None
 
 
 @contextmanager

@@ -1,21 +1,17 @@
-from typing import Any, cast
+from typing import cast
 
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_http_methods
 
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
-from retrieval.archive.collections import chosen_collection, collection_of
-from retrieval.core.requests import page_of
 from retrieval.jobs.models import Job
-from retrieval.pacs import body_parts
 from retrieval.pacs.configuration import BadConfiguration
 from retrieval.pacs.services import HANDLER, SearchForm, arrivals, overview, start_search
 
 LISTED = 12
 SEARCHES = 3
-PAGE_SIZE = 48
 
 
 @requires(Role.ADMIN)
@@ -36,22 +32,3 @@ def sources(request: HttpRequest) -> HttpResponse:
         "failures": arrivals(failed=True)[:LISTED],
     }
     return render(request, "pacs/sources.html", context)
-
-
-@requires(Role.ADMIN)
-@require_http_methods(["GET", "HEAD", "POST"])
-def report(request: HttpRequest) -> HttpResponse:
-    collection, collections = chosen_collection(request)
-    context: dict[str, Any] = {"collection": collection, "collections": collections}
-    if collection:
-        if request.method == "POST":
-            return redirect(body_parts.start_check(collection, cast(User, request.user)).link)
-        context["page"] = page_of(request, body_parts.disagreements(collection), PAGE_SIZE)
-        context["job"] = body_parts.last_check(collection)
-    return render(request, "pacs/body_parts.html", context)
-
-
-@requires(Role.ADMIN)
-@require_safe
-def download(request: HttpRequest) -> StreamingHttpResponse:
-    return body_parts.report_csv(request, collection_of(request))

@@ -16,7 +16,6 @@ from retrieval.ingest.options import ImportOptions
 from retrieval.ingest.undo import undo
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
-from retrieval.pacs.body_parts import start_check
 from tests.archive_fixtures import fill, phantom_file, prepared
 from tests.features.imaging.files import dicom, item
 from tests.ingest.archives import dcm, folder_of
@@ -58,13 +57,12 @@ def test_no_name_or_password_reaches_a_table_log_page_or_export(
         dcm(4, Rows=400, **who),
         dcm(5, PhotometricInterpretation="ZEBULON", **who),
     )
-    assert runner.run_now(start_check(Collection.objects.get(), admin)).result["checked"] == 1
     record, image = Import.objects.get(), Image.objects.first()
     assert [record.counts[name] for name in ("imported", "skipped", "failures")] == [2, 1, 2]
 
-    pages = ["pacs/", "pacs/body-parts/", "pacs/body-parts.csv", "imports/", "archive/", "jobs/"]
+    pages = ["pacs/", "imports/", "archive/", "jobs/"]
     pages += [f"imports/{record.pk}/", f"imports/{record.pk}/report.csv", f"archive/{image.pk}/"]
-    calls = ["pacs/sources", "pacs/arrivals", "pacs/body-parts", "pacs/body-parts/csv", "jobs"]
+    calls = ["pacs/sources", "pacs/arrivals", "jobs"]
     calls += ["images", "categories", f"imports/{record.pk}"]
     browser, program = as_user(admin), api(admin)
     answers = [browser.get(f"/{page}") for page in pages]
