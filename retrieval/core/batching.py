@@ -17,9 +17,13 @@ def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
-def write_batches(values: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Chunks for a loop that writes each in a transaction, with a pause for other writers."""
-    for index, chunk in enumerate(chunks(values, size)):
+def paced(batches: Iterable[T]) -> Iterator[T]:
+    """For a loop that writes each batch in a transaction: pauses in between for other writers."""
+    for index, batch in enumerate(batches):
         if index:
             time.sleep(PAUSE)
-        yield chunk
+        yield batch
+
+
+def write_batches(values: Iterable[T], size: int) -> Iterator[list[T]]:
+    return paced(chunks(values, size))

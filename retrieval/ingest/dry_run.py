@@ -30,8 +30,8 @@ def dry_run(options: ImportOptions, plan: ImportPlan) -> dict[str, Any]:
     record = stopped_import(options) or Import(chosen=asdict(options), created=timezone.now())
     intake = _DecodingOnly(existing(options) or Collection(name=options.collection))
     archive = _ScratchArchive(record, intake)
-    outcomes = Counter(issue.outcome for issue in plan.findings)
-    failed = [(path, note) for path, outcome, note in plan.findings if outcome == Outcome.FAILED]
+    outcomes = Counter(issue.outcome for issue in plan.issues)
+    failed = [(path, note) for path, outcome, note in plan.issues if outcome == Outcome.FAILED]
     noted = {note: DiskDict[None]() for note in Note}
     with closing(read_batches(options, plan.files, intake, dry=True)) as batches:
         for entry in (entry for batch in batches for entry in archive.take(batch)):

@@ -1,7 +1,6 @@
 """The jobs that run an import, read a shard of a large one, and undo one."""
 
 import json
-import time
 from collections.abc import Mapping, MutableMapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
@@ -15,7 +14,7 @@ from django.db import transaction
 
 from features.errors import UserError
 from retrieval.archive.categories import import_code_table
-from retrieval.core.batching import PAUSE, write_batches
+from retrieval.core.batching import paced, write_batches
 from retrieval.ingest.destination import check_destination, destination, existing, pinned
 from retrieval.ingest.models import Entry, Import, Stage, uploads_folder
 from retrieval.ingest.options import ImportOptions, Refused
@@ -172,7 +171,7 @@ def _begin(run: Run, record: Import, background: Executor) -> ImportPlan:
     if code_table:
         import_code_table(code_table)
     record.entries.filter(found_early=True).delete()
-    for issues in write_batches(plan.findings, ENTRIES_PER_BATCH):
+    for issues in write_batches(plan.issues, ENTRIES_PER_BATCH):
         entries = [
             Entry(path=path, outcome=outcome, note=note, found_early=True)
             for path, outcome, note in issues
@@ -199,7 +198,7 @@ def _read(
     if any(found["present"] for found in record.preview.get("findings", [])):
         intake.expect_findings()
     with closing(read_batches(record.options, files, intake)) as batches:
-        for batch in batches:
+        for batch in paced(batches):
             done += len(batch)
             # A file that a shard cannot open may be missing from that worker's mount alone.
             items = [item for item in batch if item.checksum or not is_shard]
@@ -207,7 +206,6 @@ def _read(
                 # This comes first, so that a process that has lost the job writes nothing.
                 run.report(done, total, "Reading images", {"done": done})
                 write_batch(record, intake, items)
-            time.sleep(PAUSE)
 
 
 def _shards(record: Import, files: Mapping[str, Case]) -> list[slice]:

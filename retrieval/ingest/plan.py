@@ -35,7 +35,7 @@ MASK = "It is a mask or a crop, and is left out."
 @dataclass
 class ImportPlan:
     files: DiskDict[Case]
-    findings: DiskList[ImportIssue]
+    issues: DiskList[ImportIssue]
     #: Whether tables, a pattern or a constant give the labels, and not folders or headers.
     has_labels: bool = False
     masks: int = 0
@@ -51,9 +51,9 @@ def make_plan(
         listing = list_source(options, progress)
     except SourceError as error:
         raise Refused(str(error)) from error
-    plan, sheets = ImportPlan(DiskDict(), listing.findings), Sheets()
+    plan, sheets = ImportPlan(DiskDict(), listing.issues), Sheets()
     if not listing.images:
-        if Outcome.FAILED not in {found.outcome for found in listing.findings}:
+        if Outcome.FAILED not in {found.outcome for found in listing.issues}:
             raise Refused("There are no images in it.")
         return plan
     try:
@@ -100,12 +100,12 @@ def _fill(plan: ImportPlan, sheets: Sheets, listing: Listing, options: ImportOpt
 
     plan.files.store((path, case(path)) for path in images if path not in masks)
     cases.close()
-    plan.findings.extend(ImportIssue(path, Outcome.IGNORED, MASK) for path in sorted(masks))
+    plan.issues.extend(ImportIssue(path, Outcome.IGNORED, MASK) for path in sorted(masks))
     unmatched = {image: why for sheet in sheets.used for image, why in sheet.unmatched.items()}
-    plan.findings.extend(
+    plan.issues.extend(
         ImportIssue(image, Outcome.UNMATCHED, why) for image, why in unmatched.items()
     )
-    plan.findings.extend(
+    plan.issues.extend(
         ImportIssue(name, Outcome.IGNORED, why) for name, why in sheets.unused.items()
     )
 

@@ -80,7 +80,7 @@ def summary(plan: ImportPlan) -> dict[str, Any]:
     tally = _tally(plan)
     labelled = tally.images - tally.from_header - tally.unlabelled
     source = "folders" if labelled else "DICOM headers" if tally.from_header else "none"
-    outcomes = Counter(finding.outcome for finding in plan.findings)
+    outcomes = Counter(issue.outcome for issue in plan.issues)
     categories = _categories(tally.spellings)
     tables = [
         table | {"columns": [column | {"first": []} for column in table["columns"]]}
@@ -163,5 +163,5 @@ def _categories(spellings: Counter[str]) -> list[tuple[str, int]]:
 
 
 def _examples(plan: ImportPlan, outcome: Outcome) -> list[dict[str, str]]:
-    found = (finding for finding in plan.findings if finding.outcome == outcome)
+    found = (issue for issue in plan.issues if issue.outcome == outcome)
     return [{"name": path, "reason": note} for path, _, note in islice(found, EXAMPLES)]

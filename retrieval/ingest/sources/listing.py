@@ -44,7 +44,7 @@ class Listing:
     images: DiskDict[tuple[bool, int]] = field(default_factory=DiskDict)
     #: The content of the files that may hold labels.
     tables: dict[str, bytes] = field(default_factory=dict)
-    findings: DiskList[ImportIssue] = field(default_factory=DiskList)
+    issues: DiskList[ImportIssue] = field(default_factory=DiskList)
 
     def mark(self, path: str) -> int | None:
         """What copies of a file share."""
@@ -95,11 +95,9 @@ def list_source(options: ImportOptions, progress: Callable[[int], None]) -> List
                 listing.tables[member.path] = data
                 room -= member.size
             else:
-                listing.findings.append(
-                    ImportIssue(member.path, Outcome.IGNORED, "It is no image.")
-                )
+                listing.issues.append(ImportIssue(member.path, Outcome.IGNORED, "It is no image."))
         except UnreadableMember as error:
-            listing.findings.append(ImportIssue(member.path, Outcome.FAILED, str(error)))
+            listing.issues.append(ImportIssue(member.path, Outcome.FAILED, str(error)))
     _ignore_unpacked(listing)
     if folders := discs.folders():
         _ignore_extras(listing, folders, set(not_dicom), given)
@@ -147,7 +145,7 @@ def _ignore_unpacked(listing: Listing) -> None:
 def _ignore(listing: Listing, path: str, note: str) -> None:
     listing.images.pop(path, None)
     listing.tables.pop(path, None)
-    listing.findings.append(ImportIssue(path, Outcome.IGNORED, note))
+    listing.issues.append(ImportIssue(path, Outcome.IGNORED, note))
 
 
 def _head(member: Member) -> bytes:
