@@ -20,8 +20,3 @@
 document.addEventListener("change", ({ target }) => {
   if (target.form?.hasAttribute("data-submit-on-change")) target.form.requestSubmit();
 });
-
-document.addEventListener("click", (event) => {
-  const question = event.target.closest?.("[data-confirm]")?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});

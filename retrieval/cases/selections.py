@@ -15,8 +15,9 @@ from retrieval.archive.models import Collection, Edit, Image, Subject
 from retrieval.cases.hits import Hits
 from retrieval.core.batching import chunks, write_batches
 from retrieval.core.requests import id_in
+from retrieval.core.versions import Outdated
 from retrieval.review import decisions
-from retrieval.review.decisions import MOST_IMAGES, Outdated, decide
+from retrieval.review.decisions import MOST_IMAGES, decide
 from retrieval.review.groups.actions import check_untouched
 from retrieval.search.serializers import reasons
 from retrieval.search.sets import MOST_IMAGES as LARGEST_SET

@@ -18,6 +18,7 @@ from retrieval.archive.changes import one_writer
 from retrieval.archive.findings import set_findings, set_notes, statements_of
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection, Edit, Image, Source, Subject
+from retrieval.core.versions import Outdated
 from retrieval.review import verdicts
 from retrieval.review.models import Proposal
 
@@ -38,12 +39,6 @@ class Decision(NamedTuple):
 
     edit: Edit | None
     proposals: list[Proposal]
-
-
-class Outdated(UserError):
-    """Somebody has changed what a decision is about, since its author saw it."""
-
-    status = 409
 
 
 def decide(

@@ -1,10 +1,5 @@
 import { tar } from "./tar.js";
 
-document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});
-
 const start = document.getElementById("start-import");
 if (start) {
   // The last change of an option may not have reached the server yet.

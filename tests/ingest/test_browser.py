@@ -27,8 +27,8 @@ def test_a_picked_folder_is_previewed_imported_and_undone(server, page, tmp_path
     page.get_by_role("button", name="Start import").click()
     expect(page.locator(".counts li")).to_have_text(["2 imported", "1 failed"], timeout=300_000)
 
-    page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Undo import").click()
+    page.get_by_role("alertdialog").get_by_role("button", name="Undo import").click()
     expect(page.locator(".notice.success")).to_contain_text("2 images removed", timeout=60_000)
 
 

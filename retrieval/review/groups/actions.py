@@ -16,6 +16,7 @@ from retrieval.archive.images import set_held
 from retrieval.archive.models import Edit, Image, Subject
 from retrieval.archive.upgrade import identify_studies
 from retrieval.core.batching import chunks
+from retrieval.core.versions import Outdated
 from retrieval.review import decisions
 
 MOST_MEMBERS = 20_000
@@ -89,7 +90,7 @@ def check_untouched(ids: Sequence[int], seen: int | None) -> None:
         return
     for subject, some in product(Subject, chunks(ids, MOST_MEMBERS)):
         if entries := history.changes_after(seen, subject, some):
-            raise decisions.Outdated(
+            raise Outdated(
                 f"The {subject} of image {entries[0].image_id} have been changed since you saw "
                 "it, so nothing was done. Look at it as it is now, and try again."
             )
@@ -99,7 +100,7 @@ def check_kept(request: HttpRequest, ids: Set[int]) -> None:
     """A copy must not go once the image that was to stay in its place has gone."""
     there = Image.objects.visible_to(request).filter(pk__in=ids, held=False)
     if gone := ids - set(there.values_list("pk", flat=True)):
-        raise decisions.Outdated(
+        raise Outdated(
             f"Image {min(gone)} was to stay, but has been deleted or held since you saw it, so "
             "nothing was done. Look at the duplicates as they are now, and try again."
         )
