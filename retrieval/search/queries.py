@@ -178,6 +178,12 @@ class Search:
         return list({id(example): example for example in inner + self.examples}.values())
 
     @property
+    def draft_key(self) -> str:
+        """Under this key the browser keeps ratings and ticks. All steps of a query share it."""
+        first = self.all_examples[0]
+        return f"{self.collection.pk} {'image' if first.in_archive else 'upload'} {first.source.pk}"
+
+    @property
     def patients(self) -> list[str]:
         return [patient for each in self.all_examples if (patient := each.source.patient)]
 

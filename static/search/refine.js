@@ -9,9 +9,8 @@
   }
 
   const describeAll = () => document.querySelectorAll(".rating").forEach(describe);
-  addEventListener("pageshow", describeAll);
-  document.addEventListener("htmx:afterSettle", describeAll);
-  document.addEventListener("input", ({ target }) => target.matches(".rating") && describe(target));
+  document.addEventListener("drafts:changed", describeAll);
+  describeAll();
 
   document.addEventListener("keydown", (event) => {
     const open = document.querySelector(".tools details[open]");
