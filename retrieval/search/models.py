@@ -16,6 +16,7 @@ from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Image
 
 LIFETIME = timedelta(days=1)
+KEPT_FACTS = ("body_part", "view", "laterality", "study_date", "study_time")
 
 #: ``{"image": id}`` of the archive, or ``{"upload": id}`` of the step that holds the picture.
 Origin = dict[str, Any]
@@ -88,7 +89,7 @@ class QueryQuerySet(models.QuerySet["Query"]):
 class Query(models.Model):
     """A step in the history of a query. The first step, the root, stands for the whole.
 
-    Of an upload, neither the file's name nor its header is kept.
+    Of an upload, the file's name is not kept. Of its header, only a few facts are.
     """
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "queries", null=True)
@@ -111,6 +112,8 @@ class Query(models.Model):
     digest = models.CharField(max_length=64, blank=True)
     #: The keyed hash of the patient's id, as in the archive.
     patient = models.CharField(max_length=32, blank=True, default="")
+    #: What its header says of ``KEPT_FACTS``, by which the patient's previous film is found.
+    metadata = models.JSONField(default=dict)
     #: ROOT, as ``pipeline.encoding.pack`` writes it.
     picture = models.BinaryField()
 

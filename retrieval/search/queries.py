@@ -25,7 +25,7 @@ from retrieval.pipeline.encoding import pack, unpack
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, current_default, find
 from retrieval.search.filters import FILTERS, Filter
 from retrieval.search.forms import SearchOptions
-from retrieval.search.models import Origin, Query, Spec, origins
+from retrieval.search.models import KEPT_FACTS, Origin, Query, Spec, origins
 from retrieval.search.serializers import refusal, sides_of
 
 OptionsSerializer = SearchOptions.serializer()
@@ -81,7 +81,10 @@ def read_upload(file: IO[Any], owner: User | None) -> Query:
     file.seek(0)
     radiograph = decode(file.read())
     patient, picture = pseudonym(radiograph.patient), pack(radiograph.pixels)
-    return Query(owner=owner, digest=radiograph.digest, patient=patient, picture=picture)
+    facts = {key: value for key, value in radiograph.metadata.items() if key in KEPT_FACTS}
+    return Query(
+        owner=owner, digest=radiograph.digest, patient=patient, metadata=facts, picture=picture
+    )
 
 
 @dataclass(frozen=True)
