@@ -1,4 +1,4 @@
-"""What every page needs to draw its header."""
+"""The top bar: the pages that everyone uses, and one menu each for developers and admins."""
 
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -8,29 +8,33 @@ from django.urls import reverse
 
 from retrieval.accounts.roles import Role, has_role
 
-_PAGES = [
-    ("query", "Search", Role.RADIOLOGIST),
-    ("queries", "Queries", Role.RADIOLOGIST),
-    ("teaching-sets", "Sets", Role.RADIOLOGIST),
-    ("archive", "Archive", Role.RADIOLOGIST),
-    ("regions", "Regions", Role.RADIOLOGIST),
-    ("review", "Review", Role.RADIOLOGIST),
-    ("runs", "Evaluation", Role.DEVELOPER),
-    ("feature-browser", "Features", Role.DEVELOPER),
-    ("networks", "Networks", Role.DEVELOPER),
-    ("jobs", "Jobs", Role.RADIOLOGIST),
-    ("api-docs", "API", Role.RADIOLOGIST),
-]
-#: These share one menu.
-_MANAGING = [
-    ("imports", "Import", Role.ADMIN),
-    ("pacs", "PACS", Role.ADMIN),
-    ("admin:accounts_user_changelist", "Users", Role.ADMIN),
-    ("admin:archive_collection_changelist", "Collections", Role.ADMIN),
-    ("status", "Status", Role.ADMIN),
-    ("admin:index", "Admin", Role.ADMIN),
-]
+#: Each page's text, by the name of its URL.
+Pages = dict[str, str]
 
+_PAGES = {
+    "query": "Search",
+    "archive": "Archive",
+    "queries": "Queries",
+    "teaching-sets": "Sets",
+    "review": "Review",
+}
+_LABORATORY = {
+    "runs": "Evaluation",
+    "networks": "Networks",
+    "feature-browser": "Features",
+    "cohorts": "Exports",
+    "jobs": "Jobs",
+    "api-docs": "API",
+}
+_MANAGE = {
+    "imports": "Import",
+    "pacs": "PACS",
+    "admin:accounts_user_changelist": "Users",
+    "admin:archive_collection_changelist": "Collections",
+    "status": "Status",
+    "admin:index": "Admin",
+}
+_MENUS = [("Laboratory", Role.DEVELOPER, _LABORATORY), ("Manage", Role.ADMIN, _MANAGE)]
 
 _url = cache(reverse)
 
@@ -42,17 +46,26 @@ class Link(NamedTuple):
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
+    """The links are functions, so that a fragment without a top bar does not pay for them."""
     return {
         "is_developer": has_role(request, Role.DEVELOPER),
         "is_admin": has_role(request, Role.ADMIN),
-        "navigation": partial(_links, request, _PAGES),  # Fragments never call these.
-        "managing": partial(_links, request, _MANAGING),
+        "navigation": partial(_links, request, _PAGES),
+        "menus": partial(_menus, request),
     }
 
 
-def _links(request: HttpRequest, pages: list[tuple[str, str, Role]]) -> list[Link]:
+def _menus(request: HttpRequest) -> list[tuple[str, list[Link]]]:
     return [
-        Link(url, text, request.path == url or (url != "/" and request.path.startswith(url)))
-        for name, text, role in pages
-        if has_role(request, role) and (url := _url(name))
+        (text, _links(request, pages)) for text, role, pages in _MENUS if has_role(request, role)
+    ]
+
+
+def _links(request: HttpRequest, pages: Pages) -> list[Link]:
+    # A result belongs to the search, although its address lies below the list of queries.
+    is_result = request.resolver_match and request.resolver_match.url_name == "query-result"
+    path = _url("query") if is_result else request.path
+    return [
+        Link(url, text, path == url or (url != "/" and path.startswith(url)))
+        for url, text in zip(map(_url, pages), pages.values(), strict=True)
     ]

@@ -20,3 +20,16 @@
 document.addEventListener("change", ({ target }) => {
   if (target.form?.hasAttribute("data-submit-on-change")) target.form.requestSubmit();
 });
+
+// A double click must not send a form twice. The pause ends, because a download leaves the page open.
+(() => {
+  const PAUSE = 3000;
+  let last = {};
+  addEventListener("submit", (event) => {
+    const { target: form, submitter, timeStamp } = event;
+    if (event.defaultPrevented || form.getAttribute("method") !== "post") return;
+    if (last.form === form && last.submitter === submitter && timeStamp - last.timeStamp < PAUSE) event.preventDefault();
+    else last = { form, submitter, timeStamp };
+  });
+  addEventListener("pageshow", () => (last = {}));
+})();

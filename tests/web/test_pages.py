@@ -10,9 +10,14 @@ from django.test import Client
 from irma_web import readiness
 
 
-def test_navigation_follows_the_role(radiologist, admin, as_user):
-    assert 'href="/admin/"' not in as_user(radiologist).get("/jobs/").text
-    assert 'href="/admin/"' in as_user(admin).get("/jobs/").text
+def test_the_top_bar_has_one_more_menu_for_each_higher_role(radiologist, developer, admin, as_user):
+    def entries(user):
+        bar = as_user(user).get("/jobs/").text.partition('"Main">')[2].partition("</nav>")[0]
+        return re.findall(r">(\w+)</(?:a|summary)>", re.sub(r"<ul>.*</ul>", "", bar))
+
+    assert entries(radiologist) == ["Search", "Archive", "Queries", "Sets", "Review"]
+    assert entries(developer) == [*entries(radiologist), "Laboratory"]
+    assert entries(admin) == [*entries(developer), "Manage"]
 
 
 def test_pages_for_admins_alone_share_one_menu(admin, as_user):
