@@ -10,13 +10,16 @@ import io
 import re
 import resource
 import socket
+import sys
 import tempfile
+import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from typing import IO, Any, ClassVar
+from urllib.parse import unquote_to_bytes
 
 import uvicorn
-from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -25,8 +28,8 @@ from irma_web.uploads import ALLOWANCE, ASKING, FORM_BYTES
 THREADS = 8
 #: A connection is dropped when its client has kept the server waiting for this long at a stretch.
 PATIENCE_SECONDS = 120
-#: A body of up to this size stays in memory.
-MEMORY_BYTES = 2**21
+#: Bodies wait in memory while they take no more than this together. Others wait in files.
+MEMORY_BYTES = 2**27
 #: An answer leaves its thread in pieces of this size, of which so many may wait for a slow client.
 PIECE_BYTES, WAITING_PIECES = 2**18, 64
 OPEN_FILES = 2**16
@@ -49,7 +52,7 @@ def web_server(application: Any, listener: socket.socket) -> uvicorn.Server:
     configuration = uvicorn.Config(
         Gateway(application),
         http=Connection,
-        loop="asyncio",
+        loop="uvloop",
         ws="none",
         lifespan="off",
         log_config=None,
@@ -116,7 +119,8 @@ class Gateway:
 
     def __init__(self, application: Any) -> None:
         self.application = application
-        self.threads: Any = WSGIMiddleware(self._in_thread, THREADS, WAITING_PIECES)  # type: ignore[arg-type]
+        self._threads = ThreadPoolExecutor(THREADS, "request")
+        self._free_memory = MEMORY_BYTES
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if not (connection := Connection.by_ends.get((scope["client"], scope["server"]))):
@@ -139,7 +143,7 @@ class Gateway:
             allowed = await self._ask(scope, size, send)
             if not allowed:
                 return
-        with tempfile.SpooledTemporaryFile(MEMORY_BYTES) as body:
+        with self._room_for(allowed if chunked else size) as body:
             # A chunked body stops when it is too large, and Django then refuses it for its size.
             more = chunked or size > 0
             while more and body.tell() <= allowed:
@@ -148,9 +152,20 @@ class Gateway:
                     return
                 body.write(message["body"])
                 more = message["more_body"]
-            size = body.tell()
+            size = body.truncate()
             body.seek(0)
             await self._run(scope, size, body, send)
+
+    @contextmanager
+    def _room_for(self, size: int) -> Iterator[IO[bytes]]:
+        in_memory = size <= max(FORM_BYTES, self._free_memory)
+        taken = size if in_memory else 0
+        self._free_memory -= taken
+        try:
+            with io.BytesIO(bytes(size)) if in_memory else tempfile.TemporaryFile() as body:
+                yield body
+        finally:
+            self._free_memory += taken
 
     async def _ask(self, scope: Message, size: int, send: Send) -> int:
         """How many bytes the sender may send, or 0 after Django's refusal has been passed on."""
@@ -167,29 +182,89 @@ class Gateway:
         return allowed
 
     async def _run(self, scope: Message, size: int, body: IO[bytes] | None, send: Send) -> None:
-        # WSGI spells X_Remote_User as it spells X-Remote-User, and a proxy removes only the latter.
-        headers = [
-            (name, value)
-            for name, value in scope["headers"]
-            if b"_" not in name and name != b"transfer-encoding"
-        ]
+        """Most answers are one piece, and then cost one switch to a thread and one back."""
+        loop, room = asyncio.get_running_loop(), threading.Semaphore(WAITING_PIECES)
+        waiting = asyncio.Queue[list[Message] | BaseException]()
+        abandoned = threading.Event()
         given = {"CONTENT_LENGTH": str(size), "wsgi.input": body or io.BytesIO(), ASKING: not body}
-        scheme = "https" if settings.IRMA_HTTPS else "http"
-        await self.threads(
-            scope | {"headers": headers, "scheme": scheme, "given": given}, None, send
-        )
 
-    def _in_thread(self, environ: Message, start_response: Any) -> Iterator[bytes]:
-        """Joins the rows of a download, because each piece costs a switch to the loop's thread."""
-        environ |= environ["asgi.scope"]["given"]
-        with closing(self.application(environ, start_response)) as response:
-            piece = bytearray()
-            for part in response:
-                piece += part
-                if len(piece) >= PIECE_BYTES:
-                    yield bytes(piece)
-                    piece.clear()
-        yield bytes(piece)
+        def answer() -> None:
+            try:
+                for messages in _pieces(self.application, _environ(scope) | given):
+                    room.acquire()
+                    if abandoned.is_set():
+                        break
+                    loop.call_soon_threadsafe(waiting.put_nowait, messages)
+            except BaseException as error:
+                loop.call_soon_threadsafe(waiting.put_nowait, error)
+
+        self._threads.submit(answer)
+        try:
+            more = True
+            while more:
+                if isinstance(messages := await waiting.get(), BaseException):
+                    raise messages
+                room.release()
+                for message in messages:
+                    await send(message)
+                more = messages[-1]["more_body"]
+        finally:
+            abandoned.set()
+            room.release()
+
+
+def _environ(scope: Message) -> Message:
+    """A request's WSGI variables (PEP 3333), short of its body."""
+    environ = {
+        "REQUEST_METHOD": scope["method"],
+        "SCRIPT_NAME": "",
+        "PATH_INFO": unquote_to_bytes(scope["raw_path"]).decode("latin-1"),
+        "QUERY_STRING": scope["query_string"].decode("latin-1"),
+        "SERVER_NAME": scope["server"][0],
+        "SERVER_PORT": str(scope["server"][1]),
+        "SERVER_PROTOCOL": f"HTTP/{scope['http_version']}",
+        "REMOTE_ADDR": scope["client"][0],
+        "wsgi.version": (1, 0),
+        "wsgi.url_scheme": "https" if settings.IRMA_HTTPS else "http",
+        "wsgi.errors": sys.stderr,
+        "wsgi.multithread": True,
+        "wsgi.multiprocess": False,
+        "wsgi.run_once": False,
+    }
+    for name, value in scope["headers"]:
+        # WSGI spells X_Remote_User as it spells X-Remote-User, and a proxy removes only the latter.
+        if b"_" in name or name in (b"transfer-encoding", b"content-length"):
+            continue
+        key, text = name.decode("latin-1").upper().replace("-", "_"), value.decode("latin-1")
+        key = key if key == "CONTENT_TYPE" else f"HTTP_{key}"
+        environ[key] = f"{environ[key]},{text}" if key in environ else text
+    return environ
+
+
+def _pieces(application: Any, environ: Message) -> Iterator[list[Message]]:
+    """The answer's messages. A download's rows are joined, as each piece costs a thread switch."""
+    start: list[Message] = []
+
+    def start_response(status: str, headers: list[tuple[str, str]]) -> None:
+        encoded = [(k.lower().encode("latin-1"), v.strip().encode("latin-1")) for k, v in headers]
+        start.append({"type": "http.response.start", "status": int(status[:3]), "headers": encoded})
+
+    def piece(more: bool) -> list[Message]:
+        body = {"type": "http.response.body", "body": b"".join(parts), "more_body": more}
+        messages = [*start, body]
+        start.clear()
+        parts.clear()
+        return messages
+
+    parts: list[bytes] = []
+    size = 0
+    with closing(application(environ, start_response)) as response:
+        for part in response:
+            parts.append(part)
+            if (size := size + len(part)) >= PIECE_BYTES:
+                yield piece(more=True)
+                size = 0
+    yield piece(more=False)
 
 
 async def _say_alive(send: Send) -> None:

@@ -188,6 +188,7 @@ FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
 FILE_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 FILE_UPLOAD_HANDLERS = [
     "irma_web.uploads.UntimedUploadHandler",
+    "irma_web.uploads.LargeFileHandler",
     "django.core.files.uploadhandler.MemoryFileUploadHandler",
     "irma_web.uploads.NamelessFileHandler",
 ]

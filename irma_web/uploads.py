@@ -1,5 +1,7 @@
 """How large a request may be, and where its files wait."""
 
+import io
+import secrets
 import tempfile
 import time
 from typing import Any
@@ -7,8 +9,9 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.core.files.uploadedfile import UploadedFile
-from django.core.files.uploadhandler import FileUploadHandler
+from django.core.files.uploadhandler import FileUploadHandler, MemoryFileUploadHandler
 from django.http import HttpRequest, HttpResponse
+from django.http.multipartparser import MultiPartParser
 from django.template.defaultfilters import filesizeformat
 from django.urls import resolve
 
@@ -18,6 +21,7 @@ from retrieval.accounts.roles import Role, has_role
 
 # Room for the other fields of a form and the multipart framing. Anyone may send this much.
 FORM_BYTES = 2**16
+LARGE_BYTES = 2**20
 #: In a request's META: the server has only the headers, and asks whether to receive the body.
 ASKING = "irma.asking"
 #: The header in which the answer "100 Continue" tells the server how many bytes to accept.
@@ -92,6 +96,45 @@ class UntimedUploadHandler(FileUploadHandler):
 
     def upload_complete(self) -> None:
         deadline.postpone(time.monotonic() - self.start)
+
+
+class LargeFileHandler(FileUploadHandler):
+    """Cuts a large file out of its form, because Django's parser would copy it many times over.
+
+    The parser gets the form with a token in the file's place, and so still decides all the rest.
+    """
+
+    def handle_raw_input(
+        self, input_data: Any, META: Any, content_length: int, boundary: Any, encoding: Any = None
+    ) -> Any:
+        if not LARGE_BYTES < content_length <= settings.FILE_UPLOAD_MAX_MEMORY_SIZE:
+            return None
+        began = time.monotonic()
+        body = input_data.read()
+        deadline.postpone(time.monotonic() - began)
+
+        def parse(form: bytes) -> Any:
+            given = META | {"CONTENT_LENGTH": len(form)}
+            handlers = [MemoryFileUploadHandler()]
+            return MultiPartParser(given, io.BytesIO(form), handlers, encoding).parse()
+
+        mark, middle = b"--" + boundary, len(body) // 2
+        start = body.find(b"\r\n\r\n", body.rfind(mark, 0, middle + len(mark))) + 4
+        end = body.find(mark, middle) - 2
+        if 4 < start < middle < end:
+            token = secrets.token_hex().encode()
+            fields, files = parse(body[:start] + token + body[end:])
+            for file in (file for _, several in files.lists() for file in several):
+                if file.file.getvalue() == token:
+                    file.file, file.size = io.BytesIO(body[start:end]), end - start
+                    return fields, files
+        return parse(body)
+
+    def receive_data_chunk(self, raw_data: bytes, start: int) -> bytes:
+        return raw_data
+
+    def file_complete(self, file_size: int) -> None:
+        pass
 
 
 class NamelessFileHandler(FileUploadHandler):
