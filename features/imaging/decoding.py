@@ -1,5 +1,6 @@
 """From a DICOM file's pixel data to its stored values."""
 
+import io
 import re
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydicom.pixels import convert_color_space, get_decoder
 from features.imaging import header, streams
 from features.imaging.errors import UnreadableImage, check_size
 from features.imaging.grey import Stored
+from features.imaging.radiograph import SIDE
 
 _PLAIN = (
     *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian),
@@ -55,10 +57,41 @@ def _no_decoder(syntax: uid.UID) -> UnreadableImage:
     )
 
 
+def coarse_values(dataset: Dataset, max_pixels: int) -> tuple[Stored, int] | None:
+    """A large JPEG 2000 picture at no more than SIDE, and by what factor it is smaller.
+
+    None means that only the whole picture will do.
+    """
+    if dataset.file_meta.TransferSyntaxUID not in uid.JPEG2000TransferSyntaxes:
+        return None
+    stream = _stream(dataset)
+    frame = streams.frame_of(stream)
+    check_size(frame.rows, frame.columns, max_pixels)
+    factor = 1 << ((max(frame.rows, frame.columns) - 1) // SIDE).bit_length()
+    stated = dataset.Rows, dataset.Columns, 1, 0, dataset.PixelRepresentation == 1
+    if (frame.rows, frame.columns, frame.channels, frame.process, frame.signed) != stated:
+        return None
+    if factor == 1 or not 8 <= dataset.BitsStored <= frame.bits <= dataset.BitsAllocated:
+        return None
+    if (values := streams.decode_coarsely(stream, frame, factor)) is None:
+        return None
+    levels = 1 << dataset.BitsStored
+    lowest = -levels // 2 if frame.signed else 0
+    kept = values.clip(lowest, lowest + levels - 1)
+    # The wavelet overshoots a little at an edge. Anything more is for `_at_true_depth` to settle.
+    excess = np.abs(values[values != kept].astype(int) - kept[values != kept])
+    return None if excess.max(initial=0) >= levels // 4 else (kept, factor)
+
+
+def _stream(dataset: Dataset) -> bytes:
+    data = io.BytesIO(dataset.PixelData)
+    parse_basic_offsets(data)
+    return b"".join(generate_fragments(data))
+
+
 def _from_stream(dataset: Dataset, max_pixels: int, archived: bool) -> Stored:
     """The stream's own size, depth and channels count, whatever the DICOM header says."""
-    offsets = parse_basic_offsets(dataset.PixelData)
-    stream = b"".join(generate_fragments(dataset.PixelData[8 + 4 * len(offsets) :]))
+    stream = _stream(dataset)
     frame = streams.frame_of(stream)
     check_size(frame.rows, frame.columns, max_pixels)
     values = streams.decode(stream, frame)

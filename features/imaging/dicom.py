@@ -1,9 +1,11 @@
 """Reads a single-frame DICOM image."""
 
+import hashlib
 import io
 import re
 import zlib
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,7 +13,7 @@ from pydicom import Dataset, dcmread, filereader, uid
 from pydicom.pixels import apply_color_lut
 
 from features.imaging import grey, header, metadata, ranges, scope
-from features.imaging.decoding import stored_values
+from features.imaging.decoding import coarse_values, stored_values
 from features.imaging.display import display
 from features.imaging.errors import NoPicture, NotOneImage, UnreadableImage, check_size, silence
 from features.imaging.radiograph import Pixels, Radiograph
@@ -32,6 +34,7 @@ def read_dicom(
     modalities: Collection[str] | None,
     render: grey.Renderer,
     archived: bool,
+    coarse: bool,
 ) -> Radiograph:
     silence("pydicom")
     dataset = _parse(data, max_pixels)
@@ -42,16 +45,18 @@ def read_dicom(
         raise NotOneImage(f"The file has several frames ({frames}); export each on its own.")
     check_size(dataset.Rows, dataset.Columns, max_pixels)
     _complete(dataset)
-    stored = stored_values(dataset, max_pixels, archived)
-    return Radiograph.of(
-        _with_square_pixels(_picture(stored, dataset, render), dataset),
-        "DICOM",
-        metadata=metadata.safe_metadata(dataset),
-        patient=metadata.issued_id(dataset, "PatientID"),
-        study=metadata.issued_id(dataset, "StudyInstanceUID"),
-        burned_in=scope.may_show_text(dataset),
-        instances=metadata.instances(dataset),
-    )
+    facts: dict[str, Any] = {
+        "metadata": metadata.safe_metadata(dataset),
+        "patient": metadata.issued_id(dataset, "PatientID"),
+        "study": metadata.issued_id(dataset, "StudyInstanceUID"),
+        "burned_in": scope.may_show_text(dataset),
+        "instances": metadata.instances(dataset),
+    }
+    if coarse and (pixels := _coarse_picture(dataset, max_pixels, render)) is not None:
+        checksum, size = hashlib.sha256(data).hexdigest(), (dataset.Columns, dataset.Rows)
+        return Radiograph(pixels, checksum, *size, "DICOM", **facts, coarse=True)
+    pixels = _picture(stored_values(dataset, max_pixels, archived), dataset, render)
+    return Radiograph.of(_with_square_pixels(pixels, dataset), "DICOM", **facts)
 
 
 def identifiers(data: bytes, *, max_pixels: int) -> tuple[str, tuple[str, ...]]:
@@ -144,6 +149,19 @@ def _picture(stored: grey.Stored, dataset: Dataset, render: grey.Renderer) -> Pi
         return display(stored, dataset, shutter, render)
     curve = grey.ramp(0, 255) if stored.itemsize == 1 else ranges.stretch(stored, shutter)
     return render(stored, curve, None, shutter)
+
+
+def _coarse_picture(dataset: Dataset, max_pixels: int, render: grey.Renderer) -> Pixels | None:
+    is_grey = header.text(dataset, "PhotometricInterpretation").startswith("MONOCHROME")
+    if not is_grey or _pixel_shape(dataset) != [1, 1]:
+        return None
+    if not (found := coarse_values(dataset, max_pixels)):
+        return None
+    stored, factor = found
+    shutter = shutter_of(dataset, (dataset.Rows, dataset.Columns), 1)
+    if shutter:
+        shutter = shutter._replace(hidden=shutter.hidden[::factor, ::factor])
+    return display(stored, dataset, shutter, render, blurred=True)
 
 
 def _pixel_shape(dataset: Dataset) -> list[float]:

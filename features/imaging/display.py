@@ -18,12 +18,17 @@ _SHOWN_AS_STORED = {
 
 
 def display(
-    stored: Stored, dataset: Dataset, shutter: Shutter | None, render: grey.Renderer
+    stored: Stored,
+    dataset: Dataset,
+    shutter: Shutter | None,
+    render: grey.Renderer,
+    blurred: bool = False,
 ) -> Pixels:
-    """The picture as a viewer first shows it."""
+    """The picture as a viewer first shows it. ``blurred`` values are means of several pixels."""
     padding = _padding(dataset, stored)
     modality = _modality_lut(dataset)
-    low, high, sample = ranges.usage(stored, padding, shutter)
+    unused = grey.with_fringe(stored, padding, shutter) if blurred else shutter
+    low, high, sample = ranges.usage(stored, padding, unused)
     # A table need not be monotonic, so its extremes can lie between the ends.
     outputs = modality(np.linspace(low, high, int(min(high - low, 65535)) + 2))
     used = ranges.Usage(outputs.min(), outputs.max(), modality(sample))

@@ -22,6 +22,7 @@ class Shutter(NamedTuple):
 Renderer = Callable[[Stored, Curve, tuple[int, int] | None, Shutter | None], Stored]
 """Takes stored values, their curve, their padding and their shutter, as ``render`` does."""
 
+_FRINGE = 4  # The longer wavelet of JPEG 2000 reaches this many pixels of any level.
 _BAND_PIXELS = 1 << 16  # NumPy widens indices to 64 bits; a band of them stays in the cache.
 
 
@@ -44,6 +45,22 @@ def picture_values(
     if stored.dtype.kind == "f":
         stored = stored[np.isfinite(stored)]
     return stored if padding is None else stored[~_within(stored, padding)]
+
+
+def with_fringe(
+    stored: Stored, padding: tuple[int, int] | None, shutter: Shutter | None
+) -> Shutter | None:
+    """Hides the padding and the shutter, and the pixels into which a wavelet has mixed them."""
+    hidden = np.zeros(stored.shape, bool) if padding is None else _within(stored, padding)
+    if shutter:
+        hidden |= shutter.hidden
+    if not hidden.any():
+        return None
+    for _ in range(_FRINGE):
+        for lines in hidden, hidden.T:
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+    return Shutter(hidden, 0)
 
 
 def grey_levels(

@@ -11,6 +11,8 @@ SIDE = 96
 STEEP = 2.0
 #: The least ``agreement`` of two renderings of one exposure.
 SAME_EXPOSURE = 0.8
+#: The least ``agreement`` of one picture with itself at another resolution.
+SAME_PICTURE = 0.95
 
 
 def agreement(first: bytes, second: bytes) -> float:

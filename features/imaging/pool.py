@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 from features.imaging import worker
 from features.imaging.channel import Channel, pack
 from features.imaging.errors import UnreadableImage
+from features.parallel import cores
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,6 +27,8 @@ _START_SECONDS = 60
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+# OpenJPEG is the exception, as one search or view would wait long for a single core.
+_JPEG_2000_THREADS = 4
 
 
 class DecoderPool:
@@ -88,6 +91,7 @@ class DecoderPool:
 class _Child:
     def __init__(self, memory: int) -> None:
         path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        threads = _ONE_THREAD | {"OPJ_NUM_THREADS": str(min(cores(), _JPEG_2000_THREADS))}
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -96,7 +100,7 @@ class _Child:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # Native decoders quote headers there.
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD | path,
+                env=os.environ | threads | path,
                 start_new_session=True,  # Ctrl-C is for the parent to handle.
             )
         self._channel = Channel(ours)

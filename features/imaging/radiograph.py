@@ -13,6 +13,8 @@ from PIL import Image
 Pixels = NDArray[np.uint8]
 #: Left, top, right and bottom, as fractions of the upright picture.
 Box = Sequence[float]
+#: The longest side of a picture from which features are computed.
+SIDE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class Radiograph:
     burned_in: bool = False
     #: What a DICOM file shares with its re-encoded copies. Hash these too.
     instances: tuple[str, ...] = field(default=(), repr=False)
+    #: The finest levels of its file were not decoded, so ``digest`` is only the file's checksum.
+    coarse: bool = False
 
     @classmethod
     def of(cls, pixels: Pixels, format: str, **header: Any) -> Self:
@@ -60,7 +64,7 @@ class Radiograph:
         named = f"{self.digest}:{[list(map(float, box)) for box in boxes]}"
         return replace(self, pixels=pixels, digest=hashlib.sha256(named.encode()).hexdigest())
 
-    def reduced(self, side: int = 1024) -> Self:
+    def reduced(self, side: int = SIDE) -> Self:
         """Box-reduced by the smallest whole factor that leaves no side longer than ``side``."""
         factor = -(-max(self.pixels.shape) // side)
         if factor == 1:

@@ -26,12 +26,14 @@ def read_radiograph(
     masks: Sequence[Box] = (),
     archived: bool = False,
     render: grey.Renderer = grey.render,
+    coarse: bool = False,
 ) -> Radiograph:
     """Reads a file, whatever its name, or raises ``UnreadableImage`` with the reason.
 
     ``modalities`` says that the file is being taken in: a DICOM file of another modality, or one
     that is no radiograph of a patient, then raises ``UnwantedImage``. An ``archived`` file is shown
-    as far as it goes, even if it is cut short.
+    as far as it goes, even if it is cut short. ``coarse`` allows a ``Radiograph.coarse``, which is
+    enough to search with but must not be archived.
     """
     data = source if isinstance(source, bytes) else Path(source).read_bytes()
     format = _format(data)
@@ -39,7 +41,7 @@ def read_radiograph(
         if format == "DICOM":
             from features.imaging.dicom import read_dicom  # pydicom is slow to import.
 
-            radiograph = read_dicom(data, max_pixels, modalities, render, archived)
+            radiograph = read_dicom(data, max_pixels, modalities, render, archived, coarse)
         else:
             radiograph = read_raster(data, format, max_pixels, render, archived)
     except (UnreadableImage, MemoryError, ImportError):
@@ -59,10 +61,16 @@ def read_reduced(
     modalities: Collection[str] | None = None,
     masks: Sequence[Box] = (),
     archived: bool = False,
+    coarse: bool = False,
 ) -> Radiograph:
     """Reads and reduces, so that a decoder process sends back a megabyte at most."""
     whole = read_radiograph(
-        data, max_pixels=max_pixels, modalities=modalities, masks=masks, archived=archived
+        data,
+        max_pixels=max_pixels,
+        modalities=modalities,
+        masks=masks,
+        archived=archived,
+        coarse=coarse,
     )
     return whole.reduced()
 

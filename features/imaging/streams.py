@@ -1,10 +1,12 @@
 """JPEG, JPEG-LS and JPEG 2000 code streams, which state their own size and depth."""
 
+import io
 import re
 import struct
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from features.imaging.errors import UnreadableImage
 from features.imaging.grey import Stored
@@ -15,7 +17,9 @@ _SEGMENT = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 # The markers of ITU-T T.81, table B.1, and that of T.87.
 _BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _JPEG_LS = 0xC0, 0xC1, 0xC2, 0xC3, 0xF7
 _FRAMES = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
-_END, _SCAN, _JFIF, _ADOBE = 0xD9, 0xDA, 0xE0, 0xEE
+_TABLES, _END, _SCAN, _RESTARTS, _JFIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0xDD, 0xE0, 0xEE
+#: A smaller picture is not worth loading Numba for.
+KERNEL_PIXELS = 1 << 21
 # Arbitrary coded data, which goes on after whichever restart marker is due.
 _FILLER = b"".join(bytes([*range(37, 251, 3), 0xFF, 0xD0 + count % 8]) for count in range(9))
 
@@ -31,13 +35,15 @@ class Frame(NamedTuple):
     process: int = 0
     #: Whether the channels are YCbCr, or None if the stream does not say.
     ycbcr: bool | None = None
+    #: Only JPEG 2000 has signed values.
+    signed: bool = False
 
 
 def frame_of(stream: bytes) -> Frame:
     if not stream.startswith(b"\xff\xd8"):
         size = stream.index(_START_OF_JPEG_2000) + 8
         right, bottom, left, top, channels, depth = struct.unpack_from(">4I16xHB", stream, size)
-        return Frame(bottom - top, right - left, (depth & 0x7F) + 1, channels)
+        return Frame(bottom - top, right - left, (depth & 0x7F) + 1, channels, signed=depth > 0x7F)
     segments = _segments(stream)
     process, start = next((marker, start) for marker, start in segments if marker in _FRAMES)
     bits, rows, columns, channels = struct.unpack_from(">BHHB", stream, start)
@@ -63,6 +69,8 @@ def decode(stream: bytes, frame: Frame) -> Stored:
         values = imagecodecs.jpegls_decode(closed)
         is_planar = values.shape[:2] != (frame.rows, frame.columns)
         return np.moveaxis(values, 0, -1) if is_planar else values
+    if (values := _by_kernel(stream, frame)) is not None:
+        return values
     space = "RGB" if frame.channels == 3 else None  # The same on both sides means no conversion.
     try:
         return imagecodecs.jpeg8_decode(stream + END, colorspace=space, outcolorspace=space)
@@ -71,6 +79,50 @@ def decode(stream: bytes, frame: Frame) -> Stored:
             raise
         # libjpeg-turbo refuses the faulty Huffman tables that some old devices write.
         return imagecodecs.ljpeg_decode(stream + END)
+
+
+def _by_kernel(stream: bytes, frame: Frame) -> Stored | None:
+    """A large lossless JPEG of the usual kind, as libjpeg would decode it, but sooner."""
+    if frame.process != _LOSSLESS or frame.channels != 1 or not 8 < frame.bits <= 16:
+        return None
+    if frame.rows * frame.columns < KERNEL_PIXELS:
+        return None
+    segments = _segments(stream)
+    contents = {
+        kind: [stream[at : at - 2 + int.from_bytes(stream[at - 2 : at])] for at in places]
+        for kind in (_TABLES, _SCAN, _RESTARTS)
+        if (places := [at for marker, at in segments if marker == kind])
+    }
+    match contents.get(_TABLES), [*contents.get(_SCAN, [b""])[0]]:
+        # The scan's header names its table, the predictor and the point transform.
+        case [table], [1, _, 0, 1, 0, 0] if table[:1] == b"\0" and _RESTARTS not in contents:
+            from features.imaging import huffman
+
+            scan = memoryview(stream)[segments[-1][1] + 6 :]
+            return huffman.decode(scan, table[1:], frame.rows, frame.columns, frame.bits)
+    return None
+
+
+def decode_coarsely(stream: bytes, frame: Frame, factor: int) -> Stored | None:
+    """One channel of JPEG 2000 without its finest levels, or None if it cannot be had so.
+
+    ``factor`` is a power of two. Of the decoders here, only Pillow's can leave levels out.
+    """
+    size = -(-frame.columns // factor), -(-frame.rows // factor)
+    try:
+        image = Image.open(io.BytesIO(stream), formats=["JPEG2000"])
+        # Pillow's own `reduce` rounds the size to the nearest, and then fails where that is down.
+        tile = image.tile[0]
+        arguments = (tile.args[0], factor.bit_length() - 1, *tile.args[2:])  # type: ignore[index]
+        image.tile = [tile._replace(extents=(0, 0, *size), args=arguments)]
+        values = np.asarray(image.crop((0, 0, *size)))
+    except (OSError, Image.DecompressionBombError):
+        return None
+    if image.mode not in ("L", "I;16") or frame.bits > 8 * values.itemsize:
+        return None
+    # Pillow moves the bits to the top, and signed values up to zero.
+    values = values >> 8 * values.itemsize - frame.bits
+    return (values - (1 << frame.bits - 1)).view(f"i{values.itemsize}") if frame.signed else values
 
 
 def check_whole(stream: bytes, last_pixel: Stored) -> None:

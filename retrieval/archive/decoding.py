@@ -28,8 +28,8 @@ def _pool(process: int) -> DecoderPool:
 
 
 def decode(data: bytes) -> Radiograph:
-    """A file's picture, reduced to ROOT. Raises UnreadableImage."""
-    return decoders().call(read_reduced, data, max_pixels=settings.IRMA_MAX_PIXELS)
+    """An upload's picture, reduced to ROOT and perhaps coarse. Raises UnreadableImage."""
+    return decoders().call(read_reduced, data, max_pixels=settings.IRMA_MAX_PIXELS, coarse=True)
 
 
 def original_of(image: Image) -> tuple[bytes, dict[str, Any]]:

@@ -10,6 +10,7 @@ from retrieval.archive.signals import deleting_images, image_redrawn, pictures_e
 from retrieval.ingest.erased_names import forget_names
 from retrieval.ingest.models import Entry, Import
 from retrieval.operations.models import Clearing
+from retrieval.search.coarse import uploads_of
 from retrieval.search.models import Query
 
 
@@ -42,6 +43,6 @@ def drop_other_names(images: list[Image], **_: Any) -> None:
 def delete_uploads(images: list[Image], patients: set[str], **_: Any) -> None:
     """Deletes each query, with all its steps, that uploaded one of these pictures or patients."""
     digests = {digest for image in images for digest in (image.digest, image.original_digest)}
-    same = Q(digest__in=digests) | Q(patient__in=patients)
+    same = Q(digest__in=digests) | Q(patient__in=patients) | Q(pk__in=uploads_of(images))
     roots = {step.first for step in Query.objects.filter(same).only("root")}
     Query.objects.filter(pk__in=roots).only("pk").delete()

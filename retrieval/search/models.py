@@ -114,6 +114,8 @@ class Query(models.Model):
     patient = models.CharField(max_length=32, blank=True, default="")
     #: What its header says of ``KEPT_FACTS``, by which the patient's previous film is found.
     metadata = models.JSONField(default=dict)
+    #: Null unless it was decoded coarsely. Then ``search.coarse`` finds its copies by this.
+    coarse = models.JSONField(null=True)
     #: ROOT, as ``pipeline.encoding.pack`` writes it.
     picture = models.BinaryField()
 

@@ -23,6 +23,7 @@ from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Collection, Image
 from retrieval.pipeline.encoding import pack, unpack
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, current_default, find
+from retrieval.search.coarse import traits_of
 from retrieval.search.filters import FILTERS, Filter
 from retrieval.search.forms import SearchOptions
 from retrieval.search.models import KEPT_FACTS, Origin, Query, Spec, origins
@@ -46,6 +47,11 @@ class Example:
     @property
     def image(self) -> Image | None:
         return self.source if isinstance(self.source, Image) else None
+
+    @property
+    def coarse(self) -> Query | None:
+        """Its upload, if that was decoded coarsely."""
+        return self.source if isinstance(self.source, Query) and self.source.coarse else None
 
     @cached_property
     def picture(self) -> Picture:
@@ -83,7 +89,12 @@ def read_upload(file: IO[Any], owner: User | None) -> Query:
     patient, picture = pseudonym(radiograph.patient), pack(radiograph.pixels)
     facts = {key: value for key, value in radiograph.metadata.items() if key in KEPT_FACTS}
     return Query(
-        owner=owner, digest=radiograph.digest, patient=patient, metadata=facts, picture=picture
+        owner=owner,
+        digest=radiograph.digest,
+        patient=patient,
+        metadata=facts,
+        picture=picture,
+        coarse=traits_of(radiograph),
     )
 
 

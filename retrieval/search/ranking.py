@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features import feedback
-from features.engine.executor import Answer, Values, answer
+from features.engine.executor import SUSPECTS, Answer, Values, answer
 from features.engine.network import BOX
 from features.engine.types import WHOLE
 from features.engine.values import Candidates
@@ -22,9 +22,15 @@ from retrieval.archive.rows import Ids
 from retrieval.pipeline.copies import copies_of_pictures, is_turned_copy
 from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.searcher import searcher_for
+from retrieval.search.coarse import copies_among, named_copies
 from retrieval.search.queries import Example, Search
 
 Mask = NDArray[np.bool_]
+
+
+def _digests(example: Example) -> list[str]:
+    copies = named_copies(example.coarse, example.picture) if example.coarse else []
+    return [example.source.digest, *(image.digest for image in copies)]
 
 
 class Ranking:
@@ -38,7 +44,7 @@ class Ranking:
         self.digests: Ids = (
             outer.digests
             if outer
-            else copies_of_pictures([e.source.digest for e in search.all_examples])
+            else copies_of_pictures([d for e in search.all_examples for d in _digests(e)])
         )
         self.copies: Mask = np.isin(self.roster.images.digests, self.digests)
         self._answers: dict[tuple[object, ...], Answer] = outer._answers if outer else {}
@@ -48,7 +54,16 @@ class Ranking:
         self.operands = [Ranking(operand, self) for operand in search.operands]
 
     def _turned(self, example: Example) -> list[int]:
-        """The rows of which the example is a turned or inverted copy, pixel for pixel."""
+        """The rows of which the example is a turned or inverted copy, pixel for pixel.
+
+        Of a coarse upload, an upright copy too is known only by now.
+        """
+        if example.coarse:
+            found = self.answer(example)
+            nearest = self.ids[found.distances.nearest(SUSPECTS)[0]].tolist()
+            copies = copies_among(example.coarse, example.picture, found.turn, nearest)
+            pictures = copies_of_pictures([image.digest for image in copies]) if copies else []
+            return list(np.flatnonzero(np.isin(self.roster.images.digests, pictures)))
         suspects = self.ids[self.answer(example).suspected_copies()].tolist()
         images = Image.objects.filter(pk__in=suspects) if suspects else ()
         same = [image.pk for image in images if is_turned_copy(example.source.digest, image)]

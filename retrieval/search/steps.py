@@ -105,7 +105,7 @@ def _copied_spec(query: Query, other: Query, request: HttpRequest) -> Spec:
         pk__in=[origin.get("upload", 0) for origin in origins(spec)]
     ):
         copy = Query(digest=upload.digest, patient=upload.patient, picture=upload.picture)
-        copy.metadata = upload.metadata
+        copy.metadata, copy.coarse = upload.metadata, upload.coarse
         caption = f"The upload of query {other.first}"
         _after(
             query, new_spec(spec["options"], examples=[origin_of(copy)]), caption, copy

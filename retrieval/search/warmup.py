@@ -45,6 +45,8 @@ def warm_up() -> None:
 
 
 def _follow(example: Example, seen: Fits) -> None:
+    time.sleep(LOOK_SECONDS)  # Only large films need this kernel, so it comes after the start.
+    decoders().warm("features.imaging.huffman")
     while True:
         time.sleep(LOOK_SECONDS)
         try:

@@ -28,6 +28,7 @@ from retrieval.archive.models import Image
 from retrieval.archive.views import briefly_cached
 from retrieval.core.requests import id_in
 from retrieval.pipeline.searcher import Preparing
+from retrieval.search.coarse import same_upload
 from retrieval.search.models import Query
 from retrieval.search.pages import result_at
 from retrieval.search.queries import Example, read_upload
@@ -142,7 +143,7 @@ def query_pixels(request: HttpRequest, pk: int) -> HttpResponse:
     if not (file := request.FILES.get("image")):
         return pixels_response(DeepPicture(Example(query).picture))
     with _original():
-        if read_upload(file, None).digest != query.digest:
+        if not same_upload(read_upload(file, None), query):
             raise Http404("That file holds another picture than the query.")
         file.seek(0)
         deep = decoders().call(read_deep, file.read(), max_pixels=settings.IRMA_MAX_PIXELS)
