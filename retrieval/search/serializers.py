@@ -180,5 +180,6 @@ class ResultSerializer(serializers.Serializer[Any]):
     )
     code = serializers.CharField(allow_null=True, help_text="The IRMA code, `*` where unsure.")
     unfamiliar = serializers.BooleanField(help_text="Whether it is unlike the whole collection.")
+    warnings = serializers.ListField(child=serializers.DictField(), help_text="`kind` and `text`.")
     rotation = serializers.IntegerField(help_text="Degrees by which it was turned anticlockwise.")
     inverted = serializers.BooleanField(help_text="Whether it was read as a negative.")

@@ -36,6 +36,7 @@ from retrieval.search.models import Query
 from retrieval.search.queries import Example, Search
 from retrieval.search.ranking import Mask, Ranking
 from retrieval.search.serializers import ResultSerializer
+from retrieval.search.signals import warnings_about
 
 #: What ``find`` raises besides Preparing. Each has a message for the user.
 FAILURES = EmptyCollection, StepFailed, UnreadableImage
@@ -99,6 +100,8 @@ class Result:
     def rotation(self) -> int:
         return self.turn % 4 * 90
 
+    warnings = property(warnings_about)
+
     @property
     def inverted(self) -> bool:
         return self.turn >= 4
@@ -112,7 +115,7 @@ class Result:
             | {"reliable": each.shown, "likely": each.likely, "box": self.likelihoods.box(each)}
             for each in self.likelihoods.all
         ]
-        said = {"findings": findings, "about": self.about or None}
+        said = {"findings": findings, "about": self.about or None, "warnings": self.warnings}
         return _serializer.to_representation(vars(self) | given | turn | said)
 
 

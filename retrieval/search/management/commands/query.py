@@ -40,6 +40,7 @@ def _text(result: dict[str, Any]) -> str:
     if result["rotation"] or result["inverted"]:
         negative = " and inverted" if result["inverted"] else ""
         lines.append(f"  It was turned by {result['rotation']} degrees anticlockwise{negative}.")
+    lines += [f"  Warning: {each['text']}" for each in result["warnings"]]
     if result["unfamiliar"]:
         lines.append("  It is unlike the collection's images, so no class can be trusted.")
     for each in result["posteriors"][:3]:

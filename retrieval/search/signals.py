@@ -1,0 +1,11 @@
+"""Hooks, through which later apps add to a result."""
+
+from django.dispatch import Signal
+
+#: Asked with a ``result``. Each answer is a list of warnings, with ``kind`` and ``text``.
+warnings_wanted = Signal()
+
+
+def warnings_about(result: object) -> list[dict[str, str]]:
+    answers = warnings_wanted.send(None, result=result)
+    return [warning for _, warnings in answers for warning in warnings]
