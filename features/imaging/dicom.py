@@ -51,6 +51,7 @@ def read_dicom(
         "study": metadata.issued_id(dataset, "StudyInstanceUID"),
         "burned_in": scope.may_show_text(dataset),
         "instances": metadata.instances(dataset),
+        "link_ids": metadata.link_ids(dataset),
     }
     if coarse and (pixels := _coarse_picture(dataset, max_pixels, render)) is not None:
         checksum, size = hashlib.sha256(data).hexdigest(), (dataset.Columns, dataset.Rows)
@@ -59,11 +60,12 @@ def read_dicom(
     return Radiograph.of(_with_square_pixels(pixels, dataset), "DICOM", **facts)
 
 
-def identifiers(data: bytes, *, max_pixels: int) -> tuple[str, tuple[str, ...]]:
-    """``Radiograph.patient`` and ``instances`` of a stored file, without decoding it."""
+def identifiers(data: bytes, *, max_pixels: int) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+    """``Radiograph.patient``, ``instances`` and ``link_ids`` of a file, without decoding it."""
     silence("pydicom")
     dataset = _parse(data, max_pixels)
-    return metadata.issued_id(dataset, "PatientID"), metadata.instances(dataset)
+    patient = metadata.issued_id(dataset, "PatientID")
+    return patient, metadata.instances(dataset), metadata.link_ids(dataset)
 
 
 def study_uid(data: bytes, *, max_pixels: int) -> str:

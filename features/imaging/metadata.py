@@ -74,6 +74,12 @@ def instances(dataset: Dataset) -> tuple[str, ...]:
     return tuple(f"{study}|{uid}" for uid in uids if real_id(uid))
 
 
+def link_ids(dataset: Dataset) -> tuple[str, ...]:
+    """The ids by which a viewer's link names the file. A placeholder is left blank."""
+    keywords = "StudyInstanceUID", "SOPInstanceUID", "AccessionNumber"
+    return tuple(real_id(header.text(dataset, keyword)) for keyword in keywords)
+
+
 def _term(dataset: Dataset, keyword: str, terms: set[str]) -> str:
     value = header.term(dataset, keyword)
     return value if value in terms else ""

@@ -38,6 +38,8 @@ class Radiograph:
     instances: tuple[str, ...] = field(default=(), repr=False)
     #: The finest levels of its file were not decoded, so ``digest`` is only the file's checksum.
     coarse: bool = False
+    #: The study's UID, the instance's UID and the accession number. Hash these too.
+    link_ids: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, pixels: Pixels, format: str, **header: Any) -> Self:

@@ -23,6 +23,7 @@ from retrieval.core.batching import chunks
 
 #: One query looks up at most this many values.
 LOOKUPS = 500
+LINK_FIELDS = "study_uid", "instance_uid", "accession"
 
 
 def pseudonym(identifier: str) -> str:
@@ -108,6 +109,11 @@ def instance_fields(instances: Sequence[str]) -> dict[str, str]:
     """An image's row's values for ``Radiograph.instances``."""
     own, source, *_ = [*map(pseudonym, instances), "", ""]
     return {"instance": own, "source_instance": source}
+
+
+def link_fields(ids: Sequence[str]) -> dict[str, str]:
+    """An image's row's values for ``Radiograph.link_ids``."""
+    return dict(zip(LINK_FIELDS, map(pseudonym, ids or ("", "", "")), strict=True))
 
 
 def stored_thumbnail(image: Image) -> bytes:

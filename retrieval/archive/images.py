@@ -15,6 +15,7 @@ from retrieval.archive.identity import (
     KnownImages,
     Patient,
     instance_fields,
+    link_fields,
     link_patients,
     pseudonym,
 )
@@ -58,6 +59,7 @@ def unsaved_image(radiograph: Radiograph, path: str, checksum: str) -> Image:
         study=pseudonym(radiograph.study),
         held=radiograph.burned_in,
         **instance_fields(radiograph.instances),
+        **link_fields(radiograph.link_ids),
     )
 
 

@@ -146,6 +146,10 @@ class Image(models.Model):
     instance = models.CharField(max_length=32, blank=True)
     #: The instance that it is a lossy copy of.
     source_instance = models.CharField(max_length=32, blank=True)
+    #: This and the next two are the keyed hashes of the bare ids, as a viewer's link gives them.
+    study_uid = models.CharField(max_length=32, blank=True, default="", db_default="")
+    instance_uid = models.CharField(max_length=32, blank=True, default="", db_default="")
+    accession = models.CharField(max_length=32, blank=True, default="", db_default="")
     split = models.CharField(max_length=50, blank=True)
     #: Free text from the columns of a label file that an admin chose to keep.
     notes = models.TextField(blank=True)
@@ -166,6 +170,10 @@ class Image(models.Model):
             models.Index("patient_number", name="images_by_patient_number"),
             models.Index("instance", name="images_by_instance"),
             models.Index("source_instance", name="images_by_source_instance"),
+            models.Index("study", name="images_by_study"),
+            models.Index("study_uid", name="images_by_study_uid"),
+            models.Index("instance_uid", name="images_by_instance_uid"),
+            models.Index("accession", name="images_by_accession"),
             models.Index("collection", condition=models.Q(held=True), name="held_images"),
             models.Index("id", condition=models.Q(deleted=True), name="deleted_images"),
             models.Index("reading", name="images_by_reading"),

@@ -13,13 +13,19 @@ from features.parallel import cores
 from retrieval.archive import files
 from retrieval.archive.changes import changing
 from retrieval.archive.decoding import decoders
-from retrieval.archive.identity import KnownImages, Patient, instance_fields, link_patients
+from retrieval.archive.identity import (
+    KnownImages,
+    Patient,
+    instance_fields,
+    link_fields,
+    link_patients,
+)
 from retrieval.archive.models import Collection, Image, Reading
 from retrieval.core.batching import write_batches
 
 BATCH = 100
-#: A patient as "issuer|id", and the instances.
-Header = tuple[str, tuple[str, ...]]
+#: A patient as "issuer|id", the instances, and the ids for links.
+Header = tuple[str, tuple[str, ...], tuple[str, ...]]
 
 
 def unidentified() -> QuerySet[Image]:
@@ -56,7 +62,7 @@ def header_of(image: Image) -> Header | None:
     from features.imaging.dicom import identifiers  # pydicom is slow to import.
 
     if image.format != "DICOM":
-        return "", ()
+        return "", (), ()
     try:
         data = files.read_original(image.checksum)
         return decoders().call(identifiers, data, max_pixels=settings.IRMA_MAX_PIXELS)
@@ -77,6 +83,7 @@ def _store(collection: Collection, images: list[Image], headers: list[Header | N
             fields = patient.fields(collection)
             row = unidentified().filter(pk=image.pk, patient=image.patient)
             uids = {"instance": image.instance, "source_instance": image.source_instance}
+            uids |= link_fields(header[2]) if header else {}
             reading = Reading.IDENTIFIED if header else Reading.UNREAD
             if row.update(reading=reading, **uids, **fields):
                 numbers.add(patient.number)

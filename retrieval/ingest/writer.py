@@ -14,7 +14,7 @@ from retrieval.archive import deletion_log
 from retrieval.archive.changes import changing
 from retrieval.archive.deletion import buried
 from retrieval.archive.files import holds, original_name
-from retrieval.archive.identity import KnownImages, Patient, link_patients, with_copies
+from retrieval.archive.identity import LINK_FIELDS, KnownImages, Patient, link_patients, with_copies
 from retrieval.archive.images import NewImage, add_images, release, set_held
 from retrieval.archive.labels import labels_of, set_labels
 from retrieval.archive.models import Collection, Image, Reading, Source
@@ -34,7 +34,7 @@ from retrieval.ingest.reader import Item, describe, stored_copies
 from retrieval.pipeline.intake import Intake
 from retrieval.pipeline.models import Failure
 
-CORRECTED_FIELDS = ("checksum", "metadata", "study", "instance", "source_instance")
+CORRECTED_FIELDS = ("checksum", "metadata", "study", "instance", "source_instance", *LINK_FIELDS)
 
 
 def write_batch(record: Import, intake: Intake, batch: Sequence[Item]) -> list[Entry]:
