@@ -1,9 +1,11 @@
 """Methods and feature types as plain data, for the catalogue, the builder and XML."""
 
+from contextlib import suppress
 from typing import Any
 
 from features.engine.methods import Gather, Method, Parameter, Port, catalogue
-from features.engine.plan import IMPLIED
+from features.engine.network import Network, NetworkError
+from features.engine.plan import IMPLIED, Plan
 from features.engine.types import FIT, TYPES
 from features.engine.values import Distances, Posteriors
 
@@ -28,6 +30,36 @@ def describe_types() -> list[dict[str, Any]]:
         {"name": name, "parent": kind.parent and kind.parent.name, "description": kind.description}
         for name, kind in sorted(TYPES.items())
     ]
+
+
+def describe_settings(network: Network) -> list[dict[str, Any]]:
+    """Each key that ``bind`` takes for the nodes that run, as a parameter with its ``value``.
+
+    A node's own name is listed if another method can take its place.
+    """
+    network, found = network.completed(), []
+    steps = Plan.of(network).steps
+    for name in filter(steps.__contains__, network.nodes):
+        node, method = network.nodes[name], network.method(name)
+        about = {"node": name, "method": method.name}
+        if len(methods := _replacements(network, name)) > 1:
+            swap = {"name": "method", "type": "str", "choices": methods, "low": None, "high": None}
+            found.append(about | swap | {"key": name, "value": method.name})
+        for key, parameter in method.parameters.items():
+            value = node.get(key, parameter.default)
+            found.append(about | _parameter(parameter) | {"key": f"{name}.{key}", "value": value})
+    return found
+
+
+def _replacements(network: Network, node: str) -> list[str]:
+    """The methods of the same output type with which the network can still run."""
+    output, found = network.method(node).output, []
+    for name, method in sorted(catalogue().items()):
+        if (method.output.type, method.output.gather) == (output.type, output.gather):
+            with suppress(NetworkError):
+                Plan.of(network.bind({node: name}))
+                found.append(name)
+    return found
 
 
 def _method(method: Method) -> dict[str, Any]:

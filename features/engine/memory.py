@@ -55,6 +55,10 @@ class MemoryStore:
         matrix: Matrix = self._kept[key]
         return matrix
 
+    def remember(self, context: Context, image: int, value: Any) -> None:
+        """Takes an image's feature that was computed elsewhere."""
+        self._kept[context.key, image] = value
+
     def _feature(self, model: Model, step: str, image: int) -> Any:
         keys = {name: (context.key, image) for name, context in model.contexts.items()}
         if keys[step] not in self._kept:
@@ -103,10 +107,15 @@ class Collection:
 
         return search
 
-    def value(self, network: Network, node: str, picture: Picture) -> Any:
-        """What one node gives for a query picture. The network may be unfinished elsewhere."""
+    def value(
+        self, network: Network, node: str, picture: Picture, known: Mapping[str, Any] = {}
+    ) -> Any:
+        """What one node gives for a query picture. The network may be unfinished elsewhere.
+
+        ``known`` holds, by node, those of the query's features that cannot be computed here.
+        """
         plan = Plan.upto(network, [node])
-        return compute(plan, node, self._given(plan)(picture) | {ROOT: picture})
+        return compute(plan, node, self._given(plan)(picture) | {**known, ROOT: picture})
 
     def shared(self, plan: Plan) -> Values:
         """The fits, references and labels that every query starts with."""

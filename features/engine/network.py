@@ -66,18 +66,21 @@ class Network:
 
         A key is ``node.parameter``, or ``parameter`` where that is unambiguous. A node's own name
         as the key replaces its method: ``classifier=knn``. A port that only the new method has
-        takes the node of its own name.
+        takes the node of its own name, and ``kernel_density`` gets a node for its widths.
         """
         complete = self.completed()
         nodes = {name: dict(node) for name, node in complete.nodes.items()}
         bound = Network(nodes, complete.outputs, self.description)
         swaps = {key for key, value in settings.items() if key in nodes and value in catalogue()}
-        for name in swaps:
+        for name in sorted(swaps):
             new = catalogue()[str(settings[name])]
             kept = {k: v for k, v in nodes[name].items() if k in new.ports or k in new.parameters}
             added = new.ports.keys() - complete.method(name).ports.keys()
             namesakes = {port: port for port in new.ports if port in added and port in nodes}
-            nodes[name] = {"method": new.name, **namesakes, **kept}
+            nodes[name] = node = {"method": new.name, **namesakes, **kept}
+            if new.name == "kernel_density" and "widths" not in node and "distances" in node:
+                node["widths"] = width = bound._free_name("width")
+                nodes[width] = {"method": "kernel_width", "distances": node["distances"]}
         for key, value in settings.items():
             if key not in swaps:
                 name, parameter = bound.locate(key)
@@ -86,6 +89,14 @@ class Network:
                 except ValueError as error:
                     raise NetworkError(str(error), name) from None
         return bound
+
+    def in_words(self) -> dict[str, str]:
+        """Each node as a call, and each sink's source. Two networks are compared by these."""
+        calls = {}
+        for name, node in self.nodes.items():
+            given = sorted(f"{key}={value}" for key, value in node.items() if key != "method")
+            calls[f"Node {name}"] = f"{node['method']}({', '.join(given)})"
+        return calls | {f"The sink for {sink}": node for sink, node in self.outputs.items()}
 
     def parameters(self) -> list[tuple[str, str]]:
         """Every node and parameter that ``bind`` can set."""

@@ -1,12 +1,12 @@
 """The points of a grid search, read from text and counted before they are listed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise, product
 
 from features.distances.combination import combine
-from features.engine.methods import Setting
+from features.engine.methods import Setting, catalogue
 from features.engine.network import Network, NetworkError
 from features.engine.plan import Plan
 
@@ -24,10 +24,11 @@ class Grid:
     weights: Sequence[tuple[str, str]] = ()
     #: Weights are multiples of 1 / shares, and sum to 1.
     shares: int = 0
+    #: A parameter, with a choice of methods that lacks it. Such points are tried once, without it.
+    idle: Sequence[tuple[str, Point]] = ()
 
     def __len__(self) -> int:
-        sizes = [len(values) for _, values in self.axes]
-        return math.prod(sizes) * _simplex_size(len(self.weights), self.shares)
+        return sum(1 for _ in self.corners()) * _simplex_size(len(self.weights), self.shares)
 
     def titles(self) -> dict[str, str]:
         """Each key of a point, in words."""
@@ -36,9 +37,11 @@ class Grid:
 
     def corners(self) -> Iterator[Point]:
         """The points without their weights."""
-        keys = [key for key, _ in self.axes]
-        for values in product(*(values for _, values in self.axes)):
-            yield dict(zip(keys, values, strict=True))
+        axes = dict(self.axes)
+        for corner in _combinations(axes):
+            idle = {key for key, methods in self.idle if methods.items() <= corner.items()}
+            if all(corner[key] == axes[key][0] for key in idle):
+                yield {key: value for key, value in corner.items() if key not in idle}
 
     def weightings(self) -> list[Point]:
         if not self.weights:
@@ -76,7 +79,8 @@ def read_grid(network: Network, axes: Sequence[str], weights: str, limit: int) -
         size *= len(read[-1][1])
         _check_size(size, limit)
     _check_size(size, limit)
-    return Grid(_checked(network, read, [key for key, _ in weighted]), weighted, shares)
+    checked, idle = _checked(network, read, [key for key, _ in weighted])
+    return Grid(checked, weighted, shares, idle)
 
 
 def setting_of(network: Network, key: str) -> Setting | None:
@@ -88,6 +92,10 @@ def setting_of(network: Network, key: str) -> Setting | None:
         return network.nodes.get(key, {}).get("method")
     parameter = network.method(node).parameters[name]
     return parameter.clean(network.nodes[node].get(name, parameter.default))
+
+
+def _combinations(axes: Mapping[str, Sequence[Setting]]) -> Iterator[Point]:
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
 
 def _simplex_size(weights: int, shares: int) -> int:
@@ -148,26 +156,39 @@ def _read_weights(network: Network, text: str, limit: int) -> tuple[list[tuple[s
 
 def _checked(
     network: Network, axes: list[tuple[str, list[str]]], weights: list[str]
-) -> list[tuple[str, list[Setting]]]:
-    """With typed values, and early steps first, so that neighbouring points share matrices."""
-    first: Point = {key: values[0] for key, values in axes}
-    bound = network.bind(first)
-    swaps = {key for key, value in first.items() if bound.nodes.get(key, {}).get("method") == value}
-    places = [(key, "") if key in swaps else bound.locate(key) for key, _ in axes]
-    taken, order = [*places, *map(bound.locate, weights)], [*Plan.of(bound).for_size(0).steps]
-    checked = []
-    for (key, values), place in zip(axes, places, strict=True):
-        if taken.count(place) > 1:
+) -> tuple[list[tuple[str, list[Setting]]], list[tuple[str, Point]]]:
+    """``Grid.axes`` with typed values, and ``Grid.idle``.
+
+    Early steps come first, so that neighbouring points share matrices.
+    """
+    nodes = network.completed().nodes
+    swaps = {key: values for key, values in axes if key in nodes and values[0] in catalogue()}
+    variants = [(methods, network.bind(methods)) for methods in _combinations(swaps)]
+    order = [*Plan.of(variants[0][1]).for_size(0).steps]
+    taken, checked, idle = [*map(variants[0][1].locate, weights)], [], []
+    for key, values in axes:
+        bound = variants[0][1] if key in swaps else _first_with(key, [n for _, n in variants])
+        node, name = place = (key, "method") if key in swaps else bound.locate(key)
+        if place in taken:
             raise NetworkError(f"{key} is in the grid twice.")
-        if place[0] not in order and not swaps:
-            raise NetworkError(f"{key} changes nothing: an evaluation does not run {place[0]}.")
-        typed = [_typed(network.bind(first | {key: value}), key, swaps) for value in values]
-        position = order.index(place[0]) if place[0] in order else len(order)
-        checked.append((position, key, list(dict.fromkeys(typed))))
-    return [(key, values) for _, key, values in sorted(checked, key=lambda axis: axis[0])]
+        if node not in order and not swaps:
+            raise NetworkError(f"{key} changes nothing: an evaluation does not run {node}.")
+        taken.append(place)
+        if key in swaps:
+            tried = [network.bind(variants[0][0] | {key: value}) for value in values]
+        else:
+            tried = [bound.bind({key: value}) for value in values]
+            idle += [(key, methods) for methods, each in variants if place not in each.parameters()]
+        for each in tried:
+            Plan.of(each)
+        typed = list(dict.fromkeys(each.nodes[node][name] for each in tried))
+        checked.append((order.index(node) if node in order else len(order), key, typed))
+    return [(key, values) for _, key, values in sorted(checked, key=lambda axis: axis[0])], idle
 
 
-def _typed(bound: Network, key: str, swaps: set[str]) -> Setting:
-    Plan.of(bound)
-    node, name = (key, "method") if key in swaps else bound.locate(key)
-    return bound.nodes[node][name]
+def _first_with(key: str, networks: list[Network]) -> Network:
+    """The first network that has the parameter, or else the first, which will refuse it."""
+    having = (
+        n for n in networks for node, name in n.parameters() if key in (name, f"{node}.{name}")
+    )
+    return next(having, networks[0])

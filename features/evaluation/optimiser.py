@@ -45,12 +45,13 @@ def winner(network: Network, points: Sequence[Point], errors: Sequence[Errors]) 
     """The point with the fewest errors. Of several, the nearest to the network's own values."""
     fewest = min((count for count in errors if isinstance(count, int)), default=None)
     change = np.zeros(len(points))
-    for key in points[0]:
-        values, own = np.array([point[key] for point in points]), setting_of(network, key)
+    for key in dict.fromkeys(key for point in points for key in point):
+        rows = [n for n, point in enumerate(points) if key in point]
+        values, own = np.array([points[n][key] for n in rows]), setting_of(network, key)
         if values.dtype.kind in "if" and own is not None:
-            change += np.abs(values - own) / (np.ptp(values) or 1)
+            change[rows] += np.abs(values - own) / (np.ptp(values) or 1)
         else:
-            change += values != own
+            change[rows] += values != own
     best = [n for n, count in enumerate(errors) if count == fewest]
     return min(best, key=lambda n: change[n], default=None)
 
@@ -76,8 +77,10 @@ def _voted_combination(plan: Plan, grid: Grid) -> Step | None:
 
 
 def _sweep(evaluator: Evaluator, plan: Plan, node: Step, weightings: list[Point]) -> list[Errors]:
-    """Weightings that give a sample the same neighbours give it the same class, so the network's
-    own methods classify it once for all of them.
+    """The errors of many weightings, from one pass over the samples.
+
+    Weightings that give a sample the same neighbours give it the same class, so it is classified
+    once for all of them.
     """
     judge, k = evaluator.judge, int(plan[plan.outputs["posteriors"]].settings["k"])
     settings = [{key.rpartition(".")[2]: w for key, w in each.items()} for each in weightings]
@@ -104,7 +107,7 @@ def _sweep(evaluator: Evaluator, plan: Plan, node: Step, weightings: list[Point]
 
 
 def _nearest(distances: NDArray[Any], k: int) -> NDArray[np.intp]:
-    """Tells apart the rows whose k smallest values lie in other columns, or in another order."""
+    """A key for each row. Two keys are equal if the k nearest columns are, in the same order."""
     if distances.shape[1] > k:
         kth = distances.min(axis=1) if k == 1 else np.partition(distances, k - 1)[:, k - 1]
         distances = distances[:, (distances <= kth[:, None]).any(axis=0)]

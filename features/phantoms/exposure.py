@@ -28,7 +28,7 @@ class Phantom:
     outlines: dict[str, list[tuple[float, float]]] = field(default_factory=dict, repr=False)
 
 
-class View(NamedTuple):
+class Projection(NamedTuple):
     code: str
     draw: Callable[[Body], None]
     aspect: float  # The usual cassette's width over its height.
@@ -36,28 +36,28 @@ class View(NamedTuple):
 
 _VIEWS = {
     "skull": (
-        View("1121-120-200-700", skull.frontal, 0.8),
-        View("1121-220-230-700", skull.lateral, 1.1),
+        Projection("1121-120-200-700", skull.frontal, 0.8),
+        Projection("1121-220-230-700", skull.lateral, 1.1),
     ),
     "spine": (
-        View("1121-120-330-700", spine.frontal, 0.5),
-        View("1121-210-330-700", spine.lateral, 0.55),
+        Projection("1121-120-330-700", spine.frontal, 0.5),
+        Projection("1121-210-330-700", spine.lateral, 0.55),
     ),
     "limbs": (
-        View("1121-110-414-700", limbs.hand, 0.75),
-        View("1121-120-942-700", limbs.knee, 0.6),
+        Projection("1121-110-414-700", limbs.hand, 0.75),
+        Projection("1121-120-942-700", limbs.knee, 0.6),
     ),
     "chest": (
-        View("1123-110-500-000", chest.frontal, 1.0),
-        View("1123-211-500-000", chest.lateral, 0.82),
+        Projection("1123-110-500-000", chest.frontal, 1.0),
+        Projection("1123-211-500-000", chest.lateral, 0.82),
     ),
     "breast": (
-        View("1124-310-610-625", breast.craniocaudal, 0.72),
-        View("1124-410-610-625", breast.oblique, 0.72),
+        Projection("1124-310-610-625", breast.craniocaudal, 0.72),
+        Projection("1124-410-610-625", breast.oblique, 0.72),
     ),
     "abdomen": (
-        View("1121-115-700-400", abdomen.upright, 0.8),
-        View("1121-120-800-700", abdomen.pelvis, 1.22),
+        Projection("1121-115-700-400", abdomen.upright, 0.8),
+        Projection("1121-120-800-700", abdomen.pelvis, 1.22),
     ),
 }
 REGIONS = tuple(_VIEWS)
@@ -105,7 +105,7 @@ def phantom(region: str, seed: int, side: int = 384, findings: Sequence[str] = (
 
 
 @lru_cache(maxsize=2 * len(REGIONS) * _ANATOMIES)
-def _body(view: View, anatomy: int, resolution: int) -> Drawing:
+def _body(view: Projection, anatomy: int, resolution: int) -> Drawing:
     body = Body(resolution, np.random.default_rng([anatomy, *view.code.encode()]))
     view.draw(body)
     return body.finish()

@@ -98,8 +98,8 @@ def _selection(weights: Selection, picture: Picture | None) -> View:
     uses = np.linalg.norm(weights, axis=1)
     facts = {name: f"{use:.3f}" for name, use in zip(MAP_NAMES[::-1], uses[::-1], strict=False)}
     panels = [
-        Panel("channels down, discriminants across", drawing.heat(weights)),
-        Panel("each channel's weight: tokens, then maps", drawing.bars(uses)),
+        Panel.heat("the discriminants' weights", weights, "discriminant", "channel"),
+        Panel.bars("each channel's weight: tokens, then maps", uses, "channel", "weight"),
     ]
     return View(panels, {"mean of all channels": f"{uses.mean():.3f}", **facts})
 

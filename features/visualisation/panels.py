@@ -26,9 +26,34 @@ TRANSFORMS = ("shift right", "shift down", "rotation", "scaling", "axis", "diago
 
 
 @dataclass(frozen=True)
+class Axis:
+    title: str
+    #: Each tick's place from the left or the top, out of ``pictures.SIDE``, and its text.
+    ticks: list[tuple[float, str]]
+
+    @classmethod
+    def counting(cls, title: str, count: int) -> "Axis":
+        """For items that are numbered from 1."""
+        marked = sorted({1, (count + 1) // 2, count}) if count else []
+        return cls(title, [(round(pictures.SIDE * (n - 0.5) / count, 1), f"{n:,}") for n in marked])
+
+
+@dataclass(frozen=True)
 class Panel:
     caption: str
     pixels: Pixels
+    #: A plot has an axis across and an axis up. A picture has none.
+    axes: tuple[Axis, Axis] | None = None
+
+    @classmethod
+    def bars(cls, caption: str, values: Array, across: str, up: str = "value") -> "Panel":
+        axes = Axis.counting(across, values.size), Axis(up, pictures.bar_ticks(values))
+        return cls(caption, pictures.bars(values), axes)
+
+    @classmethod
+    def heat(cls, caption: str, table: Array, across: str, down: str) -> "Panel":
+        axes = Axis.counting(across, table.shape[1]), Axis.counting(down, len(table))
+        return cls(caption, pictures.heat(table), axes)
 
     @property
     def url(self) -> str:
@@ -74,7 +99,9 @@ def view_of(
         return View(facts={"candidates": str(len(value)), "anchors": str(value.anchors)})
     if isinstance(value, Distances):
         ranked = value.nearest()[1]
-        return View([Panel("distances, nearest first", pictures.bars(ranked))], _numbers(ranked))
+        return View(
+            [Panel.bars("distances, nearest first", ranked, "rank", "distance")], _numbers(ranked)
+        )
     if isinstance(value, Posteriors):
         return View(facts={name: f"{share:.1%}" for name, share in value.ranked()[:FEW]})
     if isinstance(value, TurnPolicy):
@@ -90,7 +117,7 @@ def layout(array: Array) -> str:
 
 
 def _panels(type_name: str, value: Array, context: Context | None) -> list[Panel]:
-    """The first one stands for them all, except in maps."""
+    """The first panel serves as the thumbnail. Maps are shown as a mosaic of all."""
     kind = type_named(type_name)
     if context and context.method in _BY_METHOD:
         return _BY_METHOD[context.method](value, context)
@@ -108,19 +135,19 @@ def _panels(type_name: str, value: Array, context: Context | None) -> list[Panel
         return [Panel(c, pictures.grey(part)) for c, part in zip(captions, value, strict=False)]
     if kind.name in ("tokens", "patches", "grid"):
         return _tokens(value)
-    return [Panel("", pictures.number(value.item()) if value.size == 1 else _any(value))]
+    return [Panel("", pictures.number(value.item())) if value.size == 1 else _any("", value)]
 
 
 def _tokens(tokens: Array) -> list[Panel]:
-    """Any fixed projection keeps like cells alike, here and from image to image."""
+    """The colours come from a fixed projection, so similar cells look alike in every image."""
     cells = tokens.reshape(-1, tokens.shape[-1]).astype(np.float32)
     axes = np.random.default_rng(0).standard_normal((tokens.shape[-1], 3))
     units = cells / np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1)
     cosines = units @ units.T
     return [
         Panel("cells: like colours mean like content", pictures.colours(tokens @ axes)),
-        Panel("how alike each two cells are", pictures.heat(cosines - cosines.min())),
-        Panel("channels, averaged over the cells", pictures.bars(cells.mean(axis=0))),
+        Panel.heat("how alike each two cells are", cosines - cosines.min(), "cell", "cell"),
+        Panel.bars("channels, averaged over the cells", cells.mean(axis=0), "channel", "mean"),
     ]
 
 
@@ -128,7 +155,7 @@ def _embedding(vector: Array, context: Context) -> list[Panel]:
     """Its channels are principal components, so the first three say the most."""
     sides = [c.settings["cells"] for c in lineage([context]).values() if "cells" in c.settings]
     side = int(sides[-1]) if sides else 1
-    cells, panels = vector.reshape(side, side, -1), [Panel("values", pictures.bars(vector))]
+    cells, panels = vector.reshape(side, side, -1), [Panel.bars("values", vector, "component")]
     if cells.shape[2] < 3:
         return panels
     return [Panel("cells: components 1 to 3 as colours", pictures.colours(cells[..., :3])), *panels]
@@ -151,13 +178,13 @@ def _tamura(histogram: Array, context: Context) -> list[Panel]:
     tiles = pictures.heat(np.sqrt(np.pad(joint, ((0, 0), (1, 0), (1, 0)))))
     return [
         Panel("a tile per coarseness: contrast down, direction across", pictures.mosaic([*tiles])),
-        *(Panel(name, pictures.bars(joint.sum(axis=axes))) for name, axes in margins.items()),
+        *(Panel.bars(name, joint.sum(axis=axes), "bin", "share") for name, axes in margins.items()),
     ]
 
 
 def _cooccurrence(histogram: Array, context: Context) -> list[Panel]:
     square = histogram.reshape(math.isqrt(histogram.size), -1)
-    return [Panel("grey level against its partner's", pictures.heat(np.sqrt(square)))]
+    return [Panel.heat("how often a pair occurs", np.sqrt(square), "partner's grey", "grey level")]
 
 
 _BY_METHOD: dict[str, Callable[[Array, Context], list[Panel]]] = {
@@ -172,27 +199,29 @@ def _fitted(name: str, array: Array) -> list[Panel]:
     if array.size <= FEW or array.dtype.kind not in "fiu":
         return []
     if name in ("components", "prototypes"):
-        return [Panel(f"{name[:-1]} {n}", _pattern(a)) for n, a in enumerate(array[:PANELS], 1)]
+        return [_pattern(f"{name[:-1]} {n}", a) for n, a in enumerate(array[:PANELS], 1)]
     if name == "mean":
-        return [Panel(name, _pattern(array))]
+        return [_pattern(name, array)]
     table = array.reshape(len(array), -1)[: pictures.SIDE, : pictures.SIDE]
-    return [Panel(name, pictures.heat(table) if min(table.shape) > 3 else pictures.bars(array))]
+    if min(table.shape) > 3:
+        return [Panel.heat(name, table, "column", "row")]
+    return [Panel.bars(name, array, "component")]
 
 
-def _pattern(array: Array) -> Pixels:
-    """Something in the shape of a fit's input: an icon, perhaps flattened, or its gradients."""
+def _pattern(caption: str, array: Array) -> Panel:
+    """Shows an array that has the shape of a fit's input, such as an icon or its gradients."""
     side = math.isqrt(array.size)
     if array.ndim == 1 and side**2 == array.size and side >= 16:
-        return pictures.grey(array.reshape(side, side))
+        return Panel(caption, pictures.grey(array.reshape(side, side)))
     if array.ndim == 3 and array.shape[2] == 2:
-        return pictures.grey(np.hstack([*array.T]))
-    return _any(array)
+        return Panel(caption, pictures.grey(np.hstack([*array.T])))
+    return _any(caption, array)
 
 
-def _any(array: Array) -> Pixels:
-    return (
-        pictures.grey(array) if array.ndim == 2 and min(array.shape) > 3 else pictures.bars(array)
-    )
+def _any(caption: str, array: Array) -> Panel:
+    if array.ndim == 2 and min(array.shape) > 3:
+        return Panel(caption, pictures.grey(array))
+    return Panel.bars(caption, array, "component")
 
 
 def _summary(array: Array) -> str:

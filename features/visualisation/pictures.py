@@ -14,6 +14,8 @@ from features.imaging.pictures import jpeg, png
 Pixels = NDArray[np.uint8]
 
 SIDE = 256
+#: The room above and below a chart's bars, as a share of their range.
+MARGIN = 0.06
 BLUE, ORANGE, AXIS = (92, 184, 240), (240, 160, 80), (70, 80, 95)
 
 
@@ -61,14 +63,30 @@ def bars(vector: NDArray[Any]) -> Pixels:
     values = _finite(vector).ravel() if vector.size else np.zeros(1, np.float32)
     starts = np.arange(SIDE) * len(values) // SIDE
     tops, bottoms = np.maximum.reduceat(values, starts), np.minimum.reduceat(values, starts)
-    high, low = max(values.max(), 0), min(values.min(), 0)
-    margin = 0.06 * (high - low or 1)
+    low, high = _range(values)
+    margin = MARGIN * (high - low)
     levels = np.linspace(high + margin, low - margin, SIDE)[:, None]
     chart = np.where(levels > 0, levels <= tops, 2 * (levels >= bottoms))
     if len(values) <= SIDE // 4:
         chart[:, np.diff(starts, prepend=-1) > 0] = 0
     chart[np.abs(levels).argmin()] = 3
     return np.array([(0, 0, 0), BLUE, ORANGE, AXIS], np.uint8).take(chart, axis=0)
+
+
+def bar_ticks(vector: NDArray[Any]) -> list[tuple[float, str]]:
+    """The row of pixels and the text of the lowest value, zero and the highest in ``bars``."""
+    low, high = _range(_finite(vector))
+    margin = MARGIN * (high - low)
+    # Zero is left out where its text would run into another.
+    marked = [low, 0, high] if min(-low, high) > 0.1 * (high - low) else [low, high]
+    rows = [SIDE * (high + margin - value) / (high - low + 2 * margin) for value in marked]
+    return [(round(row, 1), f"{value:.3g}") for row, value in zip(rows, marked, strict=True)]
+
+
+def _range(values: NDArray[np.float32]) -> tuple[float, float]:
+    """It includes zero, and is never empty."""
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    return low, high if high > low else 1
 
 
 def number(value: float) -> Pixels:

@@ -47,18 +47,19 @@ def check_seen(
     what: str,
     stored: Description | None,
     wanted: Description | None = None,
+    action: str = "Delete",
 ) -> None:
     """Raises Outdated unless ``seen`` is the version of ``stored``. Call it under the row's lock.
 
-    ``what`` starts a sentence, as in "The set Hands". Without ``wanted`` the request is a deletion.
-    A request passes if it states no version, or if it would overwrite nothing.
+    ``what`` starts a sentence, as in "The set Hands". Without ``wanted`` the request does
+    ``action`` to the thing as a whole. It passes if it states no version, or overwrites nothing.
     """
     if seen is None or stored is None or seen == (current := version_of(stored)):
         return
     state = "has changed since you opened this page" if seen else "exists already"
     if wanted is None:
         changes = [f"{label}: {_shown(value)}" for label, value in stored.items()]
-        raise Outdated(f"{what} {state}. Delete it as it is now?", changes, current, "Delete")
+        raise Outdated(f"{what} {state}. {action} it as it is now?", changes, current, action)
     if changes := differences(stored, wanted):
         raise Outdated(f"{what} {state}. Overwrite it?", changes, current)
 

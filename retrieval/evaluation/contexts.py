@@ -6,7 +6,7 @@ and those of the findings' models.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -43,7 +43,7 @@ def shown(request: HttpRequest, stored: Stored) -> set[str]:
         return set(stored.contexts)
     if _SHAPES not in request.META:
         request.META[_SHAPES] = _shapes_for(request)
-    known, shapes = request.META[_SHAPES], _shapes(stored.contexts.values())
+    known, shapes = request.META[_SHAPES], shapes_by_key(stored.contexts.values())
     keys = {key for key, shape in shapes.items() if shape in known}
     # Inserted features belong to no experiment, but to the collections that have them.
     if loose := [key for key, c in stored.contexts.items() if c.method == inserted.__name__]:
@@ -59,7 +59,7 @@ def is_public(row: models.Context) -> bool:
     """Whether it occurs in a built-in or a published experiment."""
     private = set(models.Experiment.objects.filter(published=False).values_list("name", flat=True))
     public = [each for each in experiments.visible() if each.name not in private]
-    shape = _shapes(Stored.with_keys([row.key]).contexts.values())[row.key]
+    shape = shapes_by_key(Stored.with_keys([row.key]).contexts.values())[row.key]
     return any(shape in _shapes_of(each) for each in public if not each.obstacle)
 
 
@@ -74,31 +74,44 @@ def _shapes_for(request: HttpRequest) -> set[str]:
     shapes = {ROOT_CONTEXT.key}.union(*map(_shapes_of, usable))
     for encoder in {encoder_of(each.plan) for each in usable}:
         with suppress(Unavailable):
-            shapes.update(_shapes(findings_plan(encoder).contexts({MODELS: ""}).values()).values())
+            shapes.update(
+                shapes_by_key(findings_plan(encoder).contexts({MODELS: ""}).values()).values()
+            )
     for network in networks:
-        with suppress(NetworkError, Unavailable):
-            shapes |= _shapes_in(json.dumps(network))
+        shapes.update(nodes_of(*network))
     return shapes
 
 
+def nodes_of(network: Any, settings: Mapping[str, Any] = {}) -> Mapping[str, str]:
+    """By shape, the nodes of a stored network in the order in which they run, if it can run."""
+    try:
+        return _nodes_in(json.dumps([network, dict(settings)]))
+    except (NetworkError, Unavailable):
+        return {}
+
+
 @lru_cache(maxsize=1024)
-def _shapes_in(network: str) -> frozenset[str]:
+def _nodes_in(network: str) -> Mapping[str, str]:
     definition, settings = json.loads(network)
     return _shapes_of(Experiment.of("", definition).bind(settings))
 
 
 @lru_cache(maxsize=256)
-def _shapes_of(experiment: Experiment) -> frozenset[str]:
+def _shapes_of(experiment: Experiment) -> Mapping[str, str]:
     plan = experiment.plan
     contexts = plan.contexts({step.name: "" for step in plan.in_scope(Scope.FIT)})
-    return frozenset(_shapes(contexts.values()).values())
+    shapes = shapes_by_key(contexts.values())
+    return {shapes[context.key]: node for node, context in contexts.items()}
 
 
-def _shapes(contexts: Iterable[Context]) -> dict[str, str]:
-    """By key, a hash that leaves out fits' members and methods' versions. Inputs come first."""
+def shapes_by_key(contexts: Iterable[Context]) -> dict[str, str]:
+    """Each context's *shape*: a hash that leaves out fits' members and methods' versions.
+
+    The contexts must be ordered so that each comes after its inputs.
+    """
     shapes = {ROOT_CONTEXT.key: ROOT_CONTEXT.key}
     for context in contexts:
-        # A database may respell a number.
+        # A database may return 1.0 as 1, so all numbers are hashed as floats.
         settings: dict[str, Any] = {
             name: value if isinstance(value, str) else float(value)
             for name, value in context.settings.items()

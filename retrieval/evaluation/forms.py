@@ -1,12 +1,17 @@
 """The options as the pages offer them, with menus of what the user may see."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from django import forms
 from django.http import HttpRequest
 
 from features.encoder.registry import NAMES, available
 from retrieval.archive.collections import chosen_collection
+from retrieval.core.options import Choice
+from retrieval.core.requests import id_in
+from retrieval.evaluation import matrices
+from retrieval.evaluation.models import LEVEL_WORDS
 from retrieval.evaluation.options import (
     CollectionOptions,
     FindingsOptions,
@@ -31,6 +36,9 @@ class PageForm(forms.Form):
         self._menu("collection", collections, required=True)
         self._menu("test_collection", [("", "the same collection"), *collections])
         self._menu("leave_out", [(name, f"the sample's {name}") for name in LEAVE_OUT])
+        if isinstance(level := self.fields.get("level"), Choice):
+            offered = cast(list[tuple[str, str]], level.choices)
+            level.choices = [(key, LEVEL_WORDS.get(key, words)) for key, words in offered]
         if "experiment" in self.fields:
             names = [(each.name, each.name) for each in experiments.visible(request)]
             self._menu("experiment", [("", "the collection's default"), *names])
@@ -45,7 +53,17 @@ class PageForm(forms.Form):
 
 
 class RunForm(PageForm, RunOptions):
-    pass
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        if "collection" not in request.GET and (pk := id_in(request.GET.get("matrix", ""))):
+            for matrix in matrices.visible(request).filter(pk=pk):
+                self.initial |= matrices.collections_of(matrix)
+
+    @property
+    def has_rare_options(self) -> bool:
+        """Whether a field that is usually folded away is filled in."""
+        rare = ("split", "reference_split", "sources", "matrix", "shortlist", "keep_matrix")
+        return self["leave_out"].value() == "image" or any(self[name].value() for name in rare)
 
 
 class FindingsForm(PageForm, FindingsOptions):

@@ -12,7 +12,7 @@ from django.http import HttpRequest
 
 from features.codes import Level
 from features.engine.executor import Model
-from features.engine.network import Network
+from features.engine.network import Network, NetworkError
 from features.engine.plan import Plan
 from features.engine.store import Numbers
 from features.errors import UserError
@@ -30,7 +30,7 @@ from retrieval.evaluation.plots import Series, line_plot
 from retrieval.evaluation.protocol import Protocol, check_samples, without_deleted
 from retrieval.jobs.runner import Run
 from retrieval.pipeline.copies import copies_of_images
-from retrieval.pipeline.experiments import origin_of, save_experiment, saved_experiments
+from retrieval.pipeline.experiments import find, origin_of, save_experiment, saved_experiments
 from retrieval.pipeline.preparation import computable
 from retrieval.pipeline.roster import Roster
 from retrieval.pipeline.runner import Progress
@@ -166,7 +166,7 @@ def save_winner(search: Optimisation, name: str, request: HttpRequest | None = N
     """Saves the winner as the user's experiment. Only their own search links to it."""
     if not search.result:
         raise UserError("The search has not finished.")
-    description = f"{search.experiment}, with the parameters that optimisation {search.pk} chose."
+    description = f"Started from {search.experiment} and optimisation {search.pk}."
     _save(
         name, Network(**search.network), search.result["winner"]["settings"], description, request
     )
@@ -175,6 +175,17 @@ def save_winner(search: Optimisation, name: str, request: HttpRequest | None = N
     search.saved_as = name
     if owned or unclaimed:
         search.save(update_fields=["saved_as"])
+
+
+def saved_winner(search: Optimisation, request: HttpRequest) -> str:
+    """The name under which the winner was saved, while that experiment still is the winner."""
+    if not search.saved_as:
+        return ""
+    try:
+        winner = Network(**search.network).bind(search.result["winner"]["settings"])
+        return search.saved_as if find(search.saved_as, request).network == winner else ""
+    except NetworkError:  # It is deleted or hidden, or one of its methods was removed.
+        return ""
 
 
 def _save(
@@ -294,29 +305,31 @@ def overview(search: Optimisation) -> dict[str, Any]:
     """The context of a finished search's page."""
     titles = Grid(**search.grid).titles()
     ran = [point for point in search.result["points"] if point["error_rate"] is not None]
+    tried = {key for point in ran for key in point["settings"]}
     best = sorted(ran, key=lambda point: point["error_rate"])[:LISTED]
     return {
         "titles": titles.values(),
         "compared": baseline_and_winner(search),
         "verdict": verdict(search),
         "caveats": caveats(search),
-        "plots": [_plot(search, ran, key, title) for key, title in titles.items()],
+        "plots": [_plot(search, ran, key, title) for key, title in titles.items() if key in tried],
         "best": [_row(search, point) for point in best],
     }
 
 
 def _row(search: Optimisation, point: dict[str, Any]) -> dict[str, Any]:
     values: Point = point["settings"]
-    cells = [values[key] for key in Grid(**search.grid).titles()]
+    cells = [values.get(key) for key in Grid(**search.grid).titles()]
     shown = [f"{v:g}" if isinstance(v, float) else "none" if v is None else str(v) for v in cells]
     return point | {"cells": shown}
 
 
 def _plot(search: Optimisation, ran: list[Any], key: str, title: str) -> dict[str, Any]:
-    def mark(point: dict[str, Any]) -> tuple[Any, float]:
-        return point["settings"][key], 100 * point["error_rate"]
+    def marks(points: list[Any]) -> list[tuple[Any, float]]:
+        having = [point for point in points if key in point["settings"]]
+        return [(point["settings"][key], 100 * point["error_rate"]) for point in having]
 
-    every, lowest = list(map(mark, ran)), dict[Any, float]()
+    every, lowest = marks(ran), dict[Any, float]()
     for value, error in every:
         lowest[value] = min(error, lowest.get(value, error))
     baseline = 100 * search.result["baseline"]["error_rate"]
@@ -324,6 +337,6 @@ def _plot(search: Optimisation, ran: list[Any], key: str, title: str) -> dict[st
         *([Series("every point", every, "cloud")] if len(every) > len(lowest) else []),
         Series("baseline", [(value, baseline) for value in lowest], "level"),
         Series("lowest", list(lowest.items())),
-        Series("winner", [mark(search.result["winner"])], "winner"),
+        Series("winner", marks([search.result["winner"]]), "winner"),
     ]
     return line_plot(f"Error against {title}", title, "error, %", series)

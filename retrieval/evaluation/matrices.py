@@ -148,6 +148,24 @@ def check(
     _voters(parameters)
 
 
+def covered(matrix: ResultMatrix, roster: Roster, is_samples: bool) -> Roster:
+    """The images that the matrix has as rows, or else as columns. Raises UserError for none."""
+    roster = roster.only(np.isin(roster.images.ids, ids_of(matrix)[0 if is_samples else 1]))
+    if not len(roster):
+        side = "samples" if is_samples else "references"
+        raise UserError(f"Result matrix {matrix.pk} has none of the run's {side}.")
+    return roster
+
+
+def collections_of(matrix: ResultMatrix) -> dict[str, str]:
+    """The options of a run that name the collections of its rows and of its columns."""
+    found = {}
+    for option, ids in zip(("test_collection", "collection"), ids_of(matrix), strict=True):
+        if collection := matrix.collections.filter(images__in=ids[:100].tolist()).first():
+            found[option] = collection.name
+    return found
+
+
 def evaluation(
     protocol: Protocol,
     weighted: Sequence[tuple[int, float]],
@@ -160,15 +178,12 @@ def evaluation(
         raise UserError(f"Result matrix {gone[0]} was deleted.")
     values = {pk: values_of(matrix) for pk, matrix in found.items()}
 
-    def covered(store: DatabaseStore, roster: Roster, is_samples: bool) -> Roster:
+    def usable(store: DatabaseStore, roster: Roster, is_samples: bool) -> Roster:
         for matrix in found.values():
-            roster = roster.only(np.isin(roster.images.ids, ids_of(matrix)[0 if is_samples else 1]))
-            if not len(roster):
-                side = "samples" if is_samples else "references"
-                raise UserError(f"Result matrix {matrix.pk} has none of the run's {side}.")
+            roster = covered(matrix, roster, is_samples)
         return roster
 
-    evaluator, parts = protocol.narrowed(covered, progress), []
+    evaluator, parts = protocol.narrowed(usable, progress), []
     for pk, weight in weighted:
         samples, references = ids_of(found[pk])
         rows = _positions(samples, evaluator.batch.samples.ids)

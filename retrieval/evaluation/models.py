@@ -12,23 +12,34 @@ from django.urls import reverse
 
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, has_role
-from retrieval.archive.models import Collection
+from retrieval.archive.models import Collection, Source
 from retrieval.archive.signals import deleting_images
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
 from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.signals import finding_run
 
 if TYPE_CHECKING:
     from retrieval.evaluation.protocol import Protocol
 
 
+LEVEL_WORDS = {
+    "label": "whole label",
+    "region": "body region",
+    "technique": "technique",
+    "direction": "direction",
+    "anatomy": "anatomy",
+    "biosystem": "organ system",
+}
+
+
 class Derived(models.Model):
-    """Something that may show a user's experiment, and so is seen only by those who see that."""
+    """A result that may reveal a user's experiment. Only those who see the experiment see it."""
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True)
     #: False if it shows only what is built in or public.
     guarded = models.BooleanField(default=False)
-    #: The experiment whose access it inherits. If it is guarded without one, it is its owner's.
+    #: The experiment whose access it inherits. Without one, only its owner sees a guarded result.
     origin = models.ForeignKey("pipeline.Experiment", models.SET_NULL, "+", null=True)
 
     class Meta:
@@ -118,6 +129,21 @@ class EvaluationJob(Derived):
         from retrieval.evaluation.protocol import Protocol  # It would add NumPy to every start-up.
 
         return Protocol(self.collection, self.test_collection, **self.options)
+
+    @property
+    def conditions(self) -> list[str]:
+        """In words, the options that change its figures and are not at their defaults."""
+        options, sources = self.options, list(self.options["sources"])
+        possible = [
+            (options["leave_out"] == "image", "the patient's other images vote"),
+            (sources != [Source.IMPORTED], f"{' and '.join(sources)} labels"),
+            (options["shortlist"], "with shortlists"),
+        ]
+        return [words for applies, words in possible if applies]
+
+    @property
+    def level_in_words(self) -> str:
+        return LEVEL_WORDS[self.options["level"]]
 
     def finish(self) -> Self:
         """Runs its job in the foreground."""
@@ -236,6 +262,12 @@ class Optimisation(EvaluationJob):
     def __str__(self) -> str:
         return with_parameters(self.experiment, self.parameters)
 
+    @property
+    def searched(self) -> str:
+        """Such as "over k, weights"."""
+        weights = ["weights"] if self.grid.get("weights") else []
+        return f"over {', '.join([*(key for key, _ in self.grid.get('axes', ())), *weights])}"
+
     @classmethod
     def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:
         rows = cls.visible_to(request).values_list("network", "result__winner__settings")
@@ -269,6 +301,15 @@ class Upload(Derived):
 
     def __str__(self) -> str:
         return self.name
+
+
+@receiver(finding_run)
+def network_of_run(pk: int, request: HttpRequest | None, **_: Any) -> tuple[str, Any] | None:
+    if request and not has_role(request, Role.DEVELOPER):
+        return None
+    runs = Run.visible_to(request) if request else Run.objects.all()
+    found = runs.filter(pk=pk).values_list("name", "network").first()
+    return found if found and found[1] else None
 
 
 @receiver(deleting_images)

@@ -45,6 +45,7 @@ class ExperimentOptions(LabelOptions, CollectionOptions):
         "change a parameter, as NAME=VALUE",
         metavar="NAME=VALUE",
         example="classifier=knn k=5",
+        separator=r"(?<![=,\s])[,\s]+(?![=,\s])",  # Blanks beside = are within one parameter.
     )
     reference_split = Text(
         "References' split",
@@ -68,6 +69,7 @@ class RunOptions(ExperimentOptions):
         "score result matrices, each as ID or ID:WEIGHT",
         metavar="ID[:WEIGHT]",
         example="12, or 12:0.6 15:0.4",
+        separator=r"(?<![:,\s])[,\s]+(?![:,\s])",
     )
     shortlist = Switch("Use shortlists", "search as a query does, not exhaustively")
     keep_matrix = Switch("Keep the final matrix", "keep the final distances as a matrix")

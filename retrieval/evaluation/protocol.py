@@ -61,7 +61,7 @@ class Protocol:
 
         def usable(store: DatabaseStore, roster: Roster, is_samples: bool) -> Roster:
             for plan in plans:
-                # The evaluator has a shortlist's features computed if it comes to use it.
+                # A shortlist's features are left for the evaluator, which may not need them.
                 roster = computable(store, Model(plan.for_size(0)), roster)
             return roster
 
@@ -88,7 +88,7 @@ class Protocol:
         return Evaluator(replace(batch, samples=samples.images), judge, progress)
 
     def unscored(self) -> dict[str, int]:
-        """For each source that is not scored, the test images that have labels only from such."""
+        """Counts, by source, the test images whose labels all come from sources not scored."""
         images = self.test_collection.images.filter(held=False)
         if self.split:
             images = images.filter(split__in=self.split)
@@ -145,6 +145,6 @@ def _no_labels(collection: Collection, splits: Sequence[str], sources: Sequence[
     if others := sorted(labels.values_list("source", flat=True).distinct()):
         return (
             f"The collection {where} has no {' or '.join(sources)} labels. "
-            f"To use those that it has, add --sources {','.join(others)}."
+            f"To use those that it has, give the label sources {','.join(others)}."
         )
-    return f"The collection {where} has no labels. Import them with import_archive --labels."
+    return f"The collection {where} has no labels. An admin can import them from a table."

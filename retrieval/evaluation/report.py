@@ -18,7 +18,7 @@ from features.evaluation.confusion import Confusion
 from features.evaluation.metrics import among_guesses, confidence_bins
 from retrieval.archive.categories import class_of, code_table
 from retrieval.core.requests import id_in
-from retrieval.evaluation.models import Run
+from retrieval.evaluation.models import LEVEL_WORDS, Run
 from retrieval.evaluation.runs import outcomes_of
 
 #: The values of the filter ``only``, each with the heading of its page.
@@ -29,6 +29,13 @@ KINDS = {
     "unfamiliar": "Marked as unfamiliar",
     "suspects": "Likely wrong labels",
     "duplicates": "Near-duplicates",
+}
+#: What the first one, two or three characters of each axis of the IRMA code tell apart.
+DEPTH_WORDS = {
+    Level.TECHNIQUE: ("modality only", "kind of modality", "way of recording"),
+    Level.DIRECTION: ("plane only", "plane and projection"),
+    Level.ANATOMY: ("main region only", "part of the region"),
+    Level.BIOSYSTEM: ("main system only", "part of the system"),
 }
 
 
@@ -46,7 +53,9 @@ class Rollup:
 
     @property
     def title(self) -> str:
-        return f"{self.level}, depth {self.depth}" if self.depth else str(self.level)
+        if not self.depth:
+            return LEVEL_WORDS[self.level]
+        return f"{LEVEL_WORDS[self.level]}: {DEPTH_WORDS[self.level][self.depth - 1]}"
 
     def class_of(self, name: str) -> str:
         """A class that has none at the level stays as it is."""

@@ -12,6 +12,7 @@ from django.db import transaction
 from django.http import HttpRequest
 
 from features.engine.batch import MATRIX_ENTRIES, Batch
+from features.engine.network import Network
 from features.engine.values import Distances
 from features.errors import UserError
 from features.evaluation.evaluator import Evaluator, Watcher, unwatched
@@ -24,7 +25,7 @@ from retrieval.evaluation.options import read_experiment, read_parameters, read_
 from retrieval.evaluation.protocol import Protocol, without_deleted
 from retrieval.jobs import runner
 from retrieval.pipeline.encoding import pack_fit, unpack_fit
-from retrieval.pipeline.experiments import Experiment, origin_of
+from retrieval.pipeline.experiments import OF_RUN, Experiment, UnknownExperiment, find, origin_of
 from retrieval.pipeline.matrices import save_matrix
 from retrieval.pipeline.models import ResultMatrix
 from retrieval.pipeline.runner import Progress
@@ -33,6 +34,7 @@ from retrieval.pipeline.runner import Progress
 def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Run:
     """Queues a run. ``given`` holds ``RunOptions``, and a request limits what they may name."""
     protocol, parameters = read_protocol(given, request), read_parameters(given.get("set") or ())
+    weighted = []
     if not given.get("matrix"):
         experiment = read_experiment(given, protocol, parameters, request)
         fields: dict[str, Any] = {"name": experiment.name, "network": experiment.network.as_dict()}
@@ -43,7 +45,10 @@ def start(given: Mapping[str, Any], request: HttpRequest | None = None) -> Run:
         weighted = [matrices.read_weighted(text, request) for text in given["matrix"]]
         matrices.check(weighted, parameters)
         fields = _matrix_fields(weighted, protocol)
-    protocol.rosters()  # Missing images or labels are refused now, and not by the job.
+    samples, references = protocol.rosters()  # Missing labels are refused now, and not by the job.
+    for matrix, _ in weighted:
+        matrices.covered(matrix, samples, is_samples=True)
+        matrices.covered(matrix, references, is_samples=False)
     arguments = {"keep_matrix": bool(given.get("keep_matrix"))}
     return Run.queue("evaluate", protocol, request, arguments, parameters=parameters, **fields)
 
@@ -114,6 +119,62 @@ def _with_matrix(
     access = {"owner": run.owner, "guarded": run.guarded, "origin": run.origin}
     Upload.objects.create(matrix=matrix, name=f"Run {run.pk}: {run}"[:100], **access)
     return outcomes, matrix.pk
+
+
+def search_options(run: Run, request: HttpRequest) -> dict[str, str]:
+    """The options with which a search ranks as the run did. The run must have a network."""
+    try:
+        same = find(run.name, request).network == Network(**run.network)
+    except UnknownExperiment:
+        same = False
+    options, splits = run.options, run.options["reference_split"]
+    wanted = {
+        "collection": run.collection.name,
+        "experiment": run.name if same else f"{run.name}{OF_RUN}{run.pk}",
+        "level": options["level"],
+        "exhaustive": "" if options["shortlist"] else "on",
+        "patient": "other" if options["leave_out"] == "patient" else "",
+        "split": splits[0] if len(splits) == 1 else "",
+    }
+    return {name: value for name, value in wanted.items() if value}
+
+
+def form_values(run: Run) -> dict[str, str]:
+    """The values with which the form repeats a run."""
+    options = run.options
+    wanted = {
+        "experiment": run.name if run.network else "",
+        "matrix": " ".join(f"{pk}:{weight:g}" for pk, weight in run.matrices),
+        "set": " ".join(f"{key}={value}" for key, value in run.parameters.items()),
+        "collection": run.collection.name,
+        "test_collection": ""
+        if run.test_collection == run.collection
+        else run.test_collection.name,
+        "level": options["level"],
+        "split": "+".join(options["split"]),
+        "reference_split": "+".join(options["reference_split"]),
+        "leave_out": "image" if options["leave_out"] == "image" else "",
+        "sources": "" if options["sources"] == ["imported"] else ",".join(options["sources"]),
+        "shortlist": "on" if options["shortlist"] else "",
+    }
+    return {name: value for name, value in wanted.items() if value}
+
+
+def differences(first: Run, second: Run) -> list[tuple[str, str, str]]:
+    """Each option or node in which two runs differ, with its value in either."""
+    ours, theirs = (
+        {
+            "Samples": run.samples_from,
+            "References": run.references_from,
+            "Left out": f"the sample's {run.options['leave_out']}",
+            "Label sources": ", ".join(run.options["sources"]),
+            "Shortlists": "used" if run.options["shortlist"] else "not used",
+            **(Network(**run.network).in_words() if run.network else {"Matrices": str(run)}),
+        }
+        for run in (first, second)
+    )
+    keys = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+    return [(key, ours.get(key, "none"), theirs.get(key, "none")) for key in keys]
 
 
 def outcomes_of(run: Run) -> Outcomes:

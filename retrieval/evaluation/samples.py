@@ -16,6 +16,7 @@ from retrieval.archive import history
 from retrieval.archive.cards import Card, cards
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import EditedImage, Source
+from retrieval.core.versions import check_seen, version_of
 from retrieval.evaluation import captions
 from retrieval.evaluation.report import NamedClass, Report
 
@@ -45,6 +46,7 @@ class SampleResult:
     card: Card
     #: Those that it had in the run.
     labels: list[NamedClass]
+    #: At the level to which the report is folded, as is each neighbour's ``relevant``.
     right: bool
     rank: int
     guesses: list[Guess]
@@ -52,6 +54,11 @@ class SampleResult:
     score: float | None
     unfamiliar: bool
     neighbours: list[NearReference]
+
+    @property
+    def seen(self) -> str:
+        """The version of its present labels."""
+        return version_of(_described(self.card))
 
 
 def entries(
@@ -68,17 +75,19 @@ def entries(
 def _entry(report: Report, row: int, found: dict[int, Card], count: int) -> SampleResult:
     outcomes, result = report.outcomes, report.outcomes.results[row]
     labels, neighbours = _named(report, outcomes.truth[row]), []
+    fold = report.fold.class_of
+    true = {fold(label.category) for label in labels}
     for reference, distance in zip(result["neighbours"][:count], result["distances"], strict=False):
         if reference >= 0:
             theirs = _named(report, outcomes.votes[reference])
-            relevant = any(label in labels for label in theirs)
+            relevant = any(fold(label.category) in true for label in theirs)
             pk = int(outcomes.references[reference])
             neighbours.append(NearReference(pk, theirs, float(distance), relevant, found.get(pk)))
     guessed = zip(_named(report, result["guesses"]), result["probabilities"].tolist(), strict=False)
     return SampleResult(
         found[int(outcomes.samples[row])],
         labels,
-        bool(result["rank"] == 1),
+        bool(report.confusion.actual[row] == report.confusion.predicted[row]),
         int(result["rank"]),
         [Guess(*guess) for guess in guessed],
         result["code"].decode() or None,
@@ -118,13 +127,15 @@ def paired_entries(
 
 
 @transaction.atomic
-def correct(report: Report, image: int, label: str, author: User) -> None:
+def correct(report: Report, image: int, label: str, author: User, seen: str | None = None) -> None:
     """Replace a sample's labels by one of the run's classes, as a confirmed label."""
     _check_sample(report, image)
     if report.level is not Level.LABEL:
         raise UserError("Labels are corrected from a run at the level label.")
     if label not in report.outcomes.names.tolist():
         raise UserError("The label must be one of the run's classes.")
+    for card in cards([image], report.request).values():
+        check_seen(seen, f"The label of image {image}", _described(card), {"The label": [label]})
     labels = {image: [Given(label, Source.CONFIRMED)]}
     set_labels(report.run.test_collection, labels, author, f"{NOTE}{report.run.pk}")
     audit.record(report.request, "correct label", image=image, run=report.run.pk)
@@ -143,6 +154,10 @@ def standing(images: Iterable[int]) -> dict[int, EditedImage]:
     """By image, the latest correction that still is its only label."""
     entries = EditedImage.objects.filter(image__in=list(images), edit__undone=False)
     return history.in_force(entries.filter(edit__note__startswith=NOTE).order_by("pk"))
+
+
+def _described(card: Card) -> dict[str, list[str]]:
+    return {"The label": sorted(label.text for label in card.voting)}
 
 
 def _check_sample(report: Report, image: int) -> None:

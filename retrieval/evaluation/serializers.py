@@ -15,7 +15,6 @@ from retrieval.evaluation.options import (
 )
 from retrieval.evaluation.report import KINDS
 from retrieval.jobs.api import JobSerializer
-from retrieval.pipeline.experiments import saved_experiments
 
 StartRun = RunOptions.serializer("StartRun")
 StartFindingsRun = FindingsOptions.serializer("StartFindingsRun")
@@ -217,7 +216,7 @@ class OptimisationSerializer(ReproductionSerializer):
     """`result` is the JSON of the command, and empty until `job` is done."""
 
     test_collection = s.CharField(source="test_collection.name")
-    saved_as = s.SerializerMethodField(help_text="Empty unless you may see that experiment.")
+    saved_as = s.SerializerMethodField(help_text="Empty once it is changed, deleted or hidden.")
     setting = s.SerializerMethodField()
     caveats = s.SerializerMethodField()
 
@@ -229,8 +228,7 @@ class OptimisationSerializer(ReproductionSerializer):
         ]
 
     def get_saved_as(self, search: Optimisation) -> str:
-        seen = saved_experiments(self.context["request"]).filter(name=search.saved_as)
-        return search.saved_as if search.saved_as and seen.exists() else ""
+        return grid_search.saved_winner(search, self.context["request"])
 
     def get_setting(self, search: Optimisation) -> str:
         return grid_search.setting(search)

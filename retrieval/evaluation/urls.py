@@ -23,6 +23,7 @@ _papers = [
 ]
 urlpatterns: list[URLPattern | URLResolver] = [
     path("evaluation/", views.run_list, name="runs"),
+    path("evaluation/parameters/", views.parameters, name="run-parameters"),
     path("evaluation/compare/", views.compare, name="run-compare"),
     path("evaluation/<int:pk>/", views.report, name="run"),
     path("evaluation/<int:pk>/samples/", views.sample_list, name="run-samples"),

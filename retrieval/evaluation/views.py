@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.forms import Form
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -14,15 +14,18 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from django_htmx.http import HttpResponseClientRedirect
 
 from features.codes import describe
+from features.engine.descriptions import describe_settings
 from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.categories import code_table
+from retrieval.core.errors import json_body
 from retrieval.core.requests import page_of
 from retrieval.evaluation import (
     exports,
     findings,
     grid_search,
+    makers,
     matrices,
     npz,
     papers,
@@ -34,9 +37,10 @@ from retrieval.evaluation.forms import FindingsForm, GridSearchForm, MatrixForm,
 from retrieval.evaluation.models import EvaluationJob, FindingsRun, Optimisation, Reproduction, Run
 from retrieval.evaluation.options import read_collections
 from retrieval.evaluation.report import KINDS, Report, report_for, run_for
-from retrieval.pipeline.experiments import saved_experiments
+from retrieval.pipeline.experiments import find, wanted_default
 
 RUNS_A_PAGE, SAMPLES_A_PAGE, NEIGHBOURS_SHOWN, CASES_A_PAGE = 50, 20, 6, 48
+MOST_SWAPS = 12
 form_methods = require_http_methods(["GET", "HEAD", "POST"])
 for_developers = requires(Role.DEVELOPER)
 
@@ -84,9 +88,29 @@ def run_list(request: HttpRequest) -> HttpResponse:
 
 @for_developers
 @require_safe
+def parameters(request: HttpRequest) -> JsonResponse:
+    """What a form may offer to change in its experiment, once the methods in ``swap`` are in."""
+    try:
+        name, collection = request.GET.get("experiment"), read_collections(request.GET, request)[0]
+        network = (find(name, request) if name else wanted_default(collection)).network
+        found = {each["key"]: each for each in describe_settings(network)}
+    except UserError as error:
+        return JsonResponse(json_body(error), status=error.status)
+    for key, _, method in (
+        text.partition("=") for text in request.GET.getlist("swap")[:MOST_SWAPS]
+    ):
+        if key in network.completed().nodes and method in found.get(key, {}).get("choices", ()):
+            for each in describe_settings(network.bind({key: method})):
+                found.setdefault(each["key"], each)
+    return JsonResponse({"parameters": list(found.values())})
+
+
+@for_developers
+@require_safe
 def report(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_for(request, pk)
     context = _links(request, run) | _detail(request, run)
+    context["again"] = urlencode(runs.form_values(run))
     if run.figures:
         context |= exports.overview(Report(run, request, request.GET.get("fold", "")))
     return render(request, "evaluation/report.html", context)
@@ -107,6 +131,8 @@ def sample_list(request: HttpRequest, pk: int) -> HttpResponse:
         "heading": KINDS.get(only, "Samples"),
         "actual": named.get(filters.get("true", "")),
         "predicted": named.get(filters.get("predicted", "")),
+        "fold": report.fold.title if report.fold.key != report.level else "",
+        "search": report.run.network and urlencode(runs.search_options(report.run, request)),
         "corrected": samples.standing(entry.card.id for entry in shown),
     }
     return render(request, "evaluation/samples.html", context)
@@ -118,7 +144,7 @@ def correct(request: HttpRequest, pk: int, image: int) -> HttpResponse:
     """Gives the image the posted label, or without one undoes its correction."""
     report, author = report_for(request, pk), request.user
     if label := request.POST.get("label"):
-        samples.correct(report, image, label, author)  # type: ignore[arg-type]
+        samples.correct(report, image, label, author, request.POST.get("seen"))  # type: ignore[arg-type]
     else:
         samples.undo(report, image, author)  # type: ignore[arg-type]
     [entry] = samples.entries(report, [report.outcomes.samples.tolist().index(image)], 0)
@@ -147,6 +173,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         "first": first.run,
         "second": second.run,
         "comparison": comparison,
+        "differences": runs.differences(first.run, second.run),
         "figures": samples.paired_figures(first, second),
         "lost": lost,
         "page": shown,
@@ -211,8 +238,8 @@ def matrix_list(request: HttpRequest) -> HttpResponse:
             form.add_error(None, str(error))
     audit.refused(request)
     shown = page_of(request, matrices.listed(request), RUNS_A_PAGE)
-    rows = [(matrices.described(m), matrices.may_delete(m, request)) for m in shown]
-    return render(request, "evaluation/matrices.html", {"form": form, "page": shown, "rows": rows})
+    context = {"form": form, "page": shown, "rows": makers.of_matrices(request, list(shown))}
+    return render(request, "evaluation/matrices.html", context)
 
 
 @for_developers
@@ -257,7 +284,7 @@ def optimisation(request: HttpRequest, pk: int) -> HttpResponse:
             context |= {"name": name, "problem": str(error)}
     if row.result:
         context |= grid_search.overview(row)
-        context["saved"] = saved_experiments(request).filter(name=row.saved_as).exists()
+        context["saved"] = grid_search.saved_winner(row, request)
     return render(request, "evaluation/optimisation.html", context)
 
 

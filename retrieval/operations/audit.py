@@ -58,7 +58,7 @@ WRITES = _by_name(
         DELETE: "import-undo api-import-undo run-delete matrix-delete experiment-delete "
         "optimisation-delete reproduction-delete findingsrun-delete",
         "log in": "login setup",
-        "": "api-network-check preferences",
+        "": "api-network-check network-export preferences",
     }
 )
 

@@ -23,7 +23,10 @@ from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.encoders import WITH_ENCODER
 from retrieval.archive.models import Collection
+from retrieval.core.requests import id_in
+from retrieval.core.versions import check_seen
 from retrieval.pipeline import models
+from retrieval.pipeline.signals import finding_run
 
 
 def read_network(data: Any) -> Network:
@@ -69,6 +72,8 @@ def visible_networks(request: HttpRequest) -> QuerySet[models.Network]:
 #: The default is the first of these that can run here.
 PREFERRED = ("best", "icons")
 LONGEST_DESCRIPTION = 300
+#: A name such as best@run-12 means the network that this run evaluated, with its parameters.
+OF_RUN = "@run-"
 
 
 class UnknownExperiment(NetworkError):
@@ -95,7 +100,7 @@ class Experiment:
 
     @property
     def public_name(self) -> str:
-        """For the title of a job that anyone may watch. A user's experiment may be private."""
+        """The name for a job's title, which anyone may see. It hides a user's experiment."""
         return self.name if _is_built_in(self.name) else "an experiment"
 
     @cached_property
@@ -121,6 +126,11 @@ def find(name: str, request: HttpRequest | None = None) -> Experiment:
     """The experiment of that name. With a request, only one that its user may run."""
     if _is_built_in(name):
         return _built_in(name)
+    base, of_run, number = name.rpartition(OF_RUN)
+    if of_run and (pk := id_in(number)):
+        for _, found in finding_run.send(Experiment, pk=pk, request=request):
+            if found and found[0] == base:
+                return Experiment.of(name, found[1])
     if saved := saved_experiments(request).filter(name=name).first():
         try:
             return _of_row(saved)
@@ -146,11 +156,14 @@ def save_experiment(
     description: str = "",
     *,
     as_admin: bool = False,
+    layout: Any = None,
+    seen: str | None = None,
 ) -> models.Experiment:
     """Save a network with ``settings`` bound, or replace the author's experiment of that name.
 
     A network that is not a stored version becomes one, under the experiment's name.
-    Raises NetworkError, whose message is for the user.
+    Raises NetworkError, or Outdated if ``seen`` is not the version that it would replace. A refusal
+    stores nothing.
     """
     checks.check_name(name, "an experiment")
     if name.lower() in experiments():
@@ -162,12 +175,22 @@ def save_experiment(
         row = models.Experiment.objects.select_for_update().filter(name=name).first()
         if row and not as_admin and (reason := why_locked(row, author)):
             raise NetworkError(f"{reason} Choose another name.")
-        stored = save_network(name, network, author) if isinstance(network, Network) else network
-        checks.check(Network(**stored.definition).bind(bound))
+        if isinstance(network, Network):
+            network = save_network(name, network, author, layout)
+        checks.check(Network(**network.definition).bind(bound))
+        before = row and described(row)
         row = row or models.Experiment(name=name, author=author)
-        row.network, row.settings, row.description = stored, bound, description
+        row.network, row.settings, row.description = network, bound, description
+        check_seen(seen, f"The experiment {name}", before, described(row))
         row.save()
     return row
+
+
+def described(row: models.Experiment) -> dict[str, Any]:
+    """What a page has shown of an experiment, for ``check_seen``."""
+    bound = {f"The value bound to {key}": value for key, value in row.settings.items()}
+    nodes = Network(**row.network.definition).in_words()
+    return {"The description": row.description, **bound, **nodes}
 
 
 def why_locked(row: models.Experiment, user: User | None) -> str:
@@ -190,7 +213,7 @@ def wanted_default(collection: Collection) -> Experiment:
                 return experiment
         except UnknownExperiment:
             continue
-    raise AssertionError("icons needs nothing but the code.")
+    raise AssertionError("The experiment icons can run everywhere.")
 
 
 def current_default(collection: Collection) -> Experiment:

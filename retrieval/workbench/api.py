@@ -26,7 +26,7 @@ from retrieval.pipeline.experiments import save_experiment, save_network, visibl
 from retrieval.search.queries import Search
 from retrieval.workbench import documents, runs, serializers
 from retrieval.workbench.documents import user_of
-from retrieval.workbench.sheets.base import Sheet
+from retrieval.workbench.sheets.base import FeatureSheet
 from retrieval.workbench.sheets.images import feature_sheet, image_sheet
 from retrieval.workbench.sheets.queries import query_sheet
 from retrieval.workbench.sheets.sets import fit_sheet, matrix_sheet
@@ -136,14 +136,20 @@ class ExperimentViewSet(BuilderViewSet):
     def retrieve(self, request: Request, name: str) -> Response:
         return Response(self._described(name))
 
+    @extend_schema(
+        request=serializers.SavedExperimentSerializer, responses=serializers.ExperimentSerializer
+    )
     def update(self, request: Request, name: str) -> Response:
         """Binds a network's parameters. Replaces your unpublished experiment of that name."""
         as_admin = has_role(request, Role.ADMIN)
-        save_experiment(name, author=user_of(request), as_admin=as_admin, **self.valid())
+        context = self.get_serializer_context()
+        given = validated(serializers.SavedExperimentSerializer, request.data, context=context)
+        save_experiment(name, author=user_of(request), as_admin=as_admin, **given)
         return Response(self._described(name))
 
+    @extend_schema(parameters=[serializers.StatedVersionSerializer])
     def destroy(self, request: Request, name: str) -> Response:
-        documents.delete(request, name)
+        documents.delete(request, name, request.query_params.get("seen"))
         return Response(status=204)
 
     @gives_xml
@@ -179,8 +185,8 @@ class ExperimentViewSet(BuilderViewSet):
         return serializers.ExperimentSerializer(documents.entry(self.request, name)).data
 
 
-def _feature_view(make: Callable[..., Sheet], name: str, text: str, *asked: str) -> Any:
-    class View(APIView):
+def _feature_view(make: Callable[..., FeatureSheet], name: str, text: str, *asked: str) -> Any:
+    class FeatureEndpoint(APIView):
         permission_classes = [IsDeveloper]
 
         @extend_schema(
@@ -192,7 +198,7 @@ def _feature_view(make: Callable[..., Sheet], name: str, text: str, *asked: str)
         def get(self, request: Request, **which: Any) -> Response:
             return Response(serializers.FeatureSerializer(make(request, **which)).data)
 
-    return View.as_view()
+    return FeatureEndpoint.as_view()
 
 
 by_id = _feature_view(feature_sheet, "stored", "A stored feature, with its lineage.")

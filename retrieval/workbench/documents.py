@@ -17,9 +17,11 @@ from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection
+from retrieval.core.versions import check_seen, version_of
 from retrieval.jobs.models import Job
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import (
+    described,
     find,
     save_experiment,
     save_network,
@@ -87,6 +89,8 @@ class ListedExperiment:
     author: User | None = None
     network: models.Network | None = None
     settings: dict[str, Setting] = field(default_factory=dict)
+    #: Its version, for a request that replaces, publishes or deletes it.
+    seen: str = ""
 
 
 def entries(request: HttpRequest) -> dict[str, ListedExperiment]:
@@ -104,6 +108,7 @@ def entries(request: HttpRequest) -> dict[str, ListedExperiment]:
             author=row.author,
             network=row.network,
             settings=row.settings,
+            seen=version_of(described(row)),
         )
         for row in saved_experiments(request).select_related("author")
     }
@@ -125,9 +130,11 @@ def user_of(request: HttpRequest) -> User:
 
 
 @transaction.atomic
-def publish(request: HttpRequest, name: str, published: bool) -> None:
+def publish(request: HttpRequest, name: str, published: bool, seen: str | None = None) -> None:
     row = _saved(request, name)
-    if not published:
+    if published:
+        _check_seen(row, seen, "Publish")
+    else:
         _check_not_default(name)
     row.published = published
     row.save(update_fields=["published"])
@@ -136,17 +143,20 @@ def publish(request: HttpRequest, name: str, published: bool) -> None:
 
 
 @transaction.atomic
-def delete(request: HttpRequest, name: str) -> None:
+def delete(request: HttpRequest, name: str, seen: str | None = None) -> None:
     """Deletes an experiment, and keeps its network."""
     row = _saved(request, name)
     if not has_role(request, Role.ADMIN) and (reason := why_locked(row, user_of(request))):
         raise PermissionDenied(reason)
     _check_not_default(name)
+    _check_seen(row, seen, "Delete")
     row.delete()
     audit.record(request, "delete", what=f"experiment {name}")
 
 
-def make_default(request: HttpRequest, name: str, collection: Collection) -> Job:
+def make_default(
+    request: HttpRequest, name: str, collection: Collection, seen: str | None = None
+) -> Job:
     """Also publishes the experiment, as everyone will search with it. Returns its preparation."""
     experiment = find(entry(request, name).name)
     if experiment.obstacle:
@@ -154,7 +164,10 @@ def make_default(request: HttpRequest, name: str, collection: Collection) -> Job
     if experiment.archive_only:
         raise NetworkError(f"{name} reads inserted features, so it cannot search with an upload.")
     with transaction.atomic():
-        models.Experiment.objects.filter(name=name).update(published=True)
+        for row in models.Experiment.objects.select_for_update().filter(name=name):
+            _check_seen(row, seen, "Publish")
+            row.published = True
+            row.save(update_fields=["published"])
         Collection.objects.filter(pk=collection.pk).update(default_experiment=name)
         changes = f"default experiment: {name}, which is now published"
         audit.record(request, "change", what=f"collection {collection}", changes=changes)
@@ -165,6 +178,10 @@ def _saved(request: HttpRequest, name: str) -> models.Experiment:
     if entry(request, name).built_in:
         raise NetworkError(f"{name} is built in, and stays as it is.")
     return models.Experiment.objects.select_for_update().get(name=name)
+
+
+def _check_seen(row: models.Experiment, seen: str | None, action: str) -> None:
+    check_seen(seen, f"The experiment {row.name}", described(row), action=action)
 
 
 def _check_not_default(name: str) -> None:

@@ -62,6 +62,12 @@ class PreviewSerializer(DefinitionSerializer):
     image = serializers.IntegerField(min_value=0, max_value=2**62)
 
 
+class ExportSerializer(DefinitionSerializer):
+    name = serializers.CharField()
+    layout = serializers.JSONField(default=dict)
+    as_experiment = serializers.BooleanField()
+
+
 class FaultSerializer(Serializer):
     node = serializers.CharField(allow_null=True)
     reason = serializers.CharField()
@@ -98,13 +104,41 @@ class ExperimentSerializer(Serializer):
     built_in = serializers.BooleanField(read_only=True)
     published = serializers.BooleanField(read_only=True)
     default_for = serializers.ListField(child=serializers.CharField(), read_only=True)
+    seen = serializers.CharField(read_only=True, help_text="Its version.")
 
 
-class PublicationSerializer(Serializer):
+class StatedVersionSerializer(Serializer):
+    seen = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        help_text="The experiment's `seen`, or blank for a new one. Any other version gives 409.",
+    )
+
+
+class SavedExperimentSerializer(StatedVersionSerializer):
+    description = serializers.CharField(default="", allow_blank=True)
+    network = VisibleNetwork(
+        pk_field=serializers.IntegerField(), required=False, help_text="A stored version."
+    )
+    definition = serializers.JSONField(
+        required=False, help_text="Instead of `network`. It becomes a version of this name."
+    )
+    layout = serializers.JSONField(default=dict)
+    settings = serializers.DictField(default=dict, help_text="By `node.parameter`.")
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        if ("network" in given) == ("definition" in given):
+            raise serializers.ValidationError({"network": "Give either this or a definition."})
+        if "definition" in given:
+            given["network"] = read_network(given.pop("definition"))
+        return given
+
+
+class PublicationSerializer(StatedVersionSerializer):
     published = serializers.BooleanField()
 
 
-class DefaultSerializer(Serializer):
+class DefaultSerializer(StatedVersionSerializer):
     collection = NameField("name", queryset=Collection.objects.all())
 
 

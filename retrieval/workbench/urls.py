@@ -21,6 +21,7 @@ urlpatterns = [
     path("networks/methods/", views.methods, name="methods"),
     path("networks/new/", views.new, name="network-new"),
     path("networks/import/", views.import_file, name="network-import"),
+    path("networks/export/", views.export_draft, name="network-export"),
     path("networks/preview/", views.show_preview, name="network-preview"),
     path("networks/<int:pk>/", views.network, name="network"),
     path("networks/experiments/<slug:name>/", views.experiment, name="experiment"),

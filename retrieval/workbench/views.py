@@ -11,18 +11,19 @@ import numpy as np
 from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
-from django.db.models import Max
-from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.templatetags.static import static
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from numpy.typing import NDArray
 from rest_framework.exceptions import ValidationError
 
+from features.engine import checks
 from features.engine.descriptions import describe_methods, describe_types
 from features.engine.executor import StepFailed
 from features.engine.network import Network
 from features.engine.plan import SINKS, SOURCES
+from features.engine.xml_export import document_xml
 from features.engine.xml_format import Document
 from features.errors import UserError
 from features.imaging import UnreadableImage
@@ -32,8 +33,9 @@ from retrieval.accounts.roles import Role, requires
 from retrieval.archive.collections import chosen_collection
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.views import briefly_cached
-from retrieval.core.requests import id_in
-from retrieval.evaluation import matrices
+from retrieval.core.errors import json_body
+from retrieval.core.requests import id_in, validated
+from retrieval.core.versions import Outdated
 from retrieval.pipeline.experiments import (
     LONGEST_DESCRIPTION,
     current_default,
@@ -46,18 +48,22 @@ from retrieval.search.queries import Example
 from retrieval.search.serializers import reasons
 from retrieval.workbench import documents, runs
 from retrieval.workbench.documents import user_of
+from retrieval.workbench.holdings import shelves
 from retrieval.workbench.lineage import lay_out
 from retrieval.workbench.preview import preview
-from retrieval.workbench.serializers import PreviewSerializer
-from retrieval.workbench.sheets.base import Sheet, listed_fits
+from retrieval.workbench.serializers import (
+    DefinitionSerializer,
+    ExportSerializer,
+    PreviewSerializer,
+)
+from retrieval.workbench.sheets.base import FeatureSheet
 from retrieval.workbench.sheets.images import image_value
 from retrieval.workbench.sheets.queries import Trace, example_picture
 from retrieval.workbench.sheets.sets import fit_array
-from retrieval.workbench.switch import choices
 
 #: How many images a preview offers.
 EXAMPLES = 6
-#: How many images, fits and matrices the feature browser lists.
+#: How many images the feature browser lists.
 LISTED = 12
 for_developers = requires(Role.DEVELOPER)
 
@@ -69,6 +75,8 @@ def _action(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     def attempt(request: HttpRequest, **arguments: Any) -> HttpResponse:
         try:
             return view(request, **arguments)
+        except Outdated:
+            raise
         except (UserError, PermissionDenied) as error:
             audit.refused(request)
             messages.error(request, str(error))
@@ -119,6 +127,8 @@ def _builder(request: HttpRequest, document: Document, **context: Any) -> HttpRe
     collection, collections = chosen_collection(request)
     # The order of digests is random, so the first few are a varied sample.
     images = Image.objects.filter(collection=collection, held=False).order_by("digest")
+    entry = context.get("experiment")
+    own = visible_networks(request).filter(author=request.user.pk)
     state = {
         "definition": documents.bound(document).as_dict(),
         "layout": document.layout,
@@ -128,6 +138,12 @@ def _builder(request: HttpRequest, document: Document, **context: Any) -> HttpRe
         "sources": {name: kind.name for name, kind in SOURCES.items()},
         "sinks": {name: kind.name for name, kind in SINKS.items()},
         "taken": list(saved_experiments(request).values_list("name", flat=True)),
+        "networks": list(own.order_by().values_list("name", flat=True).distinct()),
+        "name": document.name,
+        "description": document.description or document.network.description,
+        "isExperiment": bool(entry),
+        "builtIn": bool(entry and entry.built_in),
+        "seen": entry.seen if entry else "",
         "maxNodes": settings.IRMA_MAX_NODES,
     }
     context |= {
@@ -141,17 +157,37 @@ def _builder(request: HttpRequest, document: Document, **context: Any) -> HttpRe
     return render(request, "workbench/builder.html", context)
 
 
+def _posted(form: type[DefinitionSerializer], request: HttpRequest) -> dict[str, Any]:
+    """The JSON that the builder has sent."""
+    try:
+        return validated(form, json.loads(request.body))
+    except UserError:
+        raise
+    except (ValueError, RecursionError, ValidationError):
+        raise BadRequest from None
+
+
+@for_developers
+@require_POST
+def export_draft(request: HttpRequest) -> HttpResponse:
+    """The builder's unsaved network as XML. One that could not be imported again is refused."""
+    try:
+        given = _posted(ExportSerializer, request)
+        checks.check_name(given["name"], "a network")
+        checks.check(given["definition"])
+        network = checks.typed(given["definition"])
+        layout = checks.read_layout(given["layout"], network)
+    except UserError as error:
+        return JsonResponse(json_body(error), status=error.status)
+    document = Document(given["name"], network, layout, {} if given["as_experiment"] else None)
+    return HttpResponse(document_xml(document), "application/xml")
+
+
 @for_developers
 @require_POST
 def show_preview(request: HttpRequest) -> HttpResponse:
     try:
-        given = PreviewSerializer(data=json.loads(request.body))
-    except (ValueError, RecursionError):
-        raise BadRequest from None
-    try:
-        if not given.is_valid():
-            raise BadRequest
-        asked = given.validated_data
+        asked = _posted(PreviewSerializer, request)
         image = get_object_or_404(Image.objects.visible_to(request), pk=asked["image"])
         context: dict[str, Any] = {"preview": preview(asked["definition"], asked["node"], image)}
     except UserError as error:
@@ -173,7 +209,7 @@ def import_file(request: HttpRequest) -> HttpResponse:
 @for_developers
 @_action
 def delete(request: HttpRequest, name: str) -> HttpResponse:
-    documents.delete(request, name)
+    documents.delete(request, name, request.POST.get("seen"))
     messages.success(request, f"Deleted the experiment {name}. Its network is kept.")
     return redirect("networks")
 
@@ -181,7 +217,8 @@ def delete(request: HttpRequest, name: str) -> HttpResponse:
 @requires(Role.ADMIN)
 @_action
 def publish(request: HttpRequest, name: str) -> HttpResponse:
-    documents.publish(request, name, request.POST.get("published") == "true")
+    published = request.POST.get("published") == "true"
+    documents.publish(request, name, published, request.POST.get("seen"))
     return redirect("experiment", name)
 
 
@@ -189,7 +226,7 @@ def publish(request: HttpRequest, name: str) -> HttpResponse:
 @_action
 def make_default(request: HttpRequest, name: str) -> HttpResponse:
     collection = get_object_or_404(Collection, name=request.POST.get("collection", ""))
-    job = documents.make_default(request, name, collection)
+    job = documents.make_default(request, name, collection, request.POST.get("seen"))
     messages.success(request, f"{name} is the default of {collection} once it is prepared.")
     return redirect(job)
 
@@ -217,16 +254,10 @@ def feature_browser(request: HttpRequest) -> HttpResponse:
 
 def _contents(request: HttpRequest, collection: Collection) -> dict[str, Any]:
     default = current_default(collection)
-    listed = listed_fits(request, collection.fits.all())
-    newest = listed.values("context__name").annotate(last=Max("pk")).values("last")
-    fits = collection.fits.filter(pk__in=newest).select_related("context").order_by("-pk")
-    tables = matrices.visible(request).filter(collections=collection).defer("samples", "references")
     images = collection.images.filter(held=False).order_by("pk").values_list("pk", flat=True)
     return {
         "images": images[:LISTED],
-        "contexts": choices(request, collection, default),
-        "fits": fits.defer("value", "members")[:LISTED],
-        "matrices": [(matrix, matrices.name_of(matrix)) for matrix in tables[:LISTED]],
+        "shelves": shelves(request, collection, default),
         "experiments": [each.name for each in visible(request) if not each.obstacle],
         "default": default.name,
         "runs": runs.visible_runs(request).filter(arguments__collection=collection.pk)[:5],
@@ -235,7 +266,7 @@ def _contents(request: HttpRequest, collection: Collection) -> dict[str, Any]:
 
 @for_developers
 @require_safe
-def sheet(request: HttpRequest, make: Callable[..., Sheet], **which: Any) -> HttpResponse:
+def sheet(request: HttpRequest, make: Callable[..., FeatureSheet], **which: Any) -> HttpResponse:
     made = make(request, **which)
     context = {"sheet": made, "graph": lay_out(made.lineage, made.urls)}
     return render(request, "workbench/sheet.html", context)

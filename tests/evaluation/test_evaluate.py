@@ -56,7 +56,7 @@ def test_samples_that_cannot_be_right_are_named(irma, empty):
 
 def test_header_labels_are_scored_only_on_request(irma, images):
     Label.objects.update(source="dicom")
-    with pytest.raises(CommandError, match="add --sources dicom"):
+    with pytest.raises(CommandError, match="label sources dicom"):
         irma("evaluate")
     assert irma("evaluate", "--sources", "dicom")["samples"] == 24
 

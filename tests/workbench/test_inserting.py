@@ -3,7 +3,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError
 
+from features.engine.network import NetworkError
+from retrieval.pipeline.experiments import find
 from retrieval.pipeline.models import Feature
+from retrieval.workbench.preview import preview
 from tests.archive_fixtures import phantom_file
 from tests.workbench.helpers import irma, save
 
@@ -61,3 +64,15 @@ def test_bad_files_are_refused_and_change_nothing(collection, insert):
         with pytest.raises(CommandError, match=reason):
             insert(**arrays)
     assert Feature.objects.filter(context__method="inserted").count() == 1
+
+
+def test_the_builder_previews_inserted_features(collection, insert):
+    images = list(collection.images.order_by("pk"))
+    insert(images=[image.pk for image in images[:9]], features=np.arange(9.0)[:, None] ** 2)
+    save("outside", {"feature": {"method": "inserted", "name": "outside"}})
+    network = find("outside").network
+    assert preview(network, "feature", images[2]).view.facts == {"value": "[4.]"}
+    nearest = preview(network, "distance", images[2]).neighbours
+    assert [each.image for each in nearest[:3]] == [images[n].pk for n in (1, 0, 3)]
+    with pytest.raises(NetworkError, match="Preview another image"):
+        preview(network, "distance", images[9])

@@ -78,7 +78,7 @@ class Strip:
 
 
 @dataclass
-class Sheet:
+class FeatureSheet:
     context: Context
     #: What it is a feature of, and that thing's page.
     subject: str

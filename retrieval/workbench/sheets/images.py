@@ -26,7 +26,7 @@ from retrieval.pipeline import models
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.encoding import unpack
 from retrieval.workbench.sheets.base import (
-    Sheet,
+    FeatureSheet,
     per_image_context,
     task_for,
     urls_of,
@@ -87,12 +87,12 @@ def _unscaled(context: Context) -> bool:
     return context == ROOT_CONTEXT or (context.method != "scale" and any(map(_unscaled, sources)))
 
 
-def image_sheet(request: HttpRequest, pk: int, key: str = ROOT_CONTEXT.key) -> Sheet:
+def image_sheet(request: HttpRequest, pk: int, key: str = ROOT_CONTEXT.key) -> FeatureSheet:
     features = ImageFeatures(request, pk, key)
     image, context, row = features.image, features.context, features.rows.get(key)
     lineage = _lineage(features)
     urls = urls_of(request, lineage, image)
-    sheet = Sheet(context, str(image), image.get_absolute_url(), lineage, urls)
+    sheet = FeatureSheet(context, str(image), image.get_absolute_url(), lineage, urls)
     beside = [*context.inputs.values(), *users(context, lineage.values())]
     drawn = {c.key: c for c in beside if replay.is_per_image(c) and c != ROOT_CONTEXT}
     values = features.values([context, *drawn.values()])
@@ -113,7 +113,7 @@ def image_sheet(request: HttpRequest, pk: int, key: str = ROOT_CONTEXT.key) -> S
     return sheet
 
 
-def feature_sheet(request: HttpRequest, pk: int) -> Sheet:
+def feature_sheet(request: HttpRequest, pk: int) -> FeatureSheet:
     """The sheet of the stored feature with this id."""
     row = get_object_or_404(models.Feature.objects.select_related("context"), pk=pk)
     get_object_or_404(visible(request, models.Context.objects.filter(pk=row.context_id)))

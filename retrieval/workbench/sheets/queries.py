@@ -31,7 +31,7 @@ from retrieval.search.ranking import Ranking
 from retrieval.search.serializers import reasons
 from retrieval.search.services import FAILURES
 from retrieval.workbench.sheets.base import (
-    Sheet,
+    FeatureSheet,
     Strip,
     per_image_context,
     task_for,
@@ -119,7 +119,7 @@ def _records(columns: dict[str, Any]) -> NDArray[Any]:
     )
 
 
-def query_sheet(request: HttpRequest) -> Sheet:
+def query_sheet(request: HttpRequest) -> FeatureSheet:
     """Of the ``node`` of the result whose address is ``result``."""
     url = request.GET.get("result", "")
     trace = Trace.at(request, url)
@@ -130,7 +130,7 @@ def query_sheet(request: HttpRequest) -> Sheet:
     urls = {key: f"{reverse('feature-query')}?{query}" for key, query in asked.items()}
     urls = urls_of(request, lineage, None) | urls
     back = source.get_absolute_url()
-    sheet = Sheet(
+    sheet = FeatureSheet(
         context, f"{source}, searched with {trace.search.experiment.name}", back, lineage, urls
     )
     value = trace.value(node)
@@ -159,9 +159,8 @@ def _posteriors(value: Any, search: Search) -> View | None:
         f"{n}. {name}": f"{p:.1%}"
         for n, (name, (_, p)) in enumerate(zip(names, best, strict=True), 1)
     }
-    return View(
-        [Panel("posteriors, best first", pictures.bars(np.array([p for _, p in best])))], facts
-    )
+    shares = np.array([100 * p for _, p in best])
+    return View([Panel.bars("posteriors, best first", shares, "rank", "posterior, %")], facts)
 
 
 def example_picture(request: HttpRequest, example: Example, key: str, turn: int) -> pictures.Pixels:

@@ -16,7 +16,7 @@ from features.engine.contexts import Context
 from features.engine.store import Numbers
 from features.engine.values import Distances, Rows
 from features.visualisation import pictures
-from features.visualisation.panels import Panel, View, layout, view_of
+from features.visualisation.panels import Axis, Panel, View, layout, view_of
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.models import Collection, Image
 from retrieval.evaluation import matrices
@@ -26,7 +26,7 @@ from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.encoding import unpack, unpack_fit
 from retrieval.pipeline.matrices import open_matrix
 from retrieval.pipeline.roster import roster_of
-from retrieval.workbench.sheets.base import Sheet, Strip, listed_fits, urls_of, visible_fits
+from retrieval.workbench.sheets.base import FeatureSheet, Strip, listed_fits, urls_of, visible_fits
 
 STRIP = 8
 #: The most rows and columns of a matrix that are drawn.
@@ -37,7 +37,7 @@ WITHHELD = (
 )
 
 
-def fit_sheet(request: HttpRequest, pk: int) -> Sheet:
+def fit_sheet(request: HttpRequest, pk: int) -> FeatureSheet:
     fit = _fit(request, pk)
     members, count = _members(fit)
     sheet = _sheet(request, fit.context, fit.collection, members)
@@ -81,7 +81,7 @@ def _withheld(request: HttpRequest, fit: models.Fit) -> bool:
     return len(members) < count and not has_role(request, Role.ADMIN)
 
 
-def matrix_sheet(request: HttpRequest, pk: int) -> Sheet:
+def matrix_sheet(request: HttpRequest, pk: int) -> FeatureSheet:
     matrix = get_object_or_404(matrices.visible(request), pk=pk)
     collections = list(matrix.collections.all())
     samples, references = matrices.ids_of(matrix)
@@ -104,7 +104,8 @@ def matrix_sheet(request: HttpRequest, pk: int) -> Sheet:
     ranks = drawn.argsort(axis=1).argsort(axis=1) / drawn.shape[1]
     caption = "a row per sample, both sides sorted by label; the nearer, the brighter"
     facts = {"samples": f"{len(rows):,}", "references": f"{len(columns):,}"}
-    sheet.view = View([Panel(caption, pictures.heat((1 - ranks) ** 4))], facts)
+    axes = Axis.counting("reference", len(columns)), Axis.counting("sample", len(rows))
+    sheet.view = View([Panel(caption, pictures.heat((1 - ranks) ** 4), axes)], facts)
     for row in _spaced(rows, 3):
         others = columns[references[columns] != samples[row]]
         nearest = others[np.argsort(sign * values[row, others], kind="stable")[: STRIP - 1]]
@@ -131,7 +132,7 @@ def _spaced(rows: Rows, count: int) -> Rows:
 
 def _sheet(
     request: HttpRequest, source: models.Context | Context, collection: Collection, ids: Numbers
-) -> Sheet:
+) -> FeatureSheet:
     """A sheet whose lineage shows the per-image features of the first of the images."""
     context, readers = source, []
     if isinstance(context, models.Context):
@@ -144,7 +145,7 @@ def _sheet(
     image = Image.objects.select_related("collection").filter(pk__in=ids[:1].tolist()).first()
     lineage = replay.lineage([context]) | {reader.key: reader for reader in readers}
     home = f"{reverse('archive')}?{urlencode({'collection': collection.name})}"
-    sheet = Sheet(
+    sheet = FeatureSheet(
         context, f"collection {collection}", home, lineage, urls_of(request, lineage, image)
     )
     for each in filter(replay.is_per_image, [*context.inputs.values(), *readers] if image else []):

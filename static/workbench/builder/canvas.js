@@ -2,7 +2,10 @@
 import { GRID, connector, linkCell, nodeCell, snap } from "./shapes.js";
 
 const [SMALLEST, LARGEST] = [0.2, 2];
-const MARGIN = 30;
+const MARGIN = 12;
+/** Below this scale the nodes show only their names, in larger letters. */
+const OVERVIEW = 0.7;
+const CONTROLS = 60;
 const SNAP_RADIUS = 16;
 
 // The paper's own <style> element would break the content security policy.
@@ -41,9 +44,14 @@ export class Canvas {
     });
     this.paper.on({
       "element:pointerdown": ({ model }) => this.focus(model.id),
+      "element:pointerdblclick": ({ model }) => this.reveal(model.id),
       "element:pointerup": ({ model }) => model.graph && draft.move(model.id, [model.position().x, model.position().y]),
       "link:pointerclick": ({ model }) => model.has("edge") && select(model.get("edge")),
       "link:pointerup": ({ model }, event) => model.has("edge") || this.#dropped(model, event),
+      scale: (scale) => {
+        element.classList.toggle("afar", scale < OVERVIEW);
+        element.style.setProperty("--scale", scale);
+      },
       "blank:pointerclick": () => select(null),
       "blank:pointerdown": (event) => (event.data = { x: event.clientX, y: event.clientY, ...this.paper.translate() }),
       "blank:pointermove": ({ data, clientX, clientY }) => this.paper.translate(data.tx + clientX - data.x, data.ty + clientY - data.y),
@@ -116,10 +124,22 @@ export class Canvas {
     cell.findView(this.paper).el.focus({ preventScroll: true });
   }
 
+  /** Selects a node, and brings it to the middle at a size at which its ports can be read. */
+  reveal(id) {
+    const cell = this.#graph.getCell(id);
+    if (cell && this.paper.scale().sx < OVERVIEW) {
+      const { width, height } = this.paper.getComputedSize();
+      const { x, y } = cell.getBBox().center();
+      this.paper.scale(1);
+      this.paper.translate(width / 2 - x, height / 2 - y);
+    }
+    this.focus(id);
+  }
+
   fit() {
     const { width, height } = this.paper.getComputedSize();
     const box = this.#graph.getBBox();
-    const scale = Math.max(SMALLEST, Math.min(1.15, (width - 2 * MARGIN) / box.width, (height - 3 * MARGIN) / box.height));
+    const scale = Math.max(SMALLEST, Math.min(1.15, (width - 2 * CONTROLS) / box.width, (height - 3 * MARGIN) / box.height));
     this.paper.scale(scale);
     this.paper.translate(width / 2 - box.center().x * scale, (height - MARGIN) / 2 - box.center().y * scale);
   }

@@ -1,5 +1,6 @@
 // The network that is being edited, with its history. Nodes, sources and sinks all have an id.
 import { SINK, ends, given, lineage, methods } from "./catalogue.js";
+import { accepts } from "./dom.js";
 
 const ALWAYS = ["ROOT", `${SINK}distances`];
 
@@ -96,6 +97,48 @@ export class Draft extends EventTarget {
 
   set(id, parameter, value) {
     this.change(() => (this.nodes[id][parameter] = value));
+  }
+
+  /** The methods whose output suits all that a node feeds. `ready` ones need no further input. */
+  replacements(id) {
+    const own = this.kind(id);
+    const fed = this.edges.filter(({ from }) => from === id).map(({ to, port }) => this.kind(to).inputs.find(({ name }) => name === port));
+    const suits = ({ group, output }) =>
+      output.gather === (own.output.gather ?? output.gather) && (fed.length ? fed.every(({ type }) => lineage(output.type).includes(type)) : group === own.group);
+    return [...methods.values()].filter((method) => method === own || suits(method)).map((method) => {
+      const inputs = this.#inputsFor(id, method);
+      return { method, ready: method === own || method.inputs.every((port) => inputs[port.name] || port.implied || port.optional) };
+    });
+  }
+
+  /** Hands a node's sources to another method's ports: by the port's name, or else by its type. */
+  #inputsFor(id, method) {
+    const free = this.edges.filter(({ to }) => to === id);
+    const inputs = {};
+    for (const byName of [true, false]) {
+      for (const port of method.inputs.filter(({ name }) => !inputs[name])) {
+        const at = free.findIndex((edge) => (!byName || edge.port === port.name) && this.#fits(edge.from, port));
+        if (at >= 0) inputs[port.name] = free.splice(at, 1)[0].from;
+      }
+    }
+    return inputs;
+  }
+
+  #fits(from, port) {
+    const { type, gather } = this.output(from);
+    return (!type || lineage(type).includes(port.type)) && (gather === "references") === (port.gather === "references");
+  }
+
+  /** Gives a node another method. It keeps the connections and values that the new one can take. */
+  swap(id, name) {
+    const [node, method] = [this.nodes[id], methods.get(name)];
+    const kept = method.parameters.filter((each) => accepts(each, node[each.name])).map((each) => [each.name, node[each.name]]);
+    this.change(() => (this.nodes[id] = { method: name, ...this.#inputsFor(id, method), ...Object.fromEntries(kept) }));
+  }
+
+  /** Replaces everything by a `snapshot`, as one step of the history. */
+  restore(snapshot) {
+    this.change(() => Object.assign(this, JSON.parse(snapshot)));
   }
 
   move(id, position) {

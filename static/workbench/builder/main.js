@@ -5,7 +5,7 @@ import { byId, make } from "./dom.js";
 import { Draft } from "./draft.js";
 import { inspect } from "./inspector.js";
 import { setUpPalette } from "./palette.js";
-import { setUpSaving } from "./saving.js";
+import { Saving } from "./saving.js";
 import { follower, send, urls } from "./server.js";
 import { GRID, tidyLayout } from "./shapes.js";
 
@@ -54,8 +54,14 @@ function rename(name) {
   });
 }
 
+function swap(method) {
+  draft.swap(selected, method);
+  showPanel();
+  byId("inspector").querySelector("[name=method]").focus();
+}
+
 function showPanel() {
-  inspect(draft, selected, { remove, rename });
+  inspect(draft, selected, { remove, rename, swap, reveal: (id) => canvas.reveal(id) });
 }
 
 const check = follower(
@@ -64,7 +70,7 @@ const check = follower(
   (answer) => {
     verdict = answer instanceof Error ? { faults: [{ reason: answer.message }], unused: [] } : answer;
     const lines = verdict.faults.map(({ node, reason }) =>
-      make("button", { className: "fault", onclick: () => canvas.focus(node ?? `${SINK}distances`) }, node ? `${node}: ${reason}` : reason),
+      make("button", { className: "fault", onclick: () => canvas.reveal(node ?? `${SINK}distances`) }, node ? `${node}: ${reason}` : reason),
     );
     const unused = verdict.unused.length ? ` Not used with these parameters: ${verdict.unused.join(", ")}.` : "";
     byId("verdict").replaceChildren(...(lines.length ? lines : [make("span", { className: "sound" }, `Ready to run.${unused}`)]));
@@ -118,9 +124,19 @@ setUpPalette((kind, drop) =>
   }),
 );
 
-const openSaving = setUpSaving(draft, ({ node, message }) => {
-  canvas.focus(node);
+function blame({ node, message }) {
+  if (node) canvas.reveal(node);
   say(message);
+}
+
+const saving = new Saving(draft, blame, () => selected);
+
+// These links run the stored experiment, which is not what an edited page shows.
+byId("uses")?.addEventListener("click", (event) => {
+  if (!saving.changed || !event.target.closest("a")) return;
+  event.preventDefault();
+  event.stopPropagation();
+  saving.open({ asExperiment: true, reason: "Save your changes first. Only a saved experiment can be run." });
 });
 
 function tidy() {
@@ -139,10 +155,15 @@ const buttons = {
   redo: () => draft.redo(),
   tidy,
   fit: () => canvas.fit(),
-  "save-network": () => openSaving(false),
-  "save-experiment": () => openSaving(true),
+  "zoom-in": () => canvas.zoom(1.2),
+  "zoom-out": () => canvas.zoom(1 / 1.2),
+  discard: () => saving.discard(),
+  export: () => saving.export(),
+  copy: () => saving.open({ asExperiment: given.isExperiment, copy: true }),
+  "save-network": () => saving.open({ asExperiment: false }),
+  "save-experiment": () => saving.open({ asExperiment: true }),
 };
-for (const [id, action] of Object.entries(buttons)) byId(id).onclick = action;
+for (const [id, action] of Object.entries(buttons)) byId(id)?.addEventListener("click", action);
 byId("examples")?.addEventListener("change", refresh);
 
 const anywhere = {
@@ -156,13 +177,13 @@ const outsideFields = {
   "/": () => byId("find").focus(),
   l: tidy,
   0: buttons.fit,
-  "+": () => canvas.zoom(1.2),
-  "-": () => canvas.zoom(1 / 1.2),
+  "+": buttons["zoom-in"],
+  "-": buttons["zoom-out"],
   delete: remove,
   backspace: remove,
 };
 const onNodes = {
-  enter: () => byId("inspector").querySelector("select, input")?.focus(),
+  enter: () => byId("inspector").querySelector(".fields :is(select, input)")?.focus(),
   arrowleft: () => nudge(-1, 0),
   arrowright: () => nudge(1, 0),
   arrowup: () => nudge(0, -1),
@@ -188,5 +209,12 @@ addEventListener("resize", () => {
 });
 
 canvas.draw();
+const resumed = saving.resume();
 canvas.fit();
+showPanel();
 refresh();
+if (typeof resumed === "string") canvas.focus(resumed);
+if (location.hash === "#copy") {
+  history.replaceState(null, "", location.pathname + location.search);
+  buttons.copy();
+}

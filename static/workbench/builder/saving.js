@@ -1,69 +1,155 @@
-// The dialog that saves a version of the network, and an experiment on top of it.
+// Saves a version of the network or an experiment, exports it, and keeps what is not saved yet.
+import { ask } from "../../questions.js";
 import { given } from "./catalogue.js";
-import { byId, parameterField } from "./dom.js";
+import { byId, make, parameterField } from "./dom.js";
 import { send, urls } from "./server.js";
 
-/** Returns the function that opens the dialog. `blame` gets an error that names a node. */
-export function setUpSaving(draft, blame) {
-  const dialog = byId("saving");
-  const form = dialog.querySelector("form");
-  const problem = dialog.querySelector(".notice");
-  const opened = draft.snapshot;
-  let settings;
-  let saved = false;
+const KEY = `builder ${location.pathname}`;
 
-  async function saveNetwork(name, description) {
-    const body = { name, definition: { ...draft.definition, description }, layout: draft.layout };
-    return (await send(urls.networks, body)).json();
+/** The first of `name`, `name-2`, `name-3` that no experiment and none of the user's networks has. */
+function freeName(name) {
+  let free = name;
+  for (let n = 2; given.taken.includes(free) || given.networks.includes(free); n++) free = `${name}-${n}`;
+  return free;
+}
+
+export class Saving {
+  #dialog = byId("saving");
+  #form = this.#dialog.querySelector("form");
+  #problem = this.#dialog.querySelector(".notice");
+  /** The values that the dialog binds, or null while it saves a version. */
+  #settings = null;
+  /** The version of the experiment on which the changes were made. */
+  #seen = given.seen;
+  #leaving = false;
+
+  /** `blame` gets an error that names a node. `selection` returns what is selected. */
+  constructor(draft, blame, selection) {
+    Object.assign(this, { draft, blame, opened: draft.snapshot });
+    this.#form.onsubmit = (event) => this.#submit(event);
+    this.#form.elements.name.oninput = () => this.#nameButton();
+    byId("cancel").onclick = () => this.#dialog.close();
+    draft.addEventListener("change", () => this.#keep());
+    // The draft outlasts a link or a form, but not the closing of its tab.
+    document.addEventListener("click", ({ target }) => (this.#leaving = Boolean(target.closest("a[href]"))));
+    document.addEventListener("submit", ({ target }) => {
+      if (target.closest("dialog")) return;
+      this.#leaving = true;
+      if (target.closest("#previewer")) drafts.set(`${KEY} selected`, selection());
+    });
+    addEventListener("beforeunload", (event) => !this.changed || this.#leaving || event.preventDefault());
   }
 
-  async function save(name, description) {
-    if (!settings) return (await saveNetwork(name, description)).page;
-    // A stored version that is unchanged is bound as it is, so experiments can share it.
-    const reused = urls.stored && draft.snapshot === opened;
-    const network = reused ? urls.stored : (await saveNetwork(name, description)).id;
-    const body = { network, description, settings: reused ? { ...given.settings, ...settings } : settings };
-    await send(urls.experiment.replace("NAME", name), body, "PUT");
-    return urls.experimentPage.replace("NAME", name);
+  get changed() {
+    return this.draft.snapshot !== this.opened;
   }
 
-  function bindingFields() {
-    return Object.entries(draft.nodes).flatMap(([id, node]) =>
-      draft.kind(id).parameters.map((each) => {
+  #keep() {
+    byId("unsaved").hidden = !this.changed;
+    if (this.changed) return drafts.set(KEY, { snapshot: this.draft.snapshot, seen: this.#seen });
+    drafts.drop(KEY);
+    this.#seen = given.seen;
+  }
+
+  /** Brings back the changes that were left in this tab. Returns the node to select again, if any. */
+  resume() {
+    const [kept, selected] = [drafts.get(KEY), drafts.get(`${KEY} selected`)];
+    drafts.drop(`${KEY} selected`);
+    if (kept) {
+      this.#seen = kept.seen;
+      this.draft.restore(kept.snapshot);
+    }
+    return selected;
+  }
+
+  discard() {
+    this.draft.restore(this.opened);
+  }
+
+  open({ asExperiment, copy = false, reason = "" }) {
+    document.activeElement.blur(); // This commits a value that is being typed.
+    const { name, description } = this.#form.elements;
+    const own = given.name.slice(0, 40);
+    name.value = copy ? freeName(`${own}-copy`) : given.builtIn ? freeName(`my-${own}`) : given.name;
+    description.value = given.description;
+    this.#settings = asExperiment ? {} : null;
+    byId("saving-title").textContent = copy ? `Copy ${given.name}` : asExperiment ? "Save as an experiment" : "Save a version";
+    byId("binding").hidden = !asExperiment;
+    byId("bound").replaceChildren(...(asExperiment ? this.#bindingFields() : []));
+    Object.assign(this.#problem, { textContent: reason, hidden: !reason, className: "notice warning" });
+    this.#nameButton();
+    this.#dialog.showModal();
+    name.select();
+  }
+
+  #bindingFields() {
+    return Object.entries(this.draft.nodes).flatMap(([id, node]) =>
+      this.draft.kind(id).parameters.map((each) => {
         const key = `${id}.${each.name}`;
-        return parameterField(each, key, node[each.name] ?? each.default, (value) => (settings[key] = value));
+        return parameterField(each, key, node[each.name] ?? each.default, (value) => (this.#settings[key] = value));
       }),
     );
   }
 
-  form.onsubmit = async (event) => {
+  #nameButton() {
+    const name = this.#form.elements.name.value.trim();
+    const [taken, words] = this.#settings ? [given.taken, "Replace the experiment"] : [given.networks, "Save as its next version"];
+    this.#form.querySelector("[type=submit]").textContent = taken.includes(name) ? words : "Save";
+  }
+
+  async #submit(event) {
     event.preventDefault();
+    const name = this.#form.elements.name.value.trim();
+    const description = this.#form.elements.description.value;
+    const seen = given.isExperiment && name === given.name ? this.#seen : "";
     try {
-      const page = await save(form.elements.name.value.trim(), form.elements.description.value);
-      saved = true;
+      const page = await (this.#settings ? this.#saveExperiment(name, description, seen) : this.#saveNetwork(name, description));
+      if (!page) return;
+      drafts.drop(KEY);
+      this.#leaving = true;
+      this.#dialog.close();
       location.assign(page + location.search);
     } catch (error) {
       if (error.node) {
-        dialog.close();
-        blame(error);
-      } else Object.assign(problem, { textContent: error.message, hidden: false });
+        this.#dialog.close();
+        this.blame(error);
+      } else Object.assign(this.#problem, { textContent: error.message, hidden: false, className: "notice error" });
     }
-  };
-  const nameButton = () => {
-    const taken = settings && given.taken.includes(form.elements.name.value.trim());
-    form.querySelector("[type=submit]").textContent = taken ? "Replace the experiment" : "Save";
-  };
-  form.elements.name.oninput = nameButton;
-  byId("cancel").onclick = () => dialog.close();
-  addEventListener("beforeunload", (event) => saved || draft.snapshot === opened || event.preventDefault());
+  }
 
-  return (asExperiment) => {
-    settings = asExperiment ? {} : null;
-    byId("saving-title").textContent = asExperiment ? "Save as an experiment" : "Save a version";
-    byId("binding").hidden = !asExperiment;
-    byId("bound").replaceChildren(...(asExperiment ? bindingFields() : []));
-    problem.hidden = true;
-    nameButton();
-    dialog.showModal();
-  };
+  #drawn(description) {
+    return { definition: { ...this.draft.definition, description }, layout: this.draft.layout };
+  }
+
+  async #saveNetwork(name, description) {
+    return (await (await send(urls.networks, { name, ...this.#drawn(description) })).json()).page;
+  }
+
+  /** Returns the experiment's page, or null if the user would rather not overwrite it. */
+  async #saveExperiment(name, description, seen) {
+    // A stored version that is unchanged is bound as it is, so experiments can share it.
+    const content = urls.stored && !this.changed
+      ? { network: urls.stored, settings: { ...given.settings, ...this.#settings } }
+      : { ...this.#drawn(description), settings: this.#settings };
+    try {
+      await send(urls.experiment.replace("NAME", name), { ...content, description, seen }, "PUT");
+    } catch (error) {
+      if (!error.outdated) throw error;
+      return (await ask(error.outdated)) ? this.#saveExperiment(name, description, error.outdated.seen) : null;
+    }
+    return urls.experimentPage.replace("NAME", name);
+  }
+
+  /** Downloads what is on the screen. */
+  async export() {
+    const name = given.name || "network";
+    const { stored } = byId("export").dataset;
+    if (stored && !this.changed) return make("a", { href: stored, download: "" }).click();
+    try {
+      const response = await send(urls.export, { name, ...this.#drawn(given.description), as_experiment: given.isExperiment });
+      make("a", { href: URL.createObjectURL(await response.blob()), download: `${name}.xml` }).click();
+    } catch (error) {
+      this.blame(error);
+    }
+  }
 }

@@ -3,14 +3,15 @@ import { byId } from "./dom.js";
 
 export const urls = byId("builder").dataset;
 
-/** Throws an Error with the server's reason, and the node at fault as its `node`. */
+/** Throws an Error with the server's reason. It has the `node` at fault, or the question of a 409 as `outdated`. */
 export async function send(url, body, method = "POST") {
-  const headers = { "Content-Type": "application/json", "X-CSRFToken": urls.token };
+  const headers = { "Content-Type": "application/json", "X-CSRFToken": drafts.csrfToken() };
   const response = await fetch(url, { method, headers, body: JSON.stringify(body) }).catch(() => {
     throw new Error("The server cannot be reached.");
   });
-  if (response.redirected || response.status === 401) throw new Error("You are logged out. Log in again in another tab.");
+  if (response.redirected || response.status === 401) throw new Error("You are logged out. Reload the page and log in: your changes are kept.");
   if (response.ok) return response;
+  if (response.status === 409) throw Object.assign(new Error("It has changed meanwhile."), { outdated: await response.json() });
   const { node, ...reasons } = await response.json().catch(() => ({ detail: `The request failed (${response.status}).` }));
   throw Object.assign(new Error(Object.values(reasons).flat().join(" ")), { node });
 }

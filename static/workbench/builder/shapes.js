@@ -1,9 +1,10 @@
-// How nodes and connections are drawn, and where. builder.css has their colours.
+// How nodes and connections are drawn, and where. workbench.css has their colours.
 import { SINK, lineage } from "./catalogue.js";
 
 export const GRID = 10;
 const PORT_WIDTH = 62;
 const LETTER = 6.6;
+const LARGE_LETTER = 19;
 const LONGEST_DETAIL = 30;
 
 const part = (tagName, selector) => ({ tagName, selector, className: selector });
@@ -34,6 +35,11 @@ export function size(draft, id) {
   return { width: Math.ceil(width / (2 * GRID)) * 2 * GRID, height: 60 };
 }
 
+/** The width of a node in the overview, where it has to hold its name in large letters. */
+function nameWidth(draft, id) {
+  return Math.max(size(draft, id).width, (draft.kind(id).key ? draft.kind(id).name : id).length * LARGE_LETTER + 24);
+}
+
 function port(id, group, described, label, loose) {
   const square = described.gather === "references";
   const dot = { x: -6, y: -6, width: 12, height: 12, rx: square ? 1 : 6, ...typed(described), "data-loose": loose };
@@ -60,10 +66,11 @@ export function nodeCell(draft, id) {
     type: "node",
     position: { x, y },
     size: size(draft, id),
-    markup: [part("rect", "body"), part("text", "title"), part("text", "detail")],
+    markup: [part("rect", "body"), part("rect", "plate"), part("text", "title"), part("text", "detail")],
     attrs: {
       root: { magnet: false, tabindex: 0, role: "button", "aria-label": `${title} (${role})`, "data-group": kind.group },
       body: { width: "calc(w)", height: "calc(h)", rx: kind.key ? 15 : 6 },
+      plate: { x: (size(draft, id).width - nameWidth(draft, id)) / 2, y: kind.key ? -7 : 4, width: nameWidth(draft, id), height: kind.key ? 44 : 52, rx: kind.key ? 22 : 8 },
       title: { text: title, x: "calc(0.5*w)", y: kind.key ? 19.5 : lower ? 36 : 42, textAnchor: "middle" },
       detail: { text: lower, x: "calc(0.5*w)", y: 50, textAnchor: "middle" },
     },
@@ -94,9 +101,14 @@ export const snap = (value) => Math.round(value / GRID) * GRID;
 
 /** A position for everything: in layers, from the sources down to the sinks. */
 export function tidyLayout(draft) {
-  const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 24, edgesep: 14, ranksep: 40 });
+  // A large network is seen from afar, where its names are drawn wider than its nodes.
+  const large = Object.keys(draft.nodes).length > 10;
+  const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 24, edgesep: 14, ranksep: large ? 20 : 40 });
   const { ids, edges } = draft;
-  for (const id of ids) graph.setNode(`#${id}`, size(draft, id));
+  for (const id of ids) {
+    const { width, height } = size(draft, id);
+    graph.setNode(`#${id}`, { width: large ? Math.max(width, nameWidth(draft, id)) : width, height });
+  }
   for (const { from, to } of edges) graph.setEdge(`#${from}`, `#${to}`, {});
   // Without any way to it yet, the sink keeps room for one.
   if (!edges.length) graph.setEdge("#ROOT", `#${SINK}distances`, { minlen: 12 });
@@ -105,5 +117,5 @@ export function tidyLayout(draft) {
   // Dagre knows nothing of ports, so its mirror image may cross fewer wires on their way in.
   const order = edges.slice(1).map((edge, n) => (edge.to === edges[n].to ? Math.sign(at(edge.from).x - at(edges[n].from).x) : 0));
   const side = order.reduce((sum, sign) => sum + sign, 0) < 0 ? -1 : 1;
-  return Object.fromEntries(ids.map((id) => [id, [snap(side * at(id).x) - at(id).width / 2, snap(at(id).y - at(id).height / 2)]]));
+  return Object.fromEntries(ids.map((id) => [id, [snap(side * at(id).x) - size(draft, id).width / 2, snap(at(id).y - at(id).height / 2)]]));
 }

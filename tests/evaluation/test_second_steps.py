@@ -1,0 +1,150 @@
+"""Going on from a run, a matrix or a winner gives what its page showed."""
+
+from html import unescape
+from re import findall
+
+import pytest
+from playwright.sync_api import expect
+
+from features.engine.descriptions import describe_settings
+from features.engine.plan import Plan
+from features.evaluation.grid import read_grid
+from features.experiments import experiments
+from retrieval.archive.labels import Given, labels_of, set_labels
+from retrieval.archive.models import Collection
+from retrieval.evaluation import samples
+from retrieval.evaluation.models import Optimisation, Run
+from retrieval.evaluation.options import RunOptions, read_parameters
+from retrieval.evaluation.report import Report
+from retrieval.jobs.runner import run_now
+from retrieval.pipeline.experiments import UnknownExperiment, find, save_experiment
+from retrieval.pipeline.models import ResultMatrix
+from retrieval.pipeline.preparation import submit_preparation
+from tests.archive_fixtures import fill
+from tests.browser import log_in
+
+
+def link(page, text):
+    return unescape(findall(rf'<a href="([^"]+)"[^>]*>{text}', page.text)[0])
+
+
+def test_search_with_it_finds_the_neighbours_of_the_run(
+    images, empty, irma, as_user, developer, radiologist
+):
+    run = Run.objects.get(pk=irma("evaluate", "--experiment=euclidean", "--set=size=3")["id"])
+    client, name = as_user(developer), f"euclidean@run-{run.pk}"
+    page = client.get(f"/evaluation/{run.pk}/samples/")
+    run_now(submit_preparation(empty, find(name)))
+    result = client.get(link(page, "Search with it")).context["result"]
+    wanted = [neighbour.id for neighbour in page.context["entries"][0].neighbours]
+    assert result.search.experiment.network.nodes["icon"]["size"] == 3
+    assert [neighbour.image for neighbour in result.neighbours[:6]] == wanted
+
+    again = client.get(link(client.get(run.get_absolute_url()), "Run again")).context["form"]
+    assert (again["experiment"].value(), again["set"].value()) == ("euclidean", "size=3")
+    with pytest.raises(UnknownExperiment):
+        find(name, as_user(radiologist).get("/").wsgi_request)
+
+
+def test_a_matrix_over_two_collections_is_listed_under_its_run_and_scored(
+    images, irma, as_user, developer
+):
+    fill(Collection.objects.create(name="other"), range(20, 23), ["chest", "skull"])
+    first = irma("evaluate", "--experiment=euclidean", "--test-collection=other")
+    client, matrix = as_user(developer), ResultMatrix.objects.get()
+    page = client.get("/evaluation/matrices/")
+    assert [(row.maker.pk, row.node) for row in page.context["rows"]] == [
+        (first["id"], "distances")
+    ]
+    shelves = client.get("/features/?collection=default").context["shelves"]
+    [shelf] = [each for each in shelves if each.title == "euclidean"]
+    assert [node for node, _ in shelf.columns["Result matrices"]] == ["distances"]
+
+    refused = client.post("/evaluation/", {"matrix": matrix.pk, "collection": "default"})
+    assert "has none of the run&#x27;s samples" in refused.text
+    client.post("/evaluation/", client.get(link(page, "Score")).context["form"].initial)
+    run_now(Run.objects.first().job)
+    scored = Run.objects.first().figures
+    assert (scored["samples"], scored["error_rate"]) == (6, first["nearest_neighbour_error_rate"])
+
+
+def test_a_folded_cell_judges_its_samples_at_that_level(images, empty, irma):
+    own = labels_of([images[0].pk])[images[0].pk][0].text
+    set_labels(empty, {images[0].pk: [Given(f"{own[:5]}999{own[8:]}")]})
+    run = Run.objects.get(pk=irma("evaluate", "--experiment=euclidean")["id"])
+    row = Report(run).outcomes.samples.tolist().index(images[0].pk)
+    for fold, right in ("label", False), ("region", True):
+        [entry] = samples.entries(Report(run, fold=fold), [row], 1)
+        assert (entry.right, entry.neighbours[0].relevant) == (right, right)
+    titles = [fold.title for fold in Report(run).folds.values()]
+    assert "anatomy: main region only" in titles
+    assert len(set(titles)) == len(titles)
+
+
+def test_a_correction_does_not_overwrite_a_newer_label(run, mislabelled, empty, as_user, admin):
+    client = as_user(admin)
+    entry = client.get(f"/evaluation/{run.pk}/samples/?only=wrong").context["entries"][0]
+    set_labels(empty, {mislabelled.pk: [Given("hand")]})
+    given = {"label": entry.guesses[0].named.category, "seen": entry.seen}
+    answer = client.post(f"/evaluation/{run.pk}/samples/{mislabelled.pk}/label/", given)
+    assert (answer.status_code, "is now “hand”" in answer.text) == (409, True)
+
+
+def test_runs_that_leave_out_differently_are_told_apart(images, irma, as_user, developer):
+    ids = [
+        irma("evaluate", "--experiment=euclidean", f"--leave-out={what}")["id"]
+        for what in ("patient", "image")
+    ]
+    client = as_user(developer)
+    assert client.get("/evaluation/").text.count("other images vote") == 1
+    differences = client.get("/evaluation/compare/", {"run": ids}).context["differences"]
+    assert differences == [("Left out", "the sample's patient", "the sample's image")]
+
+
+def test_a_grid_is_picked_and_its_replaced_winner_is_no_winner(
+    images, page, live_server, developer
+):
+    log_in(page, live_server.url, developer)
+    page.goto(f"{live_server.url}/evaluation/optimisation/?experiment=euclidean")
+    page.get_by_label("Search over").select_option("classifier")
+    page.get_by_label("knn", exact=True).check()
+    page.get_by_label("Search over").select_option("classifier.k")
+    expect(page.locator(".picked").first).to_contain_text("from 1 to 1,000")
+    page.get_by_label("classifier.k", exact=True).fill("1, 3")
+    page.reload()
+    expect(page.get_by_label("classifier.k", exact=True)).to_have_value("1,3")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Optimise").click()
+    run_now(Optimisation.objects.get().job)
+    page.get_by_label("Name for the experiment").fill("won")
+    assert len(Optimisation.objects.get().result["points"]) == 3
+    page.get_by_role("button", name="Save the winner").click()
+    expect(page.locator(".notice.success")).to_contain_text("The winner is saved as won")
+    save_experiment("won", find("won").network, {"icon.size": 5}, developer)
+    page.reload()
+    expect(page.locator("main")).to_contain_text("has been changed or deleted since")
+    expect(page.locator(".notice.success")).to_have_count(0)
+
+
+@pytest.mark.parametrize("name", ["icons", "clef-baseline"])
+@pytest.mark.parametrize("methods", ["knn,kernel_density", "kernel_density,knn"])
+def test_a_parameter_of_one_method_is_tried_with_that_method_alone(name, methods):
+    network = experiments()[name]
+    grid = read_grid(network, ["k=1,3", f"classifier={methods}"], "", 100)
+    points = sorted((point["classifier"], point.get("k", 0)) for point in grid.points())
+    assert (len(grid), points) == (3, [("kernel_density", 0), ("knn", 1), ("knn", 3)])
+    assert all(Plan.of(network.bind(point)) for point in grid.points())
+
+
+def test_every_offered_setting_is_accepted_with_its_present_value():
+    network = experiments()["icons"]
+    offered = {each["key"]: each for each in describe_settings(network)}
+    assert "knn" in offered["classifier"]["choices"]
+    same = network.bind({key: str(each["value"]) for key, each in offered.items()})
+    assert Plan.of(same).key == Plan.of(network).key
+
+
+@pytest.mark.parametrize("text", ["k = 5 size=8", "k =5,size= 8", " k=5 , size  =  8, "])
+def test_blanks_beside_the_equals_sign_are_accepted(text):
+    given = RunOptions.base_fields["set"].clean(text)
+    assert read_parameters(given) == {"k": "5", "size": "8"}
