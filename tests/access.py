@@ -103,6 +103,7 @@ LEAST_ROLE = {
     # search
     "query": RADIOLOGIST,
     "query-result": RADIOLOGIST,
+    "query-tool": RADIOLOGIST,
     "query-picture": RADIOLOGIST,
     "query-sample": RADIOLOGIST,
     "api-queries": RADIOLOGIST,

@@ -21,6 +21,7 @@ from retrieval.archive.history import last_change
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.rows import Ids
 from retrieval.archive.tree import tree_of
+from retrieval.core.requests import refuse_unknown
 
 COLLECTION = OpenApiParameter("collection", str, description="A collection's name.")
 CATEGORY = OpenApiParameter("category", str, description="Its text, its code, or `id:` and its id.")
@@ -124,6 +125,7 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
 
     @extend_schema(parameters=[COLLECTION, CATEGORY, FINDING])
     def list(self, request: Request) -> Response:
+        refuse_unknown(request, ["collection", "category", "finding"])
         seen, tree = last_change(), tree_of(collection_of(request))
         ids = tree.images
         if wanted := request.query_params.get("category"):

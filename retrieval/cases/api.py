@@ -16,7 +16,7 @@ from retrieval.archive.models import Subject
 from retrieval.cases.forms import FindOptions
 from retrieval.cases.hits import Hits
 from retrieval.cases.selections import Outcome, Selection
-from retrieval.core.requests import validated
+from retrieval.core.requests import refuse_unknown, validated
 from retrieval.review.api import SeenSerializer
 from retrieval.review.decisions import MOST_IMAGES
 from retrieval.review.verdicts import Verdict
@@ -108,6 +108,7 @@ class Find(generics.GenericAPIView[Any]):
     @extend_schema(parameters=[FindSerializer, *PAGING], responses=HitsSerializer)
     def get(self, request: Request) -> Response:
         """The images that match words and filters, in order of id, with the facets' counts."""
+        refuse_unknown(request, FindOptions.base_fields)
         seen, hits = last_change(), Hits(collection_of(request), request.query_params, request)
         response = page_of_images(self, hits.ids, seen)
         response.data |= {

@@ -13,7 +13,7 @@ from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.api import COLLECTION
 from retrieval.archive.collections import collection_of
 from retrieval.archive.models import Category
-from retrieval.core.requests import validated
+from retrieval.core.requests import refuse_unknown, validated
 from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.regions import index, places
 from retrieval.regions.index import Indexed
@@ -129,5 +129,6 @@ class Places(generics.ListAPIView[Place]):
     queryset = Place.objects.none()
 
     def get_queryset(self) -> Any:
+        refuse_unknown(self.request, ["collection", "name", "above"])
         wanted = validated(PlaceSearchSerializer, self.request.query_params)
         return places_named(collection_of(self.request), **wanted)

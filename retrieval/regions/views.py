@@ -23,7 +23,7 @@ from retrieval.archive.cards import cards
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.collections import chosen_collection, collection_of
 from retrieval.archive.models import Category, Collection, Image
-from retrieval.core.requests import page_of, validated
+from retrieval.core.requests import id_in, page_of, validated
 from retrieval.pipeline.searcher import Preparing
 from retrieval.regions import index as indexing
 from retrieval.regions import places as naming
@@ -32,7 +32,7 @@ from retrieval.regions.index import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
 from retrieval.search.queries import Example, stored
-from retrieval.search.serializers import reasons, sides_of
+from retrieval.search.serializers import plain_reasons, sides_of
 from retrieval.search.services import FAILURES
 from retrieval.search.views import outlines
 
@@ -136,8 +136,12 @@ def marker(request: HttpRequest, pk: int, upload: bool = False) -> HttpResponse:
     if not source.digest:
         raise Http404("This step has no picture of its own.")
     collection = collection_of(request)
-    context = _or_why_not(lambda: marker_of(Indexed.of(collection), Example(source)))
-    return render(request, "regions/_panel.html", context | {"collection": collection})
+    context = {"collection": collection, "turn": (id_in(request.GET.get("turn", "")) or 0) % 8}
+    if indexing.is_on(collection):
+        context |= _or_why_not(lambda: marker_of(Indexed.of(collection), Example(source)))
+    else:
+        context["off"] = True
+    return render(request, "regions/_panel.html", context)
 
 
 def _catalogue(request: HttpRequest, collection: Collection) -> dict[str, Any]:
@@ -195,7 +199,7 @@ def _or_why_not(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     except Preparing as preparing:
         return {"job": preparing.job}
     except ValidationError as error:
-        return {"problem": reasons(error)}
+        return {"problem": plain_reasons(error)}
     except (*FAILURES, Unavailable) as error:
         return {"problem": str(error)}
 

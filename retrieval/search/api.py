@@ -17,11 +17,12 @@ from features.imaging import UnreadableImage
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
-from retrieval.core.requests import validated
+from retrieval.core.requests import refuse_unknown, validated
 from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.search import saved_queries, steps
+from retrieval.search.forms import SearchOptions
 from retrieval.search.models import Query
 from retrieval.search.queries import Example, OptionsSerializer, Search, read_upload, stored
 from retrieval.search.saved_queries import KeepingSerializer
@@ -49,6 +50,7 @@ def answers_with_result(request: Any = None) -> Any:
 class SearchView(APIView):
     @property
     def given(self) -> dict[str, Any]:
+        refuse_unknown(self.request, SearchOptions.base_fields)
         return self.request.query_params.dict()
 
     def source(self) -> Query | Image:
@@ -117,7 +119,7 @@ class QueryDetail(SearchView):
         """Name, keep or share the whole query that a step of yours belongs to."""
         form = KeepingSerializer(saved_queries.own_root(request, pk), request.data, partial=True)
         form.is_valid(raise_exception=True)
-        form.save()
+        form.save(step=pk)
         return Response(form.data)
 
     @extend_schema(responses={204: None})

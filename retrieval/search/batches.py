@@ -19,8 +19,8 @@ from retrieval.pipeline.searcher import Preparing
 from retrieval.search.exports import likelihood_cells
 from retrieval.search.pages import new_query
 from retrieval.search.queries import Search, stored
-from retrieval.search.serializers import reasons
-from retrieval.search.services import FAILURES, find
+from retrieval.search.serializers import plain_reasons
+from retrieval.search.services import FAILURES, LEAST, find
 
 MOST_FILES = 200
 COLUMNS = ["file", "query", "category", "description", "probability"]
@@ -31,11 +31,12 @@ COLUMNS += ["second", "second_probability", "code", "unfamiliar", "problem"]
 def table(request: HttpRequest) -> HttpResponse:
     """The table of the queries that the URL lists, or the row for a file that is sent."""
     if request.method != "POST":
-        return render(request, "search/batch.html", {"ids": _ids(request.GET.getlist("query"))})
+        context = {"ids": _ids(request.GET.getlist("query")), "most_files": MOST_FILES}
+        return render(request, "search/batch.html", context)
     try:
         row = _row(request, new_query(request).pk)
     except (ValidationError, *FAILURES) as error:
-        row = {"problem": reasons(error)}
+        row = {"problem": plain_reasons(error)}
     return render(request, "search/_batch_row.html", row)
 
 
@@ -69,17 +70,19 @@ def _row(request: HttpRequest, pk: int) -> dict[str, Any]:
     except Preparing as preparing:
         return {"pk": pk, "problem": str(preparing), "waiting": True}
     except (ValidationError, Http404, *FAILURES) as error:
-        return {"problem": reasons(error)}
+        return {"problem": plain_reasons(error)}
 
 
 def _cells(row: dict[str, Any]) -> dict[str, Any]:
     values = {"query": row.get("pk"), "problem": row.get("problem")}
     if result := row.get("result"):
-        values |= {"code": result.code, "unfamiliar": "yes" if result.unfamiliar else "no"}
+        if result.unfamiliar:  # The table gives no category and no finding for it either.
+            return values | {"unfamiliar": "yes"}
+        values |= {"code": result.code, "unfamiliar": "no"}
         for first in result.posteriors[:1]:
             values |= {"category": first.category, "description": first.name}
             values["probability"] = round(first.probability, 4)
-        for second in result.posteriors[1:2]:
+        for second in (each for each in result.posteriors[1:2] if each.probability >= LEAST):
             values |= {
                 "second": second.category,
                 "second_probability": round(second.probability, 4),

@@ -9,6 +9,15 @@ from retrieval.search.filters import FILTERS
 MOST_NEIGHBOURS = 1000
 #: As the value of ``about``, it keeps a page from choosing a finding itself.
 BY_LOOK = "none"
+#: What a result names at each level, in a page's words.
+LEVELS = {
+    Level.LABEL: "full category",
+    Level.REGION: "body region",
+    Level.ANATOMY: "body part",
+    Level.DIRECTION: "view",
+    Level.BIOSYSTEM: "organ system",
+    Level.TECHNIQUE: "imaging technique",
+}
 FILTER_OPTIONS = {name: option for kind in FILTERS for name, option in kind.options.items()}
 
 
@@ -45,6 +54,14 @@ class SearchOptions(Options):
         "search for this part of the first example: left,top,right,bottom as fractions; "
         "the default experiment is then regions",
         metavar="L,T,R,B",
+    )
+    turn = Number(
+        "Turn",
+        "with regions, first give the first example this many quarter turns anticlockwise, "
+        "and add 4 for its negative; the box is turned with it",
+        metavar="N",
+        min_value=0,
+        max_value=7,
     )
     about = Text(
         "About",

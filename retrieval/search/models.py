@@ -107,6 +107,8 @@ class Query(models.Model):
     #: Null while the query is kept.
     expires = models.DateTimeField(null=True, default=tomorrow, db_index=True)
     shared_with = models.ManyToManyField(settings.AUTH_USER_MODEL, "shared_queries", blank=True)
+    #: The id of the step that those colleagues are shown first.
+    shared_step = models.BigIntegerField(null=True)
 
     # These are blank unless the step brought an upload.
     digest = models.CharField(max_length=64, blank=True)

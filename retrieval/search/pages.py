@@ -8,14 +8,15 @@ from urllib.parse import urlsplit
 from django.http import Http404, HttpRequest, QueryDict
 from django.shortcuts import get_object_or_404
 from django.urls import resolve
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from features.codes import REGIONS
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from retrieval.accounts.models import User
-from retrieval.archive.models import Image
+from retrieval.archive.models import Collection, Image
 from retrieval.core.requests import id_in
-from retrieval.pipeline.experiments import visible
+from retrieval.pipeline.experiments import current_default, visible
 from retrieval.search.models import Query
 from retrieval.search.queries import Example, Search, options_in, read_upload, stored
 from retrieval.search.services import Result, find
@@ -33,16 +34,21 @@ def result_at(request: HttpRequest, url: str) -> tuple[Example, Result]:
     Raises Http404 for a URL that is no result or not this user's to see, DRF's ValidationError for
     bad options, and Preparing, EmptyCollection, StepFailed or UnreadableImage.
     """
-    parts = urlsplit(url)
-    match, given = resolve(parts.path), QueryDict(parts.query).dict()
-    if match.url_name == "query-result":
-        query = stored(request, match.kwargs["pk"])
-    elif match.url_name == "query":
-        query = from_archive(request, given)
-    else:
-        raise Http404("That is not the address of a result.")
+    query, given = step_at(request, url)
     result = find(page_search(request, query, given), request, suggest=True)
     return result.examples[0][0], result
+
+
+def step_at(request: HttpRequest, url: str) -> tuple[Query, dict[str, Any]]:
+    """The step that a result page's address shows, and what its query string gives."""
+    if url_has_allowed_host_and_scheme(url, None):
+        parts = urlsplit(url)
+        match, given = resolve(parts.path), QueryDict(parts.query).dict()
+        if match.url_name == "query-result":
+            return stored(request, match.kwargs["pk"]), given
+        if match.url_name == "query":
+            return from_archive(request, given), given
+    raise Http404("That is not the address of a result.")
 
 
 def from_archive(request: HttpRequest, given: Mapping[str, Any]) -> Query:
@@ -68,6 +74,11 @@ def preferred(request: HttpRequest, given: Mapping[str, Any]) -> dict[str, Any]:
     ):
         options["experiment"] = user.experiment
     return options | {name: value for name, value in options_in(given).items() if value}
+
+
+def usual_experiment(request: HttpRequest, collection: Collection) -> str:
+    """The name of the experiment with which a new search of this user would run."""
+    return str(preferred(request, {}).get("experiment") or current_default(collection).name)
 
 
 def sample_file(region: str) -> bytes:

@@ -1,7 +1,9 @@
-"""The findings on a result page: the lines about the query, and the cases with their outlines."""
+"""A result page's lines about the query's findings, and its tiles with their outlines."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from django.utils.safestring import SafeString
 
 from retrieval.archive.cards import ShownOutline, outlines
 from retrieval.archive.findings import Statement, box, statements_of
@@ -21,12 +23,34 @@ class Shapes(NamedTuple):
     height: int
 
 
+class Tile(NamedTuple):
+    neighbour: Neighbour
+    #: Its matching place, in a search by region.
+    outline: Any
+    #: The outlines of the finding that the result is about.
+    shapes: Shapes | None
+
+    @property
+    def controls(self) -> SafeString:
+        """Its tick, slider and score. A template is several times slower at writing them."""
+        neighbour = self.neighbour
+        pk, rating = neighbour.card.id, str(float(neighbour.rating)).removesuffix(".0")
+        step = "0.5" if neighbour.rating % 0.5 == 0 else "any"
+        return SafeString(
+            f'<input class="tick" id="tick-{pk:d}" type="checkbox" form="collect" name="ticked" '
+            f'value="{pk:d}" aria-label="Tick image {pk:d}"><span class="slider">'
+            f'<input class="rating" id="rating-{pk:d}" type="range" form="rate" '
+            f'name="rating-{pk:d}" min="-1" max="1" step="{step}" value="{rating}" '
+            f'aria-label="How alike image {pk:d} is"></span>'
+            f'<span class="score" title="1 is the same picture">{neighbour.score:.2f}</span>'
+        )
+
+
 class Group(NamedTuple):
     """The neighbours with the finding, those without it, or all if the result is about none."""
 
     present: bool | None
-    #: Each with its matching place in a search by region, and the finding's outlines.
-    tiles: list[tuple[Neighbour, Any, Shapes | None]]
+    tiles: list[Tile]
 
 
 def panel_of(result: Result) -> dict[str, Any]:
@@ -55,9 +79,9 @@ def panel_of(result: Result) -> dict[str, Any]:
 
 def groups_of(about: str, neighbours: list[Neighbour], places: Mapping[int, Any]) -> list[Group]:
     shapes = _shapes(about, [each.card.id for each in neighbours if each.present]) if about else {}
-    tiles = [(each, places.get(each.card.id), shapes.get(each.card.id)) for each in neighbours]
+    tiles = [Tile(each, places.get(each.card.id), shapes.get(each.card.id)) for each in neighbours]
     return [
-        Group(present, [tile for tile in tiles if tile[0].present is present])
+        Group(present, [tile for tile in tiles if tile.neighbour.present is present])
         for present in ((True, False) if about else (None,))
     ]
 

@@ -15,6 +15,7 @@ from features.codes import Level
 from features.engine.executor import Model, Values
 from features.engine.network import ROOT
 from features.engine.types import Picture
+from features.errors import UserError
 from features.imaging import UnreadableImage
 from retrieval.accounts.models import User
 from retrieval.archive.collections import collection_of
@@ -30,7 +31,7 @@ from retrieval.search.models import KEPT_FACTS, Origin, Query, Spec, origins
 from retrieval.search.serializers import refusal, sides_of
 
 OptionsSerializer = SearchOptions.serializer()
-#: One instance checks all searches, because making one copies every field.
+#: Making a serializer copies all its fields, which is slow, so this one checks every search.
 _options = OptionsSerializer()
 
 
@@ -134,6 +135,8 @@ class Search:
             raise refusal("experiment", experiment.obstacle)
         if "box" in options and not experiment.plan.by_region:
             raise refusal("box", f"The experiment {experiment.name} takes no box. Use regions.")
+        if not (experiment.plan.by_region and options.get("turn")):
+            options.pop("turn", None)  # The other experiments find the turn themselves.
         options |= {"collection": collection.name, "experiment": experiment.name}
         try:
             filters = [
@@ -151,7 +154,7 @@ class Search:
         Raises ValidationError, and Http404 for a collection that is closed.
         """
         spec = with_options(query.spec, given)
-        examples = _examples(query, origins(spec), request)
+        examples = examples_of(query, origins(spec), request)
 
         def read(part: Spec) -> Search:
             search = replace(
@@ -186,6 +189,11 @@ class Search:
         return self.options.get("patient") == "same"
 
     @property
+    def parts(self) -> list["Search"]:
+        """Its operands at any depth and then itself, in the order of ``models.parts``."""
+        return [*(part for operand in self.operands for part in operand.parts), self]
+
+    @property
     def all_examples(self) -> list[Example]:
         """Those of its operands too, each once."""
         inner = [example for operand in self.operands for example in operand.all_examples]
@@ -214,11 +222,20 @@ class Search:
         return self
 
 
+class NoQuery(UserError, Http404):
+    """Its message reaches the user, and does not say whether somebody else has such a query."""
+
+    status = 404
+
+
 def stored(request: HttpRequest, pk: int) -> Query:
-    """A step that the user may open. Raises Http404."""
+    """A step that the user may open. Raises NoQuery."""
     if query := Query.objects.visible_to(request).filter(pk=pk).first():
         return query
-    raise Http404("There is no such query. One that is not kept is deleted after a day.")
+    raise NoQuery(
+        "This query has expired, was deleted, or is not shared with you. "
+        "A query that is not kept expires after a day."
+    )
 
 
 def options_in(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -245,7 +262,9 @@ def _key(origin: Origin) -> tuple[tuple[str, str], ...]:
     return tuple((name, str(origin[name])) for name in sorted(origin))
 
 
-def _examples(query: Query, wanted: list[Origin], request: HttpRequest) -> dict[Any, Example]:
+def examples_of(query: Query, wanted: list[Origin], request: HttpRequest) -> dict[Any, Example]:
+    """Those of the wanted examples that still exist and are open to the user."""
+
     def named(kind: str) -> set[int]:
         return {origin[kind] for origin in wanted if kind in origin}
 

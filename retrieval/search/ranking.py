@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features import feedback
-from features.engine.executor import SUSPECTS, Answer, Values, answer
-from features.engine.network import BOX
+from features.engine.executor import SUSPECTS, Answer, Values, answer, turned
+from features.engine.network import BOX, ROOT
 from features.engine.types import WHOLE
 from features.engine.values import Candidates
 from features.feedback import Floats, Scores
@@ -48,8 +48,8 @@ class Ranking:
         )
         self.copies: Mask = np.isin(self.roster.images.digests, self.digests)
         self._answers: dict[tuple[object, ...], Answer] = outer._answers if outer else {}
-        if not outer and (turned := [r for e in search.all_examples for r in self._turned(e)]):
-            self.digests = np.append(self.digests, self.roster.images.digests[turned])
+        if not outer and (rows := [r for e in search.all_examples for r in self._turned(e)]):
+            self.digests = np.append(self.digests, self.roster.images.digests[rows])
             self.copies, self._answers = np.isin(self.roster.images.digests, self.digests), {}
         self.operands = [Ranking(operand, self) for operand in search.operands]
 
@@ -72,12 +72,18 @@ class Ranking:
     def answer(self, example: Example) -> Answer:
         """One example against the whole collection. Raises StepFailed or UnreadableImage."""
         plan, exhaustive = self.model.plan, self.search.options["exhaustive"]
-        box = self.search.box if example is self.search.all_examples[0] else None
-        key = id(example), str(box), plan.key, self.roster, self.search.level, exhaustive
+        first = example is self.search.all_examples[0]
+        box, turn = (self.search.box, self.search.options.get("turn", 0)) if first else (None, 0)
+        key = id(example), str(box), turn, plan.key, self.roster, self.search.level, exhaustive
         if key not in self._answers:
-            others = plan.among(Candidates(np.flatnonzero(~self.copies)), exhaustive)
-            known = example.known(self.model) | ({BOX: np.array(box)} if box else {})
-            self._answers[key] = answer(plan, self.shared | others, known, lambda: example.picture)
+            shared = self.shared | plan.among(Candidates(np.flatnonzero(~self.copies)), exhaustive)
+            known = {BOX: np.array(turned_box(box, turn))} if box else {}
+            if turn:
+                found = Answer(plan, shared | known | {ROOT: turned(example.picture, turn)}, turn)
+            else:
+                known = example.known(self.model) | known
+                found = answer(plan, shared, known, lambda: example.picture)
+            self._answers[key] = found
         return self._answers[key]
 
     @cached_property
@@ -184,6 +190,14 @@ class Ranking:
     def _combined(self, operands: list[Any]) -> Any:
         """AND takes the lower value, and OR the higher."""
         return reduce(np.minimum if self.search.operator == "and" else np.maximum, operands)
+
+
+def turned_box(box: list[float], turn: int) -> list[float]:
+    """Where a box lies once its picture has been ``turned``."""
+    for _ in range(turn % 4):
+        left, top, right, bottom = box
+        box = [top, 1 - right, bottom, 1 - left]
+    return box
 
 
 def _places(ascending: Ids, wanted: Ids) -> tuple[Ids, Mask]:

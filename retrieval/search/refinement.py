@@ -5,49 +5,54 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from rest_framework.exceptions import ValidationError
 
 from features.errors import UserError
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
 from retrieval.core.requests import validated
+from retrieval.core.versions import Outdated, check_seen
 from retrieval.search import saved_queries, steps
 from retrieval.search.forms import SearchOptions
 from retrieval.search.models import Query
 from retrieval.search.pages import preferred
-from retrieval.search.queries import Search, options_in, read_upload, stored
+from retrieval.search.queries import Search, options_in, read_upload, stored, with_options
 from retrieval.search.serializers import (
     CombinationSerializer,
     FeedbackSerializer,
     IdField,
-    reasons,
+    plain_reasons,
     refusal,
 )
 
 #: A slider's name is this and an image's id.
 SLIDER = "rating-"
-#: How many of a user's other queries are offered for AND and OR.
-OTHERS = 20
 
 
 def act(request: HttpRequest, query: Query) -> HttpResponse:
     """Do what the form says, and go to the step that follows."""
     action = request.POST.get("action", "")
     if action == "delete":
-        saved_queries.delete(saved_queries.own_root(request, query.pk or 0))
-        messages.success(request, "The query is deleted.")
-        return redirect("queries")
+        root = saved_queries.own_root(request, query.pk or 0)
+        messages.success(request, f"“{root}” is deleted.")
+        saved_queries.delete(root)
+        words = request.POST.get("words")
+        return redirect(reverse("queries", query={"words": words} if words else None))
+    begun = not query.pk
     try:
-        if not query.pk:
+        if begun:
             query = _saved(request, query)
-        step = ACTIONS.get(action, _unknown)(request, query)
-        if not step.pk:
-            Search.stored(step, {}, request)
-            step.save()
+        step = _checked(request, ACTIONS.get(action, _unknown)(request, query))
+    except Outdated:
+        raise
     except (ValidationError, UserError) as error:
-        messages.error(request, reasons(error))
+        if begun and query.pk:
+            query.delete()
+        messages.error(request, plain_reasons(error))
         return redirect(request.get_full_path())
     return redirect(address(request, step))
 
@@ -64,7 +69,7 @@ def address(request: HttpRequest, step: Query) -> str:
 class HistoryLine:
     step: Query
     number: int
-    #: How many times its way from the root branches off.
+    #: How many branches lie between the first step and this one.
     depth: int
     #: The number of the step that it refines, unless that is on the line above.
     after: int | None
@@ -86,18 +91,15 @@ def history_of(request: HttpRequest, query: Query) -> dict[str, Any]:
         step, depth = pending.pop()
         after = numbers.get(step.parent) if step.parent != next(reversed(lines), None) else None
         lines[step.pk] = HistoryLine(step, numbers[step.pk], depth, after, address(request, step))
-        # The newest continues the line, and those before it are branches.
+        # A step's newest child is listed at its depth, and the older ones are indented.
         later = reversed(children[step.pk])
         pending += [(child, depth + bool(place)) for place, child in enumerate(later)]
-    owned = query.owner_id in (request.user.pk, None)
-    others = saved_queries.listed(request).filter(owner=request.user.pk).exclude(pk=query.first)
     return {
         "root": found[0],
-        "owned": owned,
+        "owned": query.owner_id in (request.user.pk, None),
         "history": list(lines.values()),
         "undo": lines.get(query.parent),
         "redo": lines[children[query.pk][-1].pk] if children[query.pk] else None,
-        "other_queries": others.prefetch_related(None)[:OTHERS] if owned else [],
     }
 
 
@@ -106,6 +108,14 @@ def _saved(request: HttpRequest, query: Query) -> Query:
     query.asked["options"] = Search.asked(query.spec["options"], request).options
     query.save()
     return query
+
+
+def _checked(request: HttpRequest, step: Query) -> Query:
+    """Saves a new step. Raises ValidationError if it cannot have a result."""
+    if step.pk:
+        return step
+    Search.stored(step, {}, request)
+    return steps.saved_once(step)
 
 
 def _given(request: HttpRequest) -> dict[str, str]:
@@ -143,9 +153,16 @@ def _change_options(request: HttpRequest, query: Query) -> Query:
     given = _given(request) | options_in(request.POST)
     if given.get("collection") not in (None, "", query.spec["options"]["collection"]):
         given["about"] = ""
+    experiment = request.POST.get("experiment")
+    if experiment not in (None, with_options(query.spec, request.GET)["options"].get("experiment")):
+        given["box"] = request.POST.get("box", "")  # A box ends with the search by region.
     if given.get("experiment") == "":
         given["experiment"] = preferred(request, {}).get("experiment", "")
     return steps.change_options(query, given, request)
+
+
+def _remove(request: HttpRequest, query: Query) -> Query:
+    return steps.remove(query, _given(request), request.POST.get("mode", ""), request)
 
 
 def _combine(request: HttpRequest, query: Query) -> Query:
@@ -154,15 +171,46 @@ def _combine(request: HttpRequest, query: Query) -> Query:
     return steps.combine(query, _given(request), data["operator"], other, request)
 
 
+@transaction.atomic
 def _keep(request: HttpRequest, query: Query) -> Query:
-    posted = request.POST
-    colleagues = posted.get("shared_with", "").replace(",", " ").split()
-    data = {"name": posted.get("name", ""), "kept": "kept" in posted, "shared_with": colleagues}
-    form = saved_queries.KeepingSerializer(saved_queries.own_root(request, query.pk), data)
-    form.is_valid(raise_exception=True)
-    form.save()
-    messages.success(request, "Saved.")
+    root, posted = saved_queries.own_root(request, query.pk), request.POST
+    before = saved_queries.naming_of(root)
+    _update(root, query, {"name": posted.get("name", ""), "kept": "kept" in posted})
+    check_seen(posted.get("seen") or None, "This query", before, saved_queries.naming_of(root))
+    fate = "is kept until you delete it" if root.kept else "will expire within a day"
+    messages.success(request, f"“{root}” is listed under Queries, and {fate}.")
     return query
+
+
+@transaction.atomic
+def _share(request: HttpRequest, query: Query) -> Query:
+    root, posted = saved_queries.own_root(request, query.pk), request.POST
+    given, before = _given(request), saved_queries.sharing_of(root)
+    if any(str(query.spec["options"].get(name)) != value for name, value in given.items()):
+        # Colleagues are to see what is on the screen, so the address's options become a step.
+        query = _checked(request, steps.change_options(query, given, request))
+    names = posted.getlist("shared_with")
+    _update(root, query, {"shared_with": names, "kept": root.kept or "kept" in posted})
+    check_seen(posted.get("seen") or None, "This query", before, saved_queries.sharing_of(root))
+    collection = query.spec["options"]["collection"]
+    closed = saved_queries.shut_out(root, collection)
+    if told := ", ".join(str(user) for user in root.shared_with.all() if user not in closed):
+        messages.success(request, f"Shared with {told}, who will find this step under Queries.")
+    elif not closed:
+        messages.success(request, "It is shared with nobody.")
+    if closed:
+        messages.warning(
+            request,
+            f"{', '.join(map(str, closed))} cannot open this result, because the collection "
+            f"{collection} is closed to them. An admin can give them access.",
+        )
+    return query
+
+
+def _update(root: Query, step: Query, data: dict[str, Any]) -> None:
+    form = saved_queries.KeepingSerializer(root, data, partial=True)
+    form.is_valid(raise_exception=True)
+    form.save(step=step.pk)
 
 
 def _unknown(request: HttpRequest, query: Query) -> Query:
@@ -175,5 +223,7 @@ ACTIONS = {
     "ticked": _add_ticked,
     "options": _change_options,
     "combine": _combine,
+    "remove": _remove,
     "keep": _keep,
+    "share": _share,
 }

@@ -1,14 +1,18 @@
 """What the query API reads and writes. ``irma query --json`` prints the same result."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from rest_framework import serializers
 
 from retrieval.core.requests import id_in
+from retrieval.search.forms import SearchOptions
 from retrieval.search.models import Query
 
 SMALLEST_BOX = 0.02
+_LABELS = {name: option.label for name, option in SearchOptions.base_fields.items()}
+_LABELS |= {"name": "Name", "experiment": "Compare by"}
 
 
 def refusal(name: str, problem: str) -> serializers.ValidationError:
@@ -17,17 +21,24 @@ def refusal(name: str, problem: str) -> serializers.ValidationError:
 
 def reasons(error: Exception) -> str:
     """An error's message, or those of all fields of a ValidationError, as one line."""
+    return " ".join(_lines(getattr(error, "detail", str(error)), lambda name: f"{name}: "))
 
-    def lines(detail: Any) -> list[str]:
-        if isinstance(detail, dict):
-            return [f"{name}: {line}" for name in detail for line in lines(detail[name])]
-        return (
-            [line for part in detail for line in lines(part)]
-            if isinstance(detail, list)
-            else [detail]
-        )
 
-    return " ".join(lines(getattr(error, "detail", str(error))))
+def plain_reasons(error: Exception) -> str:
+    """``reasons`` for a page, where a field goes by its label, or is not named if it has none."""
+
+    def label(name: str) -> str:
+        return f"{_LABELS[name]}: " if name in _LABELS else ""
+
+    return " ".join(_lines(getattr(error, "detail", str(error)), label))
+
+
+def _lines(detail: Any, prefix: Callable[[str], str]) -> list[str]:
+    if isinstance(detail, dict):
+        return [prefix(name) + line for name in detail for line in _lines(detail[name], prefix)]
+    if isinstance(detail, list):
+        return [line for part in detail for line in _lines(part, prefix)]
+    return [detail]
 
 
 class FiniteField(serializers.FloatField):

@@ -7,13 +7,15 @@ What is said about the query belongs in ``Result``, and what is said about one i
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from django.http import HttpRequest
 
-from features.codes import CodeTable, Level, describe
+from features.codes import CodeTable, Level, describe, parse_code
 from features.codes.score import cautious_code
+from features.codes.syntax import AXES, UNKNOWN, split
 from features.engine.executor import Answer, StepFailed
 from features.engine.network import LABELS
 from features.engine.values import Posteriors
@@ -41,7 +43,12 @@ from retrieval.search.signals import warnings_about
 #: What ``find`` raises besides Preparing. Each has a message for the user.
 FAILURES = EmptyCollection, StepFailed, UnreadableImage
 
-#: One instance writes all results, because making one copies every field.
+#: A page does not list a category whose probability it would show as 0 %.
+LEAST = 0.005
+#: The probability that a page asks of its safer answer.
+SURE = 0.9
+
+#: Making a serializer copies all its fields, which is slow, so this one writes every result.
 _serializer = ResultSerializer()
 _table_of = lru_cache(maxsize=16)(CodeTable.from_codes)
 
@@ -203,6 +210,34 @@ def _study_dates(ids: list[int]) -> dict[int, str | None]:
     return dict(Image.objects.filter(pk__in=ids).values_list("pk", "metadata__study_date"))
 
 
+def safer_answer(posteriors: list[Posterior]) -> str:
+    """In words, as much of the likeliest label as has the probability SURE.
+
+    That is the start of each axis of a code, or of a path such as hand/frontal. It is blank if it
+    would name no body part, or would say the same as the likeliest label.
+    """
+    if not posteriors or posteriors[0].probability >= SURE:
+        return ""
+    is_code = bool(parse_code(posteriors[0].category))
+    alike = [each for each in posteriors if bool(parse_code(each.category)) == is_code]
+
+    def agreed(paths: list[Any]) -> Any:
+        starts = (paths[0][:length] for length in range(len(paths[0]), 0, -1))
+        for start in starts:
+            same = (path[: len(start)] == start for path in paths)
+            if sum(each.probability for each in compress(alike, same)) >= SURE:
+                return start
+        return ""
+
+    if not is_code:
+        return "/".join(agreed([each.category.split("/") for each in alike]))
+    codes = [split(each.category) for each in alike]
+    axes = {axis: agreed([code[axis] for code in codes]) for axis in AXES}
+    code = "-".join(axes[axis].ljust(width, UNKNOWN) for axis, width in AXES.items())
+    name = describe(code, table=code_table())
+    return name if axes[Level.ANATOMY] and name != posteriors[0].name else ""
+
+
 def _mean(answers: list[Answer]) -> Posteriors:
     if len(answers) == 1:
         return answers[0].posteriors
@@ -212,7 +247,7 @@ def _mean(answers: list[Answer]) -> Posteriors:
 
 
 def _code(posteriors: Posteriors, table: CodeTable | None) -> str | None:
-    spanned = _table_of(posteriors.names)
-    if not spanned.names:
+    """None if the likeliest category is free text, which a few unlikely codes would contradict."""
+    if not parse_code(posteriors.names[int(posteriors.ranking[0])]):
         return None
-    return cautious_code(*posteriors.likely(), table or spanned)
+    return cautious_code(*posteriors.likely(), table or _table_of(posteriors.names))

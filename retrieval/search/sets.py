@@ -18,7 +18,7 @@ from retrieval.archive.cards import cards
 from retrieval.archive.models import Image
 from retrieval.search.exports import export
 from retrieval.search.models import TeachingSet
-from retrieval.search.serializers import IdField, reasons
+from retrieval.search.serializers import IdField, plain_reasons
 
 MOST_IMAGES = 1000
 
@@ -131,5 +131,5 @@ def _save(request: HttpRequest, chosen: TeachingSet | None, data: dict[str, Any]
     if form.is_valid():
         form.save()
     else:
-        messages.error(request, reasons(ValidationError(form.errors)))
+        messages.error(request, plain_reasons(ValidationError(form.errors)))
     return not form.errors

@@ -5,19 +5,26 @@ A function that makes a step returns it unsaved, to be saved once it is known to
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
 from django.utils.text import Truncator
+from rest_framework.exceptions import ValidationError
 
 from retrieval.archive.changes import MANY, changed_since
 from retrieval.archive.models import Collection, Image
-from retrieval.search.forms import BY_LOOK, FILTER_OPTIONS
+from retrieval.pipeline.searcher import Preparing
+from retrieval.search import modes
+from retrieval.search.forms import BY_LOOK, FILTER_OPTIONS, LEVELS
 from retrieval.search.models import Query, Spec, new_spec, origin_of, origins, parts, with_uploads
+from retrieval.search.pages import usual_experiment
 from retrieval.search.queries import Search, with_options
+from retrieval.search.ranking import Ranking
 from retrieval.search.serializers import refusal
+from retrieval.search.services import FAILURES
 
 MOST_EXAMPLES, MOST_RATINGS, MOST_STEPS = 16, 200, 500
 
@@ -41,8 +48,8 @@ def rate(query: Query, given: Given, ratings: Mapping[int, float], request: Http
         ratings = {image: rating for image, rating in ratings.items() if image not in gone}
     merged = spec["ratings"] | {str(image): rating for image, rating in ratings.items()}
     merged = {image: rating for image, rating in merged.items() if rating}
-    relevant = sum(rating > 0 for rating in merged.values())
-    caption = f"Rated {relevant} relevant, {len(merged) - relevant} irrelevant"
+    alike = sum(rating > 0 for rating in merged.values())
+    caption = f"Rated {alike} alike, {len(merged) - alike} unlike"
     return _after(query, spec | {"ratings": merged}, caption)
 
 
@@ -59,14 +66,51 @@ def change_options(query: Query, given: Given, request: HttpRequest) -> Query:
     before, spec = query.spec["options"], with_options(query.spec, given)
     search = Search.asked(spec["options"], request)
     after = search.options
-    changed = [name for name in before | after if before.get(name) != after.get(name)]
-    words = [f"{name} {after.get(name, 'off')}" for name in changed if name not in FILTER_OPTIONS]
-    words = ["by look alone" if each == f"about {BY_LOOK}" else each for each in words]
-    if "box" in changed and search.box:
-        words = ["a region of the picture"]
-    if FILTER_OPTIONS.keys() & changed:
+    by_region = search.experiment.plan.by_region
+    begins_region = by_region and after["experiment"] != before.get("experiment")
+    if begins_region and "turn" not in given and (turn := _turn(query, request)):
+        after["turn"] = turn
+    changed = {name for name in before | after if before.get(name) != after.get(name)}
+    return _after(query, spec | {"options": after}, _described(changed, search))
+
+
+def remove(query: Query, given: Given, mode: str, request: HttpRequest) -> Query:
+    """Takes away one of ``modes.modes_of``, or all filters."""
+    search = Search.stored(query, given, request)
+    usual = usual_experiment(request, search.collection)
+    if mode not in (modes.ALL_FILTERS, *modes.modes_of(search, usual)):
+        raise refusal("mode", "That does not apply to this result.")
+    spec = modes.without(with_options(query.spec, given), search, mode, usual)
+    for part in parts(spec):
+        part["options"] = Search.asked(part["options"], request).options
+    return _after(query, spec, "No filter" if mode == modes.ALL_FILTERS else f"Without: {mode}")
+
+
+def _turn(query: Query, request: HttpRequest) -> int:
+    """How a step turned its first example. A search by region cannot find that out itself."""
+    with suppress(Preparing, ValidationError, Http404, *FAILURES):
+        search = Search.stored(query, {}, request)
+        return Ranking(search).answer(search.all_examples[0]).turn
+    return 0
+
+
+def _described(changed: set[str], search: Search) -> str:
+    """The caption for a change of these options."""
+    options, words = search.options, []
+    if "collection" in changed:
+        words.append(f"in {search.collection.name}")
+    if changed & {"experiment", "box", "turn"} and search.experiment.plan.by_region:
+        words.append("a region of the picture" if search.box else "the picture as a crop")
+    elif "experiment" in changed:
+        words.append(f"compared by {search.experiment.name}")
+    if "level" in changed:
+        words.append(f"naming the {LEVELS[search.level]}")
+    if "about" in changed:
+        about = options.get("about", BY_LOOK)
+        words.append("by look alone" if about == BY_LOOK else f"about {about}")
+    if changed & FILTER_OPTIONS.keys():
         words += list(map(str, search.filters)) or ["no filter"]
-    return _after(query, spec | {"options": after}, ", ".join(words) or "The same options")
+    return ", ".join(words) or ("Other options" if changed else "The same options")
 
 
 @transaction.atomic
@@ -84,6 +128,17 @@ def combine(query: Query, given: Given, operator: str, other: Query, request: Ht
     caption = f"Step {numbers.index(query.pk) + 1} {operator.upper()} {name}"
     step = _after(query, new_spec(options, operator=operator, operands=[spec, second]), caption)
     Search.stored(step, {}, request)  # If this raises, the copied uploads are rolled back.
+    return step
+
+
+@transaction.atomic
+def saved_once(step: Query) -> Query:
+    """Saves the step, unless a double click has just made the same one."""
+    Query.objects.select_for_update().filter(pk=step.root_id).only("pk").first()
+    newest = history(step).last()
+    if newest and not step.digest and (newest.parent, newest.asked) == (step.parent, step.asked):
+        return newest
+    step.save()
     return step
 
 

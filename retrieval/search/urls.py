@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from retrieval.search import api, batches, sets, views
+from retrieval.search import api, batches, sets, tools, views
 from retrieval.search.viewer import api as viewer_api
 from retrieval.search.viewer import views as viewer_views
 
@@ -10,6 +10,7 @@ urlpatterns = [
     path("queries/", views.listing, name="queries"),
     path("queries/<int:pk>/", views.result, name="query-result"),
     path("queries/<int:pk>/picture.jpg", views.picture, name="query-picture"),
+    path("queries/tool/", tools.panel, name="query-tool"),
     path("queries/samples/<slug:region>.png", views.sample, name="query-sample"),
     path("batch/", batches.table, name="batch"),
     path("batch/<int:pk>/", batches.row, name="batch-row"),

@@ -3,44 +3,53 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
+from urllib.parse import quote
 
 from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 from rest_framework.exceptions import ValidationError
 
-from features.codes import REGIONS, Level, describe
+from features.codes import REGIONS, Level
 from features.imaging import UnreadableImage
 from features.imaging.pictures import jpeg
 from retrieval.accounts.models import User
-from retrieval.archive.categories import code_table
 from retrieval.archive.collections import chosen_collection
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of
 from retrieval.archive.views import briefly_cached
 from retrieval.core.requests import page_of
-from retrieval.pipeline.experiments import current_default, visible
+from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.jobs import why_missing
 from retrieval.pipeline.searcher import Preparing
-from retrieval.search import refinement, saved_queries
+from retrieval.search import refinement, saved_queries, tools
 from retrieval.search.batches import MOST_FILES
 from retrieval.search.exports import export, likelihood_cells
-from retrieval.search.filters import FILTERS
-from retrieval.search.forms import FILTER_OPTIONS, MOST_NEIGHBOURS
-from retrieval.search.models import Query, TeachingSet
-from retrieval.search.pages import from_archive, new_query, page_search, preferred, sample_file
+from retrieval.search.forms import MOST_NEIGHBOURS
+from retrieval.search.models import Query
+from retrieval.search.modes import modes_of
+from retrieval.search.pages import (
+    from_archive,
+    new_query,
+    page_search,
+    sample_file,
+    usual_experiment,
+)
 from retrieval.search.panel import groups_of, panel_of
 from retrieval.search.queries import Example, stored, with_options
-from retrieval.search.serializers import reasons
-from retrieval.search.services import FAILURES, Result, find
+from retrieval.search.serializers import plain_reasons
+from retrieval.search.services import FAILURES, LEAST, Result, find, safer_answer
 
 MOST_RESULTS = 200
 #: The button More adds this many neighbours.
 MORE = 24
 BARS = 5
+#: Below this the likeliest category is more often wrong than right, and the page says so.
+EVEN = 0.5
 TURNS = {90: "turned left", 180: "turned upside down", 270: "turned right"}
 
 
@@ -65,7 +74,9 @@ def outlines(boxes: Mapping[int, list[float]]) -> dict[int, Outline]:
 
 
 class PreferencesForm(forms.ModelForm):
-    experiment = forms.ChoiceField(required=False, help_text="For new searches.")
+    experiment = forms.ChoiceField(
+        label="Compare by", required=False, help_text="The experiment for your new searches."
+    )
     result_count = forms.IntegerField(
         label="Number of results", min_value=1, max_value=MOST_RESULTS
     )
@@ -99,8 +110,19 @@ def start(request: HttpRequest) -> HttpResponseBase:
     if request.method == "POST":
         return _upload(request)
     collection, collections = chosen_collection(request)
-    context = _controls(request, collection, collections, request.GET.dict())
-    return render(request, "search/query.html", context)
+    if collection is None:
+        return render(request, "search/query.html")
+    chosen = {name: request.GET.get(name, "") for name in ("experiment", "level")}
+    context = tools.choices(request, collection) | {
+        "collection": collection,
+        "collections": collections,
+        "chosen": chosen,
+        "upload": _upload_address(request, collection, **chosen),
+        "tree": tree_of(collection),
+        "missing_encoder": why_missing,
+        "samples": REGIONS if collection.synthetic else (),
+    }
+    return render(request, "search/query.html", context | {"most_files": MOST_FILES})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -110,8 +132,9 @@ def result(request: HttpRequest, pk: int) -> HttpResponseBase:
 
 @require_safe
 def listing(request: HttpRequest) -> HttpResponse:
-    page = page_of(request, saved_queries.listed(request), 48)
-    return render(request, "search/queries.html", {"page": page})
+    words = request.GET.get("words", "").strip()
+    page = page_of(request, saved_queries.listed(request, words), 48)
+    return render(request, "search/queries.html", {"page": page, "words": words})
 
 
 @require_safe
@@ -133,7 +156,7 @@ def _upload(request: HttpRequest) -> HttpResponse:
     try:
         return redirect(refinement.address(request, new_query(request)))
     except (ValidationError, UnreadableImage) as error:
-        messages.error(request, reasons(error))
+        messages.error(request, plain_reasons(error))
     return redirect(request.get_full_path())
 
 
@@ -143,18 +166,38 @@ def _step(request: HttpRequest, query: Query) -> HttpResponseBase:
     context, status = _outcome(request, query)
     if "result" in context and "as" in request.GET:
         return _export(request, query, context)
-    spec, (default, collections) = (
-        with_options(query.spec, request.GET),
-        chosen_collection(request, ""),
-    )
-    named = (each for each in collections if each.name == spec["options"]["collection"])
-    context |= _controls(request, next(named, default), collections, spec["options"])
-    context |= refinement.history_of(request, query) | {
+    options, search = with_options(query.spec, request.GET)["options"], context.get("search")
+    collection = search.collection if search else tools.searched_collection(request, options)[0]
+    if collection:
+        usual = usual_experiment(request, collection)
+        # The next file is compared in the same way, unless that is by region.
+        is_carried = search and not search.experiment.plan.by_region
+        experiment = search.experiment.name if search and is_carried else usual
+        context["upload"] = _upload_address(
+            request, collection, "" if experiment == usual else experiment, options.get("level", "")
+        )
+        # The developers' switch is slow to fill, so a plain search has only a link to it.
+        context["shows_switch"] = "context" in request.GET or experiment != usual
+        context["modes"] = modes_of(search, usual) if search else []
+    context |= refinement.history_of(request, query)
+    context |= {
+        "tools": tools.offered(context["owned"]),
         "query": query,
-        "combined": bool(spec["operands"]),
+        "collection": collection,
+        "chosen": options,
+        "combined": bool(query.asked["operands"]),
+        "most_files": MOST_FILES,
+        "here": quote(request.get_full_path(), safe=""),
     }
-    context["sets"] = TeachingSet.objects.filter(owner=request.user.pk)
     return render(request, "search/query.html", context, status=status)
+
+
+def _upload_address(
+    request: HttpRequest, collection: Collection, experiment: str, level: str
+) -> str:
+    given = {"collection": collection.name, "experiment": experiment, "level": level}
+    given["context"] = request.GET.get("context", "")
+    return reverse("query", query={name: value for name, value in given.items() if value})
 
 
 def _outcome(request: HttpRequest, query: Query) -> tuple[dict[str, Any], int]:
@@ -167,7 +210,7 @@ def _outcome(request: HttpRequest, query: Query) -> tuple[dict[str, Any], int]:
     except Preparing as preparing:
         return context | {"job": preparing.job}, 200
     except ValidationError as error:
-        return {"problem": reasons(error)}, 400
+        return {"problem": plain_reasons(error)}, 400
     except Http404:
         problem = "Its collection is gone or not open to you. Choose another under Options."
         return {"problem": problem}, 404
@@ -178,47 +221,23 @@ def _outcome(request: HttpRequest, query: Query) -> tuple[dict[str, Any], int]:
 def _export(request: HttpRequest, query: Query, context: dict[str, Any]) -> HttpResponseBase:
     neighbours = context["result"].neighbours
     extra = {n.card.id: {"score": round(n.score, 4), "rating": n.rating} for n in neighbours}
-    if about := context["result"].about:
-        for group in context["groups"]:
-            side = f"with {about}" if group.present else f"without {about}"
-            for neighbour, _, shapes in group.tiles:
-                extra[neighbour.card.id] |= {"compared": side, "shapes": shapes}
+    about = context["result"].about
+    for group in context["groups"]:
+        side = f"with {about}" if group.present else f"without {about}"
+        for neighbour, outline, shapes in group.tiles:
+            drawn = {"compared": side if about else "", "outline": outline, "shapes": shapes}
+            extra[neighbour.card.id] |= drawn
+    boxes = {n.card.id: ",".join(f"{side:.3f}" for side in n.box) for n in neighbours if n.box}
     cells = likelihood_cells(context["result"].likelihoods.shown, "query ")
-    extra = {pk: own | cells for pk, own in extra.items()}
-    columns = ["compared", *cells] if about else [*cells]
+    extra = {pk: own | cells | {"box": boxes.get(pk)} for pk, own in extra.items()}
+    columns = [*(["box"] if boxes else []), *(["compared"] if about else []), *cells]
     title = str(Query.objects.only("name").get(pk=query.first)) if query.pk else "Similar images"
     return export(request, title, [n.card for n in neighbours], extra, columns, **context)
 
 
-def _controls(
-    request: HttpRequest,
-    collection: Collection | None,
-    collections: list[Collection],
-    chosen: dict[str, Any],
-) -> dict[str, Any]:
-    if collection is None:
-        return {}
-    usual = preferred(request, {}).get("experiment") or current_default(collection).name
-    return {
-        "collection": collection,
-        "collections": collections,
-        "chosen": dict.fromkeys(("experiment", "level"), "") | chosen,
-        "tree": tree_of(collection),
-        "filter_controls": lambda: [
-            each for kind in FILTERS for each in kind.controls(collection, chosen).items()
-        ],
-        "experiments": [each for each in visible(request) if not each.obstacle],
-        "default_experiment": usual,
-        "missing_encoder": why_missing,
-        "levels": list(Level),
-        "samples": REGIONS if collection.synthetic else (),
-        "most_files": MOST_FILES,
-    }
-
-
 def _shown(result: Result) -> dict[str, Any]:
     search, k, bars = result.search, result.search.options["k"], result.posteriors[:BARS]
-    bars = [posterior for posterior in bars if posterior.probability >= 0.005] or bars[:1]
+    bars = [posterior for posterior in bars if posterior.probability >= LEAST] or bars[:1]
     places = outlines({n.card.id: n.box for n in result.neighbours if n.box})
     turning = [TURNS.get(result.rotation), "inverted" if result.inverted else None]
     more = min(k + MORE, MOST_NEIGHBOURS)
@@ -227,16 +246,15 @@ def _shown(result: Result) -> dict[str, Any]:
         "result": result,
         "drawn": (box := search.box) and Outline(box, *result.examples[0][0].size),
         "examples": result.examples,
-        "filters": list(map(str, search.filters)),
-        "filter_names": list(FILTER_OPTIONS),
-        "notches": (-1, -0.5, 0, 0.5, 1),
+        "filters": list(dict.fromkeys(str(each) for part in search.parts for each in part.filters)),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
         "others": others,
         "groups": groups_of(result.about, others, places),
         "bars": bars,
-        "rest": [(p.name, round(100 * p.probability)) for p in result.posteriors[len(bars) :]],
+        "rest": [each for each in result.posteriors[len(bars) :] if each.probability >= LEAST],
+        "unsure": bool(bars) and bars[0].probability < EVEN,
+        "safer": safer_answer(result.posteriors) if search.level is Level.LABEL else "",
         "turning": " and ".join(filter(None, turning)),
-        "code_name": result.code and describe(result.code, table=code_table()),
         "more": more if k < more and _has_more(result) else None,
     }
 

@@ -1,4 +1,5 @@
-// Drawing a box, or choosing a blob, fills the marker's box field; the field draws the box.
+// Drawing a box or choosing a blob fills the box field, and the box is always drawn from that field.
+// Its sides are those of the picture as stored, even where the picture is shown turned.
 (() => {
   const SMALLEST = 0.02;
   const fieldOf = (marker) => marker.querySelector("[name=box][required]");
@@ -6,6 +7,7 @@
   function draw(marker) {
     const [left, top, right, bottom] = fieldOf(marker).value.split(",").map(Number);
     const valid = right > left && bottom > top;
+    fieldOf(marker).setCustomValidity(valid ? "" : "Drag a box over the picture, or click an outlined area.");
     const sides = { x: left, y: top, width: right - left, height: bottom - top };
     for (const [name, share] of Object.entries(sides)) {
       marker.querySelector("rect").setAttribute(name, `${valid ? 100 * share : 0}%`);

@@ -1,16 +1,47 @@
-// The sliders' colours and words, and the keys of a result.
+// A result's sliders, ticks, tools and keys.
 (() => {
-  const WORDS = ["irrelevant", "somewhat irrelevant", "not rated", "somewhat relevant", "relevant"];
+  const WORDS = ["unlike", "somewhat unlike", "not rated", "somewhat alike", "alike"];
+  const byId = (id) => document.getElementById(id);
+  if (!byId("rate")) return;
+  const marks = (form) => Object.entries(drafts.get(form.dataset.draft) ?? {});
+  const ticked = (form) => marks(form).filter(([, value]) => value === true).map(([name]) => name.split("=")[1]);
 
-  function describe(slider) {
-    const rating = slider.valueAsNumber;
-    slider.parentElement.dataset.rating = Math.sign(rating);
-    slider.setAttribute("aria-valuetext", WORDS[2 + Math.sign(rating) * Math.ceil(2 * Math.abs(rating))]);
+  // The counts include the marks on images that a filter has since taken off the page.
+  function show() {
+    if (!byId("rate")) return;
+    for (const slider of document.querySelectorAll(".rating")) {
+      const rating = slider.valueAsNumber;
+      slider.closest("li").dataset.rating = Math.sign(rating);
+      slider.setAttribute("aria-valuetext", WORDS[2 + Math.sign(rating) * Math.ceil(2 * Math.abs(rating))]);
+    }
+    const [ratings, ticks] = [marks(byId("rate")).length, ticked(byId("collect")).length];
+    byId("rated").textContent = ratings ? ` (${ratings})` : "";
+    document.querySelector("#collect-tool summary").dataset.count = ticks ? ` (${ticks})` : "";
+    byId("unmark").hidden = !(ratings + ticks);
   }
 
-  const describeAll = () => document.querySelectorAll(".rating").forEach(describe);
-  document.addEventListener("drafts:changed", describeAll);
-  describeAll();
+  document.addEventListener("drafts:changed", show);
+  show();
+
+  document.addEventListener("formdata", ({ target: form, formData }) => {
+    if (form === byId("rate")) for (const [name, value] of marks(form)) formData.set(name, value);
+    if (form !== byId("collect")) return;
+    for (const id of ticked(form)) if (!formData.getAll("ticked").includes(id)) formData.append("ticked", id);
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    if (target.id !== "unmark") return;
+    for (const id of ["rate", "collect"]) drafts.drop(byId(id).dataset.draft);
+    drafts.restore();
+  });
+
+  document.addEventListener("submit", ({ target: form }) => {
+    drafts.set("tool", document.querySelector(".tools details[open]")?.id ?? null);
+    if (form.matches("#rate, .marker form")) scrollTo(0, 0); // The new ranking is read from its top.
+  });
+
+  // A refused form opens again, with its input.
+  if (document.querySelector(".tools > .notice.error")) byId(drafts.get("tool"))?.toggleAttribute("open", true);
 
   document.addEventListener("keydown", (event) => {
     const open = document.querySelector(".tools details[open]");
@@ -22,8 +53,6 @@
     const key = (event.ctrlKey || event.metaKey) && !typing && event.key.toLowerCase();
     if (key !== "z" && key !== "y") return;
     event.preventDefault();
-    document.getElementById(key === "y" || event.shiftKey ? "redo" : "undo")?.click();
+    byId(key === "y" || event.shiftKey ? "redo" : "undo")?.click();
   });
-
-  document.getElementById("print")?.addEventListener("click", () => print());
 })();

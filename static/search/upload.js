@@ -25,7 +25,13 @@
   document.addEventListener("drop", (event) => {
     event.preventDefault();
     mark("dragging", false);
-    if (!ownPicture) send(event.dataTransfer.files);
+    const { files } = event.dataTransfer;
+    if (ownPicture || !files.length) return;
+    // A drop zone with a field of its own, such as "Add a file", keeps what is dropped on it.
+    const own = event.target.closest?.(".drop")?.querySelector("input:not([form=upload])");
+    if (!own) return send(files);
+    own.files = files;
+    own.dispatchEvent(new Event("change", { bubbles: true }));
   });
   window.addEventListener("pageshow", () => mark("uploading", false));
 

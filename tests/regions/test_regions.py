@@ -236,7 +236,7 @@ def test_a_radiologist_draws_a_box_and_then_takes_a_blob(indexed, radiologist, l
     page.get_by_label("Username").fill("radiologist")
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
-    page.locator("#region summary").click()
+    page.locator("#region-tool summary").click()
     canvas = page.locator(".canvas svg")
     side = canvas.bounding_box()["width"]
     start, end = {"x": 0.6 * side, "y": 0.2 * side}, {"x": 0.85 * side, "y": 0.6 * side}
@@ -245,10 +245,10 @@ def test_a_radiologist_draws_a_box_and_then_takes_a_blob(indexed, radiologist, l
     expect(page.locator(".examples rect")).to_have_attribute("x", re.compile(r"^(59|6\d)\."))
     expect(page.locator("#neighbours rect")).to_have_count(11)
 
-    page.locator("#region summary").click()
+    page.locator("#region-tool summary").click()
     blob = page.locator("polygon.medium").first
     blob.press("Enter")
-    expect(page.get_by_label("Box, as fractions")).to_have_value(blob.get_attribute("data-box"))
+    expect(page.get_by_label("type its sides")).to_have_value(blob.get_attribute("data-box"))
 
     page.locator("#neighbours a:has(rect)").first.click()
     expect(page.locator(".pane[data-state=full]")).to_have_count(2)

@@ -46,17 +46,19 @@ def test_feedback_undo_a_filter_and_and_by_keyboard_alone(page, collection):
     go("Control+z")
     assert shown(page) == first
 
-    tab_to("#filters summary")
+    tab_to("#filters-tool summary")
     page.keyboard.press("Enter")
+    page.wait_for_selector("#category")
     tab_to("#category")
     page.keyboard.type("chest")
-    tab_to("#filters button")
+    tab_to("#filters-tool button")
     go()
     chests = collection.images.filter(path__startswith="chest")
     assert set(shown(page)) == {str(image.pk) for image in chests}
 
-    tab_to("#combine summary")
+    tab_to("#combine-tool summary")
     page.keyboard.press("Enter")
+    page.wait_for_selector("[name=other]")
     tab_to("[name=other]")
     page.keyboard.type("2")
     tab_to("[value=and]")
@@ -72,7 +74,7 @@ def test_a_batch_leads_to_a_result_whose_images_are_collected(page):
     page.get_by_role("link", name="Query").last.click()
     page.get_by_text("Collect", exact=True).click()
     page.locator(".tick").first.check()
-    page.get_by_label("teaching set").fill("Skulls")
+    page.get_by_label("Teaching set").fill("Skulls")
     page.get_by_role("button", name="Add", exact=True).click()
     expect(page.locator(".notice.success")).to_contain_text("Skulls")
 

@@ -103,6 +103,7 @@ def test_filters_and_ratings_reach_past_a_shortlist(ask, collection, radiologist
 @pytest.mark.parametrize("name", FILTER_OPTIONS)
 def test_a_filter_reaches_the_page_the_api_and_the_command(name, as_user, radiologist, change):
     image = change("skull-0", patient=pseudonym("north|4711"))
-    assert f'name="{name}"' in as_user(radiologist).get("/", {"image": image}).text
+    panel = {"tool": "filters", "result": f"/?image={image}"}
+    assert f'name="{name}"' in as_user(radiologist).get("/queries/tool/", panel).text
     assert name in OptionsSerializer().fields
     assert f"--{name}" in Command().create_parser("irma", "query").format_help()

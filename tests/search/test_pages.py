@@ -59,8 +59,9 @@ def test_a_form_that_changes_nothing_says_so(client):
 
 def test_a_query_is_named_kept_shared_and_deleted(client, colleague):
     url = client.post("/", {"image": upload()}).url
-    form = {"action": "keep", "name": "<b>Rib</b>", "kept": "on", "shared_with": "colleague,"}
+    form = {"action": "keep", "name": "<b>Rib</b>", "kept": "on"}
     assert "&lt;b&gt;Rib" in client.post(url, form, follow=True).text
+    client.post(url, {"action": "share", "shared_with": ["colleague"]})
     assert colleague.shared_queries.get().kept
     client.post(url, {"action": "delete"})
     assert not Query.objects.exists()

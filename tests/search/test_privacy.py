@@ -44,7 +44,7 @@ def test_not_even_an_admin_reaches_an_unshared_query(ask, api, admin):
         outsider.step(own, "combine", {"operator": "or", "other": step["id"]}, status=404)
         assert share(outsider, step, shared_with=["admin"]).status_code == 404
         assert outsider.client.delete(f"/api/v1/queries/{step['id']}/").status_code == 404
-        assert "no such query" in outsider.client.get(f"/batch/{step['id']}/").text
+        assert "not shared with you" in outsider.client.get(f"/batch/{step['id']}/").text
     assert [each["id"] for each in outsider.client.get("/api/v1/queries/").json()["results"]] == [
         own["id"]
     ]

@@ -79,7 +79,7 @@ def test_history_is_a_tree_of_steps(ask):
     history = ask.client.get(f"/api/v1/queries/{rated['id']}/history/").json()
     assert [(step["parent"], step["caption"]) for step in history] == [
         (None, "The first search"),
-        (first["id"], "Rated 1 relevant, 0 irrelevant"),
+        (first["id"], "Rated 1 alike, 0 unlike"),
         (first["id"], "Skull above 0.3"),
     ]
 

@@ -22,6 +22,7 @@ from tests.workbench.helpers import PCA, save
 
 #: Parts of other pages, a redirection, and the two pages that a visitor sees.
 NO_PAGES = {"batch-row", "job-progress", "viewer-about", "region-marker", "region-upload-marker"}
+NO_PAGES |= {"query-tool"}
 NO_PAGES |= {"region-cost", "image-labels", "image-findings", "study", "login", "setup"}
 
 

@@ -11,6 +11,8 @@ from tests.web.furnishing import furnish, other_pages
 #: Closed tools are opened first. Only contrast can differ in the other theme.
 JUDGE = """async () => {
   for (const tool of document.querySelectorAll("details")) { tool.name = ""; tool.open = true; }
+  await new Promise((resolve) => setTimeout(resolve)); // A tool fetches its panel once it is open.
+  while (document.querySelector(".htmx-request")) await new Promise(requestAnimationFrame);
   const found = [], serious = ["serious", "critical"];
   for (const [theme, runOnly] of [["dark"], ["light", ["color-contrast"]]]) {
     document.documentElement.dataset.theme = theme;

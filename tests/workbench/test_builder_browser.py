@@ -60,7 +60,7 @@ def test_figure_2_is_built_evaluated_and_queried(page, live_server, canvas, empt
     prepared(empty, "figure-2")
     page.goto(f"{live_server.url}/networks/experiments/figure-2/")
     page.get_by_role("link", name="Query").click()
-    expect(page.locator("select[name=experiment]")).to_have_value("figure-2")
+    expect(page.locator("#applied")).to_contain_text("figure-2")
     expect(page.locator("main .cards img").nth(20)).to_be_visible(timeout=SLOW)
 
     page.get_by_label("Show as").select_option(label="tamura(scale(ROOT, 256x256))")
