@@ -1,6 +1,8 @@
 """From stored values of any depth to 256 grey levels."""
 
+import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +24,14 @@ class Shutter(NamedTuple):
 Renderer = Callable[[Stored, Curve, tuple[int, int] | None, Shutter | None], Stored]
 """Takes stored values, their curve, their padding and their shutter, as ``render`` does."""
 
+KERNELS = "features.imaging.kernels"
 _FRINGE = 4  # The longer wavelet of JPEG 2000 reaches this many pixels of any level.
 _BAND_PIXELS = 1 << 16  # NumPy widens indices to 64 bits; a band of them stays in the cache.
+
+
+def loaded_kernels() -> ModuleType | None:
+    """Loading KERNELS takes longer than they save on a few files, so it is left to long runs."""
+    return sys.modules.get(KERNELS)
 
 
 def ramp(low: float, high: float) -> Curve:
@@ -92,8 +100,11 @@ def render(
         # Indexing by bit pattern leaves sign and byte order to the table.
         patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
         table = grey_levels(patterns.view(stored.dtype), curve, padding, white)
-        for rows in _bands(stored):
-            table.take(stored[rows].view(patterns.dtype), out=pixels[rows], mode="clip")
+        if (kernels := loaded_kernels()) and (stored.itemsize, pixels.itemsize) == (2, 1):
+            kernels.look_up(stored.ravel().view(np.uint16), table, pixels.ravel())
+        else:
+            for rows in _bands(stored):
+                table.take(stored[rows].view(patterns.dtype), out=pixels[rows], mode="clip")
     if shutter is not None:
         pixels[shutter.hidden] = round(shutter.brightness * white)
     return pixels

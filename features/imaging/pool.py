@@ -59,9 +59,13 @@ class DecoderPool:
             result: R = child.ask(request, self._seconds)
             return result
 
+    def preload(self, *modules: str) -> None:
+        """Each child imports these before its next call."""
+        self._preload = tuple(dict.fromkeys(self._preload + modules))
+
     def warm(self, *modules: str) -> None:
         """Starts every child, and returns when all have imported their modules, and these."""
-        self._preload += modules
+        self.preload(*modules)
         with self._warming, ExitStack() as stack:
             children = [stack.enter_context(self._child()) for _ in range(self.processes)]
             with ThreadPoolExecutor(self.processes) as threads:

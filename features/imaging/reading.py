@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from features.imaging import grey
 from features.imaging.errors import BlankImage, UnreadableImage
 from features.imaging.radiograph import Box, Radiograph
@@ -49,7 +51,8 @@ def read_radiograph(
     except Exception:
         # Decoders raise every kind of error at damaged files, some with header text in them.
         raise UnreadableImage(f"The {format} file is truncated or damaged.") from None
-    if radiograph.pixels.min() == radiograph.pixels.max():
+    # A few rows are enough to clear most pictures.
+    if not any(np.ptp(radiograph.pixels[::step]) for step in (64, 1)):
         raise BlankImage("The image is constant: every pixel has the same value.")
     return radiograph.masked(masks)
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from features.imaging.errors import UnreadableImage
-from features.imaging.grey import Stored
+from features.imaging.grey import Stored, loaded_kernels
 
 END = b"\xff\xd9"
 _START_OF_JPEG_2000 = b"\xff\x4f\xff\x51"
@@ -18,8 +18,6 @@ _SEGMENT = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 _BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _JPEG_LS = 0xC0, 0xC1, 0xC2, 0xC3, 0xF7
 _FRAMES = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
 _TABLES, _END, _SCAN, _RESTARTS, _JFIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0xDD, 0xE0, 0xEE
-#: A smaller picture is not worth loading Numba for.
-KERNEL_PIXELS = 1 << 21
 # Arbitrary coded data, which goes on after whichever restart marker is due.
 _FILLER = b"".join(bytes([*range(37, 251, 3), 0xFF, 0xD0 + count % 8]) for count in range(9))
 
@@ -82,10 +80,10 @@ def decode(stream: bytes, frame: Frame) -> Stored:
 
 
 def _by_kernel(stream: bytes, frame: Frame) -> Stored | None:
-    """A large lossless JPEG of the usual kind, as libjpeg would decode it, but sooner."""
+    """A lossless JPEG of the usual kind, as libjpeg would decode it, but sooner."""
     if frame.process != _LOSSLESS or frame.channels != 1 or not 8 < frame.bits <= 16:
         return None
-    if frame.rows * frame.columns < KERNEL_PIXELS:
+    if not (kernels := loaded_kernels()):
         return None
     segments = _segments(stream)
     contents = {
@@ -96,10 +94,8 @@ def _by_kernel(stream: bytes, frame: Frame) -> Stored | None:
     match contents.get(_TABLES), [*contents.get(_SCAN, [b""])[0]]:
         # The scan's header names its table, the predictor and the point transform.
         case [table], [1, _, 0, 1, 0, 0] if table[:1] == b"\0" and _RESTARTS not in contents:
-            from features.imaging import huffman
-
             scan = memoryview(stream)[segments[-1][1] + 6 :]
-            return huffman.decode(scan, table[1:], frame.rows, frame.columns, frame.bits)
+            return kernels.decode_lossless(scan, table[1:], frame.rows, frame.columns, frame.bits)
     return None
 
 

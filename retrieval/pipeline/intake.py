@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from features.engine.executor import Model, StepFailed
 from features.findings.network import with_texture
 from features.imaging import PROJECTION_MODALITIES, UnreadableImage
+from features.imaging.grey import KERNELS
 from features.intake import Described, describe_files
 from retrieval.archive.decoding import decoders
 from retrieval.archive.models import Collection
@@ -17,6 +18,9 @@ from retrieval.pipeline.experiments import wanted_default
 from retrieval.pipeline.findings import prepare_findings, texture_plan
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.runner import Progress
+
+#: From this size on, files are worth the kernels that read them.
+LARGE_BYTES = 2**20
 
 
 def start_decoders() -> None:
@@ -47,6 +51,8 @@ class Intake:
 
     def describe(self, files: Sequence[bytes]) -> list[Described | UnreadableImage | StepFailed]:
         """Each file's description, or why it has none. A crashed call is retried file by file."""
+        if any(len(data) > LARGE_BYTES for data in files):
+            decoders().preload(KERNELS)
         try:
             return decoders().call(
                 describe_files,

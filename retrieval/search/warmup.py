@@ -12,6 +12,7 @@ from django.db import DatabaseError, connection
 from features.engine import memory
 from features.engine.methods import Unavailable
 from features.engine.types import Picture
+from features.imaging.grey import KERNELS
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from retrieval.archive.decoding import decoders
@@ -45,8 +46,8 @@ def warm_up() -> None:
 
 
 def _follow(example: Example, seen: Fits) -> None:
-    time.sleep(LOOK_SECONDS)  # Only large films need this kernel, so it comes after the start.
-    decoders().warm("features.imaging.huffman")
+    time.sleep(LOOK_SECONDS)  # Only large films need these, so the start does not wait.
+    decoders().warm(KERNELS)
     while True:
         time.sleep(LOOK_SECONDS)
         try:

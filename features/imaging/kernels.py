@@ -1,4 +1,7 @@
-"""Decodes the usual kind of lossless JPEG (ITU-T T.81, annex H): one channel, first predictor.
+"""Compiled forms of the two slowest steps of reading a film. They change no pixel.
+
+One is the look-up of grey levels. The other decodes the usual kind of lossless JPEG (ITU-T T.81,
+annex H), which has one channel and the first predictor.
 
 Where a code starts is known only once the one before it is read, which leaves a processor mostly
 idle. But a reader that starts anywhere soon falls into step with the true codes. So several
@@ -6,7 +9,7 @@ stretches are read side by side, and one counts only if the stretch before ends 
 """
 
 import numpy as np
-from numba import njit
+from numba import njit, types, uint8, uint16, void
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
@@ -21,9 +24,18 @@ RUN_UP_BITS = 1 << 9
 QUICK_BITS = 13
 LONGEST_BITS = 32
 u64 = np.uint64
+_LOOK_UP = void(types.Array(uint16, 1, "C", readonly=True), uint8[::1], uint8[::1])
 
 
-def decode(scan: memoryview, table: bytes, rows: int, columns: int, bits: int) -> Samples | None:
+@njit(_LOOK_UP, nogil=True, cache=True)
+def look_up(patterns: Samples, table: Bytes, levels: Bytes) -> None:
+    for at in range(len(patterns)):
+        levels[at] = table[patterns[at]]
+
+
+def decode_lossless(
+    scan: memoryview, table: bytes, rows: int, columns: int, bits: int
+) -> Samples | None:
     """``table`` is as in a DHT segment. None means that it is faulty, or the scan too short."""
     lengths = np.repeat(np.arange(1, 17), list(table[:16]))
     sizes = np.frombuffer(table[16:], np.uint8)
@@ -158,5 +170,5 @@ def _add_up(samples: Samples, first: int) -> None:
         first = line[0]
 
 
-# Importing this module loads the kernels, so that a pool of decoders can do so before any file.
-decode(memoryview(bytes(16)), bytes([1, *bytes(16)]), 2, 2, 12)
+# The import loads every kernel, so that no file waits for one.
+decode_lossless(memoryview(bytes(16)), bytes([1, *bytes(16)]), 2, 2, 12)

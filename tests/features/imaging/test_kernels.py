@@ -1,4 +1,6 @@
-"""The kernel for lossless JPEG, against libjpeg-turbo."""
+"""The kernels, against libjpeg-turbo and NumPy."""
+
+import sys
 
 import imagecodecs
 import numpy as np
@@ -6,16 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from features.imaging import streams
+from features.imaging import grey, kernels, streams
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def at_any_size():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "KERNEL_PIXELS", 0)
-        yield
 
 
 @st.composite
@@ -61,3 +56,19 @@ def test_other_kinds_are_left_to_libjpeg():
     restarting = stream.replace(b"\xff\xda", b"\xff\xdd\0\4\0\x32\xff\xda", 1)
     for other in encoded(film, 12, predictor=6), restarting, stream[:2000]:
         assert by_kernel(other) is None
+
+
+@pytest.mark.parametrize("kind", ["<u2", ">u2", "<i2", ">i2"])
+def test_the_look_up_changes_no_pixel(kind, monkeypatch):
+    data = np.random.default_rng(0).bytes(2 * 60 * 70 + 1)
+    whole = np.frombuffer(data, kind, offset=1).reshape(60, 70)
+
+    def rendered():
+        return [
+            grey.render(each, grey.ramp(-9000, 40000)) for each in (whole, whole.T[::2].copy().T)
+        ]
+
+    assert grey.loaded_kernels() is kernels
+    compiled = rendered()
+    monkeypatch.delitem(sys.modules, grey.KERNELS)
+    assert all(map(np.array_equal, compiled, rendered()))
