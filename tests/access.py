@@ -126,6 +126,13 @@ LEAST_ROLE = {
     # viewer
     "viewer": RADIOLOGIST,
     "viewer-about": RADIOLOGIST,
+    "viewer-compare": RADIOLOGIST,
+    "viewer-compare-about": RADIOLOGIST,
+    "timeline": RADIOLOGIST,
+    "timeline-patient": RADIOLOGIST,
+    "api-timeline": RADIOLOGIST,
+    "api-timeline-pair": RADIOLOGIST,
+    "api-timeline-patient": RADIOLOGIST,
     "image-masks": ADMIN,
     "image-pixels": RADIOLOGIST,
     "query-pixels": RADIOLOGIST,

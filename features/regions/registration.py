@@ -1,4 +1,4 @@
-"""Registration: each category's prototype, and an image's pose and contrast against it."""
+"""Registration: an image's pose against its category's prototype, or against another film."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from features.descriptors import icons
 from features.descriptors.samples import as_matrix
 from features.engine.methods import Range, method
 from features.engine.types import FIT, FeatureType, Fit, Picture, Scalar
@@ -35,6 +36,10 @@ REACH, FLOOR = 0.055, 0.3
 #: What a pose's squared distance from no motion costs in correlation.
 STIFFNESS = 0.3
 MOST_CATEGORIES = 3
+#: Two films are registered on icons of the first side, and the pose is judged on the second.
+FILM_SIDE, JUDGED_SIDE = 72, 128
+#: The least correlation of two aligned films' outlines, and the least that moving must add to it.
+LEAST_CORRELATION, LEAST_GAIN = 0.3, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +130,34 @@ def register_to(
         poses = poses[np.argsort(costs, kind="stable")[:keep]]
     moved = np.rint(warp(picture, other, poses[0], own, len(prototype))).astype(np.uint8)
     return Registration(prototype, (own, other), poses[0], in_contrast_of(prototype, moved))
+
+
+def align_films(current: Picture, previous: Picture) -> Floats | None:
+    """The 3 x 3 matrix that takes a point (x, y, 1) of one film to the same place in the other.
+
+    Points are fractions of their pictures. The answer is None unless the films then agree better
+    than as they are, both in their outlines and in their greys.
+    """
+    aspects = icons.aspect(current), icons.aspect(previous)
+    first, second = (icons.scale(film, size=FILM_SIDE) for film in (current, previous))
+    found = register_to(first, aspects[0], second, aspects[1])
+    (own, other), (c, s, x, y) = found.frames, found.pose
+    greys = [icons.scale(film, size=JUDGED_SIDE) for film in (current, previous)]
+
+    def correlations(fixed: NDArray[Any], moved: NDArray[Any]) -> Floats:
+        return align(fixed, own, moved, other, np.array([UNMOVED, found.pose]), steps=0)[1]
+
+    before, after = correlations(*map(_in_local_contrast, greys))
+    if after < max(LEAST_CORRELATION, before + LEAST_GAIN) or np.diff(correlations(*greys)) < 0:
+        return None
+    pose = np.array([[c, -s, x], [s, c, y], [0, 0, 1]])
+    return np.asarray(np.linalg.inv(_into_frame(other)) @ pose @ _into_frame(own))
+
+
+def _into_frame(sides: Floats) -> Floats:
+    """From fractions of a picture to its frame, which is centred on 0."""
+    width, height = sides
+    return np.array([[width, 0, -width / 2], [0, height, -height / 2], [0, 0, 1]])
 
 
 def in_contrast_of(prototype: Picture, picture: Picture) -> Picture:

@@ -3,6 +3,7 @@ from rest_framework.routers import SimpleRouter
 
 from retrieval.search import api, batches, sets, tools, views
 from retrieval.search.viewer import api as viewer_api
+from retrieval.search.viewer import comparison
 from retrieval.search.viewer import views as viewer_views
 
 urlpatterns = [
@@ -20,6 +21,10 @@ urlpatterns = [
     path("account/preferences/", views.preferences, name="preferences"),
     path("viewer/", viewer_views.viewer, name="viewer"),
     path("viewer/about/", viewer_views.about, name="viewer-about"),
+    path("viewer/compare/", comparison.compare, name="viewer-compare"),
+    path("viewer/compare/about/", comparison.about, name="viewer-compare-about"),
+    path("timeline/", comparison.timeline_page, name="timeline"),
+    path("timeline/patient/", comparison.patient, name="timeline-patient"),
     path("archive/<int:pk>/masks/", viewer_views.masks, name="image-masks"),
     path("archive/<int:pk>/pixels", viewer_views.image_pixels, name="image-pixels"),
     path("archive/<int:pk>/study/", viewer_views.study, name="study"),
@@ -38,6 +43,9 @@ api_urlpatterns = [
     path("queries/<int:pk>/history/", api.History.as_view(), name="api-query-history"),
     path("experiments/", api.Experiments.as_view(), name="api-experiments"),
     path("why/", viewer_api.Why.as_view(), name="api-why"),
+    path("timeline/", comparison.PatientTimeline.as_view(), name="api-timeline"),
+    path("timeline/pair/", comparison.FilmPair.as_view(), name="api-timeline-pair"),
+    path("timeline/patient/", comparison.StatedPatient.as_view(), name="api-timeline-patient"),
     path("images/<int:pk>/masks/", viewer_api.Masks.as_view(), name="api-masks"),
     *_router.urls,
 ]

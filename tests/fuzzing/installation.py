@@ -84,7 +84,12 @@ class Installation:
         name = self.send("POST", "/regions/prototypes/{id}/names/", {"name": "lung", "box": BOX})
         self.ids["/regions/names/"] = {"id": name["id"]}
         result = f"/queries/{query}/"
+        known = pseudonym("|815")
+        Image.objects.filter(pk__in=[first, second]).update(patient=known, patient_number=known)
         self.queries = {
+            "/timeline/": {"at": first},
+            "/timeline/pair/": {"at": first, "beside": second},
+            "/timeline/patient/": {"result": f"/queries/{other}/"},
             "/why/": {"result": result, "at": neighbour},
             "/features/query/": {"result": result, "node": next(iter(find("icons").network.nodes))},
             "/regions/places/": {"name": "lung", "above": 0},
@@ -101,6 +106,7 @@ class Installation:
             ("POST", "/queries/{id}/examples/"): {"image_id": second},
             ("POST", "/queries/{id}/feedback/"): {"ratings": {str(second): 1, str(third): -1}},
             ("PUT", "/sets/{id}/"): teaching,
+            ("PUT", "/timeline/patient/"): {"patient_id": "815"},
             ("PUT", "/regions/prototypes/{id}/"): {"image": first},
         }
 

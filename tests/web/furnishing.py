@@ -24,6 +24,7 @@ from tests.workbench.helpers import PCA, save
 NO_PAGES = {"batch-row", "job-progress", "viewer-about", "region-marker", "region-upload-marker"}
 NO_PAGES |= {"query-tool"}
 NO_PAGES |= {"region-cost", "image-labels", "image-findings", "study", "login", "setup"}
+NO_PAGES |= {"viewer-compare-about"}
 
 
 def irma(*arguments):
@@ -37,6 +38,7 @@ def furnish(client, admin, folder):
     )
     image, other, *_ = fill(collection, range(4), ["chest", "limbs"])
     unlabelled = add_file(collection, phantom_file("chest", 8)[0], patient="a" * 32)
+    collection.images.filter(pk=image.pk).update(patient=unlabelled.patient)
     set_labels(collection, {other.pk: [Given("CHEST")]}, admin)
     Proposal.objects.create(image=other, author=admin, value=["hand"])
     prepared(prepared(collection), "regions")
@@ -72,6 +74,8 @@ def furnish(client, admin, folder):
             ("query-result", result),
             ("result's sheet", f"{result}?as=sheet"),
             at("viewer", rest=f"?result={result}"),
+            at("timeline", rest=f"?at={unlabelled.pk}"),
+            at("viewer-compare", rest=f"?at={unlabelled.pk}&beside={image.pk}"),
             at("batch", rest=f"?query={Query.objects.earliest('pk').pk}"),
             at("teaching-set", TeachingSet.objects.get()),
             at("region-category", image.labels.get().category),

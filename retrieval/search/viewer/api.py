@@ -35,7 +35,7 @@ class DisplacementSerializer(serializers.Serializer[Any]):
         serializers.ListField(child=serializers.IntegerField()), help_text="Down and right."
     )
     uncapped = _grid(serializers.IntegerField(), help_text="The residuals before the cap.")
-    ceiling = serializers.FloatField(help_text="The uncapped residual that is drawn hottest.")
+    ceiling = serializers.FloatField(help_text="The uncapped residual that is drawn faintest.")
     box = serializers.ListField(
         child=serializers.FloatField(),
         help_text="The part of the query that the icon shows: left, top, right, bottom fractions.",

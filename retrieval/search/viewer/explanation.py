@@ -22,27 +22,29 @@ SLIGHT = 0.005
 
 #: What a measure looks at, by its own method or else by that of the query's feature.
 WORDS = {
-    "agreement": "Doubt that it has the query's class",
+    "agreement": "Doubt that it has the query's category",
     "aspect": "Proportions",
-    "castelli": "Texture (Castelli)",
-    "ccf": "Grey values, shifted (cross-correlation)",
-    "cooccurrence": "Texture (co-occurrence)",
+    "castelli": "Fine texture",
+    "ccf": "Light and dark areas, shifted",
     "compare_ribs": "The region and its place",
-    "distorted_tangent": "Grey values (distorted tangent distance)",
-    "distortion": "Grey values (distortion model)",
+    "cooccurrence": "Pattern of grey values",
+    "distorted_tangent": "Light and dark areas, bent and turned",
+    "distortion": "Light and dark areas, bent",
     "edge_histograms": "Directions of edges",
-    "embed": "Content (encoder)",
-    "idm": "Shape (distortion model)",
-    "scale": "Grey values",
-    "tamura": "Texture (Tamura)",
-    "tangent": "Grey values (tangent distance)",
+    "embed": "Anatomy and overall look",
+    "idm": "Shape",
+    "scale": "Light and dark areas",
+    "tamura": "Texture",
+    "tangent": "Light and dark areas, turned",
 }
+#: A step that adds a smaller share of the distance is not mentioned.
+NOTABLE = 0.05
 
 
 def explain(result: Result, image: int) -> dict[str, Any]:
     """The JSON of ``WhySerializer``. An image that was not searched has only the posteriors."""
     found, ids, example = result.answer, result.ids, result.examples[0][0]
-    why: dict[str, Any] = {"shares": [], "field": None, "posteriors": _posteriors(result)}
+    why: dict[str, Any] = {"shares": [], "field": None, "posteriors": posteriors_of(result)}
     if not len(rows := np.flatnonzero(ids == image)):
         return why
     pair = for_reference(found, int(rows[0]))
@@ -61,6 +63,19 @@ def explain(result: Result, image: int) -> dict[str, Any]:
     }
 
 
+def in_words(shares: list[dict[str, Any]]) -> dict[str, Any]:
+    """For the page: what is most alike comes first, whereas a share grows with a difference."""
+    measures = [
+        {"name": part["name"], "closer": max(round(100 * (1 - part["relative"])), 0)}
+        for part in shares
+        if part["relative"] is not None
+    ]
+    return {
+        "measures": sorted(measures, key=lambda measure: -measure["closer"]),
+        "doubted": any(part["relative"] is None and part["share"] >= NOTABLE for part in shares),
+    }
+
+
 def _words(plan: Plan, step: Step) -> str:
     feature = plan.steps.get(step.inputs.get("query", ""))
     looked_at = feature and WORDS.get(feature.method.name)
@@ -70,7 +85,7 @@ def _words(plan: Plan, step: Step) -> str:
 def _field(pair: Answer, part: Share, example: Example) -> dict[str, Any] | None:
     if (field := field_of(pair, part.step)) is None:
         return None
-    # With the maximum as the ceiling, a lead marker would make everything else look cold.
+    # With the maximum as the ceiling, a lead marker would make everything else seem to fit.
     ceiling = max(np.percentile(field.uncapped, 97), part.step.settings["cap"], 1)
     grids = {name: values.tolist() for name, values in field._asdict().items()}
     steps = pair.plan.needs([part.step.inputs["query"]])
@@ -92,7 +107,7 @@ def _film(example: Example) -> list[float] | None:
     return cache.get_or_set(f"film-{example.source.pk}-{example.source.digest}", measure)
 
 
-def _posteriors(result: Result) -> list[dict[str, Any]]:
+def posteriors_of(result: Result) -> list[dict[str, Any]]:
     found = result.answer
     likely = [p for p in result.posteriors[:POSTERIORS] if p.probability >= SLIGHT]
     return [

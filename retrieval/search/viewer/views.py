@@ -33,7 +33,7 @@ from retrieval.search.models import Query
 from retrieval.search.pages import result_at
 from retrieval.search.queries import Example, read_upload
 from retrieval.search.services import FAILURES, Result
-from retrieval.search.viewer.explanation import explain
+from retrieval.search.viewer.explanation import explain, in_words, posteriors_of
 from retrieval.search.viewer.masks import BadMasks, set_masks
 
 
@@ -76,28 +76,25 @@ def viewer(request: HttpRequest) -> HttpResponse:
     if "result" not in request.GET:
         return _alone(request, chosen_image(request))
     example, result = chosen_result(request)
-    shown = {neighbour.card.id: neighbour for neighbour in result.neighbours}
-    digests = dict(Image.objects.filter(pk__in=shown).values_list("pk", "digest"))
     at = id_in(request.GET.get("at", ""))
-    if at is not None and at not in shown:
-        return redirect(f"{reverse('viewer')}?at={at}")
-    others = [pk for pk, neighbour in shown.items() if not neighbour.same_image]
-    ranks = {pk: rank for rank, pk in enumerate(others, 1)}
+    strip = _strip(request, result, at)
+    if at is not None and at not in strip:
+        messages.warning(request, "That image is gone, or not open to you.")
+    first_match = next((pk for pk, stop in strip.items() if stop["rank"] == 1), None)
     looked_at = result.likelihoods.of(result.about)
     place = result.likelihoods.box(looked_at) if looked_at and looked_at.shown else None
     context = {
         "back": request.GET["result"],
         "result": result,
-        "at": at or next(iter(others), None),
+        "turn": result.turn,
+        "at": at if at in strip else first_match,
         "box": _sides(result.search.box or place),
         "looks": place and not result.search.box,
-        "neighbours": [
-            (neighbour, _source(pk, digests.get(pk, "")) | marks)
-            for pk, neighbour in shown.items()
-            for marks in [{"rank": ranks.get(pk, "="), "box": _sides(neighbour.box)}]
-        ],
+        "strip": list(strip.values()),
+        "notches": (-1, -0.5, 0, 0.5, 1),
     }
-    return render(request, "search/viewer/viewer.html", context | _first(request, example.source))
+    context |= first_pane(request, example.source)
+    return render(request, "search/viewer/result.html", context)
 
 
 @require_safe
@@ -105,7 +102,8 @@ def about(request: HttpRequest) -> HttpResponse:
     """The side panel for one neighbour."""
     image, (_, result) = chosen_image(request), chosen_result(request)
     why = explain(result, image.pk)
-    context = _case(request, image) | {"why": why, "field": json.dumps(why["field"])}
+    context = case_context(request, image) | {"why": why, "field": json.dumps(why["field"])}
+    context |= in_words(why["shares"])
     return render(request, "search/viewer/_about.html", context)
 
 
@@ -173,11 +171,16 @@ def chosen_image(request: HttpRequest) -> Image:
     return get_object_or_404(Image.objects.visible_to(request), pk=at)
 
 
-def chosen_result(request: HttpRequest) -> tuple[Example, Result]:
+def result_address(request: HttpRequest) -> str:
+    """Pages link back to it, so it must not lead to another site."""
     url = request.GET.get("result", "")
-    # The page links back to it.
     if not url_has_allowed_host_and_scheme(url, None):
         raise Http404("That is not the address of a result.")
+    return url
+
+
+def chosen_result(request: HttpRequest) -> tuple[Example, Result]:
+    url = result_address(request)
     try:
         return result_at(request, url)
     except (ValidationError, Preparing, *FAILURES):
@@ -193,28 +196,58 @@ def _original() -> Iterator[None]:
 
 
 def _alone(request: HttpRequest, image: Image, **more: Any) -> HttpResponse:
-    context = {"back": image.get_absolute_url()} | _first(request, image) | more
+    context = {"back": image.get_absolute_url()} | first_pane(request, image) | more
     return render(request, "search/viewer/viewer.html", context)
 
 
-def _first(request: HttpRequest, source: Query | Image) -> dict[str, Any]:
+def _strip(request: HttpRequest, result: Result, at: int | None) -> dict[int, dict[str, Any]]:
+    """The neighbours by id, and after them the other images that may be put beside the query."""
+    neighbours = {neighbour.card.id: neighbour for neighbour in result.neighbours}
+    ranks = {
+        pk: n for n, pk in enumerate((p for p in neighbours if not neighbours[p].same_image), 1)
+    }
+    voters = [pk for posterior in posteriors_of(result) for pk in posterior["carriers"]]
+    ids = list(dict.fromkeys([*neighbours, *voters, at or 0]))
+    images = Image.objects.visible_to(request).only("digest", "collection").in_bulk(ids)
+    shown = {pk: neighbour.card for pk, neighbour in neighbours.items()}
+    shown |= cards([pk for pk in ids if pk in images and pk not in shown], request)
+    return {
+        pk: picture_urls(images[pk])
+        | {
+            "card": card,
+            "neighbour": neighbour,
+            "rank": ranks.get(pk, "=" if neighbour else "+"),
+            "box": _sides(neighbour.box if neighbour else None),
+            "rating": result.search.ratings.get(pk, 0),
+            "rateable": pk in ranks
+            or (not neighbour and images[pk].collection_id == result.search.collection.pk),
+        }
+        for pk, card in shown.items()
+        if pk in images
+        for neighbour in [neighbours.get(pk)]
+    }
+
+
+def first_pane(request: HttpRequest, source: Query | Image) -> dict[str, Any]:
+    case = case_context(request, source) if isinstance(source, Image) else {}
+    return {"first": picture_urls(source)} | case
+
+
+def picture_urls(source: Query | Image) -> dict[str, str]:
+    """An image's digest keeps a browser from showing the picture that it had before a mask."""
     if isinstance(source, Image):
-        return {"first": _source(source.pk, source.digest)} | _case(request, source)
-    names = {"preview": "query-picture", "pixels": "query-pixels"}
-    return {"first": {key: reverse(name, args=[source.pk]) for key, name in names.items()}}
-
-
-def _source(pk: int, digest: str) -> dict[str, str]:
-    """The digest keeps a browser from showing the picture that it had before a mask."""
-    names = {"preview": "thumbnail", "pixels": "image-pixels"}
-    return {key: f"{reverse(name, args=[pk])}?v={digest[:8]}" for key, name in names.items()}
+        names, version = ("thumbnail", "image-pixels"), f"?v={source.digest[:8]}"
+    else:
+        names, version = ("query-picture", "query-pixels"), ""
+    preview, pixels = (reverse(name, args=[source.pk]) + version for name in names)
+    return {"preview": preview, "pixels": pixels}
 
 
 def _sides(box: Sequence[float] | None) -> str:
     return ",".join(map(str, box or ()))
 
 
-def _case(request: HttpRequest, image: Image) -> dict[str, Any]:
+def case_context(request: HttpRequest, image: Image) -> dict[str, Any]:
     if not (card := cards([image.pk], request).get(image.pk)):
         raise Http404("The image has just been deleted.")
     return {"image": image, "card": card, "has_study_link": has_link(image)} | findings_context(

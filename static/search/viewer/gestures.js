@@ -4,7 +4,7 @@ const BUTTONS = { 1: "pan", 2: "zoom" };
 /** A trackpad sends many small turns of the wheel; this many pixels make one step. */
 const NOTCH = 80;
 
-/** `viewer` has `tool`, `activate(pane)`, `step(by)`, `move(pane, change)`, `drawBox(pane, from, to)` and `sketch`. */
+/** `viewer` has `tool`, `activate(pane)`, `step(by)`, `windowed(pane)`, `move(pane, change)`, `drawBox(pane, from, to)` and `sketch`. */
 export function listen(pane, viewer) {
   const { canvas } = pane;
   const pointers = new Map();
@@ -34,7 +34,7 @@ export function listen(pane, viewer) {
     else if (tool === "zoom") viewer.move(pane, { factor: Math.exp(y / 200), about: start });
     else if (tool === "mask") viewer.drawBox(pane, start, now);
     else if (tool === "outline") viewer.sketch?.drag(pane, start, now);
-    else pane.adjust(-y / 500, x / 300);
+    else for (const each of viewer.windowed(pane)) each.adjust(-y / 500, x / 300);
   });
 
   canvas.addEventListener("pointerup", () => tool === "outline" && viewer.sketch?.save());

@@ -10,20 +10,21 @@ export const fitted = () => ({ zoom: 1, x: 0, y: 0 });
 export class Pane {
   /** `view` is the zoom and pan, which linked panes share. */
   constructor(element, view) {
-    Object.assign(this, { element, view, canvas: element.querySelector("canvas"), overlays: [] });
+    Object.assign(this, { element, view, canvas: element.querySelector("canvas"), overlays: [], guide: null });
+    this.resetWindow();
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
-  /** Shows the preview at once, and resolves when the full picture has taken its place. */
+  /** Shows the preview at once, and resolves when the full picture has taken its place. The window stays. */
   async show(source) {
-    Object.assign(this, { source, picture: null });
-    this.reset();
+    Object.assign(this, { source, picture: null, guide: null });
+    this.resetOrientation();
     this.element.dataset.state = "loading";
     const put = (picture, state) => {
       if (this.source !== source || this.element.dataset.state === "full") return;
       this.picture = picture ?? this.picture;
       this.element.dataset.state = state;
-      this.redraw();
+      this.element.dispatchEvent(new Event("pane:shown", { bubbles: true }));
     };
     const preview = fetchPreview(source.preview).then((picture) => put(picture, "preview"), () => {});
     if (!isFetched(source.pixels)) await new Promise((resolve) => setTimeout(resolve, LINGER));
@@ -31,18 +32,26 @@ export class Pane {
     await fetchPicture(source.pixels).then((picture) => put(picture, "full"), () => preview.then(() => put(null, "failed")));
   }
 
-  /** A query that the search turned starts out turned. */
-  reset() {
-    const turn = Number(this.source.turn ?? 0);
+  resetWindow() {
     this.contrast = { shift: 0, stretch: 1 };
-    this.orientation = new DOMMatrix().rotate(-90 * (turn % 4));
-    this.inverted = turn >= 4;
+    this.inverted = false;
+  }
+
+  /** A query that the search turned starts out turned. */
+  resetOrientation() {
+    this.orientation = new DOMMatrix().rotate(-90 * (this.turn % 4));
     this.redraw();
   }
 
+  /** Quarter turns to the left, and 4 more for a negative. */
+  get turn() {
+    return Number(this.source.turn ?? 0);
+  }
+
+  /** Aligned pictures turn together. */
   orient(change) {
-    this.orientation = change.multiply(this.orientation);
-    this.redraw();
+    const pane = this.isAligned ? this.guide.pane : this;
+    pane.orientation = change.multiply(pane.orientation);
   }
 
   adjust(brighter, flatter) {
@@ -51,9 +60,15 @@ export class Pane {
     this.redraw();
   }
 
+  /** A `guide` lays this picture on another pane's. Its `matrix` takes fractions of that one to this one's. */
+  get isAligned() {
+    return Boolean(this.guide?.pane.picture);
+  }
+
   /** The CSS pixels that one pixel of the picture takes. */
   get scale() {
     const { width, height } = this.picture.level(0);
+    if (this.isAligned) return Math.hypot(this.matrix.a, this.matrix.b) / width;
     const size = this.orientation.transformPoint({ x: width, y: height });
     const { clientWidth, clientHeight } = this.canvas;
     return this.view.zoom * Math.min(clientWidth / Math.abs(size.x), clientHeight / Math.abs(size.y));
@@ -61,6 +76,7 @@ export class Pane {
 
   /** From fractions of the picture to CSS pixels. */
   get matrix() {
+    if (this.isAligned) return this.guide.pane.matrix.multiply(this.guide.matrix.inverse());
     const { width, height } = this.picture.level(0);
     return new DOMMatrix()
       .translate(this.canvas.clientWidth / 2 + this.view.x, this.canvas.clientHeight / 2 + this.view.y)
@@ -95,7 +111,7 @@ export class Pane {
     const level = picture.level(Math.max(0, Math.floor(-Math.log2(this.scale * devicePixelRatio))));
     const toLevel = new DOMMatrix().scale(level.width, level.height).multiply(matrix.inverse());
     if (this.screen?.width !== width || this.screen.height !== height) this.screen = new ImageData(width, height);
-    resample(level, toLevel, picture.colours(this.contrast, this.inverted), this.screen);
+    resample(level, toLevel, picture.colours(this.contrast, this.inverted !== this.turn >= 4), this.screen);
     context.putImageData(this.screen, 0, 0);
     for (const overlay of this.overlays) overlay(context, matrix);
     if (this.source.box && !this.boxHidden) outline(this.source.box, context, matrix);
@@ -110,8 +126,9 @@ export class Pane {
     const pending = state === "failed" ? "Preview only: the full picture cannot be loaded" : "Preview, loading…";
     const zoom = `${Math.round(100 * this.scale * devicePixelRatio)} %`;
     this.element.querySelector(".size").textContent = state === "full" ? `${full.width} × ${full.height} · ${bits} bit · ${zoom}` : pending;
-    const mirrored = this.orientation.a * this.orientation.d - this.orientation.b * this.orientation.c < 0;
-    const altered = [mirrored ? "mirrored" : this.orientation.a < 0.5 && "rotated", this.inverted && "inverted"];
+    const { a, b, c, d } = (this.isAligned ? this.guide.pane : this).orientation;
+    const turned = a * d - b * c < 0 ? "mirrored" : a < 0.5 && "rotated";
+    const altered = [this.isAligned && "aligned", turned, this.inverted !== this.turn >= 4 && "inverted"];
     this.element.querySelector(".window").textContent = [...altered, `W ${Math.round(width)} L ${Math.round(centre)}`].filter(Boolean).join(" · ");
   }
 }

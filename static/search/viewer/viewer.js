@@ -1,8 +1,10 @@
 // The viewer's page: its panes, its strip of results, its buttons and its keys.
 
 import { drawField } from "./field.js";
+import { Flicker } from "./flicker.js";
 import { listen } from "./gestures.js";
 import { editMasks } from "./masks.js";
+import { keepRatings } from "./ratings.js";
 import { Sketch, drawOutlines } from "./outlines.js";
 import { Pane, fitted } from "./pane.js";
 import { download, fetchPicture } from "./pictures.js";
@@ -14,6 +16,8 @@ const isOn = (name) => button(name)?.ariaPressed === "true";
 const view = fitted();
 const panes = [...document.querySelectorAll(".pane")].map((element) => new Pane(element, view));
 const results = [...document.querySelectorAll("#strip a")];
+const flicker = button("flicker") && new Flicker(panes, button("flicker"), (pane) => viewer.activate(pane));
+const ratings = byId("rate") && keepRatings(byId("rate"), results);
 let active, position, waiting;
 
 const viewer = {
@@ -21,7 +25,9 @@ const viewer = {
     active = pane;
     for (const each of panes) each.element.classList.toggle("active", each === pane);
   },
-  step: results.length ? (by) => open(position + by) : null,
+  step: results.length ? (by) => open(next(by)) : null,
+  /** While two films lie on each other, a change of the window is meant for both. */
+  windowed: (pane = active) => (flicker?.on ? panes : [pane]),
   move({ view, canvas }, { x = 0, y = 0, factor = 1, about }) {
     const zoom = Math.min(Math.max(view.zoom * factor, 0.25), 64);
     const fixed = about ? { x: about.x - canvas.clientWidth / 2, y: about.y - canvas.clientHeight / 2 } : { x: 0, y: 0 };
@@ -34,17 +40,41 @@ const viewer = {
 
 const redraw = () => panes.forEach((pane) => pane.redraw());
 
+/** The index of the next result in a direction, or -1. An image beyond the result is hidden until it is opened. */
+function next(by) {
+  const shown = results.filter((result) => !result.hidden);
+  return results.indexOf(shown[shown.indexOf(results[position]) + by]);
+}
+
+const adjust = (brighter, flatter) => viewer.windowed().forEach((pane) => pane.adjust(brighter, flatter));
+
+/** Lays the second film on the first, if the side panel says how and the reader has not turned that off. */
+function align() {
+  const rows = JSON.parse(byId("alignment")?.dataset.matrix ?? "null");
+  const [[a, c, e], [b, d, f]] = rows ?? [[], []];
+  panes[1].guide = rows && isOn("align") ? { pane: panes[0], matrix: new DOMMatrix([a, b, c, d, e, f]) } : null;
+  button("align").disabled = !rows;
+}
+
 function open(index) {
   const result = results[index];
   if (!result || index === position) return;
   position = index;
+  result.hidden = false;
   viewer.sketch?.ended();
+  button("previous").ariaDisabled = String(next(-1) < 0);
+  button("next").ariaDisabled = String(next(1) < 0);
+  ratings?.show(result);
+  if (byId("collect")) {
+    byId("collect").elements.ticked.value = result.dataset.id;
+    byId("collected").replaceChildren();
+  }
   for (const each of results) each.ariaCurrent = each === result ? "true" : null;
   result.scrollIntoView({ block: "nearest", inline: "nearest" });
   history.replaceState(null, "", result.href);
   panes[1].element.querySelector(".title").replaceChildren(result.querySelector("template").content.cloneNode(true));
   panes[1].show(result.dataset).then(() => {
-    if (position === index && results[index + 1]) fetchPicture(results[index + 1].dataset.pixels);
+    if (position === index && results[next(1)]) fetchPicture(results[next(1)].dataset.pixels);
   });
   // What is said of the last image must not stand beside this one.
   byId("about").replaceChildren();
@@ -68,6 +98,7 @@ const panelOf = (pane) => document.querySelector(pane === panes[0] ? ".reading:n
 function startSketch(pressed, byKeyboard) {
   if (!pressed.form.reportValidity()) return;
   viewer.sketch?.ended();
+  flicker?.stop();
   const [pane, before] = [panes[pressed.closest("#about") ? 1 : 0], viewer.tool];
   chooseTool("outline");
   viewer.activate(pane);
@@ -79,12 +110,29 @@ function startSketch(pressed, byKeyboard) {
 }
 
 function toggle(name) {
-  if (button(name)) button(name).ariaPressed = String(!isOn(name));
+  if (button(name)?.matches(":enabled:not([hidden])")) button(name).ariaPressed = String(!isOn(name));
   redraw();
 }
 
+/** Adds the image to the set that is named, or asks for a name. */
+function collect() {
+  const form = byId("collect");
+  if (!form) return;
+  form.closest("details").open = true;
+  if (form.elements.name.value) form.requestSubmit();
+  else form.elements.name.focus();
+}
+
 const ACTIONS = {
-  invert: () => (active.inverted = !active.inverted),
+  previous: () => viewer.step?.(-1),
+  next: () => viewer.step?.(1),
+  invert: () => viewer.windowed().forEach((pane) => (pane.inverted = !pane.inverted)),
+  flicker: () => flicker?.press(),
+  apart: () => flicker.stop(),
+  align() {
+    toggle("align");
+    if (button("align")) align();
+  },
   left: () => active.orient(new DOMMatrix().rotate(-90)),
   right: () => active.orient(new DOMMatrix().rotate(90)),
   mirror: () => active.orient(new DOMMatrix().flipX()),
@@ -94,10 +142,12 @@ const ACTIONS = {
   reset() {
     for (const pane of panes) {
       Object.assign(pane.view, fitted());
-      pane.reset();
+      pane.resetWindow();
+      pane.resetOrientation();
     }
   },
   link() {
+    if (!button("link")) return;
     toggle("link");
     for (const pane of panes) pane.view = isOn("link") ? active.view : { ...pane.view };
   },
@@ -110,22 +160,26 @@ const ACTIONS = {
 };
 
 const KEYS = {
-  ArrowLeft: () => viewer.step?.(-1),
-  ArrowUp: () => viewer.step?.(-1),
-  ArrowRight: () => viewer.step?.(1),
-  ArrowDown: () => viewer.step?.(1),
+  ArrowLeft: ACTIONS.previous,
+  ArrowUp: ACTIONS.previous,
+  ArrowRight: ACTIONS.next,
+  ArrowDown: ACTIONS.next,
   Home: () => open(0),
-  End: () => open(results.length - 1),
-  Escape: () => (viewer.sketch ? viewer.sketch.ended() : byId("back").click()),
+  End: () => open(results.findLastIndex((result) => !result.hidden)),
+  Escape() {
+    if (viewer.sketch) viewer.sketch.ended();
+    else if (flicker?.on) flicker.stop();
+    else byId("back").click();
+  },
   "+": () => viewer.move(active, { factor: 1.25 }),
   "-": () => viewer.move(active, { factor: 0.8 }),
   "=": ACTIONS.fit,
   " ": ACTIONS.reset,
   1: ACTIONS.actual,
-  ".": () => active.adjust(0.05, 0),
-  ",": () => active.adjust(-0.05, 0),
-  "]": () => active.adjust(0, 0.15),
-  "[": () => active.adjust(0, -0.15),
+  ".": () => adjust(0.05, 0),
+  ",": () => adjust(-0.05, 0),
+  "]": () => adjust(0, 0.15),
+  "[": () => adjust(0, -0.15),
   i: ACTIONS.invert,
   l: ACTIONS.left,
   r: ACTIONS.right,
@@ -135,6 +189,11 @@ const KEYS = {
   d: ACTIONS.field,
   b: ACTIONS.boxes,
   o: ACTIONS.outlines,
+  f: ACTIONS.flicker,
+  g: ACTIONS.align,
+  a: () => ratings?.rate(1),
+  u: () => ratings?.rate(-1),
+  c: collect,
   w: () => chooseTool("window"),
   p: () => chooseTool("pan"),
   z: () => chooseTool("zoom"),
@@ -143,9 +202,14 @@ const KEYS = {
 const PANS = { ArrowLeft: { x: 40 }, ArrowRight: { x: -40 }, ArrowUp: { y: 40 }, ArrowDown: { y: -40 } };
 
 document.addEventListener("keydown", (event) => {
-  const { key, target } = event;
+  const { target } = event;
+  // Caps Lock and Shift make no difference to a letter.
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   const chord = event.metaKey || ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph"));
-  if (chord || target.matches("input, textarea") || (key === " " && target.matches("button, summary"))) return;
+  const typing = target.matches("textarea, select, input:not([type=range], [type=checkbox], [type=file])");
+  if (typing && key === "Escape") target.blur();
+  const sliding = target.matches("[type=range]") && /^(Arrow|Home|End)/.test(key);
+  if (chord || typing || sliding || (key === " " && target.matches("button, summary, input"))) return;
   const action = event.shiftKey && PANS[key] ? () => viewer.move(active, PANS[key]) : KEYS[key];
   if (!action) return;
   event.preventDefault();
@@ -186,11 +250,17 @@ byId("about")?.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.target === byId("about") && detail.requestConfig.path !== results[position].dataset.about) detail.shouldSwap = false;
 });
 document.addEventListener("htmx:afterSwap", () => {
+  if (button("align")) align();
+  if (button("field")) button("field").hidden = !byId("field");
   if (viewer.sketch && !viewer.sketch.form.isConnected) viewer.sketch.ended();
   const stated = panelOf(panes[1])?.querySelectorAll("a.finding");
   if (stated) results[position].querySelector(".named").textContent = [...stated].map((link) => link.textContent).join(", ");
   redraw();
 });
+
+document.addEventListener("pane:shown", redraw);
+// The keys should go on working once the set is named.
+byId("collect")?.addEventListener("submit", () => document.activeElement.blur());
 
 for (const pane of panes) {
   listen(pane, viewer);

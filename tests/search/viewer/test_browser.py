@@ -2,9 +2,11 @@ import numpy as np
 from playwright.sync_api import expect
 
 from retrieval.archive.models import Image
+from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import add_file
 from tests.browser import log_in
 from tests.features.imaging.files import dicom
+from tests.search.viewer.films import add_film, body, shifted
 
 GREY = """(canvas, [x, y]) => new Promise((resolve) => requestAnimationFrame(() => resolve(
     canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data[0])))"""
@@ -92,3 +94,68 @@ def test_admin_windows_rotates_masks_and_releases(page, live_server, empty, admi
     expect(page.get_by_text("The masks are saved.")).to_be_visible()
     image.refresh_from_db()
     assert (np.round(image.masks, 1).tolist(), image.held) == ([[0.5, 0, 1, 0.5]], False)
+
+
+def test_window_ratings_and_sets_carry_on(page, live_server, collection, radiologist):
+    log_in(page, live_server.url, radiologist)
+    query = Image.objects.get(path="chest-0.png")
+    page.goto(f"{live_server.url}/viewer/?result=/%3Fimage%3D{query.pk}%26k%3D3")
+    press, title = page.keyboard.press, page.locator("#second .title")
+    first, second = (page.locator("#strip a").nth(n).get_attribute("data-id") for n in (1, 2))
+    expect(page.locator(".pane[data-state=full]")).to_have_count(2)
+    for key in "]", "I", "A":  # As under Caps Lock.
+        press(key)
+    page.get_by_role("button", name="Next").click()
+    expect(title).to_contain_text(f"2 · Image {second}")
+    expect(page.locator("#second[data-state=full] .size")).to_contain_text("bit")
+    expect(page.locator("#second .window")).to_contain_text("inverted · W 296")
+    press("u")
+    press("c")
+    page.keyboard.type("Round\n")
+    expect(page.locator("#collected")).to_contain_text("Round")
+    assert [str(image.pk) for image in TeachingSet.objects.get().images.all()] == [second]
+
+    press("Escape")
+    expect(page.locator(f"#neighbours [name=rating-{first}]")).to_have_value("1")
+    page.locator(f"#neighbours [name=rating-{second}]").fill("-0.5")
+    page.locator(f"#neighbours [data-image='{second}'] > a").click()
+    expect(page.get_by_role("slider")).to_have_value("-0.5")
+    page.get_by_role("button", name="Refine").click()
+    page.wait_for_url("**/queries/**")
+    assert Query.objects.latest("pk").spec["ratings"] == {first: 1, second: -0.5}
+
+
+def test_previous_film_is_aligned_and_flickers(page, live_server, empty, radiologist):
+    now = add_film(empty, 0, "20200301")
+    add_film(empty, shifted(body(0), 9, 6), "20200201")
+    log_in(page, live_server.url, radiologist)
+    page.goto(live_server.url + now.get_absolute_url())
+    page.get_by_text("Compare with the previous film").click()
+    expect(page.locator(".pane[data-state=full]")).to_have_count(2)
+    expect(page.locator("#second .window")).to_contain_text("aligned")
+
+    def difference():
+        places = [(x, y) for x in (0.3, 0.42, 0.7) for y in (0.35, 0.5, 0.65)]
+        return np.mean([abs(grey(page, "first", *p) - grey(page, "second", *p)) for p in places])
+
+    press, front = page.keyboard.press, page.locator(".stacked .active .title")
+    press("r")
+    aligned = difference()
+    press("g")
+    assert aligned < 4 < difference()
+
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    page.get_by_role("button", name="Flicker").click()
+    for words in "earlier", "Current", "earlier":
+        expect(front).to_contain_text(words)
+        page.clock.run_for(700)
+    page.emulate_media(reduced_motion="reduce")
+    expect(front).to_have_count(0)
+    for words in "earlier", "Current":
+        press("f")
+        page.clock.run_for(700)
+        expect(front).to_contain_text(words)
+    press("Escape")
+    expect(front).to_have_count(0)
+    assert "/compare/" in page.url

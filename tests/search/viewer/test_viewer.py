@@ -14,6 +14,7 @@ from retrieval.archive.findings import Statement, insert_findings
 from retrieval.archive.models import Image
 from retrieval.pipeline.experiments import save_experiment
 from retrieval.search.pages import result_at
+from retrieval.search.viewer.explanation import in_words
 from tests.archive_fixtures import add_file, phantom_file, prepared
 from tests.features.imaging.files import dicom
 
@@ -141,3 +142,20 @@ def test_image_beyond_the_shortlist_is_explained_too(collection, admin, api):
     shares = api(admin).get("/api/v1/why/", given).json()["shares"]
     assert {part["node"] for part in shares} == {"shape", "penalty", "layout"}
     assert sum(part["share"] for part in shares) == pytest.approx(1)
+
+
+def test_image_beyond_the_result_is_shown_beside_the_query(collection, radiologist, as_user):
+    query, far = (Image.objects.get(path=f"{region}-0.png").pk for region in ("chest", "skull"))
+    client, result = as_user(radiologist), f"/?image={query}&k=2"
+    page = client.get(reverse("viewer"), {"result": result, "at": far})
+    assert (page.context["at"], page.context["image"].pk) == (far, query)
+    Image.objects.filter(pk=far).update(held=True)
+    page = client.get(reverse("viewer"), {"result": result, "at": far})
+    assert ("That image is gone" in page.text, f'data-id="{far}"' in page.text) == (True, False)
+
+
+def test_what_is_most_alike_comes_first_with_the_longest_bar():
+    parts = [("far", 0.7, 1.4), ("middling", 0.2, 0.6), ("near", 0.1, 0.25)]
+    shares = [dict(zip(("name", "share", "relative"), part, strict=True)) for part in parts]
+    shown = [tuple(measure.values()) for measure in in_words(shares)["measures"]]
+    assert shown == [("near", 75), ("middling", 40), ("far", 0)]
