@@ -31,17 +31,17 @@ def link(page, text):
 def test_search_with_it_finds_the_neighbours_of_the_run(
     images, empty, irma, as_user, developer, radiologist
 ):
-    run = Run.objects.get(pk=irma("evaluate", "--experiment=euclidean", "--set=size=3")["id"])
+    run = Run.objects.get(pk=irma("evaluate", "--experiment=euclidean", "--set=size=4")["id"])
     client, name = as_user(developer), f"euclidean@run-{run.pk}"
     page = client.get(f"/evaluation/{run.pk}/samples/")
     run_now(submit_preparation(empty, find(name)))
     result = client.get(link(page, "Search with it")).context["result"]
     wanted = [neighbour.id for neighbour in page.context["entries"][0].neighbours]
-    assert result.search.experiment.network.nodes["icon"]["size"] == 3
+    assert result.search.experiment.network.nodes["icon"]["size"] == 4
     assert [neighbour.image for neighbour in result.neighbours[:6]] == wanted
 
     again = client.get(link(client.get(run.get_absolute_url()), "Run again")).context["form"]
-    assert (again["experiment"].value(), again["set"].value()) == ("euclidean", "size=3")
+    assert (again["experiment"].value(), again["set"].value()) == ("euclidean", "size=4")
     with pytest.raises(UnknownExperiment):
         find(name, as_user(radiologist).get("/").wsgi_request)
 
@@ -50,14 +50,14 @@ def test_a_matrix_over_two_collections_is_listed_under_its_run_and_scored(
     images, irma, as_user, developer
 ):
     fill(Collection.objects.create(name="other"), range(20, 23), ["chest", "skull"])
-    first = irma("evaluate", "--experiment=euclidean", "--test-collection=other")
+    first = irma("evaluate", "--experiment=euclidean", "--test-collection=other", "--set=classifier=knn")
     client, matrix = as_user(developer), ResultMatrix.objects.get()
     page = client.get("/evaluation/matrices/")
     assert [(row.maker.pk, row.node) for row in page.context["rows"]] == [
         (first["id"], "distances")
     ]
     shelves = client.get("/features/?collection=default").context["shelves"]
-    [shelf] = [each for each in shelves if each.title == "euclidean"]
+    [shelf] = [each for each in shelves if each.runs]
     assert [node for node, _ in shelf.columns["Result matrices"]] == ["distances"]
 
     refused = client.post("/evaluation/", {"matrix": matrix.pk, "collection": "default"})
