@@ -1,7 +1,7 @@
 """The alignment of a patient's film with the previous one of the same view, on nih.
 
 Its thresholds were chosen on the patients with even numbers, so the pairs come from the odd. The
-registration uses neither of the two measures.
+landmarks are the independent measure. Mutual information is also among the alignment's own checks.
 """
 
 import csv

@@ -136,7 +136,7 @@ def align_films(current: Picture, previous: Picture) -> Floats | None:
     """The 3 x 3 matrix that takes a point (x, y, 1) of one film to the same place in the other.
 
     Points are fractions of their pictures. The answer is None unless the films then agree better
-    than as they are, both in their outlines and in their greys.
+    than as they are, in their outlines, their greys and their mutual information.
     """
     aspects = icons.aspect(current), icons.aspect(previous)
     first, second = (icons.scale(film, size=FILM_SIDE) for film in (current, previous))
@@ -150,8 +150,22 @@ def align_films(current: Picture, previous: Picture) -> Floats | None:
     before, after = correlations(*map(_in_local_contrast, greys))
     if after < max(LEAST_CORRELATION, before + LEAST_GAIN) or np.diff(correlations(*greys)) < 0:
         return None
+    still, moved = (warp(greys[1], other, p, own, JUDGED_SIDE) for p in (UNMOVED, found.pose))
+    # Outside the moved film its border is repeated, which is not shown and must not count.
+    margin = np.pad(np.ones((JUDGED_SIDE - 2,) * 2), 1)
+    both = warp(margin, other, found.pose, own, JUDGED_SIDE) > 0.5
+    if _information(greys[0][both], moved[both]) <= _information(greys[0][both], still[both]):
+        return None
     pose = np.array([[c, -s, x], [s, c, y], [0, 0, 1]])
     return np.asarray(np.linalg.inv(_into_frame(other)) @ pose @ _into_frame(own))
+
+
+def _information(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Normalised mutual information, (H(A) + H(B)) / H(A, B)."""
+    joint = np.histogram2d(first, second, bins=32)[0] / max(len(first), 1)
+    shares = (each[each > 0] for each in (joint.sum(axis=0), joint.sum(axis=1), joint))
+    one, other, together = (-float(p @ np.log(p)) for p in shares)
+    return (one + other) / (together or 1)
 
 
 def _into_frame(sides: Floats) -> Floats:
