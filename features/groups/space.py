@@ -90,7 +90,8 @@ def spaced(rows: Rows, count: int) -> Rows:
 def positions(keys: NDArray[Any]) -> list[Rows]:
     """For each distinct key, in ascending order, the positions that hold it."""
     order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+    ordered = keys[order]
+    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) if len(keys) else []
 
 
 def nearest(vectors: Vectors, count: int) -> Rows:

@@ -1,0 +1,352 @@
+"""Fits the checks to a collection, and runs them on some of its films or on all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.descriptors.embedding import embed, token_whitening
+from features.descriptors.familiarity import familiar_kind, strangeness
+from features.engine.types import Fit
+from features.engine.values import Rows, Sample
+from features.groups.space import Vectors, positions, spaced, unit
+from features.quality import patients, votes
+from features.quality.copies import Upright, find_copies, fit_upright
+from features.quality.films import (
+    FOLDS,
+    Films,
+    Progress,
+    Stack,
+    Suspicion,
+    SuspicionKind,
+    Texts,
+    folds_of,
+    joined,
+    shuffled,
+)
+from features.quality.network import ASPECT, ICON, PATCHES, TOKENS
+from features.quality.signatures import patch_words, patient_signature
+
+#: Raise it whenever a stored fit would be read differently.
+VERSION = 1
+#: A fit sees this many films, and learns nothing from fewer than that.
+MEMBERS, FEWEST = 2048, 16
+#: Up to this many of them are chosen for having another film of their patient, this many of each.
+MATES, EACH = 1024, 12
+#: The mirror images that a fit encodes, and the films that an anatomy needs to get some.
+COPIES, FEWEST_COPIES = 400, 12
+#: The films that are described at a time.
+BLOCK = 512
+#: The probable owner is looked for among all films, for at most this many misfiled ones.
+TRACED = 512
+#: The likeness at which a stranger's film is named as the one that a misfiled film belongs with.
+OWNER = 4.0
+#: A film this many times as strange as the limit of ``familiar_kind`` is taken for no radiograph.
+FOREIGN = 1.3
+#: The regressions' kernel is exp(GAMMA (cos - 1)).
+GAMMA = 1.0
+
+
+def _silent(done: int, total: int, stage: str) -> None:
+    pass
+
+
+def fit_checks(films: Films, *, false_alarms: float = 0.01, progress: Progress = _silent) -> Fit:
+    """Fits each check so that it lists about ``false_alarms`` of the sound films, or fewer."""
+    rows, teachers = _sample(films)
+    fit = _named("upright", fit_upright(films, rows))
+    if not films.encoded or len(rows) < FEWEST:
+        return fit
+    progress(0, 1, "Learning the collection's films")
+    stack = Upright(films, _part(fit, "upright")).stack(rows)
+    owners, (parts, views, sides) = films.owners(rows), films.stated(rows)
+    fit |= _named("words", patch_words(Sample(stack[PATCHES])))
+    fit |= _named("whitening", token_whitening(Sample(stack[TOKENS])))
+    signatures, looks = _vectors(fit, stack)
+    fit |= {"signatures": _rounded(signatures), "looks": _rounded(looks)}
+    seen = Checks(fit).describe(stack, owners, parts, views, sides)
+    folds, kernel = seen.folds, seen.kernel
+    for fold in range(FOLDS):
+        others = Sample(stack[TOKENS][folds != fold])
+        fit |= _named(f"familiar {fold}", familiar_kind(others, false_alarms=false_alarms))
+    fit |= _named("parts", votes.fit_classes(kernel, parts, folds, votes.PART_MARGIN, false_alarms))
+    fit["viewed"] = np.unique(parts[views != ""])
+    for at, part in enumerate(fit["viewed"]):
+        stated = np.where(parts == part, views, "")
+        found = votes.fit_classes(kernel, stated, folds, votes.VIEW_MARGIN, false_alarms)
+        fit |= _named(f"views {at}", found)
+    found = patients.fit_patients(
+        signatures, seen.products, owners, seen.anatomies, sides, teachers, false_alarms
+    )
+    return (
+        fit
+        | _named("patients", found)
+        | _fit_mirrors(fit, films, rows, seen, false_alarms, progress)
+    )
+
+
+def check(
+    fit: Fit, films: Films, rows: Rows | None = None, *, progress: Progress = _silent
+) -> list[Suspicion]:
+    """The suspicions about some rows, or all. The other rows are what these are compared with."""
+    wanted = np.arange(len(films)) if rows is None else np.asarray(rows, np.intp)
+    if not len(wanted):
+        return []
+    upright, found = Upright(films, _part(fit, "upright")), []
+    if films.encoded and "signatures" in fit:
+        found = Checks.of(fit).run(upright, wanted, progress)
+    found += find_copies(upright, wanted, found, progress)
+    return sorted(found, key=lambda each: (each.kind, -each.score, each.row))
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """Some films as the fit sees them, with what is stated of them."""
+
+    stack: Stack
+    owners: NDArray[np.int64]
+    parts: Texts
+    views: Texts
+    sides: Texts
+    signatures: Vectors
+    #: With the films of the fit: the signatures' products, and the regressions' kernel.
+    products: Vectors
+    kernel: Vectors
+
+    @cached_property
+    def folds(self) -> Rows:
+        return folds_of(self.owners)
+
+    @cached_property
+    def anatomies(self) -> Texts:
+        return patients.anatomies_of(self.parts, self.views)
+
+    @cached_property
+    def handed(self) -> Texts:
+        """Films that agree in this are compared, and are expected to lie the same way round."""
+        return joined(self.anatomies, self.sides)
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """A fit, unpacked for use."""
+
+    fit: Fit
+    _metrics: dict[int, patients.FoldMetric] = field(default_factory=dict)
+
+    @staticmethod
+    def of(fit: Fit) -> "Checks":
+        """Unpacking costs more than checking an arrival, so the last few fits are kept."""
+        found = next((each for each in _recent if each.fit is fit), None) or Checks(fit)
+        _recent[:] = [found, *(each for each in _recent if each is not found)][:2]
+        return found
+
+    def describe(
+        self, stack: Stack, owners: NDArray[np.int64], parts: Texts, views: Texts, sides: Texts
+    ) -> Described:
+        signatures, looks = _vectors(self.fit, stack)
+        products = signatures @ self._sample[0].T
+        kernel = np.exp(GAMMA * ((products + looks @ self._sample[1].T) / 2 - 1))
+        return Described(stack, owners, parts, views, sides, signatures, products, kernel)
+
+    def run(self, upright: Upright, wanted: Rows, progress: Progress) -> list[Suspicion]:
+        films, found = upright.films, []
+        stated = films.patients[wanted]
+        rows = np.union1d(wanted, np.flatnonzero(np.isin(films.patients, stated[stated >= 0])))
+        done = 0
+        for block in _blocks(films, rows):
+            progress(done, len(rows), "Checking films")
+            done += len(block)
+            seen = self._read(upright, block)
+            own = list(self._labels(seen))
+            unfit = SuspicionKind.NOT_A_RADIOGRAPH, SuspicionKind.WRONG_BODY_PART
+            own += self._misfiled(seen, [each.row for each in own if each.kind in unfit])
+            found += [_among(block, each) for each in own]
+        misfiled = [each for each in found if each.kind is SuspicionKind.WRONG_PATIENT]
+        found = [each for each in found if each.kind is not SuspicionKind.WRONG_PATIENT]
+        asked = set(wanted.tolist())
+        return [each for each in found + self._traced(upright, misfiled) if each.row in asked]
+
+    @cached_property
+    def _sample(self) -> tuple[Vectors, Vectors]:
+        return unit(np.float32(self.fit["signatures"])), unit(np.float32(self.fit["looks"]))
+
+    def _read(self, upright: Upright, rows: Rows) -> Described:
+        films = upright.films
+        return self.describe(upright.stack(rows), films.owners(rows), *films.stated(rows))
+
+    def _labels(self, seen: Described) -> Iterator[Suspicion]:
+        """A film is only checked further while it is a radiograph of the stated body part."""
+        familiar = [_part(self.fit, f"familiar {fold}") for fold in range(FOLDS)]
+        pairs = zip(seen.stack[TOKENS], seen.folds, strict=True)
+        strange = np.array([strangeness(tokens, familiar[fold])[0] for tokens, fold in pairs])
+        for row in np.flatnonzero(strange > FOREIGN).tolist():
+            yield Suspicion(row, SuspicionKind.NOT_A_RADIOGRAPH, float(strange[row]))
+        rows = np.flatnonzero(strange <= FOREIGN)
+        wrong = self._contradicted(seen, rows, "parts", seen.parts, SuspicionKind.WRONG_BODY_PART)
+        yield from wrong
+        rows = np.setdiff1d(rows, [each.row for each in wrong])
+        for at, part in enumerate(self.fit["viewed"]):
+            own = rows[seen.parts[rows] == part]
+            yield from self._contradicted(
+                seen, own, f"views {at}", seen.views, SuspicionKind.WRONG_VIEW
+            )
+        for at, anatomy in enumerate(self.fit["handed"]):
+            if len(own := rows[seen.handed[rows] == anatomy]):
+                fit, lopsided = (
+                    _part(self.fit, f"mirror {at}"),
+                    votes.lopsidedness(seen.stack[ICON][own]),
+                )
+                scores = votes.mirror_scores(fit, seen.signatures[own], lopsided, seen.folds[own])
+                for one in np.flatnonzero(scores > fit["limit"]):
+                    yield Suspicion(int(own[one]), SuspicionKind.MIRRORED, float(scores[one]))
+
+    def _contradicted(
+        self, seen: Described, rows: Rows, name: str, stated: Texts, kind: SuspicionKind
+    ) -> list[Suspicion]:
+        if not len(rows) or not (fit := _part(self.fit, name)):
+            return []
+        leads, others = votes.disagreements(fit, seen.kernel[rows], stated[rows], seen.folds[rows])
+        return [
+            Suspicion(int(rows[at]), kind, float(leads[at]), suggestion=str(others[at]))
+            for at in np.flatnonzero(leads > fit["limit"])
+        ]
+
+    def _place(self, seen: Described, rows: Rows, fold: int) -> patients.Placed:
+        if fold not in self._metrics:
+            self._metrics[fold] = patients.metric_of(_part(self.fit, "patients"), fold)
+        return self._metrics[fold].place(
+            seen.signatures[rows], seen.products[rows], seen.owners[rows], seen.anatomies[rows]
+        )
+
+    def _misfiled(self, seen: Described, unfit: list[int]) -> Iterator[Suspicion]:
+        """The films that are unlike all comparable films of their patient."""
+        fit = _part(self.fit, "patients")
+        limits = dict(zip(fit["judged"].tolist(), fit["limits"].tolist(), strict=True))
+        limit = np.array([limits.get(anatomy, -np.inf) for anatomy in seen.anatomies.tolist()])
+        limit[unfit] = -np.inf
+        groups = np.unique_inverse(joined(seen.owners.astype(str), seen.handed)).inverse_indices
+        judged = np.flatnonzero((seen.owners >= 0) & np.isfinite(limit))
+        judged = judged[np.bincount(groups[judged])[groups[judged]] > 1]
+        for rows in (judged[at] for at in positions(seen.folds[judged])):
+            placed = self._place(seen, rows, int(seen.folds[rows[0]]))
+            for own in positions(groups[rows]):
+                films, mates = placed.take(own), rows[own]
+                likeness = films.likeness(films)
+                np.fill_diagonal(likeness, -np.inf)
+                best = np.where(np.isfinite(films.deviations), likeness.max(axis=1), np.inf)
+                for at in np.flatnonzero(best < limit[mates]):
+                    score, against = (
+                        float(limit[mates[at]] - best[at]),
+                        mates[likeness[at].argmax()],
+                    )
+                    kind = SuspicionKind.WRONG_PATIENT
+                    yield Suspicion(int(mates[at]), kind, score, against=int(against))
+
+    def _traced(self, upright: Upright, misfiled: list[Suspicion]) -> list[Suspicion]:
+        """Names the film that each probably belongs with, which clears its only mate."""
+        if not misfiled:
+            return []
+        films, misfiled = upright.films, sorted(misfiled, key=lambda each: -each.score)
+        seen = self._read(upright, np.array([each.row for each in misfiled[:TRACED]]))
+        best, found = np.full(len(seen.owners), OWNER), np.full(len(seen.owners), -1)
+        by_fold = [(own, int(seen.folds[own[0]])) for own in positions(seen.folds)]
+        placed = [self._place(seen, own, fold) for own, fold in by_fold]
+        for block in _blocks(films, np.flatnonzero(films.patients >= 0)):
+            others = self._read(upright, block)
+            for (own, fold), suspects in zip(by_fold, placed, strict=True):
+                likeness = suspects.likeness(self._place(others, np.arange(len(block)), fold))
+                comparable = seen.handed[own, None] == others.handed
+                likeness[~comparable | (seen.owners[own, None] == others.owners)] = -np.inf
+                better = likeness.max(axis=1) > best[own]
+                best[own[better]] = likeness.max(axis=1)[better]
+                found[own[better]] = block[likeness.argmax(axis=1)[better]]
+        for at in np.flatnonzero(found >= 0):
+            score = misfiled[at].score + float(best[at] - OWNER)
+            misfiled[at] = replace(misfiled[at], other=int(found[at]), score=score)
+        traced = {each.row: each for each in misfiled if each.other is not None}
+        return [
+            each
+            for each in misfiled
+            if each.against not in traced or traced[each.against].score <= each.score
+        ]
+
+
+_recent: list[Checks] = []
+
+
+def _sample(films: Films) -> tuple[Rows, int]:
+    """The rows that a fit sees, and how many at their start have another film of their patient."""
+    owners = films.owners(np.arange(len(films)))
+    groups = positions(shuffled(owners))
+    mates = [own[:EACH] for own in groups if len(own) > 1 and owners[own[0]] >= 0]
+    first = np.concatenate([np.zeros(0, np.intp), *mates])[:MATES]
+    rest = np.setdiff1d(np.arange(len(films)), first)
+    return np.append(first, spaced(rest, MEMBERS - len(first))), len(first)
+
+
+def _blocks(films: Films, rows: Rows) -> Iterator[Rows]:
+    """The rows in blocks that keep each patient together, unless one has more than a block."""
+    block: list[Rows] = []
+    size = 0
+    for own in positions(films.owners(rows)):
+        for some in np.array_split(rows[own], -(-len(own) // BLOCK)):
+            block.append(some)
+            if (size := size + len(some)) >= BLOCK:
+                yield np.concatenate(block)
+                block, size = [], 0
+    if block:
+        yield np.concatenate(block)
+
+
+def _fit_mirrors(
+    fit: Fit, films: Films, rows: Rows, seen: Described, false_alarms: float, progress: Progress
+) -> Fit:
+    groups = [own for own in positions(seen.handed) if len(own) >= FEWEST_COPIES]
+    total, done, handed, found = sum(map(len, groups)), 0, [], {}
+    signature = partial(patient_signature, words=_part(fit, "words"))
+    for own in groups:
+        copied, copies = [], []
+        for at in spaced(np.arange(len(own)), max(FEWEST_COPIES, COPIES * len(own) // total)):
+            progress(min(done := done + 1, COPIES), COPIES, "Learning what is mirrored")
+            if (picture := films.picture(int(rows[own[at]]))) is not None:
+                copied.append(at)
+                copies.append(signature(films.features_of(picture[:, ::-1].copy())[PATCHES]))
+        if len(copied) < FEWEST_COPIES:
+            continue
+        lopsided = votes.lopsidedness(seen.stack[ICON][own])
+        inputs = seen.signatures[own], lopsided, seen.folds[own], np.array(copied), np.array(copies)
+        if mirror := votes.fit_mirror(*inputs, false_alarms):
+            found |= _named(f"mirror {len(handed)}", mirror)
+            handed.append(seen.handed[own[0]])
+    return found | {"handed": np.array(handed, str)}
+
+
+def _vectors(fit: Fit, stack: Stack) -> tuple[Vectors, Vectors]:
+    """The films' signatures, and their embeddings, which also say where things lie."""
+    words, whitening = _part(fit, "words"), _part(fit, "whitening")
+    signatures = [patient_signature(patches, words) for patches in stack[PATCHES]]
+    pairs = zip(stack[TOKENS], stack[ASPECT], strict=True)
+    looks = np.array([embed(tokens, whitening, aspect) for tokens, aspect in pairs], np.float32)
+    return np.array(signatures), unit(looks)
+
+
+def _rounded(vectors: Vectors) -> NDArray[np.int8]:
+    greatest = np.abs(vectors).max(axis=1, keepdims=True)
+    return np.asarray(np.rint(vectors * (127 / np.maximum(greatest, 1e-9))), np.int8)
+
+
+def _among(rows: Rows, found: Suspicion) -> Suspicion:
+    against = None if found.against is None else int(rows[found.against])
+    return replace(found, row=int(rows[found.row]), against=against)
+
+
+def _named(name: str, fit: Fit) -> Fit:
+    return {f"{name}: {key}": value for key, value in fit.items()}
+
+
+def _part(fit: Fit, name: str) -> Fit:
+    start = f"{name}: "
+    return {key.removeprefix(start): value for key, value in fit.items() if key.startswith(start)}

@@ -1,0 +1,150 @@
+"""Whether a picture agrees with its body part and its view, and whether it is mirrored.
+
+Each is a ridge regression with a model for each fold of patients.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve
+
+from features.descriptors.gradients import derivatives
+from features.engine.types import Fit, Picture
+from features.engine.values import Labels, Rows
+from features.groups.space import Vectors, positions, unit
+from features.imaging.facts import narrowest_view
+from features.quality.films import FOLDS, Texts
+from features.quality.limits import limit_for
+
+RIDGE = 0.1
+#: A class with fewer films in the other folds is too little known to say that a film is not of it.
+FEWEST = 6
+#: Another class must beat the stated one by this much of a vote, whatever the limit.
+PART_MARGIN, VIEW_MARGIN = 0.6, 0.2
+#: An anatomy has a usual handedness if this share of its films and mirror images is told rightly.
+HANDED = 0.9
+
+
+def dual_weights(kernel: Vectors, targets: Vectors, folds: Rows, ridge: float = RIDGE) -> Vectors:
+    """Folds x films x targets: the regression without each fold, whose films weigh 0."""
+    weights = np.zeros((FOLDS, *targets.shape), np.float32)
+    for fold in range(FOLDS):
+        if len(rows := np.flatnonzero(folds != fold)):
+            system = kernel[np.ix_(rows, rows)] + ridge * np.eye(len(rows), dtype=np.float32)
+            weights[fold, rows] = solve(system, targets[rows], assume_a="pos", check_finite=False)
+    return weights
+
+
+def by_fold(values: Vectors, weights: Vectors, folds: Rows) -> Vectors:
+    """Each row times the weights of its fold."""
+    found = np.zeros((len(values), *weights.shape[2:]), np.float32)
+    for rows in positions(folds):
+        found[rows] = values[rows] @ weights[folds[rows[0]]]
+    return found
+
+
+def fit_classes(
+    kernel: Vectors, stated: Texts, folds: Rows, margin: float, false_alarms: float
+) -> Fit:
+    """Learns the classes that are stated, several of them joined by "|", and a limit."""
+    labels = Labels.of([text.split("|") if text else [] for text in stated])
+    rows = np.flatnonzero(labels.labelled)
+    if len(labels.names) < 2:
+        return {}
+    targets = (labels.votes(rows) > 0).astype(np.float32)
+    counts = np.array([targets[folds[rows] != fold].sum(axis=0) for fold in range(FOLDS)])
+    fit: Fit = {"names": np.array(labels.names), "known": counts >= FEWEST}
+    # The second round does without the films that the first finds to be labelled wrongly.
+    for _ in range(2):
+        weights = dual_weights(kernel[np.ix_(rows, rows)], targets, folds[rows])
+        fit |= {"rows": rows, "weights": weights}
+        scores, _ = disagreements(fit, kernel, stated, folds)
+        if (sound := ~(scores[rows] > margin)).all():
+            break
+        rows, targets = rows[sound], targets[sound]
+    swapped = np.random.default_rng(0).permutation(stated)
+    errors, _ = disagreements(fit, kernel, np.where(swapped == stated, "", swapped), folds)
+    scores, errors = scores[~np.isnan(scores)], errors[~np.isnan(errors)]
+    if not len(scores) or not len(errors):
+        return {}
+    return fit | {"limit": np.array(max(margin, limit_for(scores, errors, false_alarms)))}
+
+
+def disagreements(fit: Fit, kernel: Vectors, stated: Texts, folds: Rows) -> tuple[Vectors, Texts]:
+    """The best other class's lead over the stated ones, or NaN, and that class.
+
+    ``kernel`` holds each film's likeness to those of the fit.
+    """
+    names = fit["names"].tolist()
+    votes = by_fold(kernel[:, fit["rows"]], fit["weights"], folds)
+    leads, best = np.full(len(stated), np.nan, np.float32), votes.argmax(axis=1)
+    for rows in positions(stated):
+        own = str(stated[rows[0]]).split("|")
+        if not set(own) <= set(names):
+            continue
+        # "Frontal" and "AP" do not contradict each other.
+        agrees = np.array([any(narrowest_view([name, each]) for each in own) for name in names])
+        others = np.where(agrees, -np.inf, votes[rows])
+        known = fit["known"][folds[rows]][:, np.isin(names, own)].all(axis=1) & ~agrees.all()
+        lead = others.max(axis=1) - votes[rows][:, agrees].max(axis=1)
+        leads[rows], best[rows] = np.where(known, lead, np.nan), others.argmax(axis=1)
+    return leads, fit["names"][best]
+
+
+def lopsidedness(icons: NDArray[np.uint8]) -> Vectors:
+    """Each icon's edges less those of its mirror image. Mirroring it changes only the sign."""
+    return unit(np.array([_edges(icon) - _edges(icon[:, ::-1]) for icon in icons]))
+
+
+def _edges(icon: Picture) -> Vectors:
+    slopes = derivatives(icon.copy())
+    slopes /= np.hypot(*slopes) + 6
+    across = slopes[0].reshape(16, 2, 16, 2)
+    down = slopes[1].reshape(16, 2, 16, 2)
+    parts = across, down, abs(across), abs(down)
+    return np.concatenate([part.sum(axis=(1, 3))[:, :8].ravel() for part in parts])
+
+
+def fit_mirror(
+    signatures: Vectors,
+    lopsided: Vectors,
+    folds: Rows,
+    copied: Rows,
+    copies: Vectors,
+    false_alarms: float,
+) -> Fit:
+    """Tells one anatomy's films from their mirror images, or is empty if both ways are usual.
+
+    ``copies`` are the signatures of the mirror images of the rows ``copied``. One regression reads
+    signatures and another the icons, all of which can be mirrored for nothing.
+    """
+    points = np.concatenate([signatures[copied], copies])
+    kernel, sound = points @ points.T + 1, np.ones(len(folds), bool)
+    for _ in range(2):
+        taught = np.flatnonzero(np.tile(sound[copied], 2))
+        targets = np.repeat(np.float32([-1, 1]), len(copied))[taught, None]
+        dual = dual_weights(
+            kernel[np.ix_(taught, taught)], targets, np.tile(folds[copied], 2)[taught]
+        )
+        icons = np.zeros((FOLDS, lopsided.shape[1]), np.float32)
+        for fold in range(FOLDS):
+            rows = lopsided[sound & (folds != fold)]
+            icons[fold] = solve(rows.T @ rows + np.eye(rows.shape[1]), -rows.sum(axis=0))
+        fit = {
+            "signatures": dual[..., 0] @ points[taught],
+            "icons": icons,
+            "bias": dual.sum((1, 2)),
+        }
+        scores = mirror_scores(fit, signatures, lopsided, folds)
+        errors = mirror_scores(fit, copies, -lopsided[copied], folds[copied])
+        if min((scores < 0).mean(), (errors > 0).mean()) < HANDED - 0.1:
+            return {}
+        sound = scores < 0.2
+    if ((scores < 0).mean() + (errors > 0).mean()) / 2 < HANDED:
+        return {}
+    return fit | {"limit": np.array(max(0, limit_for(scores, errors, false_alarms)))}
+
+
+def mirror_scores(fit: Fit, signatures: Vectors, lopsided: Vectors, folds: Rows) -> Vectors:
+    """About 1 for a mirrored film and -1 for another."""
+    first = by_fold(signatures, fit["signatures"], folds) + fit["bias"][folds]
+    return np.asarray((first + by_fold(lopsided, fit["icons"], folds)) / 2)
