@@ -17,7 +17,8 @@ PAGE = """{% extends "base.html" %}{% block content %}
   {% csrf_token %}<input type="hidden" name="seen" value="{{ seen }}">
   <output>{{ text }}</output><input name="text" aria-label="Text">
   <button name="do" value="save">Save</button>
-  <button name="do" value="clear" data-confirm="Clear the note {{ text }}?">Clear</button>
+  <button name="do" value="clear" class="secondary outline"
+    data-confirm="Clear the note {{ text }}?">Clear</button>
 </form>{% endblock %}"""
 
 
@@ -48,6 +49,7 @@ def test_a_stale_form_shows_the_change_and_asks(page, live_server, developer, ad
     expect(page.locator("output")).to_have_text("mine")
     page.problems[:] = [each for each in page.problems if "409" not in each]
 
+    expect(page.get_by_role("button", name="Clear")).to_have_css("color", "rgb(242, 139, 130)")
     question = page.get_by_role("alertdialog")
     page.get_by_role("button", name="Clear").click()
     expect(question).to_contain_text("Clear the note mine?")
