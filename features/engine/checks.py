@@ -20,7 +20,7 @@ _FARTHEST = 100_000
 
 
 def read_network(data: Any, max_nodes: int) -> Network:
-    """The network for what should be a ``Network.as_dict``. It may be unfinished."""
+    """Reads data in the form of ``Network.as_dict``. The network may be unfinished."""
     if not isinstance(data, dict) or data.keys() - {"description"} != {"nodes", "outputs"}:
         raise NetworkError("A network is an object with nodes, outputs and a description.")
     if not isinstance(data["nodes"], dict):
@@ -70,7 +70,7 @@ def check_name(name: str, of: str) -> None:
 
 
 def faults(network: Network) -> list[NetworkError]:
-    """All that is wrong, also with nodes that reach no sink. Nodes after a fault are not judged."""
+    """Every fault, even of nodes that reach no sink. A node after a faulty one is not checked."""
     found: dict[str, NetworkError] = {}
     for attempt in _attempts(network):
         try:

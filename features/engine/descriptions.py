@@ -37,11 +37,11 @@ def describe_settings(network: Network) -> list[dict[str, Any]]:
 
     A node's own name is listed if another method can take its place.
     """
-    network, found = network.completed(), []
+    network, found = network.completed(), list[dict[str, Any]]()
     steps = Plan.of(network).steps
     for name in filter(steps.__contains__, network.nodes):
         node, method = network.nodes[name], network.method(name)
-        about = {"node": name, "method": method.name}
+        about: dict[str, Any] = {"node": name, "method": method.name}
         if len(methods := _replacements(network, name)) > 1:
             swap = {"name": "method", "type": "str", "choices": methods, "low": None, "high": None}
             found.append(about | swap | {"key": name, "value": method.name})

@@ -117,7 +117,7 @@ class Answer:
         return self.strangeness > 1
 
     def suspected_copies(self) -> Rows:
-        """The few rows that a turned query may be a copy of. Only their files can tell."""
+        """The rows that may be copies of a turned query. The caller compares their files."""
         if not self.turn:
             return np.zeros(0, np.intp)
         rows, distances = self.distances.nearest(SUSPECTS)

@@ -104,7 +104,7 @@ class Fitter:
 
 
 def with_picks(model: Model, store: Store, images: Images, labels: Labels) -> Model:
-    """The model with the prototypes that people picked among the images, in its fits and hashes.
+    """Puts the prototypes that people picked into the model's fits, and into their hashes.
 
     This is quick, and a picked image need not be in the sample, so a pick needs no new fitting.
     """

@@ -10,7 +10,7 @@ from features.evaluation.outcomes import Outcomes
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Over the ``shared`` samples: the ids that only the second run, or the first, has right."""
+    """Of the samples that two runs share, the ids that only one of them has right."""
 
     shared: int
     gained: Numbers

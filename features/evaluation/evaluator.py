@@ -112,7 +112,7 @@ class Evaluator:
 
     @cached_property
     def _folds(self) -> Rows:
-        """Patients are dealt out in the order of their pictures, which is the same everywhere."""
+        """Patients get their folds in the order of their digests, so every machine agrees."""
         samples = self.batch.samples
         groups = samples.groups if self.batch.leave_out_patient else samples.digests
         order = samples.drawn(len(samples))

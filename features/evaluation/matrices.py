@@ -28,7 +28,7 @@ class Part:
     weight: float = 1.0
 
     def distances(self, row: int, candidates: Candidates) -> Distances:
-        """A score s becomes 1 - s. All are moved up if one is negative, and a gap is farthest."""
+        """A score s becomes 1 - s. Values are shifted to be 0 or more, and NaN is farthest."""
         values = self.matrix[self.rows[row]][self.columns[candidates.rows]]
         values = 1 - values if self.is_score else values
         known = np.isfinite(values)

@@ -70,7 +70,7 @@ def reliability(outcomes: Outcomes) -> dict[int, Bin]:
 
 
 def among_guesses(outcomes: Outcomes) -> NDArray[np.bool_]:
-    """This reads the guesses, because a class that was never guessed can still have rank 3."""
+    """Reads the guesses and not the rank, which can be 3 for a class that was never guessed."""
     guesses = outcomes.results["guesses"][:, :, None]
     return np.asarray(((guesses == outcomes.truth[:, None]) & (guesses >= 0)).any(axis=(1, 2)))
 

@@ -35,7 +35,7 @@ def suspects(outcomes: Outcomes) -> Rows:
 def near_duplicates(outcomes: Outcomes) -> Rows:
     """The samples that are almost the same as their nearest neighbour. Each pair comes once."""
     distances = outcomes.results["distances"]
-    # The third neighbour sets the scale, because most of an archive may be there twice.
+    # The scale is the distance to the third neighbour, because most images may have a duplicate.
     usual = distances[:, 2][np.isfinite(distances[:, 2])]
     close = np.flatnonzero(distances[:, 0] <= DUPLICATE * (np.median(usual) if len(usual) else 0))
     pairs: dict[frozenset[int], int] = {}

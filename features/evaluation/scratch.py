@@ -32,7 +32,7 @@ class Scratch:
         self._bytes = 0
 
     def evaluator(self, like: Evaluator) -> Evaluator:
-        """One for the same images and labels. It holds on to each matrix that it has read."""
+        """A new evaluator for the same images and labels. It keeps each matrix that it reads."""
         old = like.batch
         batch = Batch(self, old.samples, old.references, old.leave_out_patient)
         return Evaluator(batch, like.judge, lambda done, total, stage: self.pulse())

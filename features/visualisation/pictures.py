@@ -20,7 +20,7 @@ BLUE, ORANGE, AXIS = (92, 184, 240), (240, 160, 80), (70, 80, 95)
 
 
 def encoded(pixels: Pixels, side: int = 1024) -> tuple[str, bytes]:
-    """A media type and a file. Exact, but for large grey pictures: they are fitted in ``side``."""
+    """A media type and a file's bytes. Only a large grey picture is reduced, to fit ``side``."""
     if pixels.ndim == 3:
         Image.fromarray(pixels).save(file := io.BytesIO(), "PNG", compress_level=1)
         return "image/png", file.getvalue()

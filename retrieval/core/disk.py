@@ -27,7 +27,7 @@ class Database:
     def __init__(self, schema: str) -> None:
         with tempfile.NamedTemporaryFile(dir=settings.IRMA_DATA_DIR, prefix=".scratch-") as file:
             connection = sqlite3.connect(file.name, isolation_level=None, check_same_thread=False)
-            # Without a journal, and in a transaction that never ends, it needs its name no more.
+            # The open database needs no file name: it has no journal, and never commits.
             connection.executescript(
                 f"PRAGMA journal_mode=OFF; PRAGMA cache_size=-1000; BEGIN EXCLUSIVE; {schema}"
             )

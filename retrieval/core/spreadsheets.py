@@ -41,5 +41,5 @@ def unguarded(cell: str) -> str:
 
 
 def _needs_guard(text: str) -> bool:
-    """Text with apostrophes of its own there gets one more, so that it reads back the same."""
+    """Text that already starts with apostrophes gets one more, so that it reads back the same."""
     return text.lstrip("'").lstrip().startswith(FORMULA_STARTS)

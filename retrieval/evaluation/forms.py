@@ -57,7 +57,7 @@ class RunForm(PageForm, RunOptions):
         super().__init__(request)
         if "collection" not in request.GET and (pk := id_in(request.GET.get("matrix", ""))):
             for matrix in matrices.visible(request).filter(pk=pk):
-                self.initial |= matrices.collections_of(matrix)
+                self.initial.update(matrices.collections_of(matrix))
 
     @property
     def has_rare_options(self) -> bool:

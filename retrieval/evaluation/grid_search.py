@@ -305,14 +305,14 @@ def overview(search: Optimisation) -> dict[str, Any]:
     """The context of a finished search's page."""
     titles = Grid(**search.grid).titles()
     ran = [point for point in search.result["points"] if point["error_rate"] is not None]
-    tried = {key for point in ran for key in point["settings"]}
+    varied = [key for key in titles if len({p["settings"].get(key) for p in ran} - {None}) > 1]
     best = sorted(ran, key=lambda point: point["error_rate"])[:LISTED]
     return {
         "titles": titles.values(),
         "compared": baseline_and_winner(search),
         "verdict": verdict(search),
         "caveats": caveats(search),
-        "plots": [_plot(search, ran, key, title) for key, title in titles.items() if key in tried],
+        "plots": [_plot(search, ran, key, titles[key]) for key in varied],
         "best": [_row(search, point) for point in best],
     }
 

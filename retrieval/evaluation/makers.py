@@ -64,7 +64,7 @@ def _maker_of(
         if not (fits and matrix.context and maker.network and maker.created <= matrix.created):
             continue
         won = maker.result.get("winner", {}) if isinstance(maker, Optimisation) else {}
-        for settings in ({}, won.get("settings", {})):
+        for settings in (dict[str, Any](), won.get("settings", {})):
             if node := contexts.nodes_of(maker.network, settings).get(shapes[matrix.context.key]):
                 return maker, node
     return None, ""

@@ -9,7 +9,7 @@ from typing import Any
 from features.evaluation.metrics import Bin, reliability
 from retrieval.evaluation.report import Report
 
-#: The heat map has this side where it can, but a cell stays large enough for its label.
+#: The heat map's preferred side, and the smallest and largest side of a cell, in pixels.
 MAP_SIDE, SMALLEST, LARGEST = 620, 12, 56
 #: The most room for the labels beside it and above it, and the room for one letter.
 LEFT, TOP, LETTER = 340, 170, 7.5
@@ -20,7 +20,7 @@ SIDE = 260
 
 
 def heat_map(report: Report) -> dict[str, Any]:
-    """Only the cells that hold a sample, so that it grows with the samples and not the classes."""
+    """Lists only the cells that hold a sample, so that many classes do not make a large page."""
     confusion, classes = report.confusion, report.folded
     step = min(max(MAP_SIDE // max(len(classes), 1), SMALLEST), LARGEST)
     cells = [
@@ -63,7 +63,7 @@ def reliability_plot(report: Report) -> dict[str, Any]:
 
 
 def calibration_plot(calibration: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Of a finding. A rare one's axes end early, so that its dots can be told apart."""
+    """A finding's calibration. For a rare finding the axes are shortened, to spread the dots."""
     bins = {each["bin"]: Bin(each["images"], each["said"], each["found"]) for each in calibration}
     highest = max((max(each.confidence, each.accuracy) for each in bins.values()), default=1)
     end = next(end for end in (0.05, 0.1, 0.25, 0.5, 1) if highest <= end)

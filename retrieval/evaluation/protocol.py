@@ -25,7 +25,7 @@ LEAVE_OUT = ("patient", "image")
 
 
 class SamplesDeleted(Exception):
-    """Figures that are compared with each other would no longer cover the same samples."""
+    """A sample was deleted during a job whose figures must all cover the same samples."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.http import HttpRequest
 
 from features.engine.batch import MATRIX_ENTRIES, Batch
-from features.engine.network import Network
+from features.engine.network import Network, NetworkError
 from features.engine.values import Distances
 from features.errors import UserError
 from features.evaluation.evaluator import Evaluator, Watcher, unwatched
@@ -121,10 +121,20 @@ def _with_matrix(
     return outcomes, matrix.pk
 
 
+def is_superseded(run: Run) -> bool:
+    """Whether the user's experiment that it evaluated has been replaced since."""
+    if not (run.origin_id and run.network):
+        return False
+    try:
+        return find(run.name).network.bind(run.parameters) != Network(**run.network).bind({})
+    except NetworkError:
+        return True
+
+
 def search_options(run: Run, request: HttpRequest) -> dict[str, str]:
     """The options with which a search ranks as the run did. The run must have a network."""
     try:
-        same = find(run.name, request).network == Network(**run.network)
+        same = find(run.name, request).network == Network(**run.network or {})
     except UnknownExperiment:
         same = False
     options, splits = run.options, run.options["reference_split"]
@@ -158,6 +168,13 @@ def form_values(run: Run) -> dict[str, str]:
         "shortlist": "on" if options["shortlist"] else "",
     }
     return {name: value for name, value in wanted.items() if value}
+
+
+def same_task(first: Run, second: Run) -> bool:
+    """Whether a sample that both runs have was given the same references and labels in each."""
+    keys = ("reference_split", "leave_out", "sources")
+    same_options = all(first.options[key] == second.options[key] for key in keys)
+    return same_options and first.collection == second.collection
 
 
 def differences(first: Run, second: Run) -> list[tuple[str, str, str]]:

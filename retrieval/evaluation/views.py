@@ -173,6 +173,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         "first": first.run,
         "second": second.run,
         "comparison": comparison,
+        "unequal": not runs.same_task(first.run, second.run),
         "differences": runs.differences(first.run, second.run),
         "figures": samples.paired_figures(first, second),
         "lost": lost,

@@ -128,7 +128,8 @@ def find(name: str, request: HttpRequest | None = None) -> Experiment:
         return _built_in(name)
     base, of_run, number = name.rpartition(OF_RUN)
     if of_run and (pk := id_in(number)):
-        for _, found in finding_run.send(Experiment, pk=pk, request=request):
+        answers: list[tuple[Any, Any]] = finding_run.send(Experiment, pk=pk, request=request)
+        for _, found in answers:
             if found and found[0] == base:
                 return Experiment.of(name, found[1])
     if saved := saved_experiments(request).filter(name=name).first():
@@ -178,7 +179,7 @@ def save_experiment(
         if isinstance(network, Network):
             network = save_network(name, network, author, layout)
         checks.check(Network(**network.definition).bind(bound))
-        before = row and described(row)
+        before = described(row) if row else None
         row = row or models.Experiment(name=name, author=author)
         row.network, row.settings, row.description = network, bound, description
         check_seen(seen, f"The experiment {name}", before, described(row))

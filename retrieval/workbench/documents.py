@@ -45,7 +45,7 @@ def experiment_document(name: str, request: HttpRequest | None = None) -> Docume
 
 
 def bound(document: Document) -> Network:
-    """The network with its settings, or as drawn if a method is gone, so that it can be mended."""
+    """The network with its settings bound. If a method is gone, it is left unbound for repair."""
     drawn = document.network
     try:
         network = drawn.bind(document.settings or {})

@@ -38,7 +38,7 @@ def test_search_with_it_finds_the_neighbours_of_the_run(
     result = client.get(link(page, "Search with it")).context["result"]
     wanted = [neighbour.id for neighbour in page.context["entries"][0].neighbours]
     assert result.search.experiment.network.nodes["icon"]["size"] == 4
-    assert [neighbour.image for neighbour in result.neighbours[:6]] == wanted
+    assert [each.card.id for each in result.neighbours if not each.same_image][:6] == wanted
 
     again = client.get(link(client.get(run.get_absolute_url()), "Run again")).context["form"]
     assert (again["experiment"].value(), again["set"].value()) == ("euclidean", "size=4")
@@ -50,15 +50,15 @@ def test_a_matrix_over_two_collections_is_listed_under_its_run_and_scored(
     images, irma, as_user, developer
 ):
     fill(Collection.objects.create(name="other"), range(20, 23), ["chest", "skull"])
-    first = irma("evaluate", "--experiment=euclidean", "--test-collection=other", "--set=classifier=knn")
+    first = irma(
+        "evaluate", "--experiment=euclidean", "--test-collection=other", "--set=classifier=knn"
+    )
     client, matrix = as_user(developer), ResultMatrix.objects.get()
     page = client.get("/evaluation/matrices/")
-    assert [(row.maker.pk, row.node) for row in page.context["rows"]] == [
-        (first["id"], "distances")
-    ]
+    assert [(row.maker.pk, row.node) for row in page.context["rows"]] == [(first["id"], "distance")]
     shelves = client.get("/features/?collection=default").context["shelves"]
     [shelf] = [each for each in shelves if each.runs]
-    assert [node for node, _ in shelf.columns["Result matrices"]] == ["distances"]
+    assert [node for node, _ in shelf.columns["Result matrices"]] == ["distance"]
 
     refused = client.post("/evaluation/", {"matrix": matrix.pk, "collection": "default"})
     assert "has none of the run&#x27;s samples" in refused.text
@@ -97,8 +97,18 @@ def test_runs_that_leave_out_differently_are_told_apart(images, irma, as_user, d
     ]
     client = as_user(developer)
     assert client.get("/evaluation/").text.count("other images vote") == 1
-    differences = client.get("/evaluation/compare/", {"run": ids}).context["differences"]
+    page = client.get("/evaluation/compare/", {"run": ids})
+    assert "does not show that one network is better" in page.text
+    differences = page.context["differences"]
     assert differences == [("Left out", "the sample's patient", "the sample's image")]
+
+
+def test_a_run_of_a_replaced_experiment_is_marked(images, irma, as_user, developer):
+    save_experiment("mine", experiments()["euclidean"], {}, developer)
+    irma("evaluate", "--experiment=mine", "--set=classifier=knn")
+    assert "changed since" not in as_user(developer).get("/evaluation/").text
+    save_experiment("mine", experiments()["euclidean"], {"size": 8}, developer)
+    assert "changed since" in as_user(developer).get("/evaluation/").text
 
 
 def test_a_grid_is_picked_and_its_replaced_winner_is_no_winner(

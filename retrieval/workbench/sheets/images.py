@@ -75,7 +75,7 @@ class ImageFeatures:
             return None
 
     def may_download(self, value: NDArray[Any]) -> bool:
-        """An unscaled feature of about ROOT's size equals the original, which is for admins."""
+        """A feature of about ROOT's size is as good as the original, which only admins may have."""
         width, height = self.image.width, self.image.height
         pixels = width * height / (-(-max(width, height) // ROOT_SIDE)) ** 2
         full_size = _unscaled(self.context) and value.size >= pixels / 2

@@ -105,7 +105,7 @@ class Trace:
 
 
 def _stored(example: Example, contexts: dict[str, Context]) -> dict[str, NDArray[Any]]:
-    """Also the features that a search has no use for, as an inserted one cannot be computed."""
+    """All the example's stored features, by node. An inserted one can only be had this way."""
     rows = dict(
         Feature.objects.filter(image=example.source.pk).values_list("context__key", "value")
     )

@@ -5,7 +5,8 @@ const [SMALLEST, LARGEST] = [0.2, 2];
 const MARGIN = 12;
 /** Below this scale the nodes show only their names, in larger letters. */
 const OVERVIEW = 0.7;
-const CONTROLS = 60;
+/** The room at the sides: the buttons on the left, and names that are wider than their nodes. */
+const [LEFT, RIGHT] = [90, 30];
 const SNAP_RADIUS = 16;
 
 // The paper's own <style> element would break the content security policy.
@@ -139,9 +140,9 @@ export class Canvas {
   fit() {
     const { width, height } = this.paper.getComputedSize();
     const box = this.#graph.getBBox();
-    const scale = Math.max(SMALLEST, Math.min(1.15, (width - 2 * CONTROLS) / box.width, (height - 3 * MARGIN) / box.height));
+    const scale = Math.max(SMALLEST, Math.min(1.15, (width - LEFT - RIGHT) / box.width, (height - 3 * MARGIN) / box.height));
     this.paper.scale(scale);
-    this.paper.translate(width / 2 - box.center().x * scale, (height - MARGIN) / 2 - box.center().y * scale);
+    this.paper.translate((width + LEFT - RIGHT) / 2 - box.center().x * scale, (height - MARGIN) / 2 - box.center().y * scale);
   }
 
   zoom(factor, centre = this.paper.getArea().center()) {

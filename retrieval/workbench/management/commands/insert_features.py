@@ -63,7 +63,7 @@ def insert_features(file: IO[bytes], name: str, collection: Collection) -> dict[
     for batch in write_batches(images, BATCH):
         with changing(collection) as touched:
             contexts.save((row, pk, values[pk]) for pk in batch)
-            # Experiments that left these images out for lack of it take them in again.
+            # Experiments that failed on these images for lack of the feature try them again.
             failures = models.Failure.objects.filter(context__in=readers, image__in=batch)
             touched.update(failures.values_list("image", flat=True))
             failures.delete()
