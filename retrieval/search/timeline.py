@@ -23,6 +23,7 @@ from features.codes.projections import Projection
 from features.engine.executor import turned
 from features.engine.types import Picture
 from features.errors import UserError
+from features.groups.duplicates import close_agreement
 from features.imaging.likeness import SAME_EXPOSURE, agreement
 from features.imaging.pictures import jpeg
 from features.intake import THUMBNAIL
@@ -37,6 +38,8 @@ from retrieval.search.services import Result
 
 #: In an upload's metadata, it marks a patient whom a user stated.
 STATED = "stated_patient"
+#: Under ``close_agreement``, cropped copies reach 0.97, and a patient's other films at most 0.94.
+CROPPED_COPY = 0.96
 #: Takes a point of a picture, in fractions, to where a quarter turn to the left puts it.
 QUARTER_TURN = np.array([[0, 1, 0], [-1, 0, 1], [0, 0, 1]])
 
@@ -47,6 +50,8 @@ class Film:
 
     source: Image | Query
     projection: Projection
+    #: How the search turned an upload.
+    turn: int = 0
     #: The ids of the other images that are this film, as in another collection.
     copies: list[int] = field(default_factory=list)
     #: ``Timeline.groups`` fills this in for an image.
@@ -77,8 +82,8 @@ class Film:
 
     @property
     def pixels(self) -> Picture:
-        """Its thumbnail's, which spares decoding the original. Raises OSError."""
-        return np.asarray(Pillow.open(io.BytesIO(self.thumbnail)).convert("L"))
+        """Its thumbnail's, upright. That spares decoding the original. Raises OSError."""
+        return turned(np.asarray(Pillow.open(io.BytesIO(self.thumbnail)).convert("L")), self.turn)
 
 
 @dataclass(frozen=True)
@@ -139,9 +144,11 @@ class Comparison:
 
     @cached_property
     def same_exposure(self) -> bool:
-        """Whether it is the current film under another UID or date, even turned or mirrored."""
+        """Whether it is the current film under another UID or date: cropped, turned or mirrored."""
         try:
             pixels, other = self.current.pixels, self.film.thumbnail
+            if close_agreement(pixels, self.film.pixels) >= CROPPED_COPY:
+                return True
             ways = (turned(side, n) for side in (pixels, pixels[:, ::-1]) for n in range(4))
             return any(agreement(jpeg(way, THUMBNAIL), other) >= SAME_EXPOSURE for way in ways)
         except OSError:  # A thumbnail is missing or damaged.
@@ -150,7 +157,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Group:
-    """The films of one category, newest first and undated last."""
+    """The films of one category, newest first. Undated ones are last, except the current one."""
 
     name: str
     members: list[Comparison]
@@ -162,8 +169,6 @@ class Timeline:
     current: Film
     #: The patient's other films, newest first and undated last.
     others: list[Comparison]
-    #: How the search turned an upload.
-    turn: int = 0
 
     @classmethod
     def of_image(cls, request: HttpRequest, image: Image) -> "Timeline":
@@ -186,15 +191,13 @@ class Timeline:
         for film in films:
             if film.image and upload.digest == film.image.original_digest:
                 return cls._around(request, film, films)
-        current = Film(upload, Projection.of(upload.metadata, predicted=_guesses(result)))
-        return cls._around(request, current, films, result.turn)
+        projection = Projection.of(upload.metadata, predicted=_guesses(result))
+        return cls._around(request, Film(upload, projection, result.turn), films)
 
     @classmethod
-    def _around(
-        cls, request: HttpRequest, current: Film, films: Iterable[Film], turn: int = 0
-    ) -> "Timeline":
+    def _around(cls, request: HttpRequest, current: Film, films: Iterable[Film]) -> "Timeline":
         others = [Comparison(current, film) for film in films if film is not current]
-        return cls(request, current, _newest_first(others), turn)
+        return cls(request, current, _newest_first(others))
 
     @property
     def has_patient(self) -> bool:
@@ -213,7 +216,8 @@ class Timeline:
     @cached_property
     def groups(self) -> list[Group]:
         """All films by category, with their cards. The current film's category comes first."""
-        members = _newest_first([Comparison(self.current, self.current), *self.others])
+        members = [Comparison(self.current, self.current), *self.others]
+        members = _newest_first(members) if self.current.date else members
         shown = cards([m.film.image.pk for m in members if m.film.image], self.request)
         grouped: dict[str, list[Comparison]] = {self.current.projection.name: []}
         for member in members:
@@ -232,12 +236,12 @@ class Timeline:
         if not comparison.current.projection.parts & comparison.film.projection.parts:
             return None
         try:
-            matrix = align_films(turned(self.current.pixels, self.turn), comparison.film.pixels)
+            matrix = align_films(self.current.pixels, comparison.film.pixels)
         except OSError:
             return None
         if matrix is None:
             return None
-        matrix = matrix @ np.linalg.matrix_power(QUARTER_TURN, self.turn % 4)
+        matrix = matrix @ np.linalg.matrix_power(QUARTER_TURN, self.current.turn % 4)
         return [[float(value) for value in row] for row in matrix[:2]]
 
     def _choose(self, order: str) -> Comparison | None:

@@ -55,7 +55,12 @@ def compare(request: HttpRequest) -> HttpResponse:
     ]
     films.sort(key=lambda pair: (pair[0].film.date, pair[0].film.time))
     _audit(request, "view", timeline, [chosen])
-    context = {"timeline": timeline, "chosen": chosen, "films": films, "turn": timeline.turn}
+    context = {
+        "timeline": timeline,
+        "chosen": chosen,
+        "films": films,
+        "turn": timeline.current.turn,
+    }
     context |= {"back": _back(request, timeline)} | first_pane(request, timeline.current.source)
     return render(request, "search/viewer/comparison.html", context)
 

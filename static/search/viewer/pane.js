@@ -126,7 +126,8 @@ export class Pane {
     const pending = state === "failed" ? "Preview only: the full picture cannot be loaded" : "Preview, loading…";
     const zoom = `${Math.round(100 * this.scale * devicePixelRatio)} %`;
     this.element.querySelector(".size").textContent = state === "full" ? `${full.width} × ${full.height} · ${bits} bit · ${zoom}` : pending;
-    const { a, b, c, d } = (this.isAligned ? this.guide.pane : this).orientation;
+    // The turn that put a query upright is none of the aligned picture's.
+    const { a, b, c, d } = this.isAligned ? this.guide.pane.orientation.rotate(90 * this.guide.pane.turn) : this.orientation;
     const turned = a * d - b * c < 0 ? "mirrored" : a < 0.5 && "rotated";
     const altered = [this.isAligned && "aligned", turned, this.inverted !== this.turn >= 4 && "inverted"];
     this.element.querySelector(".window").textContent = [...altered, `W ${Math.round(width)} L ${Math.round(centre)}`].filter(Boolean).join(" · ");

@@ -24,5 +24,5 @@ def add_film(collection, seed, date="", time="", labels=(), **header):
 
 
 def shifted(pixels, down, right):
-    """Another exposure of the same body."""
+    """The same picture, moved."""
     return np.pad(pixels, ((down, 0), (right, 0)), "edge")[: len(pixels), : pixels.shape[1]]

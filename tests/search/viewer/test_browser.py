@@ -127,10 +127,13 @@ def test_window_ratings_and_sets_carry_on(page, live_server, collection, radiolo
 
 def test_previous_film_is_aligned_and_flickers(page, live_server, empty, radiologist):
     now = add_film(empty, 0, "20200301")
-    add_film(empty, shifted(body(0), 9, 6), "20200201")
+    add_film(empty, 1, "20200201")
+    add_film(empty, shifted(body(0), 9, 6), "20200101")
     log_in(page, live_server.url, radiologist)
     page.goto(live_server.url + now.get_absolute_url())
     page.get_by_text("Compare with the previous film").click()
+    expect(page.locator("#second .title")).to_contain_text("2020-02-01")
+    page.get_by_role("button", name="Older").click()
     expect(page.locator(".pane[data-state=full]")).to_have_count(2)
     expect(page.locator("#second .window")).to_contain_text("aligned")
 

@@ -88,6 +88,7 @@ def test_no_copy_and_no_film_of_the_same_study_is_previous(empty, timeline):
     twin = add_film(Collection.objects.create(name="ward"), 0, "20200101")
     add_film(empty, body(0) // 2 + 9, "20200102")
     add_film(empty, np.rot90(body(0)[:, ::-1]), "20200103")
+    add_film(empty, body(0)[6:, 3:-5], "20200104")
     add_film(empty, 2, "20200229", StudyInstanceUID="1.9")
     answer = timeline(at=now.pk)
     assert (answer["previous"], answer["groups"][0]["films"][0]["copies"]) == (old.pk, [twin.pk])
@@ -146,9 +147,9 @@ def test_uploaded_dicom_is_offered_the_film_before_its_own_date(collection, clie
 
 
 def test_turned_upload_is_aligned_as_it_was_given(collection, client, timeline):
-    add_film(collection, shifted(body(10), 8, 0), "20190101")
+    old = add_film(collection, shifted(body(10), 8, 0), "20190101")
     result = upload(client, film_file(np.rot90(body(10)), "20200101"))
-    matrix = np.array(timeline("pair/", result=result)["alignment"])
+    matrix = np.array(timeline("pair/", result=result, beside=old.pk)["alignment"])
     assert matrix @ [0.3, 0.5, 1] == pytest.approx([0.5, 0.3 + 8 / len(body(10))], abs=0.02)
 
 
