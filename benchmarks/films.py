@@ -24,6 +24,7 @@ _ENCODERS = {
     uid.JPEG2000Lossless: lambda film: imagecodecs.jpeg2k_encode(
         film, codecformat="j2k", bitspersample=12, reversible=True
     ),
+    uid.HTJ2KLossless: lambda film: imagecodecs.htj2k_encode(film, reversible=True),
 }
 
 

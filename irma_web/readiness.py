@@ -10,12 +10,16 @@ warm = threading.Event()
 
 
 def warm_up() -> None:
-    from retrieval.search import warmup
-
-    reverse("healthz")  # This imports every view and compiles every URL pattern.
+    # Loading makes many objects and little garbage, so collecting it would only slow the start.
+    usual = gc.get_threshold()
+    gc.set_threshold(10**6)
     try:
+        from retrieval.search import warmup
+
+        reverse("healthz")  # This imports every view and compiles every URL pattern.
         warmup.warm_up()
     finally:
+        gc.set_threshold(*usual)
         connection.close()
     # Otherwise every full collection would walk the compiler's objects in the middle of a query.
     gc.collect()

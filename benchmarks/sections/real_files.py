@@ -101,16 +101,20 @@ def imports(count: int) -> Row:
 
 
 def agreement(collection: Collection, count: int) -> Row:
-    """Only JPEG 2000 is decoded coarsely. Every other film states no window."""
+    """Only JPEG 2000 is decoded coarsely. Every other film states no window.
+
+    The High-Throughput form has the same wavelet, and is far quicker to write.
+    """
     search = Search(collection, current_default(collection))
 
     def first_category(data: bytes) -> str:
         query = read_upload(io.BytesIO(data), None)
+        assert bool(query.coarse) == (uid.HTJ2KLossless.encode() in data[:512])
         return find(search.of(Example(query)), None).as_json(query)["posteriors"][0]["category"]
 
     def both_files(number: int) -> tuple[bytes, bytes]:
         film, windowed = enlarged(augmented(800 + number), number), number % 2 == 0
-        return dicom(film, JPEG_2000, windowed), dicom(film, PLAIN, windowed)
+        return dicom(film, uid.HTJ2KLossless, windowed), dicom(film, PLAIN, windowed)
 
     same = 0
     for start in range(0, count, cores()):

@@ -131,6 +131,24 @@ def test_body_arrives_whole_with_a_length_or_in_chunks(address, radiologist, set
     assert post([bytes(2**20)] * 3, headers) == (413, None)
 
 
+def test_bodies_beyond_the_memory_for_them_wait_in_files(address, radiologist):
+    headers = token(radiologist) | {"Expect": "100-continue"}
+    with announce(address, "/api/echo/", server.MEMORY_BYTES, headers) as first:
+        assert first.recv(99).startswith(b"HTTP/1.1 100")  # It has taken all the memory by now.
+        answer = ask(address, "POST", "/api/echo/", bytes(2**20), token(radiologist))[1]
+    assert json.loads(answer)["size"] == 2**20
+
+
+def test_abandoned_downloads_give_their_threads_back(address, radiologist, monkeypatch):
+    monkeypatch.setattr(server, "PIECE_BYTES", 2**16)
+    monkeypatch.setattr(server, "WAITING_PIECES", 1)
+    headers = token(radiologist) | {"Host": "localhost"}
+    for _ in range(server.THREADS):
+        with begin(address, "GET /api/download/ HTTP/1.1", headers) as client:
+            assert client.recv(12) == b"HTTP/1.1 200"
+    assert ask(address, "GET", "/api/echo/", headers=headers)[0] == 200
+
+
 def test_underscores_cannot_forge_a_proxys_header(address, radiologist):
     headers = token(radiologist) | {"X_Remote_User": "admin"}
     assert json.loads(ask(address, "GET", "/api/echo/", headers=headers)[1])["user"] is None
