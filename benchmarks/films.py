@@ -2,6 +2,7 @@
 
 import io
 import math
+from functools import cache
 
 import imagecodecs
 import numpy as np
@@ -28,12 +29,17 @@ _ENCODERS = {
 }
 
 
+@cache
+def _grain() -> Stored:
+    return np.random.default_rng(0).standard_normal(PIXELS + 10**5, np.float32) * GRAIN
+
+
 def enlarged(picture: Picture, seed: int) -> Stored:
     scale = math.sqrt(PIXELS / picture.size)
     rows, columns = (round(side * scale) for side in picture.shape)
     smooth = Image.fromarray(picture.astype(np.float32) * 15 + 128)
-    film = np.random.default_rng(seed).standard_normal((rows, columns), np.float32) * GRAIN
-    film += np.asarray(smooth.resize((columns, rows), Image.Resampling.BICUBIC))
+    film = np.array(smooth.resize((columns, rows), Image.Resampling.BICUBIC))
+    film += _grain()[seed:][: film.size].reshape(film.shape)
     return film.clip(0, 4095).astype(np.uint16)
 
 

@@ -163,7 +163,11 @@ def _coarse_picture(dataset: Dataset, max_pixels: int, render: grey.Renderer) ->
     shutter = shutter_of(dataset, (dataset.Rows, dataset.Columns), 1)
     if shutter:
         shutter = shutter._replace(hidden=shutter.hidden[::factor, ::factor])
-    return display(stored, dataset, shutter, render, blurred=True)
+    pixels = display(stored, dataset, shutter, render, blurred=True).astype(np.float32)
+    # The wavelet centres a pixel on the first of those that it stands for, and not among them.
+    for lines in pixels, pixels.T:
+        lines[:-1] += (lines[1:] - lines[:-1]) * np.float32((factor - 1) / (2 * factor))
+    return np.rint(pixels).astype(np.uint8)
 
 
 def _pixel_shape(dataset: Dataset) -> list[float]:
