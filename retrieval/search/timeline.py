@@ -117,7 +117,8 @@ class Comparison:
             return "same day, order unknown" if order == "unknown" else f"{order} the same day"
         if order == "unknown":
             return "order unknown"
-        return f"{timesince(*sorted(date.fromisoformat(f.date) for f in (own, other)))} {order}"
+        first, last = sorted(date.fromisoformat(film.date) for film in (own, other))
+        return f"{timesince(first, last)} {order}"
 
     @property
     def comparable(self) -> bool:
