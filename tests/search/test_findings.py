@@ -245,7 +245,7 @@ def test_the_exports_and_the_viewer_say_what_the_page_says(ask, as_user, radiolo
     assert "no diagnosis" in sheet
 
     viewer = ask.client.get("/viewer/", {"result": f"/queries/{answer['id']}/?k=4"})
-    assert [each.card.id for each, _ in viewer.context["neighbours"]] == ids(answer)
+    assert [each["card"].id for each in viewer.context["strip"] if each["neighbour"]] == ids(answer)
     assert viewer.context["box"] == ",".join(map(str, said(answer)["box"]))
 
     client = as_user(radiologist)
