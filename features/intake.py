@@ -12,6 +12,7 @@ from features.engine.plan import Plan
 from features.imaging import Radiograph, UnreadableImage, read_reduced
 from features.imaging.pictures import jpeg
 from features.imaging.radiograph import Box
+from features.mirror import draw
 
 T = TypeVar("T")
 
@@ -34,10 +35,17 @@ def describe_file(
     modalities: Collection[str] | None = None,
     masks: Sequence[Box] = (),
     archived: bool = False,
+    mirrored: bool = False,
 ) -> Described:
     """All that the archive keeps of a new file, short of features that need a fit."""
-    radiograph = read_reduced(
-        data, max_pixels=max_pixels, modalities=modalities, masks=masks, archived=archived
+    radiograph = draw(
+        read_reduced,
+        data,
+        max_pixels=max_pixels,
+        modalities=modalities,
+        masks=masks,
+        archived=archived,
+        mirrored=mirrored,
     )
     pixels = radiograph.pixels
     features = extract(plan, [name for name in plan.stored if plan[name].plain], {ROOT: pixels})
@@ -72,7 +80,7 @@ def apply_each(
     outcomes: list[T | Exception] = []
     for known, data, reading in images:
         try:
-            root = {} if reading is None else {ROOT: read_reduced(data, **reading).pixels}
+            root = {} if reading is None else {ROOT: draw(read_reduced, data, **reading).pixels}
             outcomes.append(function(fits | known | root))
         except (UnreadableImage, StepFailed) as error:
             outcomes.append(error)

@@ -33,6 +33,7 @@ Find radiographs by example.
   optimize           Search a grid of parameters and weights
   papers             Regenerate the tables and figures of both papers on a collection
   prune              Remove the features that no experiment uses
+  quality            List the images that are probably misfiled, mirrored, copies or junk
   query              Find the neighbours and class posteriors of image files
   receive_dicom      Receive images from a PACS
   redo_deletions     After a restore, delete again what a deletions.log lists

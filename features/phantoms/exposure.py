@@ -71,17 +71,25 @@ _LESIONS: dict[Callable[[Body], None], dict[str, lesions.Lesion]] = {
 _ANATOMIES = 5
 
 
-def phantom(region: str, seed: int, side: int = 384, findings: Sequence[str] = ()) -> Phantom:
+def phantom(
+    region: str,
+    seed: int,
+    side: int = 384,
+    findings: Sequence[str] = (),
+    patient: int | None = None,
+) -> Phantom:
     """A radiograph whose longer side is ``side``. Even and odd seeds give the region's two views.
 
     The same seed gives the same body in the same pose at any size. A frontal chest can have the
     finding "nodule", and a knee "fracture" and "plate". They change nothing else in the picture.
+    A ``patient`` has a body that no other has, which each seed poses and exposes anew.
     """
     if region not in _VIEWS:
         raise ValueError(f"No phantom of {region!r}; the regions are {', '.join(REGIONS)}.")
-    patient, parity = divmod(seed, 2)
+    turn, parity = divmod(seed, 2)
     view = _VIEWS[region][parity]
-    body = _body(view, patient % _ANATOMIES, 160 if side <= 128 else 512)
+    anatomy = turn % _ANATOMIES if patient is None else _ANATOMIES + patient
+    body = _body(view, anatomy, 160 if side <= 128 else 512)
     random = np.random.default_rng([REGIONS.index(region), seed])
     possible = _LESIONS.get(view.draw, {})
     if unknown := set(findings) - possible.keys():

@@ -9,6 +9,7 @@ from django.conf import settings
 
 from features.imaging import Radiograph, read_reduced
 from features.imaging.pool import DecoderPool
+from features.mirror import draw
 from features.parallel import cores
 from retrieval.archive import files
 from retrieval.archive.models import Image
@@ -33,15 +34,15 @@ def decode(data: bytes) -> Radiograph:
 
 
 def original_of(image: Image) -> tuple[bytes, dict[str, Any]]:
-    """An image's file, and a reader's keywords with its masks. All derived pictures start here."""
-    data = files.read_original(image.checksum)
-    return data, {"max_pixels": settings.IRMA_MAX_PIXELS, "masks": image.masks, "archived": True}
+    """An image's file, and the keywords for ``draw``. All derived pictures start here."""
+    reading = {"max_pixels": settings.IRMA_MAX_PIXELS, "masks": image.masks, "archived": True}
+    return files.read_original(image.checksum), reading | {"mirrored": image.mirrored}
 
 
-def from_original(image: Image, reader: Callable[..., T], *arguments: Any) -> T:
+def from_original(image: Image, reader: Callable[..., T]) -> T:
     """What a reader makes of an image's file. Raises UnreadableImage or FileNotFoundError."""
     data, reading = original_of(image)
-    return decoders().call(reader, data, *arguments, **reading)
+    return decoders().call(draw, reader, data, **reading)
 
 
 def decode_original(image: Image) -> Radiograph:

@@ -62,10 +62,15 @@ def bury(marks: Iterable[str], when: datetime) -> None:
 def erase_images(images: QuerySet[Image], request: HttpRequest | None) -> list[int]:
     """Deletes them with their copies in the same collection, and returns the ids."""
     identify_studies(images)
-    with one_writer():
-        ids = _record(with_copies(images.all()), request)
+    ids = mark_erased(images, request)
     purge_deleted(ids)
     return ids
+
+
+def mark_erased(images: QuerySet[Image], request: HttpRequest | None) -> list[int]:
+    """The part of ``erase_images`` that may be inside a larger transaction. Purge them after it."""
+    with one_writer():
+        return _record(with_copies(images.all()), request)
 
 
 def erase_patients(patients: Iterable[str], request: HttpRequest | None) -> list[int]:
@@ -77,21 +82,30 @@ def erase_patients(patients: Iterable[str], request: HttpRequest | None) -> list
 
 
 def images_of(patient: str) -> list[Image]:
-    """A patient's images in all collections, and their copies that no header gives to another."""
-    return [image for image in _with_all_copies(patient) if not _is_anothers(image, patient)]
+    """A patient's images in all collections, and their copies that nobody gives to another."""
+    return _with_all_copies(patient)[0]
 
 
 def disputed_copies(patient: str) -> list[Image]:
-    """The copies of a patient's pictures that are filed under somebody else."""
-    return [image for image in _with_all_copies(patient) if _is_anothers(image, patient)]
+    """The images of others that show this patient's picture, or whose files name this patient."""
+    moved = Image.objects.filter(overruled__patient__0=patient).exclude(patient=patient)
+    return [*_with_all_copies(patient)[1], *(moved if patient else ())]
 
 
-def _with_all_copies(patient: str) -> list[Image]:
-    return with_copies(Image.objects.filter(patient=patient), everywhere=True) if patient else []
+def _with_all_copies(patient: str) -> tuple[list[Image], list[Image]]:
+    """Those that are the patient's, and those that are filed under somebody else."""
+    own = list(Image.objects.filter(patient=patient)) if patient else []
+    numbers = {image.patient_number for image in own}
 
+    def is_anothers(image: Image) -> bool:
+        if image.patient == patient:
+            return False
+        if "patient" in image.overruled and Patient(*image.overruled["patient"]).number in numbers:
+            return True
+        return bool(image.patient) and not image.local_patient
 
-def _is_anothers(image: Image, patient: str) -> bool:
-    return image.patient not in ("", patient) and not image.local_patient
+    found = with_copies(own, everywhere=True)
+    return [i for i in found if not is_anothers(i)], [i for i in found if is_anothers(i)]
 
 
 def _record(images: Sequence[Image], request: HttpRequest | None, patient: str = "") -> list[int]:

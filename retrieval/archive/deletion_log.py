@@ -31,7 +31,7 @@ class Deletion(NamedTuple):
 class Amendment(NamedTuple):
     time: float
     places: list[str]
-    #: New values for any of ``held``, ``masks``, ``patient`` and ``former``.
+    #: New values for any of ``held``, ``masks``, ``former`` and the parts of a filing.
     fields: dict[str, Any]
 
 

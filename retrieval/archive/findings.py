@@ -154,6 +154,17 @@ def set_findings(
         return Edit.record(collection, Subject.FINDINGS, before, after, by, note)
 
 
+def flipped(outlines: Iterable[Outline]) -> tuple[Outline, ...]:
+    return tuple(_inside([(1 - x, y) for x, y in outline]) for outline in outlines)
+
+
+def flip_outlines(image: int) -> None:
+    """Exchanges left and right, inside the ``changing`` that flips the picture."""
+    for row in Findings.objects.filter(image=image).exclude(outlines={}):
+        row.outlines = {name: flipped(own) for name, own in row.outlines.items()}
+        row.save(update_fields=["outlines"])
+
+
 def set_notes(
     collection: Collection, notes: Mapping[int, str], by: User | None = None, note: str = ""
 ) -> Edit:

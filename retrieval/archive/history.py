@@ -40,7 +40,7 @@ def _by_name(statements: Iterable[Statement]) -> dict[str, Statement]:
 
 def undo(edit: Edit, by: User) -> Edit:
     """Restores what nobody has changed again since, as an edit of its own."""
-    former, store = _UNDOING[edit.subject]
+    former, store = UNDOING[edit.subject]
     with changing(edit.collection):
         if not Edit.objects.filter(pk=edit.pk, undone=False).update(undone=True):
             raise UserError("This change has been undone already.")
@@ -76,8 +76,8 @@ def _former_notes(entries: list[EditedImage]) -> Mapping[int, Any]:
     return {entry.image_id: entry.before for entry in entries if now[entry.image_id] == entry.after}
 
 
-#: By subject, what finds the values to restore, and what stores them.
-_UNDOING: dict[str, tuple[Callable[..., Mapping[int, Any]], Callable[..., Edit]]] = {
+#: By subject, what finds the values to restore, and what stores them. Review adds the filing.
+UNDOING: dict[str, tuple[Callable[..., Mapping[int, Any]], Callable[..., Edit]]] = {
     Subject.LABELS: (_former_labels, set_labels),
     Subject.FINDINGS: (_former_findings, set_findings),
     Subject.NOTES: (_former_notes, set_notes),

@@ -9,16 +9,18 @@ One image is its DICOM instance, then its file, then its pixels.
 import hashlib
 import hmac
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from collections.abc import Collection as Several
+from copy import copy
 from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
 
 from features.imaging.likeness import SAME_EXPOSURE, agreement
+from features.mirror import flipped_file
 from retrieval.archive import files
-from retrieval.archive.models import Collection, Image
+from retrieval.archive.models import Collection, Image, Reading
 from retrieval.core.batching import chunks
 
 #: One query looks up at most this many values.
@@ -105,6 +107,29 @@ def link_patients(collection: Collection, numbers: Iterable[str]) -> set[int]:
     return changed
 
 
+def corrected_patient(stated: Patient, image: Image) -> Patient:
+    """The image's own patient in place of one that an admin has overruled, or else ``stated``."""
+    overruled = image.overruled.get("patient")
+    return Patient.of(image) if overruled and Patient(*overruled).agrees_with(stated) else stated
+
+
+def corrected_facts(stated: Mapping[str, str], image: Image) -> dict[str, str]:
+    """Metadata in which the image's own values stand for those that an admin has overruled."""
+    wrong = {key for key, value in image.overruled.items() if stated.get(key, "") == value}
+    own = {key: image.metadata[key] for key in wrong if key in image.metadata}
+    return {key: value for key, value in stated.items() if key not in wrong} | own
+
+
+def as_corrected(file: Image, image: Image) -> Image:
+    """A file's unsaved row, with the corrections that an admin has made to its image."""
+    if not image.overruled:
+        return file
+    file, patient = copy(file), corrected_patient(Patient.of(file), image)
+    vars(file).update(patient.fields(image.collection))
+    file.metadata = corrected_facts(file.metadata, image)
+    return file
+
+
 def instance_fields(instances: Sequence[str]) -> dict[str, str]:
     """An image's row's values for ``Radiograph.instances``."""
     own, source, *_ = [*map(pseudonym, instances), "", ""]
@@ -117,7 +142,9 @@ def link_fields(ids: Sequence[str]) -> dict[str, str]:
 
 
 def stored_thumbnail(image: Image) -> bytes:
-    return files.read(files.thumbnail_name(image.digest))
+    """The way round that the image's file has it."""
+    data = files.read(files.thumbnail_name(image.digest))
+    return flipped_file(data) if image.mirrored else data
 
 
 def look_alike(
@@ -146,11 +173,18 @@ class KnownImages:
         admitted: MutableMapping[str, Image] | None = None,
         thumbnail: Callable[[Image], bytes] = stored_thumbnail,
     ) -> None:
-        self._thumbnail = thumbnail
+        self._collection, self._thumbnail = collection, thumbnail
         self._images = ChainMap[str, Image]()
         stored = list(_possible_copies(candidates))
         #: The pictures and instances that are masked in any collection.
         self._masked = {name for image in stored if image.masks for name in _copy_keys(image)}
+        #: By checksum and by picture, the images of any collection that an admin has corrected.
+        self._corrected = {
+            name: image
+            for image in stored
+            if image.overruled or image.mirrored
+            for name in (image.checksum, image.original_digest)
+        }
         for image in sorted(stored, key=lambda image: image.pk):
             if image.collection_id == collection.pk:
                 self.add(image)
@@ -175,8 +209,20 @@ class KnownImages:
             return image, False
         # A picture that is masked in another collection waits for an admin here.
         file.held |= not self._masked.isdisjoint(_copy_keys(file))
+        if twin := self._corrected.get(file.checksum) or self._corrected.get(file.original_digest):
+            self._inherit(file, twin)
         self.add(file)
         return file, True
+
+    def _inherit(self, file: Image, twin: Image) -> None:
+        """A picture that was corrected in another collection is corrected here too."""
+        stated = Patient.of(file)
+        patient, metadata = corrected_patient(stated, twin), corrected_facts(file.metadata, twin)
+        if (patient, metadata) != (stated, file.metadata):
+            vars(file).update(patient.fields(self._collection))
+            file.metadata, file.overruled = metadata, twin.overruled
+        if twin.mirrored:
+            file.reading = Reading.IDENTIFIED  # A job draws it again.
 
 
 def with_copies(images: Iterable[Image], everywhere: bool = False) -> list[Image]:

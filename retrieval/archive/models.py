@@ -130,7 +130,9 @@ class Image(models.Model):
     digest = models.CharField(max_length=64)
     #: The boxes that are black in every derived picture: left, top, right, bottom as fractions.
     masks = models.JSONField(default=list)
-    #: With masks, the digest that the picture has without them.
+    #: The file is mirrored, so every derived picture is flipped back.
+    mirrored = models.BooleanField(default=False, db_default=False)
+    #: If it is masked or flipped, the digest that the picture has as the file gives it.
     unmasked = models.CharField(max_length=64, blank=True)
     #: The checksums and digests that it had before a correction or a new way of drawing.
     former = models.JSONField(default=list)
@@ -150,10 +152,15 @@ class Image(models.Model):
     study_uid = models.CharField(max_length=32, blank=True, default="", db_default="")
     instance_uid = models.CharField(max_length=32, blank=True, default="", db_default="")
     accession = models.CharField(max_length=32, blank=True, default="", db_default="")
+    #: What its header or table stated before an admin corrected it: an ``identity.Patient`` under
+    #: "patient", and values of the metadata under their keys.
+    overruled = models.JSONField(default=dict, db_default={})
+    #: By kind of suspicion, what an admin has said to be right. See ``review.quality``.
+    vouched = models.JSONField(default=dict, db_default={})
     split = models.CharField(max_length=50, blank=True)
     #: Free text from the columns of a label file that an admin chose to keep.
     notes = models.TextField(blank=True)
-    #: Its pixels may show a patient's name, so only admins see it and no search finds it.
+    #: Only admins see it and no search finds it: it may show a name, or is a duplicate or junk.
     held = models.BooleanField(default=False)
     #: A deleted image is held too, so that queries which join this table leave it out as well.
     deleted = models.BooleanField(default=False)
@@ -256,10 +263,12 @@ class Subject(models.TextChoices):
     LABELS = "labels"
     FINDINGS = "findings"
     NOTES = "notes"
+    #: Whose film it is, which way round, and what else the quality list corrects.
+    FILING = "filing"
 
 
 class Edit(models.Model):
-    """One change of the labels, the findings or the notes of any number of images."""
+    """One change of the labels, the findings, the notes or the filing of any number of images."""
 
     collection = models.ForeignKey(Collection, models.CASCADE, "edits")
     subject = models.CharField(max_length=10, choices=Subject, default=Subject.LABELS)
@@ -293,7 +302,7 @@ class Edit(models.Model):
 class EditedImage(models.Model):
     edit = models.ForeignKey(Edit, models.CASCADE, "images")
     image = models.ForeignKey(Image, models.CASCADE, "edits")
-    #: Lists of ``labels.Given`` or of ``findings.Statement``, or the text of the notes.
+    #: Lists of ``labels.Given`` or of ``findings.Statement``, the notes, or parts of a filing.
     before = models.JSONField()
     after = models.JSONField()
 

@@ -94,7 +94,7 @@ def _store(collection: Collection, images: list[Image], headers: list[Header | N
 
 def _patient(image: Image, header: Header | None) -> Patient:
     """A stored hash that is not the header's came from a table, and so has no issuer."""
-    if image.local_patient or image.patient_number not in ("", image.patient):
+    if image.local_patient or image.overruled or image.patient_number not in ("", image.patient):
         return Patient.of(image)  # It is known already, and only the picture was unread.
     stored = image.patient
     if not stored or header is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from retrieval.archive.deletion import buried, image_marks
 from retrieval.archive.findings import Outline, Statement, normalised
-from retrieval.archive.identity import Patient, pseudonym
+from retrieval.archive.identity import Patient, as_corrected, pseudonym
 from retrieval.archive.label_files import HASHED
 from retrieval.archive.labels import Given
 from retrieval.archive.models import VOTING, Collection, Image
@@ -93,6 +93,8 @@ def decide(
         decision.image, decision.new = image, new
         # Matching takes the UID from a file if another picture has it already.
         decision.repeats_uids = new and "study" in decision.stated and image.instance != uid
+    for decision in decisions:
+        decision.brought = decision.brought.as_corrected(decision.image)
     return decisions
 
 
@@ -200,7 +202,7 @@ def is_correction(item: Item, image: Image) -> bool:
 
     An anonymised copy does not, and nor does a file that a correction has replaced before.
     """
-    file = item.image
+    file = item.image and as_corrected(item.image, image)
     if not file or file.checksum in (image.checksum, *image.former):
         return False
     stated, stored = Patient.of(file), Patient.of(image)

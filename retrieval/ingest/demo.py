@@ -4,12 +4,16 @@ import csv
 import json
 import shutil
 from collections.abc import Iterator
+from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from django.conf import settings
 from filelock import FileLock
+from PIL import Image, ImageDraw
 
+from features.engine.types import Picture
 from features.parallel import spread
 from retrieval.accounts import audit
 from retrieval.archive.images import delete_collection
@@ -24,6 +28,8 @@ FINDINGS: dict[tuple[str, int], list[tuple[str, ...]]] = {
     ("chest", 0): [("nodule",), ()],
     ("limbs", 1): [("fracture",), ("plate",), ("fracture", "plate"), ()],
 }
+#: Each patient has this many chest films.
+VISITS = 3
 NAMES = sorted({name for turns in FINDINGS.values() for names in turns for name in names})
 
 
@@ -81,8 +87,57 @@ def _cases(region: str) -> Iterator[Case]:
                 yield Case(region, seed, findings, read=number < 0.8 * further)
 
 
+class Film(NamedTuple):
+    """A picture with its row of the table."""
+
+    file: str
+    pixels: Picture
+    label: str
+    patient: str = ""
+    date: str = ""
+
+
+def _follow_ups(patient: int) -> list[Film]:
+    return [_visit(patient, visit) for visit in range(VISITS)]
+
+
+def _visit(patient: int, visit: int) -> Film:
+    from features.phantoms import phantom
+
+    drawn = phantom("chest", 1000 + 20 * patient + 2 * visit, patient=patient)
+    day = date(2021, 1, 11) + timedelta(days=17 * patient + 200 * visit)
+    file = f"patient-{patient + 1:02}-visit-{visit + 1}.png"
+    return Film(file, drawn.pixels, drawn.code, f"D{patient + 1:02}", day.isoformat())
+
+
+def _errors() -> list[Film]:
+    """One of each kind that the quality list finds."""
+    from features.phantoms import phantom
+
+    misfiled, mirrored, original = _visit(0, VISITS), _visit(2, VISITS), _visit(3, 0)
+    copy = Image.fromarray(original.pixels).crop((10, 6, 360, 366)).resize((280, 288))
+    return [
+        misfiled._replace(file="error-wrong-patient.png", patient=_visit(1, 0).patient),
+        mirrored._replace(file="error-mirrored.png", pixels=np.fliplr(mirrored.pixels)),
+        Film("error-wrong-view.png", phantom("chest", 901).pixels, original.label),
+        Film("error-wrong-body-part.png", phantom("skull", 900).pixels, phantom("spine", 0).code),
+        original._replace(file="error-duplicate.png", pixels=np.asarray(copy)),
+        Film("error-not-a-radiograph.png", _scanned_form(), ""),
+    ]
+
+
+def _scanned_form() -> Picture:
+    page = Image.new("L", (272, 384), 245)
+    pen = ImageDraw.Draw(page)
+    pen.text((20, 16), "REQUEST FOR IMAGING", 20, font_size=20)
+    for line, heading in enumerate(["Ward", "Examination", "Question", "History", "Signature"]):
+        pen.text((20, 60 + 62 * line), heading, 20, font_size=13)
+        pen.rectangle((20, 78 + 62 * line, 252, 112 + 62 * line), outline=60)
+    return np.asarray(page)
+
+
 def _draw(folder: Path) -> None:
-    """Writes the pictures, and a table of their labels, findings and outlines."""
+    """Writes the pictures, and a table of their labels, patients, findings and outlines."""
     from features.imaging.pictures import png
     from features.phantoms import REGIONS, phantom
 
@@ -101,7 +156,12 @@ def _draw(folder: Path) -> None:
     uploads_folder().mkdir(mode=0o700, exist_ok=True)
     folder.mkdir(exist_ok=True)
     regions = spread(lambda region: [draw(case) for case in _cases(region)], REGIONS)
+    patients = spread(_follow_ups, range(2 * PER_REGION // VISITS))
+    films = [film for own in patients for film in own] + (_errors() if len(patients) > 3 else [])
+    for film in films:
+        (folder / film.file).write_bytes(png(film.pixels))
     with (folder / "labels.csv").open("w", newline="") as table:
-        writer = csv.DictWriter(table, ["file", "label", *NAMES, "outlines"])
+        writer = csv.DictWriter(table, ["file", "label", "patient", "date", *NAMES, "outlines"])
         writer.writeheader()
         writer.writerows(row for rows in regions for row in rows)
+        writer.writerows({k: v for k, v in f._asdict().items() if k != "pixels"} for f in films)

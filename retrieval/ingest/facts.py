@@ -8,8 +8,15 @@ from features.imaging.facts import FACTS, NARROWER_VIEWS, facts_in
 from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
-from retrieval.archive.findings import Statement, normalised, set_findings, set_notes, statements_of
-from retrieval.archive.identity import Patient, link_patients
+from retrieval.archive.findings import (
+    Statement,
+    flipped,
+    normalised,
+    set_findings,
+    set_notes,
+    statements_of,
+)
+from retrieval.archive.identity import Patient, corrected_facts, corrected_patient, link_patients
 from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import VOTING, Collection, Image, Source
 
@@ -55,6 +62,16 @@ class Facts(NamedTuple):
     @property
     def classes(self) -> set[str]:
         return {key_of(label.text) for label in self.labels if label.source in VOTING}
+
+    def as_corrected(self, image: Image) -> "Facts":
+        """With an admin's corrections of the image, so that no import takes them back."""
+        details = corrected_facts(self.details, image)
+        details.pop("body_part", None)  # It is no detail.
+        facts = self._replace(patient=corrected_patient(self.patient, image), details=details)
+        if not image.mirrored:
+            return facts
+        findings = (each._replace(outlines=flipped(each.outlines)) for each in self.findings)
+        return facts._replace(findings=tuple(findings))
 
     def same_as(self, other: "Facts") -> bool:
         """Apart from spelling, predictions and details."""

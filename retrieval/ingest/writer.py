@@ -14,7 +14,14 @@ from retrieval.archive import deletion_log
 from retrieval.archive.changes import changing
 from retrieval.archive.deletion import buried
 from retrieval.archive.files import holds, original_name
-from retrieval.archive.identity import LINK_FIELDS, KnownImages, Patient, link_patients, with_copies
+from retrieval.archive.identity import (
+    LINK_FIELDS,
+    KnownImages,
+    Patient,
+    as_corrected,
+    link_patients,
+    with_copies,
+)
 from retrieval.archive.images import NewImage, add_images, release, set_held
 from retrieval.archive.labels import labels_of, set_labels
 from retrieval.archive.models import Collection, Image, Reading, Source
@@ -145,6 +152,7 @@ def correct(image: Image, file: Image) -> list[Image]:
     Call it inside ``changing``. Returns their rows as they were, to ``release`` afterwards.
     """
     image.refresh_from_db()
+    file = as_corrected(file, image)
     copies = with_copies([Image.objects.get(pk=image.pk)], everywhere=True)
     old = [c for c in copies if (c.instance, c.patient) == (image.instance, image.patient)]
     patient = Patient.of(file)

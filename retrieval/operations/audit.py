@@ -35,9 +35,9 @@ READS = _by_name(
         "feature feature-root feature-by-id api-feature api-feature-root api-feature-by-id",
         BROWSE: "archive api-find api-image-list teaching-set api-set-detail "
         "review review-proposals "
-        "review-groups review-group review-group-duplicates api-groups "
+        "review-groups review-group api-groups review-quality api-quality "
         "review-changes api-review run run-samples run-compare api-run-samples patient-delete "
-        "body-parts api-body-parts feature-browser feature-fit feature-matrix api-feature-fit "
+        "api-body-parts feature-browser feature-fit feature-matrix api-feature-fit "
         "api-feature-matrix review-findings api-review-findings "
         "findingsrun-images api-findingsrun-images",
         QUERY: "query-result query-pixels api-query feature-query api-feature-query",
@@ -66,7 +66,7 @@ WRITES = _by_name(
 COMMANDS = _by_name(
     {
         QUERY: "query",
-        BROWSE: "find",
+        BROWSE: "find quality",
         EXPORT: "backup export_audit export_labels export_xml dumpdata",
         IMPORT: "import_archive import_dicomweb",
         # The last four write entries of their own.

@@ -33,7 +33,9 @@ class PatientMatch:
     @property
     def issuer(self) -> str | None:
         """Blank for none, and None for a table's own id. No row has it, so a file is read."""
-        if not (image := next((i for i in self.images if not i.local_patient), None)):
+        issued = (i for i in self.images if not i.local_patient)
+        # The header of a film that an admin has moved here names somebody else.
+        if not (image := min(issued, key=lambda i: "patient" in i.overruled, default=None)):
             return None
         if image.patient == image.patient_number:
             return ""
@@ -91,7 +93,7 @@ class PatientChoice:
 class Erased:
     images: list[int]
     others: list[PatientMatch]
-    #: Copies of the deleted pictures that stay, because their headers name another patient.
+    #: The images that stay as another patient's: copies, and films that an admin has moved.
     copies: list[int]
 
     def as_json(self) -> dict[str, Any]:
@@ -104,7 +106,10 @@ class Erased:
         lines = [f"Another patient with this id remains ({each})." for each in self.others]
         if self.copies:
             listed = ", ".join(map(str, self.copies))
-            lines.append(f"These copies remain, as their headers name another patient: {listed}.")
+            lines.append(
+                f"These images remain, as they are filed under another patient: {listed}. "
+                "Each is a copy of a deleted one, or its original still names the deleted patient."
+            )
         return lines
 
 

@@ -23,6 +23,7 @@ from retrieval.pacs.configuration import BadConfiguration
 from retrieval.pacs.services import overview
 from retrieval.pipeline.experiments import find, wanted_default
 from retrieval.pipeline.models import Preparation
+from retrieval.review.quality.suspicions import waiting_by_collection
 
 #: A worker that has not reported for this long counts as stopped.
 SILENCE = timedelta(seconds=60)
@@ -156,7 +157,7 @@ def _pacs() -> Component:
 def _collections() -> list[dict[str, Any]]:
     prepared = {(p.collection_id, p.plan): p for p in Preparation.objects.defer("salts")}
     clearing = set(Clearing.objects.values_list("collection", flat=True))
-    rows = []
+    rows, suspicions = [], waiting_by_collection()
     for collection in Collection.objects.all():
         experiment, tree = wanted_default(collection), tree_of(collection)
         preparation = prepared.get((collection.pk, experiment.plan.key))
@@ -170,5 +171,6 @@ def _collections() -> list[dict[str, Any]]:
             state = "ready"
         held = len(tree.held)
         facts = {"name": collection.name, "images": len(tree.images) + held, "held": held}
+        facts["suspicions"] = suspicions.get(collection.pk, 0)
         rows.append(facts | {"experiment": experiment.name, "state": state})
     return rows

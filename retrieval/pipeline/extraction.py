@@ -118,7 +118,7 @@ class Task:
 
     def _items(self, images: Sequence[int]) -> list[Item[Any]]:
         # The images are read first, so that no digest is newer than the features beside it.
-        listed = Image.objects.filter(pk__in=images).only("checksum", "digest", "masks")
+        listed = Image.objects.filter(pk__in=images).only("checksum", "digest", "masks", "mirrored")
         found = list(listed.order_by("pk"))
         names = {pk: name for name, pk in self.ids.items()}
         stored: dict[int, dict[str, bytes]] = {image: {} for image in images}

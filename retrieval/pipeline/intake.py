@@ -18,6 +18,7 @@ from retrieval.pipeline.experiments import wanted_default
 from retrieval.pipeline.findings import prepare_findings, texture_plan
 from retrieval.pipeline.preparation import prepare
 from retrieval.pipeline.runner import Progress
+from retrieval.pipeline.signatures import checks_plan, with_signatures
 
 #: From this size on, files are worth the kernels that read them.
 LARGE_BYTES = 2**20
@@ -45,6 +46,7 @@ class Intake:
         self.plan = wanted_default(self.collection).plan.for_size(self.collection.images.count())
         if findings := texture_plan(self.collection, findings_expected):
             self.plan = with_texture(self.plan, findings)
+        self.plan = with_signatures(self.plan, checks_plan(self.collection))
         contexts = Model(self.plan).contexts
         plain = [step.name for step in self.plan.steps.values() if step.plain]
         self._contexts = {name: context_id(contexts[name]) for name in plain}

@@ -15,6 +15,7 @@ from features.engine.methods import Unavailable
 from features.engine.network import NetworkError
 from features.engine.plan import Plan
 from features.errors import UserError
+from retrieval.archive.models import Collection
 from retrieval.core.batching import PAUSE
 from retrieval.jobs import leases
 from retrieval.jobs.models import Job, State
@@ -22,6 +23,7 @@ from retrieval.pipeline import findings, models
 from retrieval.pipeline.contexts import Stored
 from retrieval.pipeline.experiments import Experiment, visible
 from retrieval.pipeline.index import Index
+from retrieval.pipeline.signatures import checks_plan
 
 #: How long the chore leaves a fit alone, so that an evaluation's folds serve the next one.
 GRACE = timedelta(days=1)
@@ -39,6 +41,9 @@ def prune(dry_run: bool = False) -> dict[str, int]:
     plans = {experiment.plan.key for experiment in experiments if not experiment.obstacle}
     plans.add(findings.PLAN)
     needed, orphans = {key for each in experiments for key in _unfitted_keys(each)}, []
+    for collection in Collection.objects.all():
+        with suppress(Unavailable):
+            needed.update(each.key for each in checks_plan(collection).contexts({}).values())
     for preparation in models.Preparation.objects.all():
         contexts = [stored.contexts[key] for key in preparation.contexts if key in stored.contexts]
         # One that cannot run here, say without the encoder, may be another host's.

@@ -10,10 +10,13 @@ from features.engine.executor import StepFailed
 from features.imaging import Radiograph, UnreadableImage
 from features.imaging.facts import facts_in
 from features.intake import describe_file
+from features.mirror import flipped_boxes
 from features.parallel import cores
 from retrieval.archive import files
 from retrieval.archive.changes import changing
-from retrieval.archive.decoding import decode_original, from_original
+from retrieval.archive.decoding import decode_original, decoders, original_of
+from retrieval.archive.findings import flip_outlines
+from retrieval.archive.identity import corrected_facts
 from retrieval.archive.images import release
 from retrieval.archive.models import Image, Reading
 from retrieval.archive.signals import image_redrawn
@@ -33,7 +36,7 @@ class ChangedMeanwhile(Exception):
 
 
 def redraw(images: Sequence[Image]) -> None:
-    """Stores each image's ``masks``, ``unmasked`` and ``former``, with the picture that it now has.
+    """Stores each image's ``masks``, ``mirrored``, ``unmasked`` and ``former``, with its picture.
 
     The thumbnails and features are computed first, so a failure changes nothing and no search
     waits. Raises ChangedMeanwhile, StepFailed, UnreadableImage or FileNotFoundError.
@@ -41,14 +44,16 @@ def redraw(images: Sequence[Image]) -> None:
     made = []
     for image in sorted(images, key=lambda image: image.collection_id):
         intake = Intake(image.collection)
-        made.append((image, intake, from_original(image, describe_file, intake.plan)))
+        data, reading = original_of(image)
+        made.append((image, intake, decoders().call(describe_file, data, intake.plan, **reading)))
     with ExitStack() as locks:
         for image, intake, (picture, thumbnail, features) in made:
             locks.enter_context(changing(image.collection)).add(image.pk)
             row = Image.objects.filter(pk=image.pk, checksum=image.checksum, digest=image.digest)
             if not row.update(
                 masks=image.masks,
-                unmasked=image.unmasked,
+                mirrored=image.mirrored,
+                unmasked=image.unmasked or (_file_digest(row) if image.mirrored else ""),
                 former=image.former,
                 digest=picture.digest,
                 width=picture.width,
@@ -62,6 +67,22 @@ def redraw(images: Sequence[Image]) -> None:
             intake.save([(image.pk, features)])
             image_redrawn.send(Image, image=image.pk, collection=image.collection)
     release(images)
+
+
+def _file_digest(row: QuerySet[Image]) -> str:
+    return next((image.original_digest for image in row), "")
+
+
+def set_mirrored(image: Image, mirrored: bool) -> None:
+    """Flips an image, with its masks and outlines, unless it is that way round. See ``redraw``."""
+    if image.mirrored == mirrored:
+        return
+    image.mirrored, image.masks = mirrored, flipped_boxes(image.masks)
+    image.unmasked = image.original_digest if image.masks or mirrored else ""
+    with changing(image.collection):
+        flip_outlines(image.pk)
+        redraw([image])
+    image.refresh_from_db()
 
 
 def _due() -> QuerySet[Image]:
@@ -98,20 +119,28 @@ def _unmasked(image: Image) -> Radiograph | None:
         return None
 
 
+def _has_mirrored_twin(image: Image) -> bool:
+    return Image.objects.filter(unmasked=image.original_digest, mirrored=True).exists()
+
+
 def _update(image: Image, picture: Radiograph | None) -> bool:
     """Whether its picture has changed. One that cannot be drawn keeps what it has."""
     row, changed = Image.objects.filter(pk=image.pk, checksum=image.checksum), False
     if picture and picture.digest != image.original_digest:
         image.former = [*image.former, image.original_digest]
-        image.unmasked = picture.digest if image.masks else ""
+        image.unmasked = picture.digest if image.masks or image.mirrored else ""
         with suppress(StepFailed, FileNotFoundError, UnreadableImage):
             redraw([image])
             changed = True
-    if picture and picture.metadata != image.metadata:
+    if picture and not image.mirrored and _has_mirrored_twin(image):
+        with suppress(StepFailed, FileNotFoundError, UnreadableImage):
+            set_mirrored(row.get(), True)
+            changed = True
+    if picture and (stated := corrected_facts(picture.metadata, image)) != image.metadata:
         with changing(image.collection) as touched:
             # A stored fact may have come from a table, so the header only fills gaps in those.
             for stored in row.values_list("metadata", flat=True):
-                row.update(metadata=picture.metadata | facts_in(stored))
+                row.update(metadata=stated | facts_in(stored))
             touched.add(image.pk)
     row.update(reading=Reading.CURRENT if picture else Reading.UNREAD)
     return changed

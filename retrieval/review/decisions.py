@@ -21,6 +21,7 @@ from retrieval.archive.models import Collection, Edit, Image, Source, Subject
 from retrieval.core.versions import Outdated
 from retrieval.review import verdicts
 from retrieval.review.models import Proposal
+from retrieval.review.quality.filing import former_filing, set_filing
 
 MOST_IMAGES = 1000
 MOST_LABELS = 20
@@ -31,7 +32,9 @@ _ACTIONS: dict[str, str] = {
     Subject.LABELS: "relabel",
     Subject.FINDINGS: "edit findings",
     Subject.NOTES: "edit notes",
+    Subject.FILING: "correct filing",
 }
+history.UNDOING[Subject.FILING] = former_filing, set_filing
 
 
 class Decision(NamedTuple):
@@ -184,7 +187,7 @@ def _unsettled(proposal: Proposal, settled: set[str]) -> Any:
     return None if settled else proposal.value
 
 
-def _checked_labels(given: Sequence[str]) -> list[str]:
+def checked_labels(given: Sequence[str]) -> list[str]:
     """Splits the labels as a label file does, so that an export reads back the same."""
     parts = (tidy(part) for text in given for part in re.split(r"[|;\n]", text))
     texts = list(dict.fromkeys(filter(None, parts)))
@@ -202,7 +205,7 @@ def _checked_notes(text: str) -> str:
 
 
 _CHECKS: dict[Subject, Callable[[Any], Any]] = {
-    Subject.LABELS: _checked_labels,
+    Subject.LABELS: checked_labels,
     Subject.FINDINGS: verdicts.checked,
     Subject.NOTES: _checked_notes,
 }

@@ -1,12 +1,14 @@
+import uuid
 from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.db.models import Q
 from django.dispatch import receiver
 
 from retrieval.archive.labels import Given
 from retrieval.archive.models import VOTING, Category, Collection, Image, Subject
-from retrieval.archive.signals import image_redrawn, relabelled
+from retrieval.archive.signals import deleting_images, image_redrawn, relabelled
 
 
 class Prediction(models.Model):
@@ -64,6 +66,75 @@ class Proposal(models.Model):
 
     def __str__(self) -> str:
         return f"proposal {self.pk}"
+
+
+class QualityCheck(models.Model):
+    """What a collection's quality checks have learned, and how far they have got."""
+
+    collection = models.OneToOneField(Collection, models.CASCADE, primary_key=True)
+    #: Identifies the version of the checks and the features that they read.
+    basis = models.CharField(max_length=32)
+    #: As ``encoding.pack_fit`` writes it. Processes keep it in memory under ``uuid``.
+    fit = models.BinaryField()
+    uuid = models.UUIDField(default=uuid.uuid4)
+    #: The collection's revision and number of images when it was fitted.
+    fitted = models.BigIntegerField()
+    size = models.PositiveIntegerField()
+    #: Until then no chore fits it again, so that fitting takes a small share of a worker's time.
+    rests_until = models.DateTimeField()
+    #: While all images are being checked with a new fit, the id of the last one that has been.
+    position = models.BigIntegerField(null=True, default=0)
+    #: The changes up to this revision have been checked.
+    revision = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"quality check at {self.revision}"
+
+
+class Suspicion(models.Model):
+    """An entry of the quality list. One that comes to say something else gets a new id."""
+
+    collection = models.ForeignKey(Collection, models.CASCADE, "suspicions")
+    image = models.ForeignKey(Image, models.CASCADE, "suspicions", db_index=False)
+    #: A ``SuspicionKind``.
+    kind = models.CharField(max_length=20)
+    score = models.FloatField()
+    #: The view or the body part that the image is filed under, and the one that it looks like.
+    stated = models.TextField(blank=True)
+    likely = models.TextField(blank=True)
+    #: A film of the patient, view or body part that the image is filed under.
+    against = models.ForeignKey(Image, models.CASCADE, "+", null=True)
+    #: A film of the patient, view or body part that it looks like, or the film that it copies.
+    other = models.ForeignKey(Image, models.CASCADE, "+", null=True)
+    #: A hash of what it doubts, from ``quality.suspicions.claims_of``.
+    claim = models.CharField(max_length=32)
+    #: The same with the patients of the films that it refers to.
+    basis = models.CharField(max_length=32)
+    #: False once it is corrected or vouched for, so that an undo brings it back at once.
+    waiting = models.BooleanField(default=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("image", "kind", name="each_suspicion_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} on image {self.image_id}"
+
+
+class KeptCopy(models.Model):
+    """An image whose duplicates were held or deleted, because it was to stay."""
+
+    image = models.OneToOneField(Image, models.CASCADE, primary_key=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"kept image {self.pk}"
+
+
+@receiver(deleting_images)
+def forget_deleted(collection: Collection, images: list[int], **_: Any) -> None:
+    """The fit may have learned from them, so it goes too. A chore makes another."""
+    named = Q(image__in=images) | Q(other__in=images) | Q(against__in=images)
+    Suspicion.objects.filter(named).delete()
+    QualityCheck.objects.filter(collection=collection).delete()
 
 
 @receiver(relabelled)

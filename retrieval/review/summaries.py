@@ -29,6 +29,8 @@ def change(entry: EditedImage, table: CodeTable | None) -> dict[str, Any]:
         return _sides(entry, (_labels(side, table) for side in texts))
     if entry.edit.subject == Subject.NOTES:
         return _sides(entry, map(_notes, sides))
+    if entry.edit.subject == Subject.FILING:
+        return _sides(entry, (_filing(*pair, table) for pair in (sides, sides[::-1])))
     changed = differences(entry).items()
     words = ("; ".join(_stated(name, pair[side]) for name, pair in changed) for side in (0, 1))
     return _sides(entry, (side or "the same findings" for side in words))
@@ -70,6 +72,29 @@ def outlined(proposal: Proposal, statements: Iterable[Statement]) -> list[Statem
 
 def _labels(texts: Iterable[str], table: CodeTable | None) -> str:
     return "; ".join(describe(text, table=table) for text in texts) or "no label"
+
+
+def _filing(side: dict[str, Any], opposite: dict[str, Any], table: CodeTable | None) -> str:
+    """One side of a change. A patient is told from another by the start of their keyed hash."""
+    words = []
+    if "patient" in side:
+        words.append(f"patient {key[:6]}" if (key := side["patient"][0]) else "no patient")
+    for key, value in side.get("facts", {}).items():
+        if value != opposite["facts"][key]:
+            words.append(f"{key.replace('_', ' ')} {value or 'not known'}")
+    if "labels" in side:
+        words.append(_labels((text for text, *_ in side["labels"]), table))
+    if "mirrored" in side:
+        words.append("flipped" if side["mirrored"] else "as in its file")
+    if "held" in side:
+        words.append("removed" if side["held"] else "in the collection")
+    for kind in sorted({*side.get("vouched", ()), *opposite.get("vouched", ())}):
+        own, others = (len(each["vouched"].get(kind, ())) for each in (side, opposite))
+        if own != others:
+            words.append(
+                "this is right" if own > others else f"suspected: {kind.replace('-', ' ')}"
+            )
+    return "; ".join(words) or "the same"
 
 
 def _notes(text: str) -> str:

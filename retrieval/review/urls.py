@@ -3,6 +3,7 @@ from rest_framework.routers import SimpleRouter
 
 from retrieval.review import api, views
 from retrieval.review.groups import urls as groups
+from retrieval.review.quality import urls as quality
 
 urlpatterns = [
     path("review/", views.unlabelled, name="review"),
@@ -14,6 +15,7 @@ urlpatterns = [
     path("archive/<int:pk>/labels/", views.image_labels, name="image-labels"),
     path("archive/<int:pk>/findings/", views.image_findings, name="image-findings"),
     *groups.urlpatterns,
+    *quality.urlpatterns,
 ]
 
 _router = SimpleRouter()
@@ -29,5 +31,6 @@ api_urlpatterns = [
     path("notes/", api.NotesDecision.as_view(), name="api-notes"),
     path("labels.csv", api.LabelExport.as_view(), name="api-label-file"),
     *groups.api_urlpatterns,
+    *quality.api_urlpatterns,
     *_router.urls,
 ]

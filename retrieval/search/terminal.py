@@ -21,6 +21,7 @@ from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.saved_queries import delete_expired
 from retrieval.search.serializers import reasons
 from retrieval.search.services import find
+from retrieval.search.signals import command_searching
 
 
 def query_files(
@@ -41,6 +42,7 @@ def query_files(
         try:
             with path.open("rb") as file:
                 query = read_upload(file, None)
+            command_searching.send(None, query=query, collection=collection)
             result = find(search.of(Example(query)), None)
         except OSError as error:
             yield path, f"{error.strerror}."

@@ -12,6 +12,8 @@ from retrieval.jobs.models import Job, State
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.models import Fit
+from retrieval.review.models import Suspicion
+from retrieval.review.quality import suspicions
 from tests.archive_fixtures import add_file, phantom_file, prepared
 from tests.ingest.archives import folder_of
 
@@ -44,6 +46,7 @@ class Installation:
         self._studies()
         self._labels(radiologist)
         self._findings()
+        self._quality()
         self._cases()
         self._imports()
         self._features()
@@ -169,6 +172,12 @@ class Installation:
             ("PUT", "/images/{id}/masks/"): {"masks": [[0, 0, 0.2, 0.2]]},
             ("POST", "/patients/delete/"): {"image": self.spare[2]},
         }
+
+    def _quality(self):
+        home, entry = self.image.collection, Suspicion(image_id=self.images[1], kind="mirrored")
+        entry.score = 1
+        suspicions.replace(home, [], [entry])
+        self.bodies["POST", "/quality/decisions/"] = {"entry": entry.pk, "action": "right"}
 
     def _findings(self):
         read = {str(pk): [{"name": "plate", "present": pk % 2 == 0}] for pk in self.images[1:]}

@@ -1,6 +1,5 @@
 import io
 import json
-import re
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -183,13 +182,14 @@ def test_deleting_a_copy_never_takes_its_original_along(pair, api, admin, monkey
     assert Image.objects.filter(pk__in=pair).count() == 2
 
 
-def test_a_stale_tab_does_not_delete_the_last_copy(pair, api, as_user, admin):
-    browser, url, (original, copy) = as_user(admin), "/review/groups/duplicates/", pair
-    shown = re.search(r'name="shown" value="([\d ]+)"', browser.get(url).text)[1]
-    post(api(admin), "delete", images=[original])
+@pytest.mark.parametrize("first", ["hold", "delete"])
+def test_the_last_copy_of_a_duplicate_stays(pair, api, admin, first):
+    client, (original, copy) = api(admin), pair
+    assert post(client, first, images=[original, copy]).status_code == 409
+    assert post(client, first, images=[original]).status_code == 204
     for action in "hold", "delete":
-        page = browser.post(url, {"image": copy, "shown": shown, action: ""}, follow=True)
-        assert f"Image {original} was to stay" in page.text
+        answer = post(client, action, images=[copy])
+        assert (answer.status_code, "No copy of image" in answer.json()["detail"]) == (409, True)
     assert not Image.objects.get(pk=copy).held
 
 
@@ -218,11 +218,6 @@ def test_sorting_in_a_browser(page, live_server, pair, admin):
     page.locator("#undo").click()
     expect(page.get_by_text("The change is undone.")).to_be_visible()
     assert not texts(ids)
-
-    page.goto(f"{live_server.url}/review/groups/duplicates/")
-    page.get_by_role("button", name="Hold").click()
-    expect(page.get_by_text("No image seems to be a copy")).to_be_visible()
-    assert [Image.objects.get(pk=pk).held for pk in pair] == [False, True]
 
 
 def test_back_leaves_no_stray_out_of_another_group(page, live_server, unsorted, admin):

@@ -18,6 +18,7 @@ from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, OperationalError, connection
 
+from features.engine.executor import StepFailed
 from features.imaging import UnreadableImage
 from retrieval.accounts import audit
 from retrieval.accounts.models import Token
@@ -44,7 +45,9 @@ from retrieval.operations.backup.archive import (
 from retrieval.operations.backup.state import ADVICE, RestoreStep
 from retrieval.operations.models import Worker
 from retrieval.pipeline.models import Network, ResultMatrix
+from retrieval.pipeline.redraw import set_mirrored
 from retrieval.pipeline.runner import Progress, no_progress
+from retrieval.review.quality.filing import with_facts
 from retrieval.search.viewer.masks import BadMasks, apply_masks
 
 #: Inside the storage, so that its files move into place without being copied.
@@ -220,13 +223,21 @@ def _apply(
     held: bool | None = None,
     patient: list[Any] | None = None,
     former: list[str] | None = None,
+    mirrored: bool | None = None,
+    facts: dict[str, str] | None = None,
+    **fields: Any,
 ) -> None:
-    if masks is not None and masks != image.masks:
-        try:
+    try:
+        if mirrored is not None:
+            set_mirrored(image, mirrored)
+        if masks is not None and masks != image.masks:
             apply_masks([image], masks)
-        except (BadMasks, FileNotFoundError, UnreadableImage):
-            held = True
-    fields: dict[str, Any] = Patient(*patient).fields(image.collection) if patient else {}
+    except (BadMasks, StepFailed, FileNotFoundError, UnreadableImage):
+        held = True
+    if patient:
+        fields |= Patient(*patient).fields(image.collection)
+    if facts:
+        fields["metadata"] = with_facts(image.metadata, facts)
     if former:
         fields["former"] = sorted({*image.former, *former})
     if held is not None:

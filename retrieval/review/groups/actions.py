@@ -1,6 +1,6 @@
 """What a user does with a group: name it, or as an admin hold or delete it."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from itertools import product
 
 from django.db.models import QuerySet
@@ -10,14 +10,17 @@ from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.archive import history
 from retrieval.archive.changes import one_writer
-from retrieval.archive.deletion import erase_images
+from retrieval.archive.deletion import mark_erased
 from retrieval.archive.identity import with_copies
-from retrieval.archive.images import set_held
+from retrieval.archive.images import purge_deleted, set_held
 from retrieval.archive.models import Edit, Image, Subject
 from retrieval.archive.upgrade import identify_studies
 from retrieval.core.batching import chunks
 from retrieval.core.versions import Outdated
+from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.review import decisions
+from retrieval.review.groups.offers import Offers
+from retrieval.review.quality.suspicions import keep_a_copy
 
 MOST_MEMBERS = 20_000
 
@@ -48,22 +51,40 @@ def undo(request: HttpRequest, edits: Sequence[int]) -> None:
 
 
 def hold(request: HttpRequest, ids: Sequence[int], held: bool, seen: int | None) -> None:
+    sets = _duplicates(_chosen(request, ids)) if held else []
     with one_writer():
-        for image in _unchanged(request, ids, seen).select_related("collection"):
+        images = _unchanged(request, ids, seen)
+        if held:
+            keep_a_copy(ids, sets)
+        for image in images.select_related("collection"):
             set_held(image, held)
         audit.record(request, "hold" if held else "release", images=sorted(ids))
 
 
 def delete(request: HttpRequest, ids: Sequence[int], seen: int | None) -> None:
     """Refuses if that would take an image along that was not chosen, such as a copy's original."""
-    images = _unchanged(request, ids, seen)
+    images = _chosen(request, ids)
     identify_studies(images)
-    if others := {image.pk for image in with_copies(images.all())} - set(ids):
-        raise UserError(
-            f"Image {min(others)} would be deleted too, because its header says that it is the "
-            "same as one of these. Nothing was deleted. Hold them instead."
-        )
-    erase_images(images, request)
+    sets = _duplicates(images)
+    with one_writer():
+        check_untouched(ids, seen)
+        if others := {image.pk for image in with_copies(images.all())} - set(ids):
+            raise UserError(
+                f"Image {min(others)} would be deleted too, because its header says that it is the "
+                "same as one of these. Nothing was deleted. Hold them instead."
+            )
+        keep_a_copy(ids, sets)
+        erased = mark_erased(images, request)
+    purge_deleted(erased)
+
+
+def _duplicates(images: QuerySet[Image]) -> list[list[int]]:
+    """The sets that are on offer in their collection. The quality list may not have them yet."""
+    try:
+        offers = Offers(None, images[0].collection)
+    except (Preparing, EmptyCollection):
+        return []
+    return [offer.members for offer in offers.duplicates()[0]]
 
 
 def _chosen(request: HttpRequest, ids: Sequence[int]) -> QuerySet[Image]:
@@ -94,13 +115,3 @@ def check_untouched(ids: Sequence[int], seen: int | None) -> None:
                 f"The {subject} of image {entries[0].image_id} have been changed since you saw "
                 "it, so nothing was done. Look at it as it is now, and try again."
             )
-
-
-def check_kept(request: HttpRequest, ids: Set[int]) -> None:
-    """A copy must not go once the image that was to stay in its place has gone."""
-    there = Image.objects.visible_to(request).filter(pk__in=ids, held=False)
-    if gone := ids - set(there.values_list("pk", flat=True)):
-        raise Outdated(
-            f"Image {min(gone)} was to stay, but has been deleted or held since you saw it, so "
-            "nothing was done. Look at the duplicates as they are now, and try again."
-        )

@@ -5,7 +5,6 @@ from retrieval.review.groups import api, views
 urlpatterns = [
     path("review/groups/", views.groups, name="review-groups"),
     path("review/groups/one/", views.group, name="review-group"),
-    path("review/groups/duplicates/", views.duplicates, name="review-group-duplicates"),
 ]
 
 api_urlpatterns = [

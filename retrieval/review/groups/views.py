@@ -1,4 +1,4 @@
-"""The pages of groups under Review: all of them, one of them, and the duplicates."""
+"""The pages of groups under Review: all of them, and one of them."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -11,7 +11,6 @@ from django.utils.http import urlencode
 from features.errors import UserError
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive import history
-from retrieval.archive.cards import cards
 from retrieval.archive.collections import collection_of
 from retrieval.archive.models import Collection
 from retrieval.core.requests import id_in, page_of
@@ -21,7 +20,7 @@ from retrieval.review.groups import actions
 from retrieval.review.groups.offers import UNUSUAL, Offers
 from retrieval.review.views import Context, review_page
 
-#: A page shows this many groups, or sets of duplicates.
+#: A page shows this many groups.
 PAGE = 100
 #: A group's page shows this many doubtful members, and this many of the others.
 DOUBTFUL, OTHERS = 40, 120
@@ -52,7 +51,6 @@ def _act(request: HttpRequest) -> str:
     if "release" in given:
         actions.hold(request, _ids(request, "release"), False, None)
         return "The images are back."
-    actions.check_kept(request, set(_ids(request, "shown")) - set(ids))
     if "hold" in given:
         actions.hold(request, ids, True, seen)
         request.session[UNDO] = "release", ids
@@ -95,15 +93,12 @@ def with_offers(
 @review_page(_act)
 @with_offers
 def groups(request: HttpRequest, offers: Offers) -> Context:
-    found, (sets, job) = offers.groups(), offers.duplicates()
+    found = offers.groups()
     return {
         "page": page_of(request, [offer for offer in found if offer.kind != UNUSUAL], PAGE),
         "unusual": [offer for offer in found if offer.kind == UNUSUAL],
         "count": len(found),
         "waiting": sum(len(offer.members) for offer in found),
-        "sets": sets,
-        "copies": sum(len(offer.members) - 1 for offer in sets),
-        "job": job,
     }
 
 
@@ -129,13 +124,3 @@ def group(request: HttpRequest, offers: Offers) -> Context:
         "unseen": sorted(set(rest) - set(others)),
         "choices": terms.label_choices(offers.collection),
     }
-
-
-@review_page(_act)
-@with_offers
-def duplicates(request: HttpRequest, offers: Offers) -> Context:
-    sets, job = offers.duplicates()
-    page = page_of(request, sets, PAGE)
-    shown = cards([pk for offer in page for pk in offer.members], request)
-    rows = [[shown[pk] for pk in offer.members if pk in shown] for offer in page]
-    return {"page": page, "sets": [row for row in rows if len(row) > 1], "job": job}

@@ -24,7 +24,7 @@ class Command(commands.Command):
         lines = [
             f"{'ok' if p['ok'] else 'FAULT':<6}{p['name']}: {p['detail']}" for p in found["parts"]
         ]
-        line = "      {name}: {images:,} images, {experiment}, {state}"
+        line = "      {name}: {images:,} images, {experiment}, {state}, {suspicions:,} to look at"
         self.emit(found, "\n".join(lines + [line.format(**row) for row in found["collections"]]))
         if not found["ok"]:
             raise SystemExit(1)
