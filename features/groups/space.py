@@ -97,17 +97,17 @@ def positions(keys: NDArray[Any]) -> list[Rows]:
 def nearest(vectors: Vectors, count: int) -> Rows:
     """Each unit vector's ``count`` nearest, of which it is one. Approximate above ``EXACT``."""
     if len(vectors) <= EXACT:
-        return _best(vectors, vectors, min(count, len(vectors)))
-    cells = _best(vectors, vectors[_drawn(len(vectors), len(vectors) // CELL)], PROBES)
+        return best_of(vectors, vectors, min(count, len(vectors)))
+    cells = best_of(vectors, vectors[_drawn(len(vectors), len(vectors) // CELL)], PROBES)
     found = np.repeat(np.arange(len(vectors))[:, None], count, axis=1)
     for own in positions(cells[:, 0]):
         near = np.flatnonzero((cells == cells[own[0], 0]).any(axis=1))
-        best = near[_best(vectors[own], vectors[near], min(count, len(near)))]
+        best = near[best_of(vectors[own], vectors[near], min(count, len(near)))]
         found[own, : best.shape[1]] = best
     return found
 
 
-def _best(queries: Vectors, references: Vectors, count: int) -> Rows:
+def best_of(queries: Vectors, references: Vectors, count: int) -> Rows:
     """For each query, the references with the greatest products, the greatest first."""
     found = np.empty((len(queries), count), np.intp)
     step = max(1, BLOCK * 512 // len(references))
@@ -122,9 +122,11 @@ def _best(queries: Vectors, references: Vectors, count: int) -> Rows:
 def _homes(vectors: Vectors) -> Rows:
     """Each vector's landmark. Some are the vectors that the others cover worst: the rare kinds."""
     drawn = _drawn(len(vectors), LANDMARKS * 3 // 4)
-    cover = np.einsum("ij,ij->i", vectors, vectors[drawn[_best(vectors, vectors[drawn], 1)[:, 0]]])
+    cover = np.einsum(
+        "ij,ij->i", vectors, vectors[drawn[best_of(vectors, vectors[drawn], 1)[:, 0]]]
+    )
     landmarks = np.union1d(drawn, np.argsort(cover)[: LANDMARKS // 4])
-    return _best(vectors, vectors[landmarks], 1)[:, 0]
+    return best_of(vectors, vectors[landmarks], 1)[:, 0]
 
 
 def _drawn(total: int, count: int) -> Rows:

@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.descriptors.embedding import embed, token_whitening
-from features.descriptors.familiarity import familiar_kind, strangeness
 from features.engine.types import Fit
 from features.engine.values import Rows, Sample
 from features.groups.space import Vectors, positions, spaced, unit
 from features.quality import patients, votes
-from features.quality.copies import Upright, find_copies, fit_upright
+from features.quality.copies import find_copies
 from features.quality.films import (
-    FOLDS,
     Films,
     Progress,
     Stack,
@@ -24,27 +22,32 @@ from features.quality.films import (
     Texts,
     folds_of,
     joined,
+    named,
+    part_of,
     shuffled,
 )
-from features.quality.network import ASPECT, ICON, PATCHES, TOKENS
+from features.quality.network import ASPECT, PATCHES, TOKENS
 from features.quality.signatures import patch_words, patient_signature
+from features.quality.upright import Upright, fit_upright
 
 #: Raise it whenever a stored fit would be read differently.
-VERSION = 1
+VERSION = 3
 #: A fit sees this many films, and learns nothing from fewer than that.
 MEMBERS, FEWEST = 2048, 16
-#: Up to this many of them are chosen for having another film of their patient, this many of each.
-MATES, EACH = 1024, 12
+#: A patient gives at most this many of the films that teach the same-patient distance.
+EACH = 12
 #: The mirror images that a fit encodes, and the films that an anatomy needs to get some.
-COPIES, FEWEST_COPIES = 400, 12
+COPIES, FEWEST_COPIES = 480, 12
 #: The films that are described at a time.
 BLOCK = 512
 #: The probable owner is looked for among all films, for at most this many misfiled ones.
 TRACED = 512
 #: The likeness at which a stranger's film is named as the one that a misfiled film belongs with.
 OWNER = 4.0
+#: A film this little above the limit is listed too, if a stranger's is more alike by that much.
+BORDERLINE, PREFERRED = 1.0, 3.0
 #: A film this many times as strange as the limit of ``familiar_kind`` is taken for no radiograph.
-FOREIGN = 1.3
+FOREIGN = 2.5
 #: The regressions' kernel is exp(GAMMA (cos - 1)).
 GAMMA = 1.0
 
@@ -56,34 +59,36 @@ def _silent(done: int, total: int, stage: str) -> None:
 def fit_checks(films: Films, *, false_alarms: float = 0.01, progress: Progress = _silent) -> Fit:
     """Fits each check so that it lists about ``false_alarms`` of the sound films, or fewer."""
     rows, teachers = _sample(films)
-    fit = _named("upright", fit_upright(films, rows))
+    fit = fit_upright(films, rows, false_alarms)
     if not films.encoded or len(rows) < FEWEST:
         return fit
     progress(0, 1, "Learning the collection's films")
-    stack = Upright(films, _part(fit, "upright")).stack(rows)
+    upright = Upright(films, fit)
+    stack = upright.stack(rows)
+    # What is no radiograph teaches nothing.
+    kept = upright.strangeness(stack[TOKENS], folds_of(films.owners(rows))) <= FOREIGN
+    rows, teachers = rows[kept], int(kept[:teachers].sum())
+    stack = {name: values[kept] for name, values in stack.items()}
     owners, (parts, views, sides) = films.owners(rows), films.stated(rows)
-    fit |= _named("words", patch_words(Sample(stack[PATCHES])))
-    fit |= _named("whitening", token_whitening(Sample(stack[TOKENS])))
+    fit |= named("words", patch_words(Sample(stack[PATCHES])))
+    fit |= named("whitening", token_whitening(Sample(stack[TOKENS])))
     signatures, looks = _vectors(fit, stack)
     fit |= {"signatures": _rounded(signatures), "looks": _rounded(looks)}
     seen = Checks(fit).describe(stack, owners, parts, views, sides)
     folds, kernel = seen.folds, seen.kernel
-    for fold in range(FOLDS):
-        others = Sample(stack[TOKENS][folds != fold])
-        fit |= _named(f"familiar {fold}", familiar_kind(others, false_alarms=false_alarms))
-    fit |= _named("parts", votes.fit_classes(kernel, parts, folds, votes.PART_MARGIN, false_alarms))
+    fit |= named("parts", votes.fit_classes(kernel, parts, folds, votes.PART_MARGIN, false_alarms))
     fit["viewed"] = np.unique(parts[views != ""])
     for at, part in enumerate(fit["viewed"]):
         stated = np.where(parts == part, views, "")
         found = votes.fit_classes(kernel, stated, folds, votes.VIEW_MARGIN, false_alarms)
-        fit |= _named(f"views {at}", found)
+        fit |= named(f"views {at}", found)
     found = patients.fit_patients(
         signatures, seen.products, owners, seen.anatomies, sides, teachers, false_alarms
     )
     return (
         fit
-        | _named("patients", found)
-        | _fit_mirrors(fit, films, rows, seen, false_alarms, progress)
+        | named("patients", found)
+        | _fit_mirrors(fit, upright, rows, seen, false_alarms, progress)
     )
 
 
@@ -94,7 +99,7 @@ def check(
     wanted = np.arange(len(films)) if rows is None else np.asarray(rows, np.intp)
     if not len(wanted):
         return []
-    upright, found = Upright(films, _part(fit, "upright")), []
+    upright, found = Upright(films, fit), []
     if films.encoded and "signatures" in fit:
         found = Checks.of(fit).run(upright, wanted, progress)
     found += find_copies(upright, wanted, found, progress)
@@ -160,7 +165,7 @@ class Checks:
             progress(done, len(rows), "Checking films")
             done += len(block)
             seen = self._read(upright, block)
-            own = list(self._labels(seen))
+            own = list(self._labels(seen, upright.strangeness(seen.stack[TOKENS], seen.folds)))
             unfit = SuspicionKind.NOT_A_RADIOGRAPH, SuspicionKind.WRONG_BODY_PART
             own += self._misfiled(seen, [each.row for each in own if each.kind in unfit])
             found += [_among(block, each) for each in own]
@@ -177,11 +182,8 @@ class Checks:
         films = upright.films
         return self.describe(upright.stack(rows), films.owners(rows), *films.stated(rows))
 
-    def _labels(self, seen: Described) -> Iterator[Suspicion]:
+    def _labels(self, seen: Described, strange: Vectors) -> Iterator[Suspicion]:
         """A film is only checked further while it is a radiograph of the stated body part."""
-        familiar = [_part(self.fit, f"familiar {fold}") for fold in range(FOLDS)]
-        pairs = zip(seen.stack[TOKENS], seen.folds, strict=True)
-        strange = np.array([strangeness(tokens, familiar[fold])[0] for tokens, fold in pairs])
         for row in np.flatnonzero(strange > FOREIGN).tolist():
             yield Suspicion(row, SuspicionKind.NOT_A_RADIOGRAPH, float(strange[row]))
         rows = np.flatnonzero(strange <= FOREIGN)
@@ -195,18 +197,15 @@ class Checks:
             )
         for at, anatomy in enumerate(self.fit["handed"]):
             if len(own := rows[seen.handed[rows] == anatomy]):
-                fit, lopsided = (
-                    _part(self.fit, f"mirror {at}"),
-                    votes.lopsidedness(seen.stack[ICON][own]),
-                )
-                scores = votes.mirror_scores(fit, seen.signatures[own], lopsided, seen.folds[own])
+                fit = part_of(self.fit, f"mirror {at}")
+                scores = votes.mirror_scores(fit, seen.signatures[own], seen.folds[own])
                 for one in np.flatnonzero(scores > fit["limit"]):
                     yield Suspicion(int(own[one]), SuspicionKind.MIRRORED, float(scores[one]))
 
     def _contradicted(
         self, seen: Described, rows: Rows, name: str, stated: Texts, kind: SuspicionKind
     ) -> list[Suspicion]:
-        if not len(rows) or not (fit := _part(self.fit, name)):
+        if not len(rows) or not (fit := part_of(self.fit, name)):
             return []
         leads, others = votes.disagreements(fit, seen.kernel[rows], stated[rows], seen.folds[rows])
         return [
@@ -216,16 +215,20 @@ class Checks:
 
     def _place(self, seen: Described, rows: Rows, fold: int) -> patients.Placed:
         if fold not in self._metrics:
-            self._metrics[fold] = patients.metric_of(_part(self.fit, "patients"), fold)
+            self._metrics[fold] = patients.metric_of(part_of(self.fit, "patients"), fold)
         return self._metrics[fold].place(
             seen.signatures[rows], seen.products[rows], seen.owners[rows], seen.anatomies[rows]
         )
 
-    def _misfiled(self, seen: Described, unfit: list[int]) -> Iterator[Suspicion]:
-        """The films that are unlike all comparable films of their patient."""
-        fit = _part(self.fit, "patients")
+    def _limits(self, seen: Described) -> Vectors:
+        """The likeness to its patient that each film must have."""
+        fit = part_of(self.fit, "patients")
         limits = dict(zip(fit["judged"].tolist(), fit["limits"].tolist(), strict=True))
-        limit = np.array([limits.get(anatomy, -np.inf) for anatomy in seen.anatomies.tolist()])
+        return np.array([limits.get(anatomy, -np.inf) for anatomy in seen.anatomies.tolist()])
+
+    def _misfiled(self, seen: Described, unfit: list[int]) -> Iterator[Suspicion]:
+        """The films unlike all comparable films of their patient. Borderline ones score below 0."""
+        limit = self._limits(seen)
         limit[unfit] = -np.inf
         groups = np.unique_inverse(joined(seen.owners.astype(str), seen.handed)).inverse_indices
         judged = np.flatnonzero((seen.owners >= 0) & np.isfinite(limit))
@@ -237,7 +240,7 @@ class Checks:
                 likeness = films.likeness(films)
                 np.fill_diagonal(likeness, -np.inf)
                 best = np.where(np.isfinite(films.deviations), likeness.max(axis=1), np.inf)
-                for at in np.flatnonzero(best < limit[mates]):
+                for at in np.flatnonzero(best < limit[mates] + BORDERLINE):
                     score, against = (
                         float(limit[mates[at]] - best[at]),
                         mates[likeness[at].argmax()],
@@ -263,9 +266,14 @@ class Checks:
                 better = likeness.max(axis=1) > best[own]
                 best[own[better]] = likeness.max(axis=1)[better]
                 found[own[better]] = block[likeness.argmax(axis=1)[better]]
+        limits = self._limits(seen)
         for at in np.flatnonzero(found >= 0):
-            score = misfiled[at].score + float(best[at] - OWNER)
-            misfiled[at] = replace(misfiled[at], other=int(found[at]), score=score)
+            each = misfiled[at]
+            lead = float(best[at] - (limits[at] - each.score))
+            if lead > PREFERRED or each.score > 0:
+                score = max(each.score, 0) + max(lead - PREFERRED, 0)
+                misfiled[at] = replace(each, other=int(found[at]), score=score)
+        misfiled = [each for each in misfiled if each.score > 0]
         traced = {each.row: each for each in misfiled if each.other is not None}
         return [
             each
@@ -282,7 +290,7 @@ def _sample(films: Films) -> tuple[Rows, int]:
     owners = films.owners(np.arange(len(films)))
     groups = positions(shuffled(owners))
     mates = [own[:EACH] for own in groups if len(own) > 1 and owners[own[0]] >= 0]
-    first = np.concatenate([np.zeros(0, np.intp), *mates])[:MATES]
+    first = np.concatenate([np.zeros(0, np.intp), *mates])[: patients.MATES]
     rest = np.setdiff1d(np.arange(len(films)), first)
     return np.append(first, spaced(rest, MEMBERS - len(first))), len(first)
 
@@ -302,31 +310,30 @@ def _blocks(films: Films, rows: Rows) -> Iterator[Rows]:
 
 
 def _fit_mirrors(
-    fit: Fit, films: Films, rows: Rows, seen: Described, false_alarms: float, progress: Progress
+    fit: Fit, upright: Upright, rows: Rows, seen: Described, false_alarms: float, progress: Progress
 ) -> Fit:
     groups = [own for own in positions(seen.handed) if len(own) >= FEWEST_COPIES]
     total, done, handed, found = sum(map(len, groups)), 0, [], {}
-    signature = partial(patient_signature, words=_part(fit, "words"))
+    signature = partial(patient_signature, words=part_of(fit, "words"))
     for own in groups:
         copied, copies = [], []
         for at in spaced(np.arange(len(own)), max(FEWEST_COPIES, COPIES * len(own) // total)):
             progress(min(done := done + 1, COPIES), COPIES, "Learning what is mirrored")
-            if (picture := films.picture(int(rows[own[at]]))) is not None:
+            if features := upright.mirrored(int(rows[own[at]])):
                 copied.append(at)
-                copies.append(signature(films.features_of(picture[:, ::-1].copy())[PATCHES]))
+                copies.append(signature(features[PATCHES]))
         if len(copied) < FEWEST_COPIES:
             continue
-        lopsided = votes.lopsidedness(seen.stack[ICON][own])
-        inputs = seen.signatures[own], lopsided, seen.folds[own], np.array(copied), np.array(copies)
+        inputs = seen.signatures[own], seen.folds[own], np.array(copied), np.array(copies)
         if mirror := votes.fit_mirror(*inputs, false_alarms):
-            found |= _named(f"mirror {len(handed)}", mirror)
+            found |= named(f"mirror {len(handed)}", mirror)
             handed.append(seen.handed[own[0]])
     return found | {"handed": np.array(handed, str)}
 
 
 def _vectors(fit: Fit, stack: Stack) -> tuple[Vectors, Vectors]:
     """The films' signatures, and their embeddings, which also say where things lie."""
-    words, whitening = _part(fit, "words"), _part(fit, "whitening")
+    words, whitening = part_of(fit, "words"), part_of(fit, "whitening")
     signatures = [patient_signature(patches, words) for patches in stack[PATCHES]]
     pairs = zip(stack[TOKENS], stack[ASPECT], strict=True)
     looks = np.array([embed(tokens, whitening, aspect) for tokens, aspect in pairs], np.float32)
@@ -341,12 +348,3 @@ def _rounded(vectors: Vectors) -> NDArray[np.int8]:
 def _among(rows: Rows, found: Suspicion) -> Suspicion:
     against = None if found.against is None else int(rows[found.against])
     return replace(found, row=int(rows[found.row]), against=against)
-
-
-def _named(name: str, fit: Fit) -> Fit:
-    return {f"{name}: {key}": value for key, value in fit.items()}
-
-
-def _part(fit: Fit, name: str) -> Fit:
-    start = f"{name}: "
-    return {key.removeprefix(start): value for key, value in fit.items() if key.startswith(start)}

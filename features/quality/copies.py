@@ -1,48 +1,74 @@
-"""Finds the films that are copies of another, also where they were turned, inverted or mirrored."""
+"""Lists the films that are altered copies of another."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from features.descriptors.gradients import sobel
-from features.descriptors.orientation import upright_edges
-from features.engine.types import Fit
-from features.engine.values import References, Rows, Sample
-from features.groups.duplicates import duplicates
-from features.groups.space import Space
-from features.quality.films import Films, Progress, Stack, Suspicion, SuspicionKind
-from features.quality.network import ASPECT, ICON, TOKENS
+from features.engine.values import References, Rows
+from features.groups.duplicates import matches, pairs_of, sets_of
+from features.groups.space import Space, best_of, unit
+from features.quality.films import Progress, Suspicion, SuspicionKind
+from features.quality.network import ICON, TOKENS
+from features.quality.upright import Upright
 
-
-def fit_upright(films: Films, rows: Rows) -> Fit:
-    return upright_edges(Sample(films.features[ICON][rows]), Sample(films.features[ASPECT][rows]))
-
-
-@dataclass(frozen=True, eq=False)
-class Upright:
-    films: Films
-    fit: Fit
-    _turned: dict[int, dict[str, NDArray[Any]]] = field(default_factory=dict)
-
-    def stack(self, rows: Rows) -> Stack:
-        return self.films.stack(rows)
+#: A film is compared with this many neighbours, or with that many if it is turned or mirrored, or
+#: if no more than that are checked.
+NEAR, FARTHER = 4, 16
+#: Among up to this many films, neighbours are found without reducing the features first.
+FEW = 1024
 
 
 def find_copies(
-    upright: Upright, wanted: Rows, known: Sequence[Suspicion], progress: Progress
+    upright: Upright, wanted: Rows, known: list[Suspicion], progress: Progress
 ) -> list[Suspicion]:
+    """``known`` tells which films are mirrored."""
     films = upright.films
     if len(films) < 2:
         return []
-    icons = films.features[ICON]
-    gradients = References.of([sobel(icons[row]) for row in range(len(films))])
-    space = Space.of(films.features[TOKENS] if films.encoded else icons)
-    found = []
-    for rows in duplicates(space, gradients, films.thumbnail, progress):
-        first, *rest = sorted(
-            rows.tolist(), key=lambda r: -films.pixels[r] if len(films.pixels) else 0
-        )
-        found += [Suspicion(r, SuspicionKind.DUPLICATE, 1.0, first) for r in rest if r in wanted]
-    return found
+    mirrored = [each.row for each in known if each.kind is SuspicionKind.MIRRORED]
+    # The encoder tells a film from its turned copy, so such a film also searches as it should lie.
+    variants = [(row, tokens) for row, tried in upright.tried.items() for tokens in tried]
+    for row in mirrored if len(films) > FARTHER else []:
+        if mirror := upright.mirrored(row):
+            variants.append((row, mirror[TOKENS]))
+    stored = films.features[TOKENS if films.encoded else ICON]
+    features = [_thinned(stored[row]) for row in range(len(films))]
+    rows = np.array([*range(len(films)), *(row for row, _ in variants)])
+    features += [_thinned(tokens) for _, tokens in variants]
+    asking = np.flatnonzero(np.isin(rows, wanted))
+    near = rows[_neighbours(np.array(features), asking)]
+    if len(asking) > FARTHER:
+        plain = ~np.isin(rows[asking], rows[len(films) :])
+        near[plain, NEAR + 1 :] = rows[asking[plain], None]
+    pairs = pairs_of(rows[asking], near)
+    used, slots = np.unique(pairs), np.zeros(len(films), np.intp)
+    slots[used] = np.arange(len(used))
+    gradients = References(np.array([sobel(films.features[ICON][row]) for row in used]), slots)
+    found = matches(pairs, gradients, films.thumbnail, progress)
+    scores = {row: score for *pair, score in sorted(found, key=lambda m: m[2]) for row in pair}
+    altered, asked, listed = {*mirrored, *upright.turned}, set(wanted.tolist()), []
+
+    def rank(row: int) -> tuple[bool, bool, int, int]:
+        """Of a set the first is kept. A film that was not asked about was there before."""
+        return row in asked, row in altered, -films.pixels[row] if len(films.pixels) else 0, row
+
+    for own in sets_of(found):
+        first, *rest = sorted(own, key=rank)
+        kind = SuspicionKind.DUPLICATE
+        listed += [Suspicion(row, kind, scores[row], first) for row in rest if row in asked]
+    return listed
+
+
+def _thinned(feature: NDArray[Any]) -> NDArray[Any]:
+    """Every third value. That finds a copy as well, with a third of the memory."""
+    return feature.ravel()[::3].copy()
+
+
+def _neighbours(features: NDArray[Any], asking: Rows) -> Rows:
+    if len(features) > FEW:
+        return Space.of(References.of(features)).neighbours[asking, : FARTHER + 1]
+    vectors = features.astype(np.float32)
+    vectors = unit(vectors - vectors.mean(axis=0))
+    return best_of(vectors[asking], vectors, min(FARTHER + 1, len(vectors)))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from features.encoder.registry import DEFAULT
 from features.engine.executor import extract
 from features.engine.network import ROOT
-from features.engine.types import Picture
+from features.engine.types import Fit, Picture
 from features.engine.values import References, Rows
 from features.quality.network import ICON, STORED, TOKENS, quality_plan
 
@@ -112,3 +112,13 @@ def folds_of(owners: NDArray[np.int64]) -> Rows:
 def joined(*columns: Texts) -> Texts:
     """A key for each row that is the same where all the columns are."""
     return np.array(["\n".join(row) for row in zip(*columns, strict=True)], str)
+
+
+def named(name: str, fit: Fit) -> Fit:
+    """A fit as a part of a larger one."""
+    return {f"{name}: {key}": value for key, value in fit.items()}
+
+
+def part_of(fit: Fit, name: str) -> Fit:
+    start = f"{name}: "
+    return {key.removeprefix(start): value for key, value in fit.items() if key.startswith(start)}

@@ -20,10 +20,14 @@ from features.imaging.facts import NARROWER_VIEWS
 from features.quality.films import FOLDS, Texts, folds_of, joined
 from features.quality.limits import limit_for
 
+#: The most films that teach the metric.
+MATES = 1024
 #: The variance that is added in every direction, as a share of a film's within its patient.
 RIDGE = 0.2
 #: A film is compared with at most this many strangers, and is not judged with fewer than that.
 STRANGERS, FEWEST_STRANGERS = 512, 8
+#: A stranger whose cosine lies this many deviations above the median is passed over.
+OUTLYING = 6
 #: The films of one anatomy that must have another of their patient to give it a limit of its own.
 FEWEST = 12
 #: An anatomy is judged only if its limit catches this share of the films filed under a stranger.
@@ -83,6 +87,10 @@ class FoldMetric:
             enough = other.sum(axis=1) >= FEWEST_STRANGERS
             cosines, other, own = cosines[enough], other[enough], own[enough]
             if len(own):
+                # A misfiled film's true patient may be among its strangers.
+                low, middle = np.quantile(cosines, [0.16, 0.5], axis=1, keepdims=True)
+                other &= cosines <= middle + OUTLYING * (middle - low)
+                own, cosines, other = (each[other.any(axis=1)] for each in (own, cosines, other))
                 means[own] = cosines.mean(axis=1, where=other)
                 deviations[own] = cosines.std(axis=1, where=other) + 1e-3
         return Placed(signatures, nuisance, lengths, means, deviations)

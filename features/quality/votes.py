@@ -4,13 +4,11 @@ Each is a ridge regression with a model for each fold of patients.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve
 
-from features.descriptors.gradients import derivatives
-from features.engine.types import Fit, Picture
+from features.engine.types import Fit
 from features.engine.values import Labels, Rows
-from features.groups.space import Vectors, positions, unit
+from features.groups.space import Vectors, positions
 from features.imaging.facts import narrowest_view
 from features.quality.films import FOLDS, Texts
 from features.quality.limits import limit_for
@@ -20,8 +18,9 @@ RIDGE = 0.1
 FEWEST = 6
 #: Another class must beat the stated one by this much of a vote, whatever the limit.
 PART_MARGIN, VIEW_MARGIN = 0.6, 0.2
-#: An anatomy has a usual handedness if this share of its films and mirror images is told rightly.
-HANDED = 0.9
+MIRROR_MARGIN = 0.1
+#: An anatomy has a usual handedness if this share of its films is told from its mirror image.
+HANDED = 0.85
 
 
 def dual_weights(kernel: Vectors, targets: Vectors, folds: Rows, ridge: float = RIDGE) -> Vectors:
@@ -90,61 +89,29 @@ def disagreements(fit: Fit, kernel: Vectors, stated: Texts, folds: Rows) -> tupl
     return leads, fit["names"][best]
 
 
-def lopsidedness(icons: NDArray[np.uint8]) -> Vectors:
-    """Each icon's edges less those of its mirror image. Mirroring it changes only the sign."""
-    return unit(np.array([_edges(icon) - _edges(icon[:, ::-1]) for icon in icons]))
-
-
-def _edges(icon: Picture) -> Vectors:
-    slopes = derivatives(icon.copy())
-    slopes /= np.hypot(*slopes) + 6
-    across = slopes[0].reshape(16, 2, 16, 2)
-    down = slopes[1].reshape(16, 2, 16, 2)
-    parts = across, down, abs(across), abs(down)
-    return np.concatenate([part.sum(axis=(1, 3))[:, :8].ravel() for part in parts])
-
-
 def fit_mirror(
-    signatures: Vectors,
-    lopsided: Vectors,
-    folds: Rows,
-    copied: Rows,
-    copies: Vectors,
-    false_alarms: float,
+    signatures: Vectors, folds: Rows, copied: Rows, copies: Vectors, false_alarms: float
 ) -> Fit:
     """Tells one anatomy's films from their mirror images, or is empty if both ways are usual.
 
-    ``copies`` are the signatures of the mirror images of the rows ``copied``. One regression reads
-    signatures and another the icons, all of which can be mirrored for nothing.
+    ``copies`` are the signatures of the mirror images of the rows ``copied``.
     """
-    points = np.concatenate([signatures[copied], copies])
-    kernel, sound = points @ points.T + 1, np.ones(len(folds), bool)
+    points, both = np.concatenate([signatures[copied], copies]), np.tile(folds[copied], 2)
+    targets = np.repeat(np.array([-1, 1], np.float32), len(copied))[:, None]
+    kernel, taught = points @ points.T + 1, np.arange(len(points))
+    # The second round does without the films that the first finds to be mirrored already.
     for _ in range(2):
-        taught = np.flatnonzero(np.tile(sound[copied], 2))
-        targets = np.repeat(np.float32([-1, 1]), len(copied))[taught, None]
-        dual = dual_weights(
-            kernel[np.ix_(taught, taught)], targets, np.tile(folds[copied], 2)[taught]
-        )
-        icons = np.zeros((FOLDS, lopsided.shape[1]), np.float32)
-        for fold in range(FOLDS):
-            rows = lopsided[sound & (folds != fold)]
-            icons[fold] = solve(rows.T @ rows + np.eye(rows.shape[1]), -rows.sum(axis=0))
-        fit = {
-            "signatures": dual[..., 0] @ points[taught],
-            "icons": icons,
-            "bias": dual.sum((1, 2)),
-        }
-        scores = mirror_scores(fit, signatures, lopsided, folds)
-        errors = mirror_scores(fit, copies, -lopsided[copied], folds[copied])
-        if min((scores < 0).mean(), (errors > 0).mean()) < HANDED - 0.1:
+        dual = dual_weights(kernel[np.ix_(taught, taught)], targets[taught], both[taught])[..., 0]
+        fit: Fit = {"weights": dual @ points[taught], "bias": dual.sum(axis=1)}
+        scores = mirror_scores(fit, signatures, folds)
+        errors = mirror_scores(fit, copies, folds[copied])
+        if (scores[copied] < errors).mean() < HANDED:
             return {}
-        sound = scores < 0.2
-    if ((scores < 0).mean() + (errors > 0).mean()) / 2 < HANDED:
-        return {}
-    return fit | {"limit": np.array(max(0, limit_for(scores, errors, false_alarms)))}
+        taught = np.flatnonzero(np.tile(scores[copied] < errors, 2))
+    limit = limit_for(scores, errors[scores[copied] < errors], false_alarms)
+    return fit | {"limit": np.array(max(MIRROR_MARGIN, limit))}
 
 
-def mirror_scores(fit: Fit, signatures: Vectors, lopsided: Vectors, folds: Rows) -> Vectors:
+def mirror_scores(fit: Fit, signatures: Vectors, folds: Rows) -> Vectors:
     """About 1 for a mirrored film and -1 for another."""
-    first = by_fold(signatures, fit["signatures"], folds) + fit["bias"][folds]
-    return np.asarray((first + by_fold(lopsided, fit["icons"], folds)) / 2)
+    return np.asarray(by_fold(signatures, fit["weights"], folds) + fit["bias"][folds])

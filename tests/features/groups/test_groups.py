@@ -9,7 +9,7 @@ from features.descriptors.gradients import sobel
 from features.descriptors.icons import scale, stretch
 from features.engine.values import Labels, References
 from features.groups import space as spaces
-from features.groups.duplicates import duplicates, overlay
+from features.groups.duplicates import agreements, duplicates, overlay, posed
 from features.groups.sorter import Sorter, most_instructive, unusual_kinds
 from features.groups.space import Space, nearest, unit
 from features.phantoms import REGIONS, phantom
@@ -97,9 +97,10 @@ def test_nearest_sorts_by_cosine():
 def test_overlay_is_the_correlation_under_the_warp(seed):
     random = np.random.default_rng(seed)
     one, other = random.normal(size=(2, 16, 12, 2)).astype(np.float32)
-    warp = np.array([1, 0, 1, 0]) + random.uniform(-0.1, 0.1, 4)
+    warp = np.array([1, 0, 1, 0, 0]) + random.uniform(-0.1, 0.1, 5)
     i, j = np.mgrid[1:15, 1:11]
     x, y = 7.5 + warp[0] * (i - 7.5) + 16 * warp[1], 5.5 + warp[2] * (j - 5.5) + 12 * warp[3]
+    x, y = x - 16 * warp[4] * (j - 5.5) / 12, y + 12 * warp[4] * (i - 7.5) / 16
     inside = (x >= 1) & (x < 14) & (y >= 1) & (y < 10)
     a = one[i, j][inside]
     b = np.stack(
@@ -107,6 +108,13 @@ def test_overlay_is_the_correlation_under_the_warp(seed):
     )
     expected = (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
     assert overlay(one, other, warp, 1) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("pose", range(16))
+def test_an_icon_is_recognised_in_each_pose(pose):
+    icon = stretch(scale(phantom("chest", 1, side=128).pixels, size=32))
+    (score,), (found,) = agreements(sobel(posed(icon, pose))[None], sobel(icon)[None])
+    assert (score, found) == (pytest.approx(1, abs=0.01), pose)
 
 
 def test_cropped_copies_are_duplicates_and_like_or_blank_pictures_are_not():
