@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.descriptors.encoder import Tokens
-from features.engine.methods import Range, method
+from features.engine.methods import Added, Range, method
 from features.engine.types import FIT, FeatureType, Fit, Scalar
 from features.engine.values import Sample
 
@@ -24,7 +24,10 @@ CAUTION = 8
 
 @method()
 def familiar_kind(
-    tokens: Sample[Tokens], *, false_alarms: Annotated[float, Range(0, 0.5)] = 0.01
+    tokens: Sample[Tokens],
+    *,
+    false_alarms: Annotated[float, Range(0, 0.5)] = 0.01,
+    shrinkage: Annotated[float, Range(1e-4, 10), Added(SHRINKAGE)] = SHRINKAGE,
 ) -> Familiar:
     """Fit a Gaussian to the mean tokens, and the Mahalanobis distance that few images exceed.
 
@@ -37,7 +40,7 @@ def familiar_kind(
     mean = gists.mean(axis=0)
     centred = gists - mean
     scatter, axes = np.linalg.eigh(centred.T @ centred)
-    axes /= np.sqrt(scatter + (SHRINKAGE * scatter.mean() or 1e-9))
+    axes /= np.sqrt(scatter + (shrinkage * scatter.mean() or 1e-9))
     # Sherman and Morrison's formula takes an image out of the mean and the scatter.
     factor = count / (count - 1)
     leverages = factor * np.square(centred @ axes).sum(axis=1)
@@ -48,7 +51,7 @@ def familiar_kind(
 
 @method()
 def strangeness(tokens: Tokens, familiar: Familiar) -> Scalar:
-    """The squared Mahalanobis distance from the collection's kind: above 1 is unfamiliar."""
+    """The squared Mahalanobis distance from the collection's kind, over the fit's limit."""
     if not familiar:
         return np.zeros(1, np.float32)
     offset = (_gist(tokens) - familiar["mean"]).astype(np.float32)

@@ -114,7 +114,9 @@ class Answer:
 
     @property
     def unfamiliar(self) -> bool:
-        return self.strangeness > 1
+        """Whether the first category cannot be trusted."""
+        judged = "doubt" in self.plan.outputs
+        return bool((self._output("doubt")[0] if judged else self.strangeness) > 1)
 
     def suspected_copies(self) -> Rows:
         """The rows that may be copies of a turned query. The caller compares their files."""

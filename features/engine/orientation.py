@@ -20,8 +20,6 @@ class Attempt(Protocol):
     def distances(self) -> Distances: ...
     @property
     def strangeness(self) -> float: ...
-    @property
-    def unfamiliar(self) -> bool: ...
 
 
 A = TypeVar("A", bound=Attempt)
@@ -40,9 +38,9 @@ class TurnPolicy:
         turns = [int(turn) for turn in order if np.isfinite(costs[turn])] or [0]
         tried = [search(turn) for turn in turns]
         best = min(tried, key=self._misfit) if len(tried) > 1 else tried[0]
-        if not (best.turn and best.unfamiliar):
+        if not (best.turn and best.strangeness > 1):
             return best
-        # The turn has not made the query familiar. It is dropped if upright was plausible too or
+        # Even turned, the query is strange. The turn is dropped if upright was plausible too or
         # is less strange, because a white band beside a film can make it look like a negative.
         upright = search(0)
         return upright if 0 in turns or upright.strangeness < best.strangeness else best

@@ -26,6 +26,7 @@ SINKS = {
     "distances": Distances.feature_type,
     "posteriors": Posteriors.feature_type,
     "strangeness": SCALAR,
+    "doubt": SCALAR,
     "turns": VECTOR,
     "policy": TurnPolicy.feature_type,
     "boxes": Matches.feature_type,
@@ -139,7 +140,7 @@ class Plan:
 
     @cached_property
     def screens(self) -> set[str]:
-        """The fits that only judge the query itself: how it is turned, and how strange it is."""
+        """The fits that only judge the query itself: how it is turned, and whether to trust it."""
         searching = self.needs([self.outputs["distances"], self.outputs["posteriors"]])
         return {step.name for step in self.in_scope(Scope.FIT) if step not in searching}
 

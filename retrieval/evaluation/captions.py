@@ -32,7 +32,7 @@ _FIGURES: list[tuple[str, str, Any, str]] = [
     ("mean_average_precision", "Mean average precision", percent, "over the whole ranking"),
     ("calibration_error", "Calibration error", percent, "posterior against accuracy"),
     ("irma_score", "ImageCLEF score", "{:.1f}".format, "{plain:.1f} without any *"),
-    ("unfamiliar_rate", "Unfamiliar", percent, "marked as unlike the archive"),
+    ("unfamiliar_rate", "Unfamiliar", percent, "marked as not to be trusted"),
 ]
 _SAMPLES_BEHIND = {
     "error_rate": "wrong",

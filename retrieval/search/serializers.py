@@ -190,7 +190,7 @@ class ResultSerializer(serializers.Serializer[Any]):
         allow_null=True, help_text="The finding that the neighbours are with, and then without."
     )
     code = serializers.CharField(allow_null=True, help_text="The IRMA code, `*` where unsure.")
-    unfamiliar = serializers.BooleanField(help_text="Whether it is unlike the whole collection.")
+    unfamiliar = serializers.BooleanField(help_text="Whether no category can be trusted.")
     warnings = serializers.ListField(child=serializers.DictField(), help_text="`kind` and `text`.")
     rotation = serializers.IntegerField(help_text="Degrees by which it was turned anticlockwise.")
     inverted = serializers.BooleanField(help_text="Whether it was read as a negative.")

@@ -13,7 +13,8 @@ const ENDS = {
   boxes: "Tells where the query matches each neighbour.",
   distances: "Ranks the neighbours. Every network needs it.",
   posteriors: "Gives the classes' probabilities. Without it, the kernel-density classifier does.",
-  strangeness: "A value above 1 marks the query as unfamiliar.",
+  strangeness: "Above 1, the query is unlike the collection.",
+  doubt: "Above 1, the query is marked unfamiliar. Without it, the strangeness decides.",
   turns: "The cost of each way to turn the query. Those with a finite cost are tried.",
   policy: "How one of those turns is chosen. Without it, turn_policy decides.",
 };

@@ -1,0 +1,104 @@
+"""Whether a query's first category can be trusted."""
+
+from functools import lru_cache
+from typing import Annotated
+
+import numpy as np
+
+from features.classifiers.ridge import neighbour_weights
+from features.codes.syntax import Level, parse_code, split
+from features.engine.methods import Range, method
+from features.engine.types import FIT, VECTOR, Array, FeatureType, Fit, Scalar
+from features.engine.values import Distances, Labels, Posteriors, References, Rows, Sample
+
+Support = Annotated[
+    np.ndarray, FeatureType("support", "How well each class's body part explains a query.", VECTOR)
+]
+SupportScale = Annotated[
+    Fit, FeatureType("support scale", "How much support a collection's own films have.", FIT)
+]
+
+#: Where classes are easy to tell apart, 19 in 20 rightly classified films have this much support.
+CLEAR = 0.25
+#: Between these values of the strangeness, a film comes to count as from other equipment.
+OTHER_EQUIPMENT = 1.4, 1.8
+
+
+@method()
+def support(
+    query: Array,
+    references: References[Array],
+    distances: Distances,
+    labels: Labels,
+    *,
+    neighbours: Annotated[int, Range(1, 1024)] = 128,
+    gamma: Annotated[float, Range(0.01, 100)] = 2.0,
+    ridge: Annotated[float, Range(1e-4, 100)] = 0.02,
+) -> Support:
+    """For each class, the vote for its body part, from a regression with a narrow kernel.
+
+    Such votes fall towards 0 far from all references. The classes of one body part count together,
+    so that an uncertain view or side casts no doubt on the anatomy.
+    """
+    rows, weights = neighbour_weights(
+        query, references, distances, labels, neighbours, gamma, ridge
+    )
+    parts = _body_parts(labels.names)
+    # The padding of a row's classes, -1, marks the spare last column.
+    shows = np.zeros((len(rows), len(parts) + 1))
+    np.put_along_axis(shows, np.append(parts, -1)[labels.classes[rows]], 1, axis=1)
+    return np.asarray((weights @ shows)[parts])
+
+
+@method()
+def support_scale(support: Sample[Support], labels: Labels) -> SupportScale:
+    """Fit how far to lower the demand for support where even known classes get little.
+
+    That is so where few images are labelled, or where classes look alike. With fewer than 20
+    rightly classified films to go by, no support is asked for.
+    """
+    right = sorted(
+        votes.max()
+        for votes, classes in zip(support, labels.classes, strict=False)
+        if classes[0] >= 0 and votes[classes[classes >= 0]].max() == votes.max()
+    )
+    low = right[len(right) // 20 - 1] if len(right) >= 20 else 0
+    return {"scale": np.clip([low / CLEAR], 0, 1)}
+
+
+@method()
+def doubt(
+    support: Support,
+    scale: SupportScale,
+    posteriors: Posteriors,
+    strangeness: Scalar,
+    *,
+    own: Annotated[float, Range(0, 1)] = 0.4,
+    other: Annotated[float, Range(0, 1)] = 0.1,
+    foreign: Annotated[float, Range(1, 1000)] = 3.5,
+) -> Scalar:
+    """Above 1, the first category cannot be trusted. ``strangeness`` is 1 for a median film.
+
+    Either the picture is ``foreign`` times as strange as that, or its first category has too little
+    support: less than ``own`` for a film like the collection's, or less than ``other`` for one from
+    other equipment, which gets little support even when its category is right.
+    """
+    strange, lack = float(strangeness[0]), 0.0
+    if strange and len(support):
+        asked = scale["scale"][0] * np.interp(strange, OTHER_EQUIPMENT, [own, other])
+        lack = asked / max(support[posteriors.ranking[0]], 1e-3)
+    return np.array([max(strange / foreign, lack)], np.float32)
+
+
+@lru_cache(maxsize=16)
+def _body_parts(names: tuple[str, ...]) -> Rows:
+    """A number for each class, which the classes of one body part share."""
+    return np.unique_inverse(np.array([_body_part(name) for name in names], str)).inverse_indices
+
+
+def _body_part(name: str) -> str:
+    """A text's first level, or a code's region. Spine, arm and leg are divided once more."""
+    if not (code := parse_code(name)):
+        return name.partition("/")[0]
+    anatomy = split(code)[Level.ANATOMY]
+    return anatomy[:2] if anatomy[0] in "349" else anatomy[0]

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from features.classifiers.doubt import CLEAR, doubt, support, support_scale
+from features.distances.euclidean import euclidean
+from features.engine.values import Candidates, Labels, Posteriors, References
+
+CENTRES = np.eye(4, 40, dtype=np.float32) * 10
+
+
+def films(classes, seed=0):
+    return CENTRES[classes] + np.random.default_rng(seed).normal(size=(len(classes), 40)).astype(
+        "f"
+    )
+
+
+def support_of(query, vectors, labels):
+    references = References.of(vectors)
+    distances = euclidean(query, references, Candidates.all(len(vectors)))
+    return support(query, references, distances, Labels.of(labels))
+
+
+def doubt_of(supports, strangeness, scale=1):
+    first = Posteriors(("a",) * len(supports), np.ones(len(supports)), np.arange(len(supports)))
+    return doubt(np.array(supports), {"scale": np.array([scale])}, first, np.array([strangeness]))[
+        0
+    ]
+
+
+def test_support_is_a_kernel_regression_on_each_body_part():
+    classes = np.arange(30) % 3
+    vectors, query = films(classes).astype(float), films([0], 1)[0]
+    labels = [[["hand"], ["hand", "wrist"], ["knee"]][c] for c in classes]
+    to_query = np.square(vectors - query).sum(axis=1)
+    between = np.square(vectors[:, None] - vectors).sum(axis=2)
+    kernel = np.exp(-2 * between / to_query.mean()) + 0.02 * np.eye(30)
+    shows = np.array([classes < 2, classes == 2, classes == 1], float).T
+    wanted = np.exp(-2 * to_query / to_query.mean()) @ np.linalg.solve(kernel, shows)
+    assert support_of(query, films(classes), labels) == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "together"),
+    [
+        ("chest/AP", "chest/PA", True),
+        ("chest/AP", "knee/AP", False),
+        ("1121-120-414-700", "1121-220-415-700", True),
+        ("1121-120-414-700", "1121-120-421-700", False),
+        ("1121-120-200-700", "1121-220-230-700", True),
+    ],
+)
+def test_the_views_of_one_body_part_support_each_other(one, other, together):
+    classes = np.arange(40) % 2
+    found = support_of(films([0], 1)[0], films(classes), [(one, other)[c] for c in classes])
+    assert (found[0] == found[1]) == together
+
+
+def test_a_film_of_an_unknown_class_is_doubted_and_a_known_one_is_not():
+    classes = np.arange(90) % 3
+    known, unknown = (
+        support_of(query, films(classes), list(map(str, classes))) for query in films([0, 3], 1)
+    )
+    assert doubt_of([unknown.max()], 1) > 1 > doubt_of([known.max()], 1)
+
+
+@pytest.mark.parametrize(
+    ("supports", "strangeness", "marked"),
+    [
+        ([0.3], 1.0, True),
+        ([0.3], 2.0, False),
+        ([0.05], 2.0, True),
+        ([-0.1], 2.0, True),
+        ([0.9], 4.0, True),
+        ([], 1.0, False),
+        ([], 4.0, True),
+        ([0.0], 0.0, False),
+    ],
+)
+def test_less_support_is_asked_of_films_from_other_equipment(supports, strangeness, marked):
+    assert (doubt_of(supports, strangeness) > 1) == marked
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "usual", "scale"),
+    [(40, 9, 0.9, 1), (40, 9, 0.1, 0.1 / CLEAR), (19, 9, 0.9, 0)],
+)
+def test_the_demand_falls_where_right_answers_have_little_support(right, wrong, usual, scale):
+    supports = [np.array([usual, 0])] * right + [np.array([0.01, 0])] * wrong
+    fit = support_scale(supports, Labels.of(["a"] * right + ["b"] * wrong))
+    assert fit["scale"] == pytest.approx([scale])
