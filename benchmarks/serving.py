@@ -55,7 +55,7 @@ def credentials(api: bool) -> dict[str, str]:
 def follow(request: Request, send: Callable[[Request, dict[str, str]], tuple[int, str]]) -> None:
     """Send a request and follow its redirection. ``send`` gives the status and the location."""
     status, location = send(request, credentials(request.path.startswith("/api/")))
-    if status == 302 and request.method == "POST":
+    if status == 302 and (request.method == "POST" or request.path.startswith("/open?")):
         follow(Request("GET", location), send)
     elif status not in (200, 204):
         raise RuntimeError(f"{request.method} {request.path} answered {status}.")

@@ -26,7 +26,7 @@ Find radiographs by example.
   find               List the images that match words and filters
   groups             List groups of like unlabelled images, and duplicates
   import_archive     Import a folder, ZIP or tar of radiographs
-  import_dicomweb    Import from a configured DICOMweb server
+  import_dicomweb    Import from a configured PACS, by DICOMweb, C-GET or C-MOVE
   import_xml         Save the network or the experiment of an XML file
   insert_features    Store features that were computed elsewhere
   matrices           List result matrices, or import or export one as an .npz file

@@ -250,6 +250,10 @@ LEAST_ROLE = {
     "api-pacs-sources": ADMIN,
     "api-pacs-arrivals": ADMIN,
     "api-pacs-imports": ADMIN,
+    "pacs-test": ADMIN,
+    "api-pacs-tests": ADMIN,
+    "open": RADIOLOGIST,
+    "api-open": RADIOLOGIST,
     # ingest
     "imports": ADMIN,
     "import": ADMIN,

@@ -64,10 +64,14 @@ class PasswordForm(auth_forms.AdminPasswordChangeForm):
 class UserAdmin(AuditedAdmin, auth_admin.UserAdmin):
     form = UserForm
     change_password_form = PasswordForm
-    fieldsets = [(None, {"fields": ["username", "password", "role", "groups", "is_active"]})]
-    add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "role", "groups"]})]
-    list_display = ["username", "role", "is_active", "last_login"]
-    list_filter = ["role", "is_active", "groups"]
+    fieldsets = [
+        (None, {"fields": ["username", "password", "role", "groups", "may_fetch", "is_active"]})
+    ]
+    add_fieldsets = [
+        (None, {"fields": ["username", "password1", "password2", "role", "groups", "may_fetch"]})
+    ]
+    list_display = ["username", "role", "may_fetch", "is_active", "last_login"]
+    list_filter = ["role", "may_fetch", "is_active", "groups"]
     search_fields = ["username"]
     filter_horizontal = []
     formfield_overrides = {ManyToManyField: {"widget": forms.CheckboxSelectMultiple}}

@@ -65,6 +65,18 @@ class LoginRequired(LoginRequiredMiddleware):
         return HttpResponseClientRedirect(redirect_to_login(htmx.current_url_abs_path or "/").url)
 
 
+def discreet_referrer(get_response: Handler) -> Handler:
+    """The address of a viewer's link holds a UID, and so does that of the login on its way."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if request.resolver_match and request.resolver_match.url_name in ("open", "login"):
+            response["Referrer-Policy"] = "strict-origin"  # With no-referrer, CSRF checks fail.
+        return response
+
+    return middleware
+
+
 def trusted_proxy(get_response: Handler) -> Handler:
     """The header counts for its own request alone, so no login outlasts the proxy's."""
 

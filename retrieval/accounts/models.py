@@ -44,7 +44,7 @@ class ThumbnailSize(models.TextChoices):
 
 
 class User(AbstractBaseUser):
-    """The role alone decides what a user may do; groups decide which collections they see."""
+    """The role and ``may_fetch`` decide what a user may do, and groups what they see."""
 
     username = models.CharField(
         max_length=150, unique=True, validators=[UnicodeUsernameValidator()]
@@ -59,6 +59,13 @@ class User(AbstractBaseUser):
     )
     is_active = models.BooleanField(
         "active", default=True, help_text="An inactive user's password and tokens do not work."
+    )
+    may_fetch = models.BooleanField(
+        "may fetch from the PACS",
+        default=False,
+        db_default=False,
+        help_text="A link from a viewer then opens any patient's film on the configured servers, "
+        "whatever the user's groups. Each search and fetch is in the audit log.",
     )
 
     # Preferences, which apply to pages only.

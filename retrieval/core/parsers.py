@@ -1,10 +1,15 @@
-"""Refuses what JSON and forms can spell, but no database or answer can hold."""
+"""Reads bodies, and refuses what JSON and forms can spell but no database can hold."""
 
+import io
 import math
 import re
 from typing import IO, Any
 
+from django.conf import settings
+from django.core.files.uploadedfile import UploadedFile
 from django.db.models import Model
+from django.http import QueryDict
+from django.utils.datastructures import MultiValueDict
 from rest_framework import parsers, serializers
 from rest_framework.exceptions import ParseError
 
@@ -33,6 +38,21 @@ def _check(value: Any, levels: int) -> None:
         raise ParseError("The JSON holds half of a surrogate pair.")
     elif isinstance(value, float) and not math.isfinite(value):
         raise ParseError("The JSON holds a number that is too large.")
+
+
+class DicomParser(parsers.BaseParser):
+    """Gives a body that is one DICOM file as the form's file ``image``."""
+
+    media_type = "application/dicom"
+
+    def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Any:
+        data = stream.read(settings.IRMA_MAX_UPLOAD_BYTES + 1)  # Its reader refuses one too many.
+        file = UploadedFile(io.BytesIO(data), "image.dcm", self.media_type, len(data))
+        return parsers.DataAndFiles(QueryDict(), MultiValueDict({"image": [file]}))
+
+
+#: For ``extend_schema(request=...)``.
+DICOM_BODY = {DicomParser.media_type: {"type": "string", "format": "binary"}}
 
 
 class NameField(serializers.SlugRelatedField[Model]):

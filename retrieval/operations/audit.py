@@ -57,6 +57,7 @@ WRITES = _by_name(
         IMPORT: "imports import-start api-import-list api-import-start api-pacs-imports",
         DELETE: "import-undo api-import-undo run-delete matrix-delete experiment-delete "
         "optimisation-delete reproduction-delete findingsrun-delete",
+        "test PACS": "pacs-test api-pacs-tests",
         "log in": "login setup",
         "": "api-network-check network-export preferences",
     }

@@ -5,6 +5,7 @@ No message quotes a value from that file, which holds passwords.
 
 import os
 import re
+import ssl
 import tomllib
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields
@@ -25,6 +26,7 @@ if TYPE_CHECKING:  # This module is loaded before the models are.
 
 _NAME = r"[\w-]{1,50}"
 _AE_TITLE = r"(?! )[ -\[\]-~]{1,16}(?<! )"
+_HOST = r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*"
 _TYPE_NAMES = {str: "text", int: "a whole number", bool: "true or false", list: "a list"}
 
 
@@ -74,23 +76,62 @@ class Source:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Receiver(Source):
+class NetworkSource(Source):
+    #: The authorities whose certificates the other side may show. All three files are PEM.
+    ca_file: str = ""
+    #: IRMA's own certificate, and its key unless that is in the same file.
+    certificate_file: str = ""
+    key_file: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require(self.certificate_file or not self.key_file, "key_file needs certificate_file.")
+
+    def _require_tls(self, tls: bool) -> None:
+        given = self.ca_file or self.certificate_file
+        _require(tls or not given, "Certificates are used only with tls = true.")
+
+    def tls_context(self, listening: bool = False) -> ssl.SSLContext:
+        """TLS 1.2 or later. A listener with ``ca_file`` requires a certificate of each caller."""
+        purpose = ssl.Purpose.CLIENT_AUTH if listening else ssl.Purpose.SERVER_AUTH
+        try:
+            context = ssl.create_default_context(purpose, cafile=self.ca_file or None)
+        except OSError:
+            raise BadConfiguration(f"The ca_file of [{self.key}] cannot be read as PEM.") from None
+        if listening and self.ca_file:
+            context.verify_mode = ssl.CERT_REQUIRED
+        try:
+            if self.certificate_file:  # Without a password, OpenSSL would ask on the terminal.
+                context.load_cert_chain(self.certificate_file, self.key_file or None, password="")
+        except OSError:
+            raise BadConfiguration(
+                f"The certificate_file and key_file of [{self.key}] must be readable PEM files "
+                "that belong together, and the key must have no password."
+            ) from None
+        return context
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receiver(NetworkSource):
     kind = "DICOM receiver"
     #: Each is "TITLE@ADDRESS" or "TITLE@NETWORK".
     callers: list[str]
     host: str = "127.0.0.1"
     port: int = 11112
     title: str = "IRMA"
+    tls: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require(0 <= self.port <= 65535, "port must be from 0 to 65535.")
         _require(re.fullmatch(_AE_TITLE, self.title), "title has 1 to 16 ASCII characters.")
         _require(self.allowed, "callers is empty, so nobody could send.")
+        _require(self.certificate_file or not self.tls, "tls needs certificate_file.")
+        self._require_tls(self.tls)
 
     @property
     def address(self) -> str:
-        return f"{self.title} on {self.host}, port {self.port}"
+        return f"{self.title} on {self.host}, port {self.port}{', TLS' if self.tls else ''}"
 
     @property
     def allowed(self) -> list[tuple[str, IPv4Network | IPv6Network]]:
@@ -109,14 +150,19 @@ def _caller(text: str) -> tuple[str, IPv4Network | IPv6Network]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server(Source):
+class Server(NetworkSource):
+    """A PACS that IRMA searches and fetches from."""
+
+    kind = "server"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WebServer(Server):
     kind = "DICOMweb server"
     url: str
     user: str = field(default="", repr=False)
     password: str = field(default="", repr=False)
     token: str = field(default="", repr=False)
-    #: The certificates of the hospital's own authority.
-    ca_file: str = ""
     page_size: int = 100
 
     def __post_init__(self) -> None:
@@ -129,10 +175,54 @@ class Server(Source):
         _require(self.user or not self.password, "password needs user.")
         _require(re.fullmatch(r"[!-~]*", self.token), "token takes ASCII without blanks.")
         _require(self.page_size > 0, "page_size must be above zero.")
+        secure = self.url.startswith("https:")
+        _require(secure or not self.certificate_file, "certificate_file needs an https url.")
 
     @property
     def address(self) -> str:
         return self.url
+
+
+@dataclass(frozen=True, kw_only=True)
+class DimseServer(Server):
+    kind = "DICOM server"
+    host: str
+    port: int = 104
+    title: str
+    calling_title: str = "IRMA"
+    tls: bool = False
+    retrieve: str = "get"
+    #: C-MOVE's destination. It is not the receiver, which would put a link's film in the archive.
+    move_title: str = "IRMA_FETCH"
+    move_host: str = "0.0.0.0"
+    move_port: int = 11113
+    #: The address or network that sends the images, if it is not ``host``.
+    move_from: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in "host", "move_host":
+            host = re.fullmatch(_HOST, getattr(self, name))
+            _require(host, f"{name} is a host name or an IP address, without a port.")
+        for name in "port", "move_port":
+            _require(0 < getattr(self, name) <= 65535, f"{name} must be from 1 to 65535.")
+        for name in "title", "calling_title", "move_title":
+            title = getattr(self, name)
+            _require(re.fullmatch(_AE_TITLE, title), f"{name} has 1 to 16 ASCII characters.")
+        _require(self.retrieve in ("get", "move"), 'retrieve is "get" or "move".')
+        try:
+            ip_network(self.move_from or "::")
+        except ValueError:
+            raise BadConfiguration("move_from is an IP address or a network.") from None
+        self._require_tls(self.tls)
+        if self.tls and self.retrieve == "move":
+            both = self.ca_file and self.certificate_file
+            _require(both, "C-MOVE over TLS needs ca_file and certificate_file.")
+
+    @property
+    def address(self) -> str:
+        how = f"C-{self.retrieve.upper()}{' over TLS' if self.tls else ''}"
+        return f"{self.title} on {self.host}, port {self.port}, by {how}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +252,7 @@ def _require_apart(path: Path) -> None:
 
 
 S = TypeVar("S", bound=Source)
-_SECTIONS: dict[str, type[Source]] = {"servers": Server, "folders": Folder}
+_SECTIONS: dict[str, type[Source]] = {"servers": WebServer, "folders": Folder}
 
 
 def configured(kind: type[S]) -> list[S]:
@@ -230,10 +320,18 @@ def _read() -> list[Source]:
             "The tables of IRMA_PACS_FILE are [receiver], [servers.NAME] and [folders.NAME].",
         )
         sources += [_source(_SECTIONS[section], f"{section}.{n}", listed[n]) for n in listed]
+    receiving = {each.title for each in sources if isinstance(each, Receiver)}
+    moved_to = {each.move_title for each in sources if isinstance(each, DimseServer)}
+    _require(
+        receiving.isdisjoint(moved_to),
+        "IRMA_PACS_FILE: move_title must differ from the receiver's title.",
+    )
     return sources
 
 
 def _source(kind: type[Source], key: str, table: Any) -> Source:
+    if kind is WebServer and isinstance(table, dict) and "host" in table and "url" not in table:
+        kind = DimseServer
     known = {each.name: each for each in fields(kind) if each.name != "key"}
     try:
         _require(

@@ -5,7 +5,9 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
@@ -24,13 +26,13 @@ from retrieval.core.batching import chunks
 from retrieval.ingest.sources.kinds import Kind, kind_of
 from retrieval.jobs.models import RESUMABLE, Job
 from retrieval.jobs.runner import Run, submit
+from retrieval.pacs.client import SourceFailed, in_background
 from retrieval.pacs.configuration import Folder, configured
 from retrieval.pacs.inlet import (
     MARKS,
     PAGE,
     Delivery,
     Inlet,
-    SourceFailed,
     Versioned,
     feed,
     mark_of,
@@ -43,9 +45,12 @@ UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload")
 REST = timedelta(minutes=5)
 #: The chore waits this long for its scans. A slower one goes on by itself.
 SCAN_SECONDS = 20
+#: A page waits this long for the names of failed files.
+NAME_SECONDS = 3
 
 log = logging.getLogger(__name__)
 _scans: dict[str, threading.Thread] = {}
+_lookups: dict[str, Future[None]] = {}
 
 
 class ScannedFile(NamedTuple):
@@ -72,6 +77,9 @@ class ScannedFile(NamedTuple):
     @property
     def version(self) -> str:
         return pseudonym(str(self.touched))
+
+    def mark_in(self, folder: Folder) -> str:
+        return mark_of(folder, str(self.path), self.size, self.stamp)
 
     @property
     def unchanged(self) -> bool:
@@ -136,11 +144,38 @@ def import_new_files(run: Run, folder: Folder) -> dict[str, int]:
     return feed(run, Inlet(folder), _complete(run, files), stored)
 
 
+def names_of(arrivals: Iterable[Arrival]) -> dict[str, str]:
+    """By mark, the paths of the failed files that still lie in their folders.
+
+    A name may be a patient's, so no table has it: the folder is listed, and each file's mark is
+    compared. A listing that hangs on a stalled share gets no successor until it has ended.
+    """
+    names: dict[str, str] = {}
+
+    def find(folder: Folder, marks: set[str]) -> None:
+        with suppress(SourceFailed):
+            for file in _walk(Path(folder.path)):
+                if (mark := file.mark_in(folder)) in marks:
+                    path = os.fsencode(file.path.relative_to(folder.path))
+                    names[mark] = path.decode(errors="replace")
+                    if marks <= names.keys():
+                        return
+
+    failed, started = [each for each in arrivals if each.failed], []
+    for folder in configured(Folder) if failed else []:
+        marks = {each.mark for each in failed if each.feed.key == folder.key}
+        if marks and (folder.key not in _lookups or _lookups[folder.key].done()):
+            _lookups[folder.key] = in_background(find, folder, marks)
+            started.append(_lookups[folder.key])
+    wait(started, NAME_SECONDS)
+    return dict(names)
+
+
 def _new_files(folder: Folder) -> Iterator[tuple[str, ScannedFile]]:
     """The files that have not been read yet, each after its mark. No file is opened."""
     scanned = _walk(Path(folder.path))
     for some in chunks(scanned, MARKS):
-        files = {mark_of(folder, str(each.path), each.size, each.stamp): each for each in some}
+        files = {each.mark_in(folder): each for each in some}
         read = Arrival.objects.filter(mark__in=list(files))
         if folder.remove:  # A file whose bytes are stored has yet to be removed.
             stored = read.filter(entry__image__checksum__startswith=F("entry__path"))

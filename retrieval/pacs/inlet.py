@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,13 +13,12 @@ from django.core.files.storage import default_storage
 from django.db import connection, transaction
 from django.utils import timezone
 
-from features.errors import UserError
 from features.imaging import BlankImage, NotOneImage, UnwantedImage
 from retrieval.archive.changes import changing
 from retrieval.archive.files import original_name, thumbnail_name
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
-from retrieval.core.batching import PAUSE
+from retrieval.core.batching import paced
 from retrieval.ingest.destination import destination
 from retrieval.ingest.models import Entry, Import, Outcome, Stage
 from retrieval.ingest.options import ImportOptions
@@ -29,6 +27,7 @@ from retrieval.ingest.report import count_entries
 from retrieval.ingest.tables.cases import Case
 from retrieval.ingest.writer import write_batch
 from retrieval.jobs.runner import Run
+from retrieval.pacs.client import SourceFailed
 from retrieval.pacs.configuration import Source
 from retrieval.pacs.models import Arrival, Feed
 from retrieval.pipeline.intake import Intake
@@ -40,10 +39,6 @@ SKIPPED = (UnwantedImage, NotOneImage, BlankImage)
 MARKS = 500
 #: The page that the jobs link to.
 PAGE = "/pacs/"
-
-
-class SourceFailed(UserError):
-    """The source as a whole cannot be read. The message names no file, address or password."""
 
 
 @dataclass
@@ -95,10 +90,9 @@ class Inlet:
     def take(self, files: Generator[Delivery, None, None]) -> Generator[list[Delivery], None, None]:
         """Stores the files, and yields each batch once it is on the disk."""
         with closing(describe_batches(files, self.intake, SKIPPED)) as batches:
-            for batch in batches:
+            for batch in paced(batches):
                 self._store(batch)
                 yield batch
-                time.sleep(PAUSE)
 
     def _store(self, batch: list[Delivery]) -> None:
         # The slow flush comes before the lock, so that the one under it has little left to do.

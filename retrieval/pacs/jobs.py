@@ -1,4 +1,4 @@
-"""The jobs that import from watched folders and DICOMweb servers."""
+"""The jobs that import from watched folders and from a PACS."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.handlers import Run, handler
-from retrieval.pacs import dicomweb, folders
+from retrieval.pacs import folders, pull
 from retrieval.pacs.configuration import Folder, Server, named
 from retrieval.pacs.models import Feed
 
@@ -18,9 +18,9 @@ def watch_folder(run: Run, name: str) -> dict[str, int]:
 
 
 @handler("pull-dicomweb")
-def pull_dicomweb(run: Run, name: str, dates: str, modality: str) -> dict[str, int]:
+def pull_from_server(run: Run, name: str, dates: str, modality: str) -> dict[str, int]:
     with _recording_state(f"servers.{name}"):
-        return dicomweb.import_matches(run, named(Server, name), dates, modality)
+        return pull.import_matches(run, named(Server, name), dates, modality)
 
 
 @contextmanager

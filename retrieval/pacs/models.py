@@ -8,6 +8,7 @@ from django.utils import timezone
 from features.codes.regions import region_of_words
 from retrieval.archive.models import Image
 from retrieval.ingest.models import Entry
+from retrieval.search.models import Query
 
 
 class Feed(models.Model):
@@ -71,3 +72,14 @@ class Disagreement(models.Model):
     @property
     def stated(self) -> str:
         return region_of_words(self.body_part) or ""
+
+
+class OpenedFilm(models.Model):
+    """The film that a link has made a query of, so that the link finds that query again."""
+
+    query = models.OneToOneField(Query, models.CASCADE, primary_key=True, related_name="+")
+    #: The keyed hash of its UIDs and of what a correction changes.
+    mark = models.CharField(max_length=32, db_index=True)
+
+    def __str__(self) -> str:
+        return f"film of query {self.pk}"

@@ -1,4 +1,4 @@
-"""Starts DICOMweb imports, and gives the state of each source."""
+"""Starts imports from a PACS, and gives the state of each source."""
 
 import json
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ HANDLER = "pull-dicomweb"
 BEAT_SECONDS = 10
 #: Without a sign of life for this long, a source counts as stopped.
 SILENCE = {Receiver: timedelta(seconds=4 * BEAT_SECONDS), Folder: timedelta(minutes=10)}
-AT_WORK = {Receiver: "listening", Folder: "watching", Server: "ready"}
+AT_WORK = {Receiver: "listening", Folder: "watching"}
 _DAY = forms.DateInput({"type": "date"})
 
 
@@ -74,6 +74,8 @@ def start_search(
 class SourceState:
     key: str
     title: str
+    #: Its name, if it is a server that IRMA can ask.
+    server: str
     address: str
     callers: list[str]
     collection: str
@@ -107,14 +109,16 @@ def _state(source: Source, feed: Feed) -> SourceState:
     collection = source.destination
     patience = SILENCE.get(type(source))
     silent = patience and (feed.alive is None or timezone.now() - feed.alive > patience)
+    working = AT_WORK.get(type(source), "ready")
     return SourceState(
         key=source.key,
         title=str(source),
+        server=source.name if isinstance(source, Server) else "",
         address=source.address,
         callers=source.callers if isinstance(source, Receiver) else [],
         collection=collection.name if collection else source.collection,
         open=bool(collection and collection.open),
-        state="stopped" if silent else "failing" if feed.problem else AT_WORK[type(source)],
+        state="stopped" if silent else "failing" if feed.problem else working,
         problem=feed.problem,
         refusal=feed.refusal,
         counts=feed.counts,

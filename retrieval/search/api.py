@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers, status
 from rest_framework.pagination import PageNumberPagination
+from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -17,6 +18,7 @@ from features.imaging import UnreadableImage
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.archive.models import Image
+from retrieval.core.parsers import DicomParser
 from retrieval.core.requests import refuse_unknown, validated
 from retrieval.jobs.api import JobSerializer
 from retrieval.pipeline.experiments import visible
@@ -48,6 +50,11 @@ def answers_with_result(request: Any = None) -> Any:
 
 
 class SearchView(APIView):
+    def get_parsers(self) -> list[BaseParser]:
+        """An example may be the whole body. Listed always, it would be in every schema here."""
+        raw = self.request and self.request.content_type == DicomParser.media_type
+        return [DicomParser()] if raw else super().get_parsers()
+
     @property
     def given(self) -> dict[str, Any]:
         refuse_unknown(self.request, SearchOptions.base_fields)
@@ -61,6 +68,18 @@ class SearchView(APIView):
         if not files and (pk := validated(ExampleSerializer, self.request.data).get("image_id")):
             return get_object_or_404(Image.objects.visible_to(self.request), pk=pk)
         raise refusal("image", "Send one image as the multipart field `image`, or an `image_id`.")
+
+    def begin(self) -> Response:
+        """Save the first step for the request's example, and answer with its result."""
+        request = self.request
+        search, source = Search.asked(self.given, request), self.source()
+        result = find(search.of(Example(source)), request)
+        query = Query.begin(source, search.options, request.user)
+        with transaction.atomic():  # The step and its audit entry share one commit.
+            query.save()
+            audit.record(request, "query", path=request.path, query=query.pk)
+        file = request.FILES.get("image")
+        return Response(result.as_json(query, getattr(file, "name", "") or ""))
 
     def save_step(self, step: Query) -> Response:
         """Save a step that has a result, and answer with it."""
@@ -97,14 +116,7 @@ class Queries(SearchView):
     @answers_with_result(ExampleSerializer)
     def post(self, request: Request) -> Response:
         """Find the neighbours of an image. The query is kept for a day, for you alone."""
-        search, source = Search.asked(self.given, request), self.source()
-        result = find(search.of(Example(source)), request)
-        query = Query.begin(source, search.options, request.user)
-        with transaction.atomic():  # The step and its audit entry share one commit.
-            query.save()
-            audit.record(request, "query", path=request.path, query=query.pk)
-        file = request.FILES.get("image")
-        return Response(result.as_json(query, getattr(file, "name", "")))
+        return self.begin()
 
 
 class QueryDetail(SearchView):

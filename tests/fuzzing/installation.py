@@ -216,6 +216,9 @@ class Installation:
             self.ids[f"/imports/{{id}}/{action}/"] = {"id": made["id"]}
         self._make("/imports/", disc | {"dry_run": True})
         self.ids["/jobs/"] = {"id": self.send("POST", "/pacs/imports/", {"server": "main"})["id"]}
+        self.send("POST", "/pacs/tests/", {"server": "main"})
+        Image.objects.filter(pk=self.images[5]).update(accession=pseudonym("A1"))
+        self.queries["/open/"] = self.bodies["POST", "/open/"] = {"accession": "A1"}
 
     def _features(self):
         self.send("POST", "/features/runs/", {"experiment": "icons"})

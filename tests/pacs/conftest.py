@@ -3,6 +3,7 @@ import pytest
 from retrieval.pacs.configuration import Receiver, configured
 from retrieval.pacs.receiver import listening
 from tests.pacs.peers import PASSWORD, Archive
+from tests.pacs.programs import Certificates
 
 
 @pytest.fixture(autouse=True)
@@ -44,3 +45,8 @@ def folder(transactional_db, configure, tmp_path):
     (path := tmp_path / "drop").mkdir()
     configure(f'[folders.drop]\npath = "{path}"\nsettle_seconds = 0')
     return path
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))

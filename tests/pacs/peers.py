@@ -4,17 +4,22 @@ import base64
 import io
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from fnmatch import fnmatchcase
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from django.contrib.sessions.models import Session
+from django.db import connection
 from pydicom import dcmread
 from pynetdicom import AE
 from pynetdicom.sop_class import Verification
 
 from retrieval.jobs import runner
 from retrieval.jobs.models import Job
+from retrieval.pacs.client import UID
 from retrieval.pacs.folders import look
 from retrieval.pacs.services import start_search
+from tests.features.imaging.files import item
 
 PASSWORD = "hunter-of-ribs"
 
@@ -49,21 +54,54 @@ def watch():
     return job and runner.run_now(job)
 
 
-class Archive(HTTPServer):
+LEVELS = dict(zip(["studies", "series", "instances"], UID.values(), strict=True))
+
+
+def matching(rows, uid, filters):
+    """The first row of each study, series or instance that fits, by the rules of C-FIND."""
+
+    def fits(key, wanted, value):
+        if key in ("StudyDate", "StudyTime") and "-" in wanted:
+            since, until = wanted.split("-")
+            return value and since <= value <= (until or "z")
+        return fnmatchcase(value, wanted) if "UID" not in key else value == wanted
+
+    found = {}
+    for row in rows:
+        if all(fits(key, wanted, row.get(key, "")) for key, wanted in filters.items()):
+            found.setdefault(row[uid], row)
+    return list(found.values())
+
+
+class Archive(ThreadingHTTPServer):
     """Lists ``files`` as CR, two to a page at most. A number among them is answered as a status.
 
-    By number, ``patients`` has the ids that a search gives, and ``cut`` the answers that break off.
+    By number, ``facts`` has further attributes, and ``cut`` the answers that break off. ``busy``
+    has a Retry-After for each of the next requests. No answer is given while ``awake`` is clear.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/dicom-web"
-        self.files, self.fetched, self.searches = [], [], []
-        self.password, self.pages = PASSWORD, True
-        self.patients, self.cut = {}, {}
+        self.files, self.fetched, self.searches, self.busy = [], [], [], []
+        self.password, self.pages, self.filters, self.absent = PASSWORD, True, True, set()
+        self.facts, self.cut = {}, {}
+        self.asked, self.awake = threading.Event(), threading.Event()
+        self.awake.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
+    def rows(self):
+        usual = {"PatientName": "Quillfeather^Zebulon", "PatientID": "P", "Modality": "CR"}
+        return [
+            usual | dict.fromkeys(UID.values(), f"1.2.{number}") | self.facts.get(number, {})
+            for number in range(len(self.files))
+        ]
+
+    def handle_error(self, *arguments):
+        """A client that has given up has closed its connection."""
+
     def __exit__(self, *error):
+        self.awake.set()
         self.shutdown()
         self.server_close()
 
@@ -71,25 +109,29 @@ class Archive(HTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         address, login = urlsplit(self.path), f"irma:{self.server.password}".encode()
+        parts = address.path.removeprefix("/dicom-web/").split("/")
+        self.server.asked.set()
+        self.server.awake.wait()
         if self.headers["Authorization"] != f"Basic {base64.b64encode(login).decode()}":
             self.answer(401)
-        elif address.path == "/dicom-web/instances":
-            self.search(dict(parse_qsl(address.query)))
-        elif address.path == "/dicom-web/series":
+        elif self.server.busy:
+            self.answer(429, **{"Retry-After": self.server.busy.pop(0)})
+        elif parts[0] not in LEVELS or "/".join(parts) in self.server.absent:
             self.answer(404)
+        elif len(parts) % 2:
+            within = {
+                LEVELS[level]: uid for level, uid in zip(parts[::2], parts[1::2], strict=False)
+            }
+            self.search(LEVELS[parts[-1]], within | dict(parse_qsl(address.query)))
         else:
             self.retrieve(int(address.path.rpartition(".")[2]))
 
-    def search(self, query):
-        if "Modality" in query:
-            self.server.searches.append(query)
-        numbers = range(len(self.server.files) if query.get("Modality", "CR") == "CR" else 0)
-        page = numbers[int(query.get("offset", 0)) * self.server.pages :][:2]
-        tags = "0020000D", "0020000E", "00080018"
-        name = {"00100010": {"vr": "PN", "Value": [{"Alphabetic": "Quillfeather^Zebulon"}]}}
-        found = [name | {t: {"vr": "UI", "Value": [f"1.2.{n}"]} for t in tags} for n in page]
-        for number, match in zip(page, found, strict=True):
-            match["00100020"] = {"vr": "LO", "Value": [self.server.patients.get(number, "P")]}
+    def search(self, uid, query):
+        self.server.searches.append(query)
+        filters = {key: text for key, text in query.items() if key[0].isupper()}
+        rows = matching(self.server.rows(), uid, filters if self.server.filters else {})
+        page = rows[int(query["offset"]) * self.server.pages :][: min(2, int(query["limit"]))]
+        found = [item(**row).to_json_dict() for row in page]
         self.answer(200 if found else 204, json.dumps(found).encode() if found else b"")
 
     def retrieve(self, number):
@@ -112,3 +154,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def traces(text=""):
+    """All tables as one text, with the sessions decoded, and ``text`` after them."""
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names():
+            cursor.execute(f"SELECT * FROM {connection.ops.quote_name(table)}")
+            for value in (value for row in cursor.fetchall() for value in row):
+                raw = isinstance(value, bytes | memoryview)
+                text += f" {bytes(value).decode('latin-1') if raw else value}"
+    return text + str([session.get_decoded() for session in Session.objects.all()])

@@ -21,6 +21,15 @@ def test_receiver_is_off_until_it_is_configured():
         ('[servers.a]\nurl = "http://127.0.0.1/"\npasword = "sesame"', "Its keys can be"),
         ("[servers.a]\npassword = sesame", "at line 2"),
         ('[server.a]\nurl = "http://127.0.0.1/"', "[servers.NAME]"),
+        ('[receiver]\ncallers = ["A@127.0.0.1"]\ntls = true', "tls needs certificate_file"),
+        ('[servers.a]\nhost = "127.0.0.1"', "title is missing"),
+        ('[servers.a]\nhost = "127.0.0.1:104"\ntitle = "A"', "without a port"),
+        ('[servers.a]\nhost = "::1"\ntitle = "A"\nca_file = "/sesame"', "only with tls = true"),
+        (
+            '[servers.a]\nhost = "localhost"\ntitle = "A"\nmove_title = "IRMA"\n'
+            '[receiver]\ncallers = ["A@127.0.0.1"]',
+            "move_title must differ",
+        ),
         ('[folders.a]\npath = "/"', "apart from the data folder"),
     ],
 )

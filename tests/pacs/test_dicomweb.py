@@ -1,19 +1,23 @@
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.core.management import call_command
+from django.db import connection
 
-from retrieval.archive.models import Image
+from retrieval.archive.models import Collection, Image
 from retrieval.jobs import runner
-from retrieval.pacs.dicomweb import PATIENCE
-from retrieval.pacs.services import arrivals, overview
+from retrieval.pacs.client import Pacs
+from retrieval.pacs.pull import PATIENCE
+from retrieval.pacs.services import arrivals, overview, start_search
 from tests.ingest.archives import dcm
 from tests.pacs.peers import fetch
 
 
 def test_all_pages_are_imported_and_only_news_are_fetched_later(archive):
     archive.files = [dcm(seed) for seed in range(5)]
+    archive.facts = {n: {"StudyDate": f"2020030{n + 1}"} for n in range(6)}
     assert fetch().result == {"found": 5, "imported": 5}
     archive.files.append(dcm(5))
     call_command(
@@ -56,7 +60,7 @@ def test_bad_instances_fail_alone_and_are_tried_by_the_next_import(archive, sett
     ("fault", "reason"),
     [
         ({"password": "changed"}, "401. Check its credentials"),
-        ({"pages": False}, "cannot page"),
+        ({"busy": ["86400"]}, "busy"),
         ({"files": [302]}, "redirects"),
     ],
 )
@@ -103,6 +107,66 @@ def test_instance_is_fetched_again_after_each_correction(archive):
     archive.files = [dcm(0), dcm(1)]
     fetch()
     for patient in "Q", "Q", "P":
-        archive.patients[1] = patient
+        archive.facts[1] = {"PatientID": patient}
         fetch()
     assert archive.fetched == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "fault", [{"absent": {"instances"}}, {"absent": {"series", "studies"}, "pages": False}]
+)
+def test_server_without_some_searches_or_without_pages_gives_all(archive, fault):
+    vars(archive).update(fault, files=[dcm(seed) for seed in range(5)])
+    archive.facts = {n: {"StudyDate": f"2020030{n + 1}"} for n in range(5)}
+    assert fetch().result == {"found": 5, "imported": 5}
+    assert sorted(archive.fetched) == list(range(5))
+
+
+def test_what_was_skipped_is_not_fetched_again_until_the_collection_takes_it(archive):
+    archive.files = [dcm(0, ImageType=["DERIVED", "SCREEN SAVE"]), dcm(1, Modality="CT")]
+    archive.facts[1] = {"Modality": "CT"}
+    for modality in "CR", "CT", "CR", "CT":
+        fetch(modality=modality)
+    assert archive.fetched == [0, 1]
+    Collection.objects.update(modalities=["CR", "CT"])
+    assert fetch().result == {"found": 2, "imported": 1}
+
+
+def test_retry_after_is_honoured(archive, monkeypatch):
+    monkeypatch.setattr(Pacs, "_sleep", lambda _, seconds: waits.append(seconds))
+    waits, archive.files = [], [dcm(0)]
+    archive.busy = ["17", "Wed, 21 Oct 2015 07:28:00 GMT", "soon"]
+    assert fetch().result == {"found": 1, "imported": 1}
+    assert waits == [17, 0, 4]
+
+
+@pytest.mark.parametrize("hangs", [True, False])
+def test_job_is_cancelled_while_the_server_hangs_or_has_it_wait(archive, hangs):
+    def run():
+        runner.run_now(job)
+        connection.close()
+
+    archive.awake.clear() if hangs else archive.busy.append("3000")
+    job = start_search(None, "main")
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(run)
+        archive.asked.wait()
+        runner.cancel(job)
+        running.result(60)
+    job.refresh_from_db()
+    assert job.state == "cancelled"
+
+
+def test_page_tests_the_connection_and_keeps_nothing(archive, admin, as_user):
+    def test(server="main"):
+        return as_user(admin).post("/pacs/test/", {"server": server}).text
+
+    assert "lists no image" in test()
+    archive.files = [dcm(0)]
+    assert "can fetch images" in test()
+    archive.files = [403]
+    assert "can connect and search. The server answered 403" in test()
+    archive.password = "changed"
+    assert "Check its credentials" in test()
+    assert "no such server" in test(archive.url)
+    assert not Image.objects.exists()

@@ -10,7 +10,7 @@ from retrieval.operations.status import status
 from retrieval.pacs import folders
 from retrieval.pacs.services import overview
 from tests.ingest.archives import dcm, folder_of, png
-from tests.pacs.peers import watch
+from tests.pacs.peers import traces, watch
 from tests.server import wait_until
 
 
@@ -145,3 +145,15 @@ def test_a_stalled_folder_delays_no_other(transactional_db, configure, tmp_path,
         back.set()
         for thread in folders._scans.values():
             thread.join()
+
+
+def test_admins_see_the_name_of_a_failed_file_that_no_table_holds(folder, admin, as_user, api):
+    (folder / "ward").mkdir()
+    (file := folder / "ward" / "<Quillfeather>.dcm").write_bytes(dcm(1)[:-500])
+    watch()
+    assert "ward/&lt;Quillfeather&gt;.dcm" in as_user(admin).get("/pacs/").text
+    [listed] = api(admin).get("/api/v1/pacs/arrivals/").json()["results"]
+    assert listed["name"] == "ward/<Quillfeather>.dcm"
+    assert "Quillfeather" not in traces()
+    file.unlink()
+    assert listed["checksum"] in as_user(admin).get("/pacs/").text

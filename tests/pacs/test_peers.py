@@ -1,15 +1,10 @@
 """Against DCMTK and Orthanc, on the loopback address."""
 
-import json
 import re
-import signal
 import subprocess
-from contextlib import suppress
 from datetime import date
-from pathlib import Path
 
 import pytest
-import requests
 from pydicom import dcmread, uid
 
 from retrieval.archive.deletion import erase_images
@@ -18,20 +13,12 @@ from retrieval.archive.models import Image
 from retrieval.pacs.services import arrivals, overview
 from tests.features.imaging.files import dicom
 from tests.ingest.archives import dcm, grey
-from tests.pacs.peers import PASSWORD, fetch
+from tests.pacs.peers import fetch
+from tests.pacs.programs import STORESCU, Orthanc, needs_dcmtk, needs_orthanc
 from tests.server import Server, wait_until
-from tests.services import Service
 
 pytestmark = pytest.mark.peers
 
-# pynetdicom installs a storescu of its own, which comes first on the path.
-STORESCU = Path("/usr/bin/storescu")
-ORTHANC = Path("/usr/sbin/Orthanc")
-PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
-needs_dcmtk = pytest.mark.skipif(not STORESCU.exists(), reason="needs Debian's dcmtk")
-needs_orthanc = pytest.mark.skipif(
-    not (ORTHANC.exists() and PLUGIN.exists()), reason="needs Debian's orthanc-dicomweb"
-)
 PROPOSALS = {"RG3_RLE": "-xr", "RG3_JPLL": "-xs", "RG3_JLSL": "-xt", "RG3_J2KR": "-xv"}
 PROPOSALS |= {"RG3_J2KI": "-xw", "RG2_J2KI": "-xw"}
 
@@ -51,44 +38,6 @@ def storescu(port, file, *flags, caller="PACS"):
         file,
     ]
     return subprocess.run(list(map(str, command)), capture_output=True, text=True).stderr
-
-
-class Orthanc(Service):
-    crash_signal = signal.SIGKILL
-
-    def __init__(self, **options):
-        super().__init__()
-        self.options = options
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.session = requests.Session()
-        self.session.auth, self.session.trust_env = ("irma", PASSWORD), False
-
-    def command(self):
-        options = {
-            "HttpPort": self.port,
-            "RemoteAccessAllowed": False,
-            "DicomServerEnabled": False,
-            "AuthenticationEnabled": True,
-            "RegisteredUsers": {"irma": PASSWORD},
-            "Plugins": [str(PLUGIN)],
-            "DicomWeb": {"Enable": True},
-        }
-        (self.folder / "orthanc.json").write_text(json.dumps(options | self.options))
-        return [ORTHANC, "orthanc.json"]
-
-    def answers(self):
-        with suppress(requests.ConnectionError):
-            return self.session.get(f"{self.url}/system").ok
-
-    @property
-    def table(self):
-        login = f'user = "irma"\npassword = "{PASSWORD}"'
-        return f'[servers.main]\nurl = "{self.url}/dicom-web/"\n{login}'
-
-    def store(self, data):
-        """Returns the instance's address."""
-        (response := self.session.post(f"{self.url}/instances", data)).raise_for_status()
-        return self.url + response.json()["Path"]
 
 
 @needs_dcmtk
@@ -159,36 +108,21 @@ def film(number, series, day, patient="P"):
 
 @needs_orthanc
 @pytest.mark.parametrize(
-    ("instances", "results", "per_series", "dated", "whole"),
-    [
-        (0, 0, 1, False, True),
-        (0, 0, 1, True, True),
-        (5, 0, 1, True, True),
-        (5, 0, 1, False, True),
-        (5, 0, 4, True, True),
-        (5, 0, 12, True, False),
-        (5, 5, 1, True, False),
-        (5, 5, 1, False, False),
-        (5, 8, 1, True, False),
-        (5, 8, 1, False, False),
-    ],
+    ("instances", "results", "per_series", "dated"),
+    [(5, 0, 1, True), (5, 0, 12, True), (5, 5, 1, False), (5, 8, 4, False)],
 )
-def test_orthanc_with_a_limit_gives_all_or_an_error(
-    transactional_db, configure, instances, results, per_series, dated, whole
+def test_orthanc_with_a_limit_gives_all(
+    transactional_db, configure, instances, results, per_series, dated
 ):
     limits = {"LimitFindInstances": instances, "LimitFindResults": results}
     with Orthanc(**limits) as orthanc, orthanc.session:
         for number in range(12):
             series = number // per_series
             day = f"2020{series + 1:02}01" if dated else ""
-            orthanc.store(film(number, series, day, "P" if dated else f"P{series}"))
+            orthanc.store(film(number, series, day))
         configure(orthanc.table)
         job = fetch()
-    if whole:
-        assert job.result == {"found": 12, "imported": 12}
-    else:
-        assert "ends its lists early" in job.error
-        assert 6 <= Image.objects.count() < 12
+    assert job.result == {"found": 12, "imported": 12}
 
 
 @needs_orthanc

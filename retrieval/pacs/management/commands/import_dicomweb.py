@@ -12,7 +12,7 @@ COUNTS = "found", "imported", "duplicate", "skipped", "failed"
 
 
 class Command(JsonCommand):
-    help = "Import from a configured DICOMweb server. What was fetched before is not fetched again."
+    help = "Import from a configured PACS, by DICOMweb, C-GET or C-MOVE. Nothing is fetched twice."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("server", help="its name in IRMA_PACS_FILE")

@@ -11,7 +11,7 @@ from django.core.management import CommandError, CommandParser
 from django.db import close_old_connections
 
 from retrieval.core.commands import QuickCommand
-from retrieval.pacs.configuration import Receiver, configured
+from retrieval.pacs.configuration import BadConfiguration, Receiver, configured
 from retrieval.pacs.models import Feed
 from retrieval.pacs.services import BEAT_SECONDS
 
@@ -45,8 +45,12 @@ class Command(QuickCommand):
         with ExitStack() as stack:
             try:
                 listener = stack.enter_context(listening(source))
-            except OSError as error:
-                problem = f"Cannot listen on {source.host}, port {source.port}: {error.strerror}."
+            except (OSError, BadConfiguration) as error:
+                problem = str(error)
+                if isinstance(error, OSError):
+                    problem = (
+                        f"Cannot listen on {source.host}, port {source.port}: {error.strerror}."
+                    )
                 Feed.beat(source.key, problem)
                 raise CommandError(problem) from None
             port = listener.server_address[1]
