@@ -281,7 +281,8 @@ def _day(text: str) -> date | None:
 
 def _by_time(filters: Match, sample: list[Match]) -> list[Match]:
     """Two parts of one day. They overlap, so that no fraction of a second falls between them."""
-    if _day(filters.get("StudyDate", "")) is None:
+    days = set(filters.get("StudyDate", "").split("-"))
+    if len(days) > 1 or "" in days:
         return []
     since, _, until = filters.get("StudyTime", "-").partition("-")
     listed = {each.get("StudyTime", "")[:6].ljust(6, "0") for each in sample}
