@@ -192,7 +192,7 @@ def _plain_errors() -> Iterator[None]:
         raise NotDelivered(_BROKEN_OFF) from None
     except OSError as error:
         cause: BaseException = error
-        while earlier := cause.__cause__ or cause.__context__:
+        while earlier := cause.__context__:  # The first error is the socket's.
             cause = earlier
         failure = connection_failure(cause)
         # A server may close a kept connection just as a request is sent over it.

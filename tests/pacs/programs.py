@@ -64,18 +64,31 @@ class Certificates:
         return {"ca_file": self[f"{ca}.crt"]} | (own if name else {})
 
 
-class Orthanc(Service):
-    """With ``tls``, the certificates, it has HTTPS, and DICOM TLS with client certificates.
-
-    Debian's 1.10.1 crashes under SslVerifyPeers, so a ``Tunnel`` asks for those over HTTPS.
-    """
-
+class Peer(Service):
     crash_signal = signal.SIGKILL
+
+    def __enter__(self):
+        if self.tunnel:
+            self.tunnel.start()
+        return super().__enter__()
+
+    def __exit__(self, *error):
+        if self.tunnel:
+            self.tunnel.__exit__()
+        super().__exit__()
+
+
+class Orthanc(Peer):
+    """With ``tls``, the certificates, its DICOM port has TLS with client certificates.
+
+    Debian's 1.10.1 crashes at its first HTTPS request, so a ``Tunnel`` gives it HTTPS.
+    """
 
     def __init__(self, tls=None, dimse=False, **options):
         super().__init__()
         self.tls, self.options = tls, options
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.tunnel = tls and Tunnel(tls, self.port, free_port())
         self.session = requests.Session()
         self.session.auth, self.session.trust_env = ("irma", PASSWORD), False
         self.dicom_port, self.move_port = free_port(), free_port()
@@ -85,10 +98,7 @@ class Orthanc(Service):
             t.lower()[-4:]: peer | {"AET": t} for t in ("IRMA", "IRMA_FETCH")
         }
         if tls:
-            self.session.verify = tls["ca.crt"]
             options |= {
-                "SslEnabled": True,
-                "SslCertificate": tls["pacs.pem"],
                 "DicomTlsEnabled": True,
                 "DicomTlsCertificate": tls["pacs.crt"],
                 "DicomTlsPrivateKey": tls["pacs.key"],
@@ -118,9 +128,10 @@ class Orthanc(Service):
         return table(**self.keys("web"))
 
     def keys(self, route):
-        secure = self.tls.keys() if self.tls else {}
         if route == "web":
-            return {"url": f"{self.url}/dicom-web/", "user": "irma", "password": PASSWORD} | secure
+            url = f"https://127.0.0.1:{self.tunnel.port}" if self.tls else self.url
+            keys = {"url": f"{url}/dicom-web/", "user": "irma", "password": PASSWORD}
+            return keys | (self.tls.keys() if self.tls else {})
         return dimse_keys(self.dicom_port, route, self.move_port, self.tls)
 
     def store(self, data):
@@ -143,10 +154,8 @@ def dimse_keys(port, route, move_port, tls):
     return keys | ({"tls": True, **tls.keys()} if tls else {})
 
 
-class Dcmqrscp(Service):
+class Dcmqrscp(Peer):
     """Debian's has no TLS. With ``tls``, its connections both ways go through a ``Tunnel``."""
-
-    crash_signal = signal.SIGKILL
 
     def __init__(self, tls=None):
         super().__init__()
@@ -179,16 +188,6 @@ class Dcmqrscp(Service):
         for path in self.folder.glob("store/*.dcm"):
             if uid.encode() in path.read_bytes():
                 path.write_bytes(path.read_bytes()[:-700])
-
-    def __enter__(self):
-        if self.tunnel:
-            self.tunnel.start()
-        return super().__enter__()
-
-    def __exit__(self, *error):
-        if self.tunnel:
-            self.tunnel.__exit__()
-        super().__exit__()
 
 
 class Tunnel(Service):

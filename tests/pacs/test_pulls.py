@@ -1,5 +1,6 @@
 """Pulls, links and connection tests against Orthanc and dcmqrscp, with and without TLS."""
 
+import gc
 import json
 import logging
 import os
@@ -11,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from django.db import connection
@@ -33,7 +33,6 @@ from tests.pacs.programs import (
     STORESCU,
     Dcmqrscp,
     Orthanc,
-    Tunnel,
     free_port,
     needs_dcmtk,
     needs_orthanc,
@@ -43,6 +42,8 @@ from tests.pacs.programs import (
 from tests.server import wait_until
 
 pytestmark = [pytest.mark.peers, needs_dcmtk, needs_orthanc, needs_stunnel]
+# After a failed connection, pynetdicom leaves its socket to the garbage collector.
+pytestmark += [pytest.mark.filterwarnings("ignore:unclosed <(ssl|socket):ResourceWarning")]
 
 ROOT, CAP = "1.2.826.0.1.777", 2
 #: Two are out of the range, and one day has more studies than the cap. Study 6 has two films.
@@ -84,6 +85,12 @@ def peers(certificates):
 
     with ExitStack() as stack:
         yield keys
+
+
+@pytest.fixture(autouse=True)
+def collected():
+    yield
+    gc.collect()
 
 
 def kill_in_the_middle(job, settings):
@@ -172,6 +179,7 @@ def test_two_clients_take_turns_at_the_port_for_c_move(configure, peers):
         ("orthanc get tls", {"as": ("nobody", "ca")}, "must be readable PEM"),
         ("dcmqrscp get tls", {"as": ("stranger", "ca")}, "client certificate"),
         ("orthanc web tls", {"as": ("irma", "stranger")}, "not trusted. Check ca_file"),
+        ("orthanc web tls", {"as": ("stranger", "ca")}, "client certificate"),
         ("orthanc web", {"password": "wrong"}, "credentials"),
     ],
 )
@@ -184,16 +192,6 @@ def test_connection_test_names_the_fault(configure, peers, certificates, route, 
     diagnosis = diagnose(named(Server, "main"))
     assert words in diagnosis.lines[-1]
     assert diagnosis.ok == (not change)
-
-
-def test_dicomweb_shows_a_client_certificate(configure, peers, certificates):
-    plain = peers("orthanc web")
-    with Tunnel(certificates, urlsplit(plain["url"]).port, free_port()) as tunnel:
-        keys = plain | {"url": f"https://127.0.0.1:{tunnel.port}/dicom-web"}
-        for name in "irma", "stranger":
-            configure(table(f"servers.{name}", **keys, **certificates.keys(name)))
-        assert diagnose(named(Server, "irma")).ok
-        assert "client certificate" in diagnose(named(Server, "stranger")).lines[-1]
 
 
 def test_silent_dicom_server_does_not_hold_up_a_cancelled_job(transactional_db, configure):
