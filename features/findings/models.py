@@ -25,11 +25,17 @@ ALL = FOLDS = 5
 #: Unread images count as weak absent ones, less and less until this many are marked absent.
 ENOUGH_ABSENT = 200
 UNREAD_TRUST = 0.5
+#: The score that the texture inside an outline is taught to have. An image's is nearly 1.
+OUTLINE_TARGET = 0.4
 #: The standard errors by which a model must beat the category to be reliable. The folds learn
 #: from each other, so by chance alone the evidence has a deviation of 1.4, not 1.
 EVIDENCE = 4.5
 #: This many findings are solved at once, which bounds the memory.
 TOGETHER = 16
+#: How much a finding's score takes from those of the findings that go with it.
+SHARING = 0.5
+#: A category has an AUC of its own once this many of its patients have a finding, and lack it.
+ENOUGH_PATIENTS = 10
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class Summary:
     outlined: int
     #: Its share of the read images, in each category where it occurs. "" stands for no label.
     rates: dict[str, float]
+    #: The AUC in each category that has enough patients for one of its own.
+    aucs: dict[str, float]
 
     @property
     def taught(self) -> int:
@@ -72,9 +80,10 @@ class FindingModels:
             present, absent, outlined = fit["counts"][at].tolist()
             shares = zip(categories, fit["shares"][at].tolist(), strict=True)
             rates = {category: share for category, share in shares if share}
-            found[name] = Summary(
-                name, reliable, None if np.isnan(auc) else auc, present, absent, outlined, rates
-            )
+            own = zip(categories, fit["aucs"][at].tolist(), strict=True)
+            aucs = {category: value for category, value in own if not np.isnan(value)}
+            pooled = None if np.isnan(auc) else auc
+            found[name] = Summary(name, reliable, pooled, present, absent, outlined, rates, aucs)
         return found
 
     def only(self, name: str) -> "FindingModels":
@@ -111,18 +120,18 @@ class FindingModels:
         return statistics.logistic((terms * self.fit["calibration"]).sum(axis=-1))
 
     def boxes(self, film: Film, fold: int = ALL) -> list[Box | None]:
-        """The patch that speaks most for each finding, or None where no outline taught that."""
+        """The place that speaks most for each finding, or None where no outline taught that."""
         if not self.has_places(fold):
             return [None] * len(self.names)
         pointers = self.fit["pointers"][fold]
-        found = zip(places.strongest_patches(film, pointers), pointers.any(axis=1), strict=True)
+        found = zip(places.strongest_places(film, pointers), pointers.any((1, 2)), strict=True)
         return [box if taught else None for box, taught in found]
 
     def has_places(self, fold: int = ALL) -> bool:
         return bool(self.fit["pointers"][fold].any())
 
 
-@method()
+@method(version=2)
 def finding_models(
     textures: Sample[Texture],
     readings: Readings,
@@ -131,7 +140,8 @@ def finding_models(
 ) -> FindingsFit:
     """A ridge regression on the texture for each finding, calibrated with patients left out.
 
-    Outlines add the texture inside them as examples, and teach where to look.
+    Outlines add the texture inside them as examples, and teach where to look. Findings that occur
+    together lend each other a part of their scores.
     """
     patients = np.unique_inverse(readings.images.groups).inverse_indices
     folds = np.random.default_rng(0).permutation(patients.max() + 1)[patients] % FOLDS
@@ -146,8 +156,12 @@ def finding_models(
     fit, left_out = _regressions(
         np.array([*textures, *inside]), readings, outlined, teaches, folds, ridge
     )
+    for fold in range(FOLDS + 1):
+        mixture = _mixture(readings, folds != fold)
+        fit["weights"][fold] = mixture @ fit["weights"][fold]
+        left_out[folds == fold] = left_out[folds == fold] @ mixture.T
     channels = films[0].tokens.shape[-1] if films else 0
-    pointers = np.zeros((FOLDS + 1, len(readings.names), channels), np.float32)
+    pointers = np.zeros((FOLDS + 1, len(readings.names), 2, channels), np.float32)
     for finding in np.flatnonzero(outlined.any(axis=0)):
         own = np.flatnonzero(outlined[:, finding])
         pointers[:, finding] = places.pointers(
@@ -206,7 +220,7 @@ def _regressions(
     for start in range(0, findings, TOGETHER):
         some = slice(start, start + TOGETHER)
         trust = teaches[:, :, None] * trusted[:, None, some]
-        targets = np.ones(trust.shape, np.float32)
+        targets = np.full(trust.shape, OUTLINE_TARGET, np.float32)
         targets[:images] = readings.states[:, None, some] == PRESENT
         total = np.maximum(trust[:images].sum(axis=0), 1e-6)
         targets[:images] -= (trust * targets)[:images].sum(axis=0) / total
@@ -217,6 +231,13 @@ def _regressions(
         stored = np.array([whitening.for_stored(column) for column in solved.T])
         weights[:, some] = stored.reshape(FOLDS + 1, -1, rows.shape[1])
     return {"mean": whitening.mean, "weights": weights}, left_out
+
+
+def _mixture(readings: Readings, teaches: NDArray[np.bool_]) -> Doubles:
+    """Findings x findings: the part of each column's own score in each row's final one."""
+    weights = ((readings.states != UNREAD) & teaches[:, None]) * readings.weights[:, None]
+    slopes = statistics.slopes(readings.states == PRESENT, readings.categories, weights)
+    return np.where(np.eye(len(slopes)), 1, SHARING * slopes)
 
 
 def _judged(
@@ -236,7 +257,15 @@ def _judged(
     terms = statistics.odds_terms(scores, rates[folds, categories])
     totals = np.bincount(categories, weights, count)
     ranked = scores[read], present[read], categories[read]
+    aucs = np.full(count, np.nan)
+    for category in np.unique(categories[present]):
+        own = read & (categories == category)
+        sides = (np.unique(patients[own & side]) for side in (present, ~present))
+        if min(map(len, sides)) >= ENOUGH_PATIENTS:
+            given = scores[own], present[own], categories[own], weights[own]
+            aucs[category] = statistics.auc_within(*given)
     return {
+        "aucs": aucs,
         "rates": rates,
         "shares": np.bincount(categories, weights * present, count) / np.maximum(totals, 1e-9),
         "calibration": statistics.calibration(terms, present, weights),

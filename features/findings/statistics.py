@@ -12,6 +12,8 @@ Mask = NDArray[np.bool_]
 
 #: The penalties that keep the three factors of a calibration finite.
 PENALTIES = np.array([0.01, 1, 0.01])
+#: This is added to a finding's sum of squares, so that a few cases give only small slopes.
+STEADYING = 5
 
 
 def category_rates(present: Mask, categories: Rows, weights: Doubles, count: int) -> Doubles:
@@ -19,6 +21,20 @@ def category_rates(present: Mask, categories: Rows, weights: Doubles, count: int
     overall = (weights @ present + 0.5) / (weights.sum() + 1)
     found = np.bincount(categories, weights * present, count)
     return np.asarray((found + 2 * overall) / (np.bincount(categories, weights, count) + 2))
+
+
+def slopes(present: Mask, categories: Rows, weights: Doubles) -> Doubles:
+    """How much likelier each row's finding is with each column's than without, within categories.
+
+    ``present`` and ``weights`` are images x findings. An unread image has the weight 0.
+    """
+    surprises = np.zeros(present.shape)
+    for category in np.unique(categories):
+        own = categories == category
+        rates = (weights[own] * present[own]).sum(axis=0) / weights[own].sum(axis=0).clip(1e-9)
+        surprises[own] = (present[own] - rates) * np.sqrt(weights[own])
+    products = surprises.T @ surprises
+    return np.asarray(products / (products.diagonal() + STEADYING))
 
 
 def odds_terms(scores: NDArray[Any], rates: Doubles) -> Doubles:

@@ -45,7 +45,7 @@ def likelihood_cells(likelihoods: Iterable[Likelihood], prefix: str = "") -> dic
         for figure, value in [
             ("probability", each.probability),
             ("rate", each.rate),
-            ("auc", each.model.auc),
+            ("auc", each.auc),
         ]
     }
 

@@ -41,6 +41,9 @@ class Likelihood:
     #: Its share of the read images in the query's category.
     rate: float
     model: Summary
+    #: The model's AUC in the query's category, or with too few cases there, within all categories.
+    auc: float | None
+    auc_is_of_category: bool
 
     @property
     def shown(self) -> bool:
@@ -108,6 +111,8 @@ def likelihoods_of(ranking: Ranking) -> Likelihoods:
             each.reliable and not answer.unfamiliar,
             model.rates.get(category or "", 0.0),
             model,
+            model.aucs.get(category or "", model.auc),
+            (category or "") in model.aucs,
         )
         for each in assessed
         for model in [models.summaries[each.finding]]

@@ -163,7 +163,9 @@ class LikelihoodSerializer(serializers.Serializer[Any]):
     )
     rate = serializers.FloatField(help_text="Its share of the read images in the query's category.")
     auc = serializers.FloatField(
-        source="model.auc", allow_null=True, help_text="Within categories, with patients left out."
+        allow_null=True,
+        help_text="With patients left out: in the query's category if that has enough cases, "
+        "and otherwise within all categories together.",
     )
 
 

@@ -142,7 +142,7 @@ def test_an_image_of_the_archive_is_not_told_its_own_finding(read, images):
     assert scores(True) == pytest.approx(unseen, abs=1e-3)
     expected = models_of(read).score(read, "plate", [images[4].pk], True).probabilities[0]
     assert [each.probability for each in after] == pytest.approx([expected] * 3, abs=1e-4)
-    assert [each.box for each in after] == [each.box for each in before]
+    assert [each.box for each in after] == [pytest.approx(each.box, abs=0.01) for each in before]
 
 
 def test_a_search_and_its_findings_share_one_pass(read, monkeypatch):

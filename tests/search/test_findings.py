@@ -112,6 +112,7 @@ def test_cases_with_a_finding_stand_beside_those_stated_to_be_without_it(ask, im
     assert [tiles(page, "with"), tiles(page, "without")] == [side[:3] for side in expected]
     assert "50&nbsp;% have it" in page.text
     assert "Among the read" in page.text
+    assert "of 100 pairs apart in this category" in page.text
     assert page.text.count('class="outlines"') == 1 + 3
 
     alone = shown(ask, by_look, k=6, about="none")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.fft import dct
+from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from scipy.stats import mannwhitneyu
 
@@ -21,7 +22,7 @@ from features.findings.models import ALL, FOLDS, fit_models, trust_in
 from features.findings.network import findings_plan, with_texture
 from features.findings.readings import ABSENT, OUTLINED, PRESENT, UNREAD, Film, Outline, Readings
 from features.findings.regression import Whitening, ridge_regressions
-from features.findings.texture import texture_of
+from features.findings.texture import patch_weights, texture_of
 from features.visualisation.panels import view_of
 
 WHOLE = np.array([0.0, 0.0, 1.0, 1.0])
@@ -52,18 +53,51 @@ def textures_of(tokens):
     return np.array([texture_of(each) for each in tokens])
 
 
+def around(tokens, radius):
+    """Gaussian means over the patches of the film, which are the axes before the last."""
+    options = {"sigma": radius, "mode": "constant", "radius": 9, "axes": (-3, -2)}
+    return gaussian_filter(tokens, **options) / gaussian_filter(np.ones_like(tokens), **options)
+
+
 @quick
 @given(seeds, st.integers(3, 6), st.integers(3, 6), st.sampled_from([5, 130, 384]))
 def test_the_texture_is_a_weighted_covariance_of_cosines(seed, rows, columns, channels):
-    tokens = np.random.default_rng(seed).normal(3, 2, (rows, columns, channels))
+    random = np.random.default_rng(seed)
+    tokens, weights = random.normal(3, 2, (rows, columns, channels)), random.random((rows, columns))
     waves = dct(tokens - tokens.mean(axis=(0, 1)))[..., 1:129]
-    covariance = sum(
-        0.25 ** ((row in (0, rows - 1)) + (column in (0, columns - 1)))
-        * np.outer(waves[row, column], waves[row, column])
-        for row, column in product(range(rows), range(columns))
-    )
+    own, split, covariance = waves - 0.7 * around(waves, 3), waves.shape[-1] * 3 // 4, 0
+    for row, column in product(range(rows), range(columns)):
+        across = waves[min(row + 1, rows - 1), column] - waves[max(row - 1, 0), column]
+        patch = np.append(own[row, column, :split], across[split:] / 1.5)
+        covariance += weights[row, column] * np.outer(patch, patch)
     upper = (40 * covariance / covariance.diagonal().mean())[np.triu_indices(len(covariance))]
-    assert np.abs(texture_of(tokens) - upper.clip(-127, 127)).max() <= 0.501
+    assert np.abs(texture_of(tokens, weights.ravel()) - upper.clip(-127, 127)).max() <= 0.501
+
+
+def test_a_patch_counts_by_its_contrast_and_its_place():
+    picture = np.random.default_rng(0).integers(0, 256, (4 * 14, 5 * 14), np.uint8)
+    picture[14:28, :28] = 90
+    weights = patch_weights(picture, 4, 5).reshape(4, 5)
+    for row, column in product(range(4), range(5)):
+        contrast = picture[14 * row :, 14 * column :][:14, :14].std()
+        distance = np.hypot((row - 1.5) / 4, (column - 2) / 5) * 16 / 7
+        edge = 0.25 ** ((row in (0, 3)) + (column in (0, 4)))
+        expected = contrast**0.75 * np.exp(-(distance**2) / 2) * edge
+        assert weights[row, column] == pytest.approx(expected, rel=1e-5)
+    assert patch_weights(255 - picture, 4, 5) == pytest.approx(weights.ravel())
+    assert not texture_of(np.ones((4, 5, 8)), patch_weights(0 * picture, 4, 5)).any()
+
+
+@quick
+@given(seeds)
+def test_the_slopes_are_those_of_weighted_regressions_within_categories(seed):
+    random, categories = np.random.default_rng(seed), np.arange(60) % 2
+    present, weights = random.random((60, 2)) < 0.4, random.uniform(1, 3, 60)
+    terms = np.column_stack([present[:, 1], categories, 1 - categories])
+    penalty = np.diag([statistics.STEADYING, 0, 0])
+    exact = np.linalg.solve(terms.T * weights @ terms + penalty, terms.T * weights @ present[:, 0])
+    found = statistics.slopes(present, categories, np.column_stack([weights, weights]))
+    assert found[0, 1] == pytest.approx(exact[0], abs=1e-9)
 
 
 @quick
@@ -128,12 +162,12 @@ def test_a_pointer_minimises_its_loss():
     films = [Film(each, WHOLE) for each in tokens]
     shares = np.array([places.patch_shares(f, [b]) for f, b in zip(films, boxes, strict=True)])
     taught = np.arange(40)[:, None] < [40, 10, 0]
-    patches = (tokens - tokens.mean(axis=(1, 2), keepdims=True)).reshape(40, 36, 12)
-    covariance = np.cov(patches.reshape(-1, 12).T, bias=True)
-    metric = covariance + 0.01 * covariance.diagonal().mean() * np.eye(12)
-    for pointer, used in zip(places.pointers(films, shares, taught), taught.T, strict=True):
+    own = tokens - tokens.mean(axis=(1, 2), keepdims=True)
+    patches = np.concatenate([own, 1.5 * around(own, 1)], axis=3).reshape(40, 36, 24)
+    pointers = places.pointers(films, shares, taught).reshape(3, 24)
+    for pointer, used in zip(pointers, taught.T, strict=True):
         errors = (softmax(patches @ pointer, axis=1) - shares)[used]
-        slope = np.einsum("ip,ipc->c", errors, patches[used]) + places.RIDGE * metric @ pointer
+        slope = np.einsum("ip,ipc->c", errors, patches[used]) + places.RIDGE * own.var() * pointer
         assert slope == pytest.approx(0, abs=0.05)
 
 
@@ -144,9 +178,17 @@ def test_a_box_goes_to_the_trimmed_film_and_back():
     tokens[1, 2] = 1
     film, box = Film(tokens, film_frame(picture)), (0.4, 0.4, 0.5, 0.6)
     assert places.patch_shares(film, [box]) == pytest.approx(tokens[..., 0].ravel(), abs=1e-4)
-    assert places.strongest_patches(film, np.ones((1, 2))) == [pytest.approx(box)]
+    pointer = np.array([[[20, 20], [0, 0]]])
+    assert places.strongest_places(film, pointer) == [pytest.approx(box)]
     for point_or_outside in (0.45, 0.5, 0.45, 0.5), (0.9, 0, 1, 0.1):
         assert places.patch_shares(film, [point_or_outside]).max() == pytest.approx(1)
+
+
+def test_a_box_lies_between_two_strong_patches():
+    tokens = np.zeros((4, 4, 1))
+    tokens[1, 1:3] = 1
+    found = places.strongest_places(Film(tokens, WHOLE), np.array([[[40], [0]]]))
+    assert found == [pytest.approx((0.375, 0.25, 0.625, 0.5))]
 
 
 @pytest.mark.parametrize("turn", range(8))
@@ -191,21 +233,44 @@ def test_the_models_find_and_place_a_finding_in_other_patients():
     assert ((chances > 0.5) == marked[300:, None]).mean() > 0.9
     assert chances.mean(axis=0) == pytest.approx(1 / 3, abs=0.05)
     for at in range(300, 360, 3):
-        assert models.boxes(films[at]) == [pytest.approx(tuple(boxes[at])), None]
+        assert models.boxes(films[at]) == [pytest.approx(tuple(boxes[at]), abs=0.06), None]
     facts = view_of("finding models", models.fit).facts
     assert facts["finding 0"].startswith("reliable; AUC ")
     assert facts["finding 0"].endswith("100 present, 200 absent, 30 outlined")
 
 
+def test_a_category_with_enough_patients_has_an_auc_of_its_own():
+    marked, categories = np.arange(330) % 2, np.repeat([0, 1, -1], [150, 150, 30])
+    patients = np.minimum(np.arange(330), 305)
+    textures = textures_of(films_with(marked * (categories == 0))[0])
+    summary = fit_models(textures, readings_of(marked[:, None], categories, patients)).summaries
+    aucs, pooled = summary["finding 0"].aucs, summary["finding 0"].auc
+    assert aucs.keys() == {"a", "b"}
+    assert aucs["b"] + 0.1 < pooled < aucs["a"] - 0.1
+
+
+def test_a_finding_read_in_few_images_learns_from_one_that_goes_with_it():
+    marked = np.arange(400) % 2
+    textures, states = textures_of(films_with(marked)[0]), np.column_stack([marked, marked])[:300]
+    states[30:, 1], categories = UNREAD, np.arange(300) >= 30
+
+    def auc(states):
+        models = fit_models(textures[:300], readings_of(states, categories.astype(int)))
+        scores = models.scores(textures[300:])[:, -1]
+        return statistics.auc_within(scores, marked[300:] == 1, np.zeros(100), np.ones(100))
+
+    assert auc(states) > auc(states[:, 1:])
+
+
 def test_a_left_out_fold_knows_nothing_of_its_patients():
     marked, patients = np.arange(120) % 2, np.arange(120) // 4
-    textures = textures_of(films_with(marked)[0])
-    first = fit_models(textures, readings_of(marked[:, None], patients=patients))
+    textures, states = textures_of(films_with(marked)[0]), np.column_stack([marked, marked])
+    first = fit_models(textures, readings_of(states, patients=patients))
     folds = first.folds_of(np.arange(1, 122))
     assert folds[-1] == ALL
     assert len(set(zip(patients, folds, strict=False))) == 30
-    flipped = np.where(folds[:-1] == 2, 1 - marked, marked)
-    second = fit_models(textures, readings_of(flipped[:, None], patients=patients))
+    flipped = np.column_stack([np.where(folds[:-1] == 2, 1 - marked, marked), marked])
+    second = fit_models(textures, readings_of(flipped, patients=patients))
     for fold in range(FOLDS + 1):
         same = np.allclose(first.scores(textures, fold), second.scores(textures, fold), atol=1e-4)
         assert same == (fold == 2)
