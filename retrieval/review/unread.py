@@ -81,7 +81,9 @@ def rank(
         states = readings.states[:, readings.names.index(finding)]
         ids = ids[states[readings.images.ids.searchsorted(ids)] == UNREAD]
     ids = ids[~np.isin(ids, _proposed(request, collection, finding))]
-    scores, probabilities = models.score(collection, finding, ids)
+    # An unread image may have taught the model as a weak absence, which lowers its own likelihood.
+    # A model that is not yet reliable shows none, and cannot spare any of its few marks.
+    scores, probabilities = models.score(collection, finding, ids, left_out=summary.reliable)
     order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
     return Ranking(summary, ids[order], probabilities[order])
 
