@@ -31,7 +31,7 @@ from features.quality.signatures import patch_words, patient_signature
 from features.quality.upright import Upright, fit_upright
 
 #: Raise it whenever a stored fit would be read differently.
-VERSION = 3
+VERSION = 4
 #: A fit sees this many films, and learns nothing from fewer than that.
 MEMBERS, FEWEST = 2048, 16
 #: A patient gives at most this many of the films that teach the same-patient distance.
@@ -42,8 +42,9 @@ COPIES, FEWEST_COPIES = 480, 12
 BLOCK = 512
 #: The probable owner is looked for among all films, for at most this many misfiled ones.
 TRACED = 512
-#: The likeness at which a stranger's film is named as the one that a misfiled film belongs with.
-OWNER = 4.0
+#: Among n strangers, the most alike reaches sqrt(2 ln n) by chance. A stranger's film must beat
+#: that by this much to be named as the one that a misfiled film belongs with.
+OWNER = 1.5
 #: A film this little above the limit is listed too, if a stranger's is more alike by that much.
 BORDERLINE, PREFERRED = 1.0, 3.0
 #: A film this many times as strange as the limit of ``familiar_kind`` is taken for no radiograph.
@@ -74,6 +75,7 @@ def fit_checks(films: Films, *, false_alarms: float = 0.01, progress: Progress =
     fit |= named("whitening", token_whitening(Sample(stack[TOKENS])))
     signatures, looks = _vectors(fit, stack)
     fit |= {"signatures": _rounded(signatures), "looks": _rounded(looks)}
+    fit["count"] = np.array(len(films))
     seen = Checks(fit).describe(stack, owners, parts, views, sides)
     folds, kernel = seen.folds, seen.kernel
     fit |= named("parts", votes.fit_classes(kernel, parts, folds, votes.PART_MARGIN, false_alarms))
@@ -254,7 +256,8 @@ class Checks:
             return []
         films, misfiled = upright.films, sorted(misfiled, key=lambda each: -each.score)
         seen = self._read(upright, np.array([each.row for each in misfiled[:TRACED]]))
-        best, found = np.full(len(seen.owners), OWNER), np.full(len(seen.owners), -1)
+        least = np.sqrt(2 * np.log(max(len(films), self.fit["count"]))) + OWNER
+        best, found = np.full(len(seen.owners), least), np.full(len(seen.owners), -1)
         by_fold = [(own, int(seen.folds[own[0]])) for own in positions(seen.folds)]
         placed = [self._place(seen, own, fold) for own, fold in by_fold]
         for block in _blocks(films, np.flatnonzero(films.patients >= 0)):

@@ -92,7 +92,9 @@ class FoldMetric:
                 other &= cosines <= middle + OUTLYING * (middle - low)
                 own, cosines, other = (each[other.any(axis=1)] for each in (own, cosines, other))
                 means[own] = cosines.mean(axis=1, where=other)
-                deviations[own] = cosines.std(axis=1, where=other) + 1e-3
+                # Few strangers may agree by chance, so their deviation is taken to be greater.
+                caution = 1 + FEWEST_STRANGERS / other.sum(axis=1)
+                deviations[own] = caution * cosines.std(axis=1, where=other) + 1e-3
         return Placed(signatures, nuisance, lengths, means, deviations)
 
     def _strangers(self, anatomy: str) -> tuple[Rows, Vectors]:

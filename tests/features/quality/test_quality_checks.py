@@ -80,7 +80,8 @@ def test_a_misfiled_film_is_listed_with_the_film_that_it_belongs_with():
     patients[4] = 20
     found = listed(invented(bodies, patients), "wrong-patient")
     assert list(found) == [4]
-    assert found[4].other in (3, 5) and found[4].against in (60, 61, 62)
+    assert found[4].other in (3, 5)
+    assert found[4].against in (60, 61, 62)
 
 
 def test_of_two_films_that_disagree_both_are_listed_unless_one_has_an_owner():
@@ -104,7 +105,8 @@ def test_an_arrival_is_judged_by_a_fit_to_patients_with_one_film_each():
     fit = fit_checks(invented(np.arange(100)))
     films = invented([*range(100), 3, *range(100, 110)], [*range(100), 3, *range(10, 20)])
     found = listed(films, "wrong-patient", fit, np.arange(100, 111))
-    assert found.keys() <= set(range(101, 111)) and len(found) >= 5
+    assert found.keys() <= set(range(101, 111))
+    assert len(found) >= 5
 
 
 def test_a_wrong_body_part_is_listed_with_the_right_one():
@@ -134,7 +136,8 @@ def test_no_fold_learns_from_its_own_patients():
     fit = fit_checks(films)
     folds = folds_of(fit["patients: owners"])
     for fold in range(5):
-        assert len(taught := fit[f"patients: taught {fold}"]) and fold not in folds[taught]
+        assert len(taught := fit[f"patients: taught {fold}"])
+        assert fold not in folds[taught]
         assert not fit["parts: weights"][fold, folds[fit["parts: rows"]] == fold].any()
 
 
