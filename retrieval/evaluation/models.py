@@ -196,7 +196,8 @@ class Run(EvaluationJob):
 
     @classmethod
     def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
-        return super().visible_to(request).defer("outcomes", "job__arguments")
+        rows = super().visible_to(request).select_related("origin__network")
+        return rows.defer("outcomes", "job__arguments")
 
     @classmethod
     def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:

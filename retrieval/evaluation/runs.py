@@ -123,10 +123,11 @@ def _with_matrix(
 
 def is_superseded(run: Run) -> bool:
     """Whether the user's experiment that it evaluated has been replaced since."""
-    if not (run.origin_id and run.network):
+    if not (run.origin and run.network):
         return False
     try:
-        return find(run.name).network.bind(run.parameters) != Network(**run.network).bind({})
+        now = Network(**run.origin.network.definition).bind(run.origin.settings)
+        return now.bind(run.parameters) != Network(**run.network).bind({})
     except NetworkError:
         return True
 
