@@ -8,6 +8,8 @@ idle. But a reader that starts anywhere soon falls into step with the true codes
 stretches are read side by side, and one counts only if the stretch before ends where it began.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, types, uint8, uint16, void
 from numpy.typing import NDArray
@@ -24,6 +26,7 @@ RUN_UP_BITS = 1 << 9
 QUICK_BITS = 13
 LONGEST_BITS = 32
 u64 = np.uint64
+i64: Any = np.int64
 _LOOK_UP = void(types.Array(uint16, 1, "C", readonly=True), uint8[::1], uint8[::1])
 
 
@@ -126,8 +129,8 @@ def _read_differences(words: Words, bits: int, codes: Table, found: Samples) -> 
     while true < bits and count < len(found):
         starts[0] = true
         for lane in range(1, LANES + 1):
-            place = u64(min(np.int64(true) + lane * STRETCH_BITS, bits))
-            end = u64(min(np.int64(place) + RUN_UP_BITS, bits))
+            place = u64(min(i64(true) + lane * STRETCH_BITS, bits))
+            end = u64(min(i64(place) + RUN_UP_BITS, bits))
             while place < end:
                 place = read(place)[1]
             starts[lane] = min(place, u64(bits))
@@ -137,7 +140,7 @@ def _read_differences(words: Words, bits: int, codes: Table, found: Samples) -> 
         while True:
             room = STRETCH_BITS
             for lane in range(LANES):
-                room = min(room, np.int64(starts[lane + 1]) - np.int64(places[lane]))
+                room = min(room, i64(starts[lane + 1]) - i64(places[lane]))
             if room < LONGEST_BITS:
                 break
             for step in range(together, together + room // LONGEST_BITS):

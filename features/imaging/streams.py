@@ -67,8 +67,8 @@ def decode(stream: bytes, frame: Frame) -> Stored:
         values = imagecodecs.jpegls_decode(closed)
         is_planar = values.shape[:2] != (frame.rows, frame.columns)
         return np.moveaxis(values, 0, -1) if is_planar else values
-    if (values := _by_kernel(stream, frame)) is not None:
-        return values
+    if (samples := _by_kernel(stream, frame)) is not None:
+        return samples
     space = "RGB" if frame.channels == 3 else None  # The same on both sides means no conversion.
     try:
         return imagecodecs.jpeg8_decode(stream + END, colorspace=space, outcolorspace=space)
