@@ -16,7 +16,7 @@ from features.imaging import grey, header, metadata, ranges, scope
 from features.imaging.decoding import coarse_values, stored_values
 from features.imaging.display import display
 from features.imaging.errors import NoPicture, NotOneImage, UnreadableImage, check_size, silence
-from features.imaging.radiograph import Pixels, Radiograph
+from features.imaging.radiograph import SIDE, Pixels, Radiograph
 from features.imaging.shutters import shutter_of
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -163,11 +163,21 @@ def _coarse_picture(dataset: Dataset, max_pixels: int, render: grey.Renderer) ->
     shutter = shutter_of(dataset, (dataset.Rows, dataset.Columns), 1)
     if shutter:
         shutter = shutter._replace(hidden=shutter.hidden[::factor, ::factor])
-    pixels = display(stored, dataset, shutter, render, blurred=True).astype(np.float32)
-    # The wavelet centres a pixel on the first of those that it stands for, and not among them.
-    for lines in pixels, pixels.T:
-        lines[:-1] += (lines[1:] - lines[:-1]) * np.float32((factor - 1) / (2 * factor))
-    return np.rint(pixels).astype(np.uint8)
+    pixels = display(stored, dataset, shutter, render, blurred=True)
+    return _as_if_reduced(pixels, factor, dataset.Columns, dataset.Rows)
+
+
+def _as_if_reduced(pixels: Pixels, factor: int, width: int, height: int) -> Pixels:
+    """Moves a coarse picture onto the grid that ``Radiograph.reduced`` gives the whole one.
+
+    The wavelet centres a pixel on the first of those that it stands for, and not among them.
+    """
+    step, margin = -(-max(width, height) // SIDE), 2
+    columns, rows = -(-width // step), -(-height // step)
+    start = margin + (factor - 1) / (2 * factor)
+    box = start, start, start + columns * step / factor, start + rows * step / factor
+    padded = Image.fromarray(np.pad(pixels, margin, "edge"))
+    return np.asarray(padded.resize((columns, rows), Image.Resampling.BICUBIC, box))
 
 
 def _pixel_shape(dataset: Dataset) -> list[float]:

@@ -4,7 +4,6 @@ import hashlib
 
 import numpy as np
 import pytest
-from PIL import Image
 from pydicom import uid
 
 from features.imaging import UnreadableImage, read_reduced
@@ -44,11 +43,10 @@ def test_a_coarse_picture_looks_like_the_whole_one(make):
     data = make()
     coarse, whole = read_reduced(data, coarse=True), read_reduced(data)
     assert (coarse.coarse, whole.coarse) == (True, False)
-    assert coarse.pixels.shape == (514, 51)
+    assert coarse.pixels.shape == whole.pixels.shape
     assert (coarse.width, coarse.height, coarse.instances) == (201, 2053, whole.instances)
     assert coarse.digest == hashlib.sha256(data).hexdigest()
-    scaled = np.asarray(Image.fromarray(whole.pixels).resize((51, 514)), int)
-    assert np.median(np.abs(scaled - coarse.pixels)[80:, :40]) <= 2
+    assert np.abs(whole.pixels.astype(int) - coarse.pixels)[110:, :52].mean() < 1
 
 
 @pytest.mark.parametrize(
