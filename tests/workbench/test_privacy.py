@@ -46,7 +46,8 @@ def test_nothing_of_it_is_shown_until_it_is_published(secret, developer, other, 
     own = [f"runs/{run}/", f"runs/{run}/report/", f"runs/{commanded}/", f"matrices/{kept}/"]
     own += [f"optimisations/{study}/", f"features/fits/{fit}/", f"features/{feature}/"]
     own += [f"matrices/{pk}/" for pk in ResultMatrix.objects.values_list("pk", flat=True)]
-    lists = [*map(reverse, ["runs", "optimisations", "matrices", "feature-browser", "archive"])]
+    lists = [*map(reverse, ["runs", "optimisations", "matrices", "feature-browser"])]
+    lists += [f"{reverse('archive')}?context="]
     lists += [f"{API}{name}/" for name in ("runs", "optimisations", "matrices")]
     lists += [f"{API}features/contexts/", f"{API}features/images/{image}/"]
 
