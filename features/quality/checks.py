@@ -31,7 +31,7 @@ from features.quality.signatures import patch_words, patient_signature
 from features.quality.upright import Upright, fit_upright
 
 #: Raise it whenever a stored fit would be read differently.
-VERSION = 4
+VERSION = 5
 #: A fit sees this many films, and learns nothing from fewer than that.
 MEMBERS, FEWEST = 2048, 16
 #: A patient gives at most this many of the films that teach the same-patient distance.
@@ -44,11 +44,11 @@ BLOCK = 512
 TRACED = 512
 #: Among n strangers, the most alike reaches sqrt(2 ln n) by chance. A stranger's film must beat
 #: that by this much to be named as the one that a misfiled film belongs with.
-OWNER = 1.5
+OWNER = 2.0
 #: A film this little above the limit is listed too, if a stranger's is more alike by that much.
 BORDERLINE, PREFERRED = 1.0, 3.0
 #: A film this many times as strange as the limit of ``familiar_kind`` is taken for no radiograph.
-FOREIGN = 2.5
+FOREIGN = 1.75
 #: The regressions' kernel is exp(GAMMA (cos - 1)).
 GAMMA = 1.0
 
@@ -201,7 +201,8 @@ class Checks:
             if len(own := rows[seen.handed[rows] == anatomy]):
                 fit = part_of(self.fit, f"mirror {at}")
                 scores = votes.mirror_scores(fit, seen.signatures[own], seen.folds[own])
-                for one in np.flatnonzero(scores > fit["limit"]):
+                high = np.flatnonzero(scores > fit["limit"])
+                for one in high[votes.has_usual_way(fit, seen.kernel[own[high]][:, fit["rows"]])]:
                     yield Suspicion(int(own[one]), SuspicionKind.MIRRORED, float(scores[one]))
 
     def _contradicted(
@@ -329,7 +330,7 @@ def _fit_mirrors(
             continue
         inputs = seen.signatures[own], seen.folds[own], np.array(copied), np.array(copies)
         if mirror := votes.fit_mirror(*inputs, false_alarms):
-            found |= named(f"mirror {len(handed)}", mirror)
+            found |= named(f"mirror {len(handed)}", mirror | {"rows": own})
             handed.append(seen.handed[own[0]])
     return found | {"handed": np.array(handed, str)}
 

@@ -203,7 +203,8 @@ def _limit(anatomy: str, own: Vectors, misfiled: Vectors, false_alarms: float) -
     if len(own) < FEWEST:
         # Without a stated view, a patient's two films may well be a frontal and a lateral one.
         return -np.inf if anatomy.endswith("\n") else float(start)
-    limit = -limit_for(-own, -misfiled, false_alarms)
+    # Among few films the limit is the least likeness that was seen, which the next may well miss.
+    limit = -limit_for(-own, -misfiled, false_alarms) - FEWEST / 2 / len(own)
     # Where patients' own films are often as unlike as strangers', the pictures cannot tell.
     telling = np.quantile(own, 0.25) > np.quantile(misfiled, DOUBTFUL)
     return float(min(limit, most)) if telling and limit >= useful else -np.inf

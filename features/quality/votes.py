@@ -4,6 +4,7 @@ Each is a ridge regression with a model for each fold of patients.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import solve
 
 from features.engine.types import Fit
@@ -21,6 +22,8 @@ PART_MARGIN, VIEW_MARGIN = 0.6, 0.2
 MIRROR_MARGIN = 0.1
 #: An anatomy has a usual handedness if this share of its films is told from its mirror image.
 HANDED = 0.85
+#: A film with a lower score plainly lies the usual way. That is asked of this many like films.
+PLAIN, ALIKE = -0.4, 24
 
 
 def dual_weights(kernel: Vectors, targets: Vectors, folds: Rows, ridge: float = RIDGE) -> Vectors:
@@ -109,7 +112,15 @@ def fit_mirror(
             return {}
         taught = np.flatnonzero(np.tile(scores[copied] < errors, 2))
     limit = limit_for(scores, errors[scores[copied] < errors], false_alarms)
-    return fit | {"limit": np.array(max(MIRROR_MARGIN, limit))}
+    return fit | {"limit": np.array(max(MIRROR_MARGIN, limit)), "plain": scores < PLAIN}
+
+
+def has_usual_way(fit: Fit, kernel: Vectors) -> NDArray[np.bool_]:
+    """Whether most films like each one plainly lie the usual way, as lateral chests do not.
+
+    ``kernel`` holds each film's likeness to those that ``fit_mirror`` was given.
+    """
+    return np.asarray(fit["plain"][np.argsort(-kernel)[:, :ALIKE]].mean(axis=1) >= 0.5)
 
 
 def mirror_scores(fit: Fit, signatures: Vectors, folds: Rows) -> Vectors:
