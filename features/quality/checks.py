@@ -178,7 +178,8 @@ class Checks:
 
     @cached_property
     def _sample(self) -> tuple[Vectors, Vectors]:
-        return unit(np.float32(self.fit["signatures"])), unit(np.float32(self.fit["looks"]))
+        signatures, looks = (self.fit[name].astype(np.float32) for name in ("signatures", "looks"))
+        return unit(signatures), unit(looks)
 
     def _read(self, upright: Upright, rows: Rows) -> Described:
         films = upright.films
@@ -257,7 +258,7 @@ class Checks:
             return []
         films, misfiled = upright.films, sorted(misfiled, key=lambda each: -each.score)
         seen = self._read(upright, np.array([each.row for each in misfiled[:TRACED]]))
-        least = np.sqrt(2 * np.log(max(len(films), self.fit["count"]))) + OWNER
+        least = np.sqrt(2 * np.log(max(len(films), int(self.fit["count"])))) + OWNER
         best, found = np.full(len(seen.owners), least), np.full(len(seen.owners), -1)
         by_fold = [(own, int(seen.folds[own[0]])) for own in positions(seen.folds)]
         placed = [self._place(seen, own, fold) for own, fold in by_fold]
@@ -317,7 +318,9 @@ def _fit_mirrors(
     fit: Fit, upright: Upright, rows: Rows, seen: Described, false_alarms: float, progress: Progress
 ) -> Fit:
     groups = [own for own in positions(seen.handed) if len(own) >= FEWEST_COPIES]
-    total, done, handed, found = sum(map(len, groups)), 0, [], {}
+    total, done = sum(map(len, groups)), 0
+    handed: list[str] = []
+    found: Fit = {}
     signature = partial(patient_signature, words=part_of(fit, "words"))
     for own in groups:
         copied, copies = [], []

@@ -45,7 +45,9 @@ def find_copies(
     pairs = pairs_of(rows[asking], near)
     used, slots = np.unique(pairs), np.zeros(len(films), np.intp)
     slots[used] = np.arange(len(used))
-    gradients = References(np.array([sobel(films.features[ICON][row]) for row in used]), slots)
+    gradients: References[Any] = References(
+        np.array([sobel(films.features[ICON][row]) for row in used]), slots
+    )
     found = matches(pairs, gradients, films.thumbnail, progress)
     scores = {row: score for *pair, score in sorted(found, key=lambda m: m[2]) for row in pair}
     altered, asked, listed = {*mirrored, *upright.turned}, set(wanted.tolist()), []

@@ -79,7 +79,7 @@ class Upright:
         worth = np.flatnonzero(np.isfinite(costs[1:])) + 1
         if not len(worth) or (picture := self.films.picture(row)) is None:
             return None
-        tried = [self.films.features_of(turned(picture, turn)) for turn in worth]
+        tried = [self.films.features_of(turned(picture, turn)) for turn in worth.tolist()]
         self.tried[row] = [each[TOKENS] for each in tried]
         scores = self.strangeness(np.array(self.tried[row]), np.full(len(tried), fold))
         if scores.min() >= GAIN * strange:
