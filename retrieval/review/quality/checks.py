@@ -6,11 +6,12 @@ change log, and checks only what has arrived or changed, with the other films of
 
 import io
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -33,7 +34,7 @@ from features.engine.values import References, Rows
 from features.imaging import UnreadableImage
 from features.quality import checks, films
 from features.quality.films import Films, SuspicionKind
-from features.quality.network import quality_plan
+from features.quality.network import ICON, quality_plan
 from retrieval.accounts.models import User
 from retrieval.archive import files
 from retrieval.archive.changes import changed_since, changing
@@ -63,6 +64,8 @@ HANDLER = "check-quality"
 ROUND = 40_000
 #: An arrival's copies and its probable patient are looked for among this many nearest images.
 NEAREST = 30
+#: A typical film of a view or a body part is chosen among this many.
+EXAMPLES = 200
 #: This many corrections are no reason for a new fit, however small the collection is.
 FEW = 25
 #: After a fit, a chore waits this many times as long as it took before it makes another.
@@ -349,20 +352,28 @@ def stated_by(claims: Claims, kind: str) -> str:
 
 
 def _entries(batch: LoadedFilms, found: Sequence[films.Suspicion]) -> Iterator[Suspicion]:
-    """A wrong view or body part is shown between unsuspected films of either sort."""
-    suspected, examples = {each.row for each in found}, dict[tuple[object, ...], int]()
+    """A wrong view or body part is shown beside a typical, unsuspected film of either sort."""
+    suspected, members = {each.row for each in found}, defaultdict[object, list[int]](list)
     for row, claims in enumerate(batch.claims):
         if row not in suspected:
-            examples.setdefault((claims.parts, claims.view), row)
-            examples.setdefault((claims.parts,), row)
+            members[claims.parts, claims.view].append(row)
+            members[claims.parts, None].append(row)
+
+    @cache
+    def typical(parts: tuple[str, ...], view: str | None) -> int | None:
+        if not (rows := members[parts, view][:EXAMPLES]):
+            return None
+        icons = batch.films.features[ICON][np.array(rows)].reshape(len(rows), -1).astype(float)
+        return rows[int(np.square(icons - icons.mean(axis=0)).sum(axis=1).argmin())]
+
     for each in found:
         claims, other, against = batch.claims[each.row], each.other, each.against
         if each.kind == SuspicionKind.WRONG_VIEW:
             views = claims.view, each.suggestion
-            against, other = (examples.get((claims.parts, view)) for view in views)
+            against, other = (typical(claims.parts, view) for view in views)
         elif each.kind == SuspicionKind.WRONG_BODY_PART:
             sorts = claims.parts, tuple(each.suggestion.split("|"))
-            against, other = (examples.get((parts,)) for parts in sorts)
+            against, other = (typical(parts, None) for parts in sorts)
         yield Suspicion(
             image_id=int(batch.ids[each.row]),
             kind=each.kind.value,

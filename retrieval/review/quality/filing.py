@@ -13,7 +13,7 @@ from retrieval.accounts.models import User
 from retrieval.archive import deletion_log
 from retrieval.archive.changes import changing
 from retrieval.archive.deletion import buried, patient_marks
-from retrieval.archive.identity import Patient, link_patients
+from retrieval.archive.identity import Patient, link_patients, with_copies
 from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import VOTING, Collection, Edit, EditedImage, Image, Subject
 from retrieval.pipeline.redraw import set_mirrored
@@ -69,7 +69,15 @@ def former_filing(entries: list[EditedImage]) -> Mapping[int, Filing]:
         now = filing_of(entry.image)
         if any(now[name] != value for name, value in entry.after.items()):
             return {}
-    return {entry.image_id: entry.before for entry in entries}
+    restored = {entry.image_id: entry.before for entry in entries}
+    for entry in entries:
+        # A copy that has come to another collection since has taken a move or a flip over.
+        if shared := entry.after.keys() & {"patient", "mirrored"}:
+            for copy in with_copies([entry.image], everywhere=True):
+                now = filing_of(copy)
+                if all(now[name] == entry.after[name] for name in shared):
+                    restored.setdefault(copy.pk, entry.before)
+    return restored
 
 
 def _check_patient(image: Image, parts: Filing) -> None:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from django.db.models import Q
 from numpy.typing import NDArray
 
 from features.engine.executor import Model, StepFailed, Values, compute, turned
@@ -42,7 +43,7 @@ def warnings_for(result: Result) -> list[dict[str, str]]:
     source, doubts = result.examples[0][0].source, list[Doubt]()
     if isinstance(source, Image):
         doubts = _listed(source)
-    elif not result.unfamiliar:
+    elif _states_something(source) or not result.unfamiliar:
         with suppress(QualityCheck.DoesNotExist, StepFailed, Unavailable):
             doubts = _checked(source, result)
     return [{"kind": str(doubt[0]), "text": sentence(*doubt)} for doubt in doubts]
@@ -64,7 +65,7 @@ def _listed(image: Image) -> list[Doubt]:
 
 
 def _checked(query: Query, result: Result) -> list[Doubt]:
-    collection, claims = result.search.collection, Claims.of(query.patient, query.metadata)
+    collection, stated = result.search.collection, Claims.of(query.patient, query.metadata)
     if not (encoder := checks_encoder(collection)):
         return []
     model = Model(quality_plan(encoder))
@@ -76,17 +77,22 @@ def _checked(query: Query, result: Result) -> list[Doubt]:
     if not (state := state_of(collection)):
         return []
     films, others = _films_of_patient(collection, query, model)
+    # What the header leaves out is taken from the likeliest category, to know what to compare.
+    likely = Claims.of("", {}, [each.category for each in result.posteriors[:1]])
+    claims = stated._replace(
+        patient=others[0].patient if others else stated.patient,
+        parts=stated.parts or likely.parts,
+        view=stated.view or likely.view,
+    )
     features = {}
     for name in steps:
         data = np.stack([*(film[name] for film in films), compute(model.plan, name, values)])
         features[name] = References[Any](data, np.arange(len(data)))
     row = np.array([len(films)])
     found = checks.check(fit_of(state.uuid), films_of(features, [*others, claims], encoder), row)
-    return [
-        (each.kind, stated_by(claims, each.kind), each.suggestion)
-        for each in found
-        if each.row == len(films) and each.kind in KINDS
-    ]
+    doubts = [(each.kind, stated_by(stated, each.kind), each.suggestion) for each in found]
+    # A view or a body part that nobody has stated cannot be wrong.
+    return [(kind, own, new) for kind, own, new in doubts if kind in KINDS and (own or not new)]
 
 
 def _shared_values(model: Model, result: Result) -> Values:
@@ -104,7 +110,9 @@ def _films_of_patient(
     """Their features by step, and their claims. The query's own picture would prove nothing."""
     if not query.patient:
         return [], []
-    theirs = Image.objects.filter(patient=query.patient, held=False).order_by("-pk")
+    # A header's id without an issuer also means the patient who has that id in a table.
+    same = Q(patient=query.patient) | Q(patient_number=query.patient, local_patient=True)
+    theirs = Image.objects.filter(same, held=False).order_by("-pk")
     ids = [
         pk
         for pk, home, *digests in theirs.values_list("pk", "collection", "digest", "unmasked")
