@@ -5,8 +5,6 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
-from features.codes.regions import region_of_words
-from retrieval.archive.models import Image
 from retrieval.ingest.models import Entry
 from retrieval.search.models import Query
 
@@ -53,25 +51,6 @@ class Arrival(models.Model):
 
     def __str__(self) -> str:
         return f"arrival {self.pk}"
-
-
-class Disagreement(models.Model):
-    """An image that looks like another region than its BodyPartExamined says."""
-
-    image = models.OneToOneField(Image, models.CASCADE, primary_key=True)
-    predicted = models.CharField(max_length=20)
-    probability = models.FloatField()
-
-    def __str__(self) -> str:
-        return f"disagreement on image {self.pk}"
-
-    @property
-    def body_part(self) -> str:
-        return str(self.image.metadata["body_part"])
-
-    @property
-    def stated(self) -> str:
-        return region_of_words(self.body_part) or ""
 
 
 class OpenedFilm(models.Model):
