@@ -77,12 +77,14 @@ def phantom(
     side: int = 384,
     findings: Sequence[str] = (),
     patient: int | None = None,
+    bend: float = 0,
 ) -> Phantom:
     """A radiograph whose longer side is ``side``. Even and odd seeds give the region's two views.
 
     The same seed gives the same body in the same pose at any size. A frontal chest can have the
     finding "nodule", and a knee "fracture" and "plate". They change nothing else in the picture.
-    A ``patient`` has a body that no other has, which each seed poses and exposes anew.
+    A ``patient`` has a body that no other has, which each seed poses and exposes anew. ``bend``
+    displaces its parts by about this share of the picture, so that no two films overlay exactly.
     """
     if region not in _VIEWS:
         raise ValueError(f"No phantom of {region!r}; the regions are {', '.join(REGIONS)}.")
@@ -103,10 +105,20 @@ def phantom(
     frame = np.array([min(aspect, 1), min(1 / aspect, 1)])
     pose = _pose(frame, random)
     columns, rows = np.maximum(1, np.rint(frame * side)).astype(int).tolist()
-    pixels = _expose(_project(body, pose, rows, columns, random), random)
-    landmarks = {name: _locate(point, pose) for name, point in body.landmarks.items()}
+    attenuation = _project(body, pose, rows, columns, random)
+    if patient is not None:
+        attenuation = attenuation * _markings(patient, rows, columns)
+    shifts = np.random.default_rng([REGIONS.index(region), seed, 1]).normal(0, bend, (2, 7, 7))
+    pixels = _expose(_bent(attenuation, shifts) if bend else attenuation, random)
+
+    def locate(point: tuple[float, float]) -> tuple[float, float]:
+        place = np.array(_locate(point, pose))
+        row, column = (place - _shifts_at(shifts, place[:, None])[:, 0] if bend else place).tolist()
+        return row, column
+
+    landmarks = {name: locate(point) for name, point in body.landmarks.items()}
     outlines = {
-        name: [_locate(point, pose) for point in shape.tolist()]
+        name: [locate(point) for point in shape.tolist()]
         for name, shape in zip(findings, shapes, strict=True)
     }
     return Phantom(pixels, view.code, region, landmarks, outlines)
@@ -146,6 +158,32 @@ def _project(
         Image.Resampling.BILINEAR,
     )
     return np.asarray(projected)
+
+
+def _markings(patient: int, rows: int, columns: int) -> NDArray[np.float32]:
+    """A pattern of soft tissue whose grain, direction and strength are one patient's own."""
+    random = np.random.default_rng(patient)
+    down, across = np.rint(np.exp(random.uniform(np.log(14), np.log(90), 2))).astype(int)
+    grain = Image.fromarray(random.standard_normal((down, across), np.float32))
+    pattern = np.asarray(grain.resize((columns, rows), Image.Resampling.BICUBIC))
+    return np.asarray(1 + random.uniform(0.03, 0.09) * pattern, np.float32)
+
+
+def _shifts_at(shifts: NDArray[np.float64], places: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Interpolates a coarse grid of displacements. Both are in fractions of the picture."""
+    from scipy.ndimage import map_coordinates  # Slow to load, and seldom needed.
+
+    at = places * (shifts.shape[1] - 1)
+    return np.array([map_coordinates(each, at, order=2, mode="nearest") for each in shifts])
+
+
+def _bent(picture: NDArray[np.float32], shifts: NDArray[np.float64]) -> NDArray[np.float32]:
+    from scipy.ndimage import map_coordinates
+
+    sides = np.reshape(picture.shape, (2, 1, 1))
+    places = np.indices(picture.shape) / sides
+    sources = (places + _shifts_at(shifts, places)) * sides
+    return np.asarray(map_coordinates(picture, sources, order=1, mode="nearest"))
 
 
 def _expose(attenuation: NDArray[np.float32], random: np.random.Generator) -> NDArray[np.uint8]:

@@ -30,6 +30,8 @@ FINDINGS: dict[tuple[str, int], list[tuple[str, ...]]] = {
 }
 #: Each patient has this many chest films.
 VISITS = 3
+#: Phantoms share a few bodies. Unless each is bent a little, they are duplicates of each other.
+BEND = 0.016
 NAMES = sorted({name for turns in FINDINGS.values() for names in turns for name in names})
 
 
@@ -104,7 +106,7 @@ def _follow_ups(patient: int) -> list[Film]:
 def _visit(patient: int, visit: int) -> Film:
     from features.phantoms import phantom
 
-    drawn = phantom("chest", 1000 + 20 * patient + 2 * visit, patient=patient)
+    drawn = phantom("chest", 1000 + 20 * patient + 2 * visit, patient=patient, bend=BEND)
     day = date(2021, 1, 11) + timedelta(days=17 * patient + 200 * visit)
     file = f"patient-{patient + 1:02}-visit-{visit + 1}.png"
     return Film(file, drawn.pixels, drawn.code, f"D{patient + 1:02}", day.isoformat())
@@ -115,12 +117,17 @@ def _errors() -> list[Film]:
     from features.phantoms import phantom
 
     misfiled, mirrored, original = _visit(0, VISITS), _visit(2, VISITS), _visit(3, 0)
+    skull = phantom("skull", 900, bend=BEND)
     copy = Image.fromarray(original.pixels).crop((10, 6, 360, 366)).resize((280, 288))
     return [
         misfiled._replace(file="error-wrong-patient.png", patient=_visit(1, 0).patient),
         mirrored._replace(file="error-mirrored.png", pixels=np.fliplr(mirrored.pixels)),
-        Film("error-wrong-view.png", phantom("chest", 901).pixels, original.label),
-        Film("error-wrong-body-part.png", phantom("skull", 900).pixels, phantom("spine", 0).code),
+        Film("error-wrong-view.png", phantom("chest", 901, bend=BEND).pixels, original.label),
+        Film(
+            "error-wrong-body-part.png",
+            skull.pixels,
+            phantom("spine", 0).code,
+        ),
         original._replace(file="error-duplicate.png", pixels=np.asarray(copy)),
         Film("error-not-a-radiograph.png", _scanned_form(), ""),
     ]
@@ -142,7 +149,7 @@ def _draw(folder: Path) -> None:
     from features.phantoms import REGIONS, phantom
 
     def draw(case: Case) -> dict[str, object]:
-        drawn = phantom(case.region, case.seed, findings=case.findings)
+        drawn = phantom(case.region, case.seed, findings=case.findings, bend=BEND)
         file = f"{case.region}-{case.seed:03}.png"
         (folder / file).write_bytes(png(drawn.pixels))
         row: dict[str, object] = {"file": file, "label": drawn.code}

@@ -5,6 +5,7 @@ from django.core.management import CommandError, call_command
 from features.phantoms import REGIONS, phantom
 from retrieval.archive.findings import statements_of
 from retrieval.archive.models import Collection, Image
+from retrieval.ingest.demo import BEND
 from retrieval.ingest.models import Import
 from tests.ingest.archives import png
 
@@ -41,7 +42,7 @@ def test_the_demo_has_findings_with_outlines_and_unread_cases(monkeypatch):
     known = statements_of(names.values())
     fracture, plate = known[names["limbs-007.png"]]
     assert (fracture[:2], plate[:2]) == (("fracture", True), ("plate", False))
-    drawn = phantom("limbs", 7, findings=["fracture"]).outlines["fracture"]
+    drawn = phantom("limbs", 7, findings=["fracture"], bend=BEND).outlines["fracture"]
     assert np.allclose(fracture.outlines, [np.fliplr(drawn)], atol=1e-4)
     assert [each[:2] for each in known[names["chest-000.png"]]] == [("nodule", False)]
     assert known[names["limbs-017.png"]] == known[names["skull-000.png"]] == []
