@@ -49,7 +49,7 @@ MOST_FILMS = 12
 #: A link waits this long for all servers together.
 FETCH_SECONDS = 60
 #: After an upgrade, a link reads up to this many headers that the job has not reached.
-CATCH_UP = 200
+CATCH_UP = 50
 KEYWORDS = {"study": UID["STUDY"], "instance": UID["IMAGE"], "accession": "AccessionNumber"}
 
 #: A PACS that hangs must leave the web server threads for other requests.

@@ -156,8 +156,9 @@ class Lister:
         if not capped and (counted or length < max(self._longest[level], 1 if certain else 2)):
             return Listed(uids, [])
         doubt = Doubt(level, length, certain)
-        # To divide the list of each study and each series would take too long.
-        if not certain and UID["STUDY"] in filters and length not in self._caps:
+        # To divide the list of each study, each series and each link would take too long.
+        narrow = UID["STUDY"] in filters or "*" not in filters.get("AccessionNumber", "*")
+        if narrow and not certain and length not in self._caps:
             return Listed(uids, [doubt])
         if not certain and self._lists_more_than(level, length):
             return Listed(uids, [])
