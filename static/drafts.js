@@ -24,6 +24,7 @@ const drafts = (() => {
 
   function defaultOf(field) {
     if (isBox(field)) return field.defaultChecked;
+    if (field.type === "range") return String(Number(field.defaultValue));
     if (!field.options) return field.defaultValue;
     return ([...field.options].find((option) => option.defaultSelected) ?? field.options[0])?.value;
   }
@@ -51,10 +52,13 @@ const drafts = (() => {
   }
 
   // The server has accepted a form if it redirects to a page that shows no error.
-  function dropAccepted() {
+  // Otherwise the fold that holds the form is opened again, so that its input can be mended.
+  function settle() {
     const redirected = performance.getEntriesByType("navigation")[0].redirectCount > 0;
     const refused = !user || document.querySelector(".notice.error:not([hidden])");
-    if (redirected && !refused) get("sent")?.forEach(drop);
+    const { ended = [], fold } = get("sent") ?? {};
+    if (redirected && !refused) ended.forEach(drop);
+    if (refused) addEventListener("load", () => document.getElementById(fold)?.toggleAttribute("open", true));
     drop("sent");
   }
 
@@ -66,7 +70,7 @@ const drafts = (() => {
     const token = form.elements.csrfmiddlewaretoken;
     if (token) token.value = csrfToken() ?? token.value;
     const ended = [form.dataset.draft, submitter?.dataset.endsDraft];
-    set("sent", ended.filter(Boolean));
+    set("sent", { ended: ended.filter(Boolean), fold: (submitter ?? form).closest("details")?.id });
     if (form.getAttribute("id") !== "logout") return;
     localStorage.setItem("logout", Date.now());
     sessionStorage.clear();
@@ -89,7 +93,7 @@ const drafts = (() => {
   });
 
   claim();
-  dropAccepted();
+  settle();
   restore();
   if (scrollKey() && get("scroll")?.key === scrollKey()) scrollTo(0, get("scroll").top);
   return { get, set, drop, save, restore, csrfToken };

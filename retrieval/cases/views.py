@@ -1,5 +1,6 @@
 """The archive's page: the search box, the facets, the hits, and the actions on a selection."""
 
+import zlib
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -17,7 +18,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from features.errors import UserError
 from retrieval.accounts.roles import Role, has_role, requires
-from retrieval.archive.cards import cards
+from retrieval.archive.cards import Card, caption, cards
 from retrieval.archive.categories import code_table, is_term
 from retrieval.archive.collections import chosen_collection
 from retrieval.archive.history import last_change
@@ -32,7 +33,7 @@ from retrieval.search.filters import MOST_SUGGESTIONS, NO_LABEL, WordsFilter
 from retrieval.search.models import TeachingSet
 
 PAGE = 60
-#: A facet lists this many values. The words reach the others.
+#: A facet lists at most this many values. The others can be found through the search box.
 MOST_VALUES = 100
 #: These facets are unfolded even when none of their values is chosen.
 UNFOLDED = {"category", "finding", "view", "source"}
@@ -57,6 +58,8 @@ def browse(request: HttpRequest) -> HttpResponse:
         hits, problem = Hits(collection, {}, request), error
     kept = hits.options | ({"context": given["context"]} if given.get("context") else {})
     page = page_of(request, held if show == "held" else [] if problem else hits.ids, PAGE)
+    shown = list(cards([int(pk) for pk in page.object_list], request).values())
+    here = _changed(kept, page=page.number, show="held" if show == "held" else "")
     context = {
         "collection": collection,
         "collections": collections,
@@ -65,7 +68,7 @@ def browse(request: HttpRequest) -> HttpResponse:
         "problem": problem,
         "match": given.get("match", ""),
         "kept": kept,
-        "here": _changed(kept, page=page.number, show="held" if show == "held" else ""),
+        "here": here,
         "badges": [
             (str(each), _changed(kept, **dict.fromkeys(each.options, "")))
             for each in hits.filters
@@ -75,7 +78,9 @@ def browse(request: HttpRequest) -> HttpResponse:
         "held": len(held),
         "shows_held": show == "held",
         "page": page,
-        "cards": cards([int(pk) for pk in page.object_list], request).values(),
+        "cards": shown,
+        "tiles": _tiles(shown, searchable=show != "held"),
+        "draft": zlib.crc32(here.encode()),
         "seen": seen,
         "label_names": _label_names(tree),
         "finding_names": [(name, "") for name in tree.findings[:MOST_SUGGESTIONS]],
@@ -83,6 +88,21 @@ def browse(request: HttpRequest) -> HttpResponse:
     }
     status = problem.status if problem else 200
     return render(request, "archive/browse.html", context, status=status)
+
+
+def _tiles(shown: list[Card], searchable: bool) -> list[tuple[int, SafeString]]:
+    """Each image's id, and the HTML after its picture. A template is several times slower at it."""
+    start, tiles = reverse("query"), []
+    for card in shown:
+        pk = card.id
+        html = f'<input type="checkbox" name="ticked" value="{pk}" aria-label="Tick image {pk}">'
+        if searchable:
+            html += (
+                f'<a class="similar" href="{start}?image={pk}" '
+                f'aria-label="Similar to image {pk}">Similar</a>'
+            )
+        tiles.append((pk, SafeString(f'{html}<div class="caption">{caption(card)}</div>')))
+    return tiles
 
 
 def _changed(options: dict[str, Any], **changes: Any) -> str:
@@ -96,7 +116,7 @@ def _shown(facet: Facet, options: dict[str, Any]) -> dict[str, Any]:
     counts = facet.counts
     if facet.option != "category":
         counts = [each for at, each in enumerate(counts) if at < MOST_VALUES or each.chosen]
-    # A template's loop would take longer than the search.
+    # These links are written here, because a template's loop would take longer than the search.
     link = '<a class="depth-{}" href="{}"{}><span>{}</span><small>{}</small></a>'
     rows = []
     for each in counts:

@@ -16,12 +16,12 @@ from features.phantoms import phantom
 from retrieval.accounts.models import User
 from retrieval.archive.models import Collection, Image
 from retrieval.core.requests import id_in
-from retrieval.pipeline.experiments import current_default, visible
+from retrieval.pipeline.experiments import Experiment, current_default, visible
 from retrieval.search.models import Query
 from retrieval.search.queries import Example, Search, options_in, read_upload, stored
 from retrieval.search.services import Result, find
 
-#: The demo collection's seeds are all lower, so the samples are new to it.
+#: The demo collection is drawn from lower seeds, so it does not contain the samples.
 SAMPLE_SEED = 10_000
 
 
@@ -70,10 +70,15 @@ def preferred(request: HttpRequest, given: Mapping[str, Any]) -> dict[str, Any]:
     user = cast(User, request.user)
     options: dict[str, Any] = {"k": user.result_count}
     if user.experiment and any(
-        e.name == user.experiment and not e.obstacle for e in visible(request)
+        e.name == user.experiment and is_preferable(e) for e in visible(request)
     ):
         options["experiment"] = user.experiment
     return options | {name: value for name, value in options_in(given).items() if value}
+
+
+def is_preferable(experiment: Experiment) -> bool:
+    """A search by region cannot be a preference, because it would take every file for a crop."""
+    return not experiment.obstacle and not experiment.plan.by_region
 
 
 def usual_experiment(request: HttpRequest, collection: Collection) -> str:

@@ -34,8 +34,8 @@ class Tile(NamedTuple):
     def controls(self) -> SafeString:
         """Its tick, slider and score. A template is several times slower at writing them."""
         neighbour = self.neighbour
-        pk, rating = neighbour.card.id, str(float(neighbour.rating)).removesuffix(".0")
-        step = "0.5" if neighbour.rating % 0.5 == 0 else "any"
+        pk, rating = neighbour.card.id, float(neighbour.rating)
+        step = "0.5" if rating % 0.5 == 0 else "any"
         return SafeString(
             f'<input class="tick" id="tick-{pk:d}" type="checkbox" form="collect" name="ticked" '
             f'value="{pk:d}" aria-label="Tick image {pk:d}"><span class="slider">'

@@ -82,7 +82,7 @@ def listed(request: HttpRequest, words: str = "") -> QuerySet[Query]:
     for its owner the newest. With ``words``, only the queries that match all of them are listed.
     """
     roots = Query.objects.visible_to(request).filter(root=None).defer("picture")
-    for word in words.replace("\0", " ").split()[:MOST_WORDS]:
+    for word in words.split()[:MOST_WORDS]:
         roots = roots.filter(_matching(word))
     steps = Query.objects.filter(Q(root=OuterRef("pk")) | Q(pk=OuterRef("pk"))).values("pk")
     newest = Subquery(steps.order_by("-pk")[:1])

@@ -7,7 +7,6 @@ What is said about the query belongs in ``Result``, and what is said about one i
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from django.http import HttpRequest
 
 from features.codes import CodeTable, Level, describe, parse_code
 from features.codes.score import cautious_code
-from features.codes.syntax import AXES, UNKNOWN, split
 from features.engine.executor import Answer, StepFailed
 from features.engine.network import LABELS
 from features.engine.values import Posteriors
@@ -45,8 +43,6 @@ FAILURES = EmptyCollection, StepFailed, UnreadableImage
 
 #: A page does not list a category whose probability it would show as 0 %.
 LEAST = 0.005
-#: The probability that a page asks of its safer answer.
-SURE = 0.9
 
 #: Making a serializer copies all its fields, which is slow, so this one writes every result.
 _serializer = ResultSerializer()
@@ -208,34 +204,6 @@ def _best(ranking: Ranking, count: int, among: Mask | None = None) -> dict[int, 
 
 def _study_dates(ids: list[int]) -> dict[int, str | None]:
     return dict(Image.objects.filter(pk__in=ids).values_list("pk", "metadata__study_date"))
-
-
-def safer_answer(posteriors: list[Posterior]) -> str:
-    """In words, as much of the likeliest label as has the probability SURE.
-
-    That is the start of each axis of a code, or of a path such as hand/frontal. It is blank if it
-    would name no body part, or would say the same as the likeliest label.
-    """
-    if not posteriors or posteriors[0].probability >= SURE:
-        return ""
-    is_code = bool(parse_code(posteriors[0].category))
-    alike = [each for each in posteriors if bool(parse_code(each.category)) == is_code]
-
-    def agreed(paths: list[Any]) -> Any:
-        starts = (paths[0][:length] for length in range(len(paths[0]), 0, -1))
-        for start in starts:
-            same = (path[: len(start)] == start for path in paths)
-            if sum(each.probability for each in compress(alike, same)) >= SURE:
-                return start
-        return ""
-
-    if not is_code:
-        return "/".join(agreed([each.category.split("/") for each in alike]))
-    codes = [split(each.category) for each in alike]
-    axes = {axis: agreed([code[axis] for code in codes]) for axis in AXES}
-    code = "-".join(axes[axis].ljust(width, UNKNOWN) for axis, width in AXES.items())
-    name = describe(code, table=code_table())
-    return name if axes[Level.ANATOMY] and name != posteriors[0].name else ""
 
 
 def _mean(answers: list[Answer]) -> Posteriors:

@@ -8,6 +8,7 @@ from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods
 from rest_framework import serializers, viewsets
@@ -16,6 +17,7 @@ from rest_framework.permissions import SAFE_METHODS
 
 from retrieval.archive.cards import cards
 from retrieval.archive.models import Image
+from retrieval.core.versions import Description, check_seen, version_of
 from retrieval.search.exports import export
 from retrieval.search.models import TeachingSet
 from retrieval.search.serializers import IdField, plain_reasons
@@ -93,7 +95,9 @@ def listing(request: HttpRequest) -> HttpResponse:
     elif _save(
         request, known, {"name": name, "images": [*(known.shown if known else []), *ticked]}
     ):
-        messages.success(request, f"Added to the teaching set {name}.")
+        saved = TeachingSet.objects.get(owner=request.user.pk, name=name)
+        link = format_html('<a href="{}">{}</a>', saved.get_absolute_url(), saved)
+        messages.success(request, format_html("Added to the teaching set {}.", link))
     back = request.POST.get("next", "")
     return redirect(
         back
@@ -105,24 +109,46 @@ def listing(request: HttpRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def detail(request: HttpRequest, pk: int) -> HttpResponseBase:
     if request.method == "POST":
-        return _change(request, get_object_or_404(sets_for(request), pk=pk, owner=request.user.pk))
+        with transaction.atomic():
+            own = sets_for(request).select_for_update(of=["self"]).filter(owner=request.user.pk)
+            return _change(request, get_object_or_404(own, pk=pk))
     chosen = get_object_or_404(sets_for(request), pk=pk)
     shown = list(cards(chosen.shown, request).values())
     if "as" in request.GET:
         return export(request, chosen.name, shown, {})
-    return render(request, "search/set.html", {"set": chosen, "cards": shown})
+    return render(request, "search/set.html", {"set": chosen, "cards": shown} | _versions(chosen))
+
+
+def _settings(name: str, shared: bool) -> Description:
+    return {"Its name": name, "Shared with every colleague": shared}
+
+
+def _contents(chosen: TeachingSet) -> Description:
+    return {"Its name": chosen.name, "Images": len(chosen.shown)}
+
+
+def _versions(chosen: TeachingSet) -> dict[str, str]:
+    """What the forms for changing the set and for deleting it have seen."""
+    settings = version_of(_settings(chosen.name, chosen.shared))
+    return {"seen_settings": settings, "seen_contents": version_of(_contents(chosen))}
 
 
 def _change(request: HttpRequest, chosen: TeachingSet) -> HttpResponse:
-    form = request.POST
+    form, what = request.POST, f"The teaching set {chosen}"
     if "delete" in form:
+        check_seen(form.get("seen"), what, _contents(chosen))
         chosen.delete()
-        messages.success(request, f"The teaching set {chosen} is deleted.")
+        messages.success(request, f"{what} is deleted.")
         return redirect("teaching-sets")
     if "remove" in form:
-        _save(request, chosen, {"images": [pk for pk in chosen.shown if str(pk) != form["remove"]]})
-    else:
-        _save(request, chosen, {"name": form.get("name", ""), "shared": "shared" in form})
+        chosen.images.remove(*(pk for pk in chosen.shown if str(pk) == form["remove"]))
+        return redirect(chosen)
+    name, shared = form.get("name", ""), "shared" in form
+    stored = _settings(chosen.name, chosen.shared)
+    check_seen(form.get("seen"), what, stored, _settings(name, shared))
+    if _save(request, chosen, {"name": name, "shared": shared}):
+        readers = "Every colleague sees" if shared else "Only you see"
+        messages.success(request, f"{readers} the teaching set {chosen}.")
     return redirect(chosen)
 
 

@@ -37,7 +37,7 @@ def panel(request: HttpRequest) -> HttpResponse:
     context = {
         "query": query,
         "here": request.GET["result"],
-        "draft": f"{name} {query.pk or origins(spec)[0]['image']} {bool(query.pk)}",
+        "draft": f"{name} {query.pk or origins(spec)[0]}",
         "collection": collection,
         "collections": collections,
         "chosen": spec["options"],
@@ -115,6 +115,10 @@ def _share(request: HttpRequest, context: Context) -> Context:
     }
 
 
+def _export(request: HttpRequest, context: Context) -> Context:
+    return {"export": f"{context['here']}{'&' if '?' in context['here'] else '?'}as="}
+
+
 def _root(request: HttpRequest, query: Query) -> Query | None:
     return saved_queries.own_root(request, query.pk) if query.pk else None
 
@@ -125,5 +129,6 @@ _TOOLS = {
     "collect": _collect,
     "keep": _keep,
     "share": _share,
+    "export": _export,
     "options": _options,
 }

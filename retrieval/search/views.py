@@ -28,12 +28,14 @@ from retrieval.pipeline.jobs import why_missing
 from retrieval.pipeline.searcher import Preparing
 from retrieval.search import refinement, saved_queries, tools
 from retrieval.search.batches import MOST_FILES
+from retrieval.search.certainty import safer_answer
 from retrieval.search.exports import export, likelihood_cells
 from retrieval.search.forms import MOST_NEIGHBOURS
 from retrieval.search.models import Query
 from retrieval.search.modes import modes_of
 from retrieval.search.pages import (
     from_archive,
+    is_preferable,
     new_query,
     page_search,
     sample_file,
@@ -42,7 +44,7 @@ from retrieval.search.pages import (
 from retrieval.search.panel import groups_of, panel_of
 from retrieval.search.queries import Example, stored, with_options
 from retrieval.search.serializers import plain_reasons
-from retrieval.search.services import FAILURES, LEAST, Result, find, safer_answer
+from retrieval.search.services import FAILURES, LEAST, Result, find
 
 MOST_RESULTS = 200
 #: The button More adds this many neighbours.
@@ -90,7 +92,7 @@ class PreferencesForm(forms.ModelForm):
 def preferences(request: HttpRequest) -> HttpResponse:
     user = User.objects.get(pk=cast(User, request.user).pk)
     form = PreferencesForm(request.POST or None, instance=user)
-    names = [(each.name, each.name) for each in visible(request) if not each.obstacle]
+    names = [(each.name, each.name) for each in visible(request) if is_preferable(each)]
     cast(forms.ChoiceField, form.fields["experiment"]).choices = [
         ("", "the collection's own"),
         *names,

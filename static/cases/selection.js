@@ -5,7 +5,6 @@
   const ticks = [...form.querySelectorAll("[name=ticked]")];
   const page = document.getElementById("tick-page");
   const all = form.querySelector("[name=all]");
-  const boxes = all ? [...ticks, all] : ticks;
   let last = null;
 
   function show() {
@@ -17,7 +16,8 @@
     document.getElementById("selected").value = count
       ? `${images} selected`
       : "Tick images to label, mark or collect them. Shift ticks a range.";
-    document.getElementById("delete")?.setAttribute("data-confirm", `Delete ${images} for good?`);
+    const confirm = `Delete ${images} of ${form.dataset.collection} for good, with their originals, labels and findings?`;
+    Object.assign(document.getElementById("delete")?.dataset ?? {}, { confirm, action: `Delete ${images}` });
   }
 
   form.addEventListener("click", ({ target, shiftKey }) => {
@@ -30,14 +30,14 @@
     if (at < 0 && !changed.length) return;
     for (const tick of changed) tick.checked = target.checked;
     show();
-    history.replaceState({ ticked: boxes.filter((box) => box.checked).map((box) => box.value) }, "");
+    drafts.save(form);
   });
 
   form.addEventListener("keydown", ({ key, target }) => {
     if (key === "Enter" && target.matches(".tool input")) target.nextElementSibling.click();
   });
 
-  // After Back the same images are ticked, and "all hits" only if the hits are the same.
-  for (const box of boxes) box.checked = history.state?.ticked?.includes(box.value) ?? false;
+  // The value of "all hits" is their fingerprint, so a draft ticks it only while they are the same.
+  document.addEventListener("drafts:changed", show);
   show();
 })();

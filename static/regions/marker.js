@@ -15,9 +15,9 @@
   }
 
   function choose(element, box) {
-    const marker = element.closest(".marker");
-    fieldOf(marker).value = box;
-    draw(marker);
+    const field = fieldOf(element.closest(".marker"));
+    field.value = box;
+    field.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
   function fractions(svg, { clientX, clientY }) {
@@ -58,6 +58,6 @@
   });
 
   const drawAll = () => document.querySelectorAll(".marker").forEach(draw);
-  for (const name of ["input", "htmx:afterSettle"]) document.addEventListener(name, drawAll);
+  for (const name of ["input", "drafts:changed"]) document.addEventListener(name, drawAll);
   drawAll();
 })();

@@ -36,12 +36,8 @@
   });
 
   document.addEventListener("submit", ({ target: form }) => {
-    drafts.set("tool", document.querySelector(".tools details[open]")?.id ?? null);
     if (form.matches("#rate, .marker form")) scrollTo(0, 0); // The new ranking is read from its top.
   });
-
-  // A refused form opens again, with its input.
-  if (document.querySelector(".tools > .notice.error")) byId(drafts.get("tool"))?.toggleAttribute("open", true);
 
   document.addEventListener("keydown", (event) => {
     const open = document.querySelector(".tools details[open]");

@@ -1,0 +1,51 @@
+"""The safer answer: what can still be said of a query whose likeliest label is doubtful."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import TypeVar
+
+from features.codes import Level, describe, parse_code
+from features.codes.syntax import AXES, UNKNOWN, split
+from retrieval.archive.categories import class_of, code_table
+from retrieval.search.services import Posterior
+
+#: The probability that the safer answer must have.
+SURE = 0.9
+
+Path = TypeVar("Path", str, list[str])
+
+
+def safer_answer(posteriors: list[Posterior]) -> str:
+    """In words, as much of the likeliest label as is SURE, or else its body region if that is.
+
+    It is blank if the label itself is that sure, or if not even the region is.
+    """
+    if not posteriors or (best := posteriors[0]).probability >= SURE:
+        return ""
+    is_code = bool(parse_code(best.category))
+    alike = [each for each in posteriors if bool(parse_code(each.category)) == is_code]
+    if is_code:
+        name = _agreed_code(alike)
+    else:
+        name = "/".join(_agreed([each.category.split("/") for each in alike], alike))
+    if not name:
+        regions = [[class_of(each.category, Level.REGION) or ""] for each in posteriors]
+        name = "".join(_agreed(regions, posteriors))
+    return "" if name == best.name else name
+
+
+def _agreed_code(posteriors: list[Posterior]) -> str:
+    """Blank if it would name no body part."""
+    codes = [split(each.category) for each in posteriors]
+    axes = {axis: _agreed([code[axis] for code in codes], posteriors) for axis in AXES}
+    code = "-".join(axes[axis].ljust(width, UNKNOWN) for axis, width in AXES.items())
+    return describe(code, table=code_table()) if axes[Level.ANATOMY] else ""
+
+
+def _agreed(paths: Sequence[Path], posteriors: list[Posterior]) -> Path:
+    """The longest start of the first path that is SURE. Each posterior has one of the paths."""
+    for length in range(len(paths[0]), 0, -1):
+        same = (path[:length] == paths[0][:length] for path in paths)
+        if sum(each.probability for each in compress(posteriors, same)) >= SURE:
+            return paths[0][:length]
+    return paths[0][:0]
