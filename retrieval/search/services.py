@@ -96,6 +96,11 @@ class Result:
     about: str
 
     @property
+    def unsure(self) -> bool:
+        """Whether even the likeliest category is more likely wrong than right."""
+        return bool(self.posteriors) and self.posteriors[0].probability < 0.5
+
+    @property
     def turn(self) -> int:
         return self.examples[0][1]
 

@@ -50,8 +50,6 @@ MOST_RESULTS = 200
 #: The button More adds this many neighbours.
 MORE = 24
 BARS = 5
-#: Below this the likeliest category is more often wrong than right, and the page says so.
-EVEN = 0.5
 TURNS = {90: "turned left", 180: "turned upside down", 270: "turned right"}
 
 
@@ -254,7 +252,6 @@ def _shown(result: Result) -> dict[str, Any]:
         "groups": groups_of(result.about, others, places),
         "bars": bars,
         "rest": [each for each in result.posteriors[len(bars) :] if each.probability >= LEAST],
-        "unsure": bool(bars) and bars[0].probability < EVEN,
         "safer": safer_answer(result.posteriors) if search.level is Level.LABEL else "",
         "turning": " and ".join(filter(None, turning)),
         "more": more if k < more and _has_more(result) else None,

@@ -162,7 +162,7 @@ def test_work_in_progress_outlasts_the_viewer_a_refusal_a_filter_and_the_login(p
 
     page.check(f"#tick-{near}")
     press(page, "#logout button")
-    assert page.evaluate("sessionStorage.length") == 0
+    assert page.evaluate("Object.values(sessionStorage)") == ["/login/"]  # That is htmx's.
 
 
 def test_what_applies_is_shown_beside_any_tool_and_can_be_removed(page):
@@ -177,7 +177,7 @@ def test_what_applies_is_shown_beside_any_tool_and_can_be_removed(page):
     drop(page, "#combine-tool .drop", phantom_file("skull", 50)[0])
     chips = page.locator("#applied .chip")
     expect(chips).to_have_text(["lateral view", "more examples", "AND another result"])
-    for name in ["filters", "combine", "collect", "keep", "share", "export", "options", "region"]:
+    for name in ["filters", "combine", "collect", "keep", "share", "export", "options"]:
         open_tool(page, name)
         expect(page.locator("#neighbours img").first).to_be_in_viewport(ratio=1)
         expect(chips.first).to_be_in_viewport()

@@ -172,6 +172,14 @@ def test_an_unfamiliar_file_gets_no_category_on_the_page_or_in_the_csv(client, f
     assert {name for name, value in row.items() if value} == {"file", "query", "unfamiliar"}
 
 
+def test_a_page_whose_guesses_are_all_unlikely_says_that_it_does_not_know(client, collection):
+    assert "does not know" not in client.post("/", {"image": upload()}, follow=True).text
+    images = collection.images.values_list("pk", flat=True)
+    set_labels(collection, {pk: [Given(f"{name} {pk}") for name in "abc"] for pk in images})
+    assert "does not know what this is" in client.post("/", {"image": upload()}, follow=True).text
+    assert "not sure" in client.post("/batch/", {"image": upload()}).text
+
+
 def test_free_text_beside_a_few_codes_gives_one_answer(ask, collection):
     chests = list(collection.images.filter(path__startswith="chest").values_list("pk", flat=True))
     set_labels(collection, {pk: [Given("thorax/frontal")] for pk in chests})
