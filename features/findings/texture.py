@@ -80,14 +80,14 @@ def texture_of(tokens: NDArray[Any], weights: Floats | None = None) -> Texture:
     tell how the patch below it differs from the one above, as across a joint.
     """
     rows, columns, channels = tokens.shape
-    if weights is None:
-        weights = np.outer(_towards_centre(rows), _towards_centre(columns)).ravel()
+    central = np.outer(_towards_centre(rows), _towards_centre(columns)).ravel()
+    strengths = np.sqrt(central if weights is None else weights)
     # In double precision, the order in which BLAS adds does not show after the rounding.
     waves = (centred(tokens) @ _directions(channels)).T.reshape(-1, rows, columns)
     own, across = np.split(waves, [len(waves) - len(waves) // 4])
     padded = np.pad(across, [(0, 0), (1, 1), (0, 0)], "edge")
     parts = own - SURROUNDINGS * blurred(own, RADIUS), (padded[:, 2:] - padded[:, :-2]) / 1.5
-    projected = (np.concatenate(parts).reshape(len(waves), -1) * np.sqrt(weights)).T
+    projected = (np.concatenate(parts).reshape(len(waves), -1) * strengths).T
     covariance = projected.T @ projected
     upper = covariance[~np.tri(len(covariance), k=-1, dtype=bool)]
     return to_int8(upper * (VARIANCE / (covariance.diagonal().mean() or 1)))

@@ -42,7 +42,8 @@ def original_of(image: Image) -> tuple[bytes, dict[str, Any]]:
 def from_original(image: Image, reader: Callable[..., T]) -> T:
     """What a reader makes of an image's file. Raises UnreadableImage or FileNotFoundError."""
     data, reading = original_of(image)
-    return decoders().call(draw, reader, data, **reading)
+    drawn: Callable[..., T] = draw
+    return decoders().call(drawn, reader, data, **reading)
 
 
 def decode_original(image: Image) -> Radiograph:

@@ -38,7 +38,7 @@ def same_upload(first: Query, second: Query) -> bool:
 
 def named_copies(query: Query, picture: Picture) -> list[Image]:
     """The images with its file, or with its instance and exposure. Some anonymisers repeat UIDs."""
-    checksum, uids = query.coarse["checksum"], query.coarse["instances"]
+    checksum, uids = _traits(query)["checksum"], _traits(query)["instances"]
     named = Q(checksum=checksum) | Q(instance__in=uids) | Q(source_instance__in=uids)
     images = list(Image.objects.filter(named))
     same_file = [image for image in images if image.checksum == checksum]
@@ -47,7 +47,7 @@ def named_copies(query: Query, picture: Picture) -> list[Image]:
 
 def copies_among(query: Query, picture: Picture, turn: int, ids: Several[int]) -> list[Image]:
     """Those of its nearest images that show its picture, turned so."""
-    sides = query.coarse["sides"]
+    sides = _traits(query)["sides"]
     images = Image.objects.filter(pk__in=ids, width__in=sides, height__in=sides)
     copies = _alike(turned(picture, turn), images, SAME_PICTURE)
     return copies if turn else _adopt(query, copies)
@@ -60,9 +60,14 @@ def uploads_of(images: Several[Image]) -> list[int]:
     return [pk for pk, traits in rows if names & {traits["checksum"], *traits["instances"]}]
 
 
+def _traits(query: Query) -> dict[str, Any]:
+    assert query.coarse
+    return dict(query.coarse)
+
+
 def _adopt(query: Query, copies: list[Image]) -> list[Image]:
     """The query takes a copy's digest, so that all that goes by digests takes the two for one."""
-    if copies and query.digest == query.coarse["checksum"]:
+    if copies and query.digest == _traits(query)["checksum"]:
         query.digest = copies[0].original_digest
         Query.objects.filter(pk=query.pk).update(digest=query.digest)
     return copies

@@ -62,7 +62,9 @@ class Ranking:
             found = self.answer(example)
             nearest = self.ids[found.distances.nearest(SUSPECTS)[0]].tolist()
             copies = copies_among(example.coarse, example.picture, found.turn, nearest)
-            pictures = copies_of_pictures([image.digest for image in copies]) if copies else []
+            if not copies:
+                return []
+            pictures = copies_of_pictures([image.digest for image in copies])
             return list(np.flatnonzero(np.isin(self.roster.images.digests, pictures)))
         suspects = self.ids[self.answer(example).suspected_copies()].tolist()
         images = Image.objects.filter(pk__in=suspects) if suspects else ()

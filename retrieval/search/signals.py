@@ -1,5 +1,7 @@
 """Hooks, through which later apps add to a result."""
 
+from typing import Any
+
 from django.dispatch import Signal
 
 #: Asked with a ``result``. Each answer is a list of warnings, with ``kind`` and ``text``.
@@ -9,5 +11,5 @@ command_searching = Signal()
 
 
 def warnings_about(result: object) -> list[dict[str, str]]:
-    answers = warnings_wanted.send(None, result=result)
+    answers: list[Any] = warnings_wanted.send(None, result=result)
     return [warning for _, warnings in answers for warning in warnings]

@@ -134,7 +134,7 @@ def combine(query: Query, given: Given, operator: str, other: Query, request: Ht
 @transaction.atomic
 def saved_once(step: Query) -> Query:
     """Saves the step, unless a double click has just made the same one."""
-    Query.objects.select_for_update().filter(pk=step.root_id).only("pk").first()
+    Query.objects.select_for_update().filter(pk=step.first).only("pk").first()
     newest = history(step).last()
     if newest and not step.digest and (newest.parent, newest.asked) == (step.parent, step.asked):
         return newest

@@ -101,15 +101,15 @@ def _collect(request: HttpRequest, context: Context) -> Context:
 
 def _keep(request: HttpRequest, context: Context) -> Context:
     root = _root(request, context["query"])
-    return {"root": root, "seen": version_of(root and saved_queries.naming_of(root))}
+    return {"root": root, "seen": version_of(saved_queries.naming_of(root) if root else None)}
 
 
 def _share(request: HttpRequest, context: Context) -> Context:
     root = _root(request, context["query"])
-    colleagues = User.objects.filter(is_active=True).exclude(pk=request.user.pk)
+    colleagues = User.objects.filter(is_active=True).exclude(pk=request.user.pk or 0)
     return {
         "root": root,
-        "seen": version_of(root and saved_queries.sharing_of(root)),
+        "seen": version_of(saved_queries.sharing_of(root) if root else None),
         "colleagues": colleagues.order_by("username"),
         "shared_with": set(root.shared_with.all()) if root else (),
     }

@@ -89,7 +89,7 @@ def _check_patient(image: Image, parts: Filing) -> None:
 
 
 def _store(image: Image, parts: Filing, by: User | None) -> None:
-    fields = {name: parts[name] for name in ("held", "overruled", "vouched") if name in parts}
+    fields: Filing = {name: parts[name] for name in parts.keys() & {"held", "overruled", "vouched"}}
     if "patient" in parts:
         fields |= Patient(*parts["patient"]).fields(image.collection)
     if "facts" in parts:

@@ -136,7 +136,7 @@ def refresh(images: Sequence[int]) -> None:
 def replace(collection: Collection, checked: Sequence[int], found: Iterable[Suspicion]) -> None:
     """Makes ``found`` the entries of the checked images. Call it under the collection's lock."""
     new = list({(each.image_id, each.kind): each for each in found}.values())
-    old = {}
+    old: dict[tuple[int, str], Suspicion] = {}
     for some in chunks({*checked, *(each.image_id for each in new)}, LOOKUPS):
         old |= {(row.image_id, row.kind): row for row in Suspicion.objects.filter(image__in=some)}
     rechecked, kept, added = set(checked), [], []
