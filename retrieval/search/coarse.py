@@ -57,12 +57,15 @@ def uploads_of(images: Several[Image]) -> list[int]:
     """The ids of the coarse uploads that have the file or the instance of one of these images."""
     names = {name for i in images for name in (i.checksum, i.instance, i.source_instance)}
     rows = Query.objects.filter(coarse__isnull=False).values_list("pk", "coarse")
-    return [pk for pk, traits in rows if names & {traits["checksum"], *traits["instances"]}]
+    return [pk for pk, traits in rows if names & _names(traits)]
 
 
 def _traits(query: Query) -> dict[str, Any]:
-    assert query.coarse
-    return dict(query.coarse)
+    return query.coarse or {}
+
+
+def _names(traits: Any) -> set[str]:
+    return {traits["checksum"], *traits["instances"]}
 
 
 def _adopt(query: Query, copies: list[Image]) -> list[Image]:
