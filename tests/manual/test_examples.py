@@ -37,6 +37,7 @@ PRINTED = {
     "accounts.md": ['"results"'],
     "api.md": ['"posteriors":[{"category":"chest"', '"posteriors": [{"category": "chest"'],
     "backup.md": ["holds 16 images", "16 images are restored", "is sound"],
+    "best.md": ["left knee, AP"],
     "cohorts.md": ["images to chests.zip", "imported"],
     "evaluation.md": ["8 references of default (train + development)", "Their system", "Run 7"],
     "features.md": ["24 computed", "2 inserted", "Removed"],
@@ -58,6 +59,7 @@ PRINTED = {
     "privacy.md": ["Images deleted: 2", "would go: 1", "Images deleted: 1"],
     "python.md": ["0.0\n"],
     "regions.md": ["left knee, AP", " at 0."],
+    "searching.md": ["left knee, AP"],
 }
 
 

@@ -48,7 +48,7 @@ def test_the_listed_endpoints_are_in_the_schema():
     known = {(m.upper(), re.sub(r"{\w+}", "*", path)) for path in paths for m in paths[path]}
     listed = {
         (method, "/api/v1/" + re.sub(r"[A-Z]+", "*", path))
-        for methods, path in re.findall(r"`([A-Z]{3}[A-Z, ]*) ([a-z][^`?]*)", text("endpoints.md"))
+        for methods, path in re.findall(r"`([A-Z]{3}[A-Z, ]*) ([a-z][^`?]*)", text("api.md"))
         for method in methods.split(", ")
     }
     assert len(listed) > 90
