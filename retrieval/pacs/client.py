@@ -166,7 +166,8 @@ def connection_failure(error: BaseException) -> SourceFailed:
         if error.verify_code == _EXPIRED:
             return SourceFailed("The server's certificate has expired.")
         return SourceFailed("The server's certificate is not trusted. Check ca_file.")
-    if isinstance(error, ssl.SSLError):
+    # A server that refuses IRMA's certificate may hang up before its alert is read.
+    if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
         if any(word in (error.reason or "") for word in ("CERTIFICATE", "UNKNOWN_CA")):
             return SourceFailed(
                 "The server wants a client certificate that it trusts. Check certificate_file."
@@ -178,7 +179,7 @@ def connection_failure(error: BaseException) -> SourceFailed:
         return ServerUnavailable(
             "Nothing listens on that port. Check the port, and that the server is running."
         )
-    if isinstance(error, ConnectionError):
+    if isinstance(error, ConnectionError | ssl.SSLEOFError):
         return ServerUnavailable(
             "The server hung up. Check the port, whether it uses TLS, and whether it wants a "
             "client certificate."

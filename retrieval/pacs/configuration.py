@@ -266,7 +266,7 @@ def named(kind: type[S], name: str) -> S:
             if isinstance(source, Folder):
                 _require_apart(Path(source.path).resolve())
             return source
-    raise BadConfiguration(f"IRMA_PACS_FILE lists no such {kind.kind}.")
+    raise BadConfiguration(f"IRMA_PACS_FILE lists no such {kind.kind}. Was it renamed or removed?")
 
 
 def check_sources(**_: Any) -> list[CheckMessage]:

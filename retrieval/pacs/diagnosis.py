@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from retrieval.pacs.client import UID, Match, NotOffered, Pacs, ServerUnavailable, SourceFailed
 from retrieval.pacs.configuration import BadConfiguration, Server
+from retrieval.pacs.models import Feed
 from retrieval.pacs.pull import connect
 
 SECONDS = 25
@@ -19,7 +20,7 @@ class Diagnosis:
 
 
 def diagnose(server: Server) -> Diagnosis:
-    """Searches, and fetches one image, which is dropped unread."""
+    """Searches, and fetches one image, which is dropped unread. The outcome becomes its state."""
     end, lines = time.monotonic() + SECONDS, list[str]()
 
     def tick() -> None:
@@ -31,7 +32,9 @@ def diagnose(server: Server) -> Diagnosis:
             for line in _steps(pacs):
                 lines.append(line)  # The lines before a failure are kept.
     except (SourceFailed, BadConfiguration) as error:
+        Feed.beat(server.key, str(error))
         return Diagnosis(False, [*lines, str(error)])
+    Feed.beat(server.key)
     return Diagnosis(True, lines)
 
 

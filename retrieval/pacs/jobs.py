@@ -28,7 +28,9 @@ def _recording_state(key: str) -> Iterator[None]:
     """Shows beside the source why its job has failed, or that all is well again."""
     try:
         yield
-    except (UserError, Collection.DoesNotExist) as error:
+    except Collection.DoesNotExist:
+        raise UserError("Its collection was deleted. Resuming fills a new, closed one.") from None
+    except UserError as error:
         Feed.beat(key, str(error))
-        raise UserError(str(error)) from None
+        raise
     Feed.beat(key)

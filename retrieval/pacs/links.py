@@ -163,7 +163,8 @@ def _from_pacs(
                     if listed := _listed(pacs, link):
                         return _fetched(request, server, pacs, listed, options)
             except (SourceFailed, BadConfiguration) as error:
-                failure = failure or SourceFailed(f"The PACS {server.name} gave no film. {error}")
+                problem = f"The PACS {server.name} gave no film. If that lasts, tell an admin this:"
+                failure = failure or SourceFailed(f"{problem} {error}")
     if failure:
         raise failure
     return None

@@ -97,7 +97,7 @@ class Lister:
         doubts = []
         # The modality is not among the filters of a link, whose lists are short.
         for each in [{"Modality": name} for name in modalities] if _is_range(filters) else [{}]:
-            pages = self._all("IMAGE", filters | each, _divisions("IMAGE"))
+            pages = self._all("IMAGE", filters | each, DIVISIONS)
             doubts += (yield from pages).doubts
         return [doubt for doubt in doubts if doubt.length >= self._longest["IMAGE"]]
 
@@ -135,7 +135,7 @@ class Lister:
         found: dict[str, Match] = {}
 
         def pages() -> Iterator[list[Match]]:
-            divisions = _divisions(level) if level == "STUDY" else [_by_uid(level)]
+            divisions = DIVISIONS if level == "STUDY" else []
             expected = int(size) if size.isdecimal() else None
             listed = yield from self._all(level, filters, divisions, expected)
             doubts.extend(listed.doubts)
@@ -195,7 +195,7 @@ class Lister:
     def _list(self, level: Level, filters: Match) -> Generator[list[Match], None, FirstList]:
         """A server may send fewer than were asked for, so only an empty page ends a list."""
         uids, sample, length, last = set[str](), list[Match](), 0, None
-        parents = {key: filters[key] for key in UID.values() if "*" not in filters.get(key, "*")}
+        parents = {key: filters[key] for key in UID.values() if key in filters}
         while True:
             found, capped = self._pacs.search(level, filters, length)
             if found == last:  # The server ignores the offset, so its first page is its cap.
@@ -244,17 +244,6 @@ def _fits(match: Match, filters: Match) -> bool:
     return True
 
 
-def _divisions(level: Level) -> list[Division]:
-    letters = digits + ascii_uppercase
-    ids = (partial(_by_ending, key, letters) for key in ("PatientID", "AccessionNumber"))
-    return [_by_date, _by_time, *ids, _by_uid(level)]
-
-
-def _by_uid(level: Level) -> Division:
-    """The last resort, because the standard has no wildcard for UIDs. Orthanc has."""
-    return partial(_by_ending, UID[level], digits + ".")
-
-
 def _by_date(filters: Match, sample: list[Match]) -> list[Match]:
     """The middle one of the matches' days, and the days before and after it."""
     since, dash, until = filters.get("StudyDate", "-").partition("-")
@@ -294,7 +283,7 @@ def _by_time(filters: Match, sample: list[Match]) -> list[Match]:
     return [{"StudyTime": f"{since}-{middle}"}, {"StudyTime": f"{middle}-{until}"}]
 
 
-def _by_ending(key: str, letters: str, filters: Match, sample: list[Match]) -> list[Match]:
+def _by_ending(key: str, filters: Match, sample: list[Match]) -> list[Match]:
     """One search for each character that may stand before the id's ending so far."""
     pattern, values = filters.get(key, "*"), {each.get(key, "") for each in sample}
     if not pattern.startswith("*") or "" in values:
@@ -303,5 +292,16 @@ def _by_ending(key: str, letters: str, filters: Match, sample: list[Match]) -> l
     if not values or (ending and len(values) == 1):
         return []
     seen = {value[-len(ending) - 1] for value in values if len(value) > len(ending)}
-    parts = [f"*{letter}{ending}" for letter in sorted({*letters, *seen} - set("*?\\, "))]
+    letters = {*digits, *ascii_uppercase, *seen} - set("*?\\, ")
+    parts = [f"*{letter}{ending}" for letter in sorted(letters)]
     return [{key: part} for part in ([*parts, ending] if ending else parts)]
+
+
+#: In the order in which they are tried. A UID takes no wildcard (PS3.4, C.2.2.2.4), so nothing
+#: divides the list of one study or one series.
+DIVISIONS: list[Division] = [
+    _by_date,
+    _by_time,
+    partial(_by_ending, "PatientID"),
+    partial(_by_ending, "AccessionNumber"),
+]

@@ -22,7 +22,8 @@ class Feed(models.Model):
     refusal = models.TextField(blank=True)
 
     def __str__(self) -> str:
-        return self.key
+        """Its name in the file."""
+        return self.key.rpartition(".")[2]
 
     @classmethod
     def beat(cls, key: str, problem: str = "", **fields: Any) -> None:

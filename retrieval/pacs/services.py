@@ -1,6 +1,7 @@
 """Starts imports from a PACS, and gives the state of each source."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -9,7 +10,7 @@ from django import forms
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
-from features.imaging.modalities import MODALITIES
+from features.imaging.modalities import MODALITIES, PROJECTION_MODALITIES
 from retrieval.accounts.models import User
 from retrieval.ingest.report import in_words
 from retrieval.jobs.models import Job
@@ -32,20 +33,27 @@ class SearchForm(forms.Form):
     server = forms.ChoiceField(error_messages={"invalid_choice": "No such server is configured."})
     since = forms.DateField(label="Studies from", required=False, widget=_DAY)
     until = forms.DateField(label="to", required=False, widget=_DAY)
-    modality = forms.ChoiceField(
-        choices=[("", "The collection's"), *((name, name) for name in sorted(MODALITIES))],
-        required=False,
-    )
+    modality = forms.ChoiceField(choices=[(name, name) for name in MODALITIES], required=False)
 
     def __init__(self, data: Any = None) -> None:
         super().__init__(data)
-        self.servers = [(server.name, server.name) for server in configured(Server)]
+        servers = configured(Server)
+        self.servers = [(server.name, server.name) for server in servers]
         self.fields["server"].choices = self.servers  # type: ignore[attr-defined]
+        # Any other modality would be fetched only to be skipped.
+        taken = {name for server in servers for name in _modalities(server)}
+        offered = [("", "Any"), *((name, name) for name in sorted(taken))]
+        self.fields["modality"].widget.choices = offered
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
         if since and until and since > until:
             self.add_error("until", "The last day is before the first.")
+
+
+def _modalities(server: Server) -> Sequence[str]:
+    collection = server.destination
+    return collection.modalities if collection and collection.modalities else PROJECTION_MODALITIES
 
 
 def start_search(
@@ -60,10 +68,12 @@ def start_search(
     collection = source.destination
     days = [day.isoformat().replace("-", "") if day else "" for day in (since, until)]
     search = {"name": server, "dates": "-".join(days) if any(days) else "", "modality": modality}
+    limits = [modality, since and f"since {since}", until and f"until {until}"]
+    title = f"Importing from {server} into {collection or source.collection}"
     return submit(
         HANDLER,
         search,
-        title=f"Importing from {server} into {collection or source.collection}",
+        title=", ".join([title, *filter(None, limits)]),
         owner=owner,
         key=f"{source.key} {json.dumps(search)}",
         link=PAGE,

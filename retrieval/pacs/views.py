@@ -56,9 +56,10 @@ def sources(request: HttpRequest) -> HttpResponse:
 @require_POST
 def connection_test(request: HttpRequest) -> HttpResponse:
     try:
-        context = {"diagnosis": diagnose(named(Server, request.POST.get("server", "")))}
+        server = named(Server, request.POST.get("server", ""))
     except BadConfiguration as error:
         return render(request, "pacs/_diagnosis.html", {"problem": error})
+    context = {"diagnosis": diagnose(server), "server": server.name}
     return render(request, "pacs/_diagnosis.html", context)
 
 

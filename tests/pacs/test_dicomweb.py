@@ -1,6 +1,7 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import pytest
 from django.core.management import call_command
@@ -8,11 +9,12 @@ from django.db import connection
 
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs import runner
+from retrieval.pacs import pull
 from retrieval.pacs.client import Pacs
 from retrieval.pacs.pull import PATIENCE
 from retrieval.pacs.services import arrivals, overview, start_search
 from tests.ingest.archives import dcm
-from tests.pacs.peers import fetch
+from tests.pacs.peers import PASSWORD, fetch
 
 
 def test_all_pages_are_imported_and_only_news_are_fetched_later(archive):
@@ -168,5 +170,23 @@ def test_page_tests_the_connection_and_keeps_nothing(archive, admin, as_user):
     assert "can connect and search. The server answered 403" in test()
     archive.password = "changed"
     assert "Check its credentials" in test()
+    assert overview()[0].state == "failing"
+    archive.password, archive.files = PASSWORD, []
+    assert ">ready<" in test()
+    assert (overview()[0].state, overview()[0].problem) == ("ready", "")
     assert "no such server" in test(archive.url)
     assert not Image.objects.exists()
+
+
+def test_import_whose_collection_is_deleted_says_so(archive):
+    def fetch_and_delete(*arguments):
+        monkeypatch.undo()
+        Collection.objects.all().delete()
+        return pull._fetch(*arguments)
+
+    archive.files, archive.facts = [dcm(0)], {0: {"StudyDate": "20200101"}}
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(pull, "_fetch", fetch_and_delete)
+        job = fetch(since=date(2000, 1, 1), modality="CR")
+    assert job.title == "Importing from main into pacs, CR, since 2000-01-01"
+    assert job.error.startswith("Its collection was deleted.")

@@ -108,21 +108,23 @@ def film(number, series, day, patient="P"):
 
 @needs_orthanc
 @pytest.mark.parametrize(
-    ("instances", "results", "per_series", "dated"),
-    [(5, 0, 1, True), (5, 0, 12, True), (5, 5, 1, False), (5, 8, 4, False)],
+    ("results", "per_series", "dated"),
+    [(0, 1, True), (0, 12, True), (5, 1, True), (5, 1, False), (8, 1, False), (8, 4, False)],
 )
-def test_orthanc_with_a_limit_gives_all(
-    transactional_db, configure, instances, results, per_series, dated
+def test_orthanc_with_a_limit_gives_all_or_an_error(
+    transactional_db, configure, results, per_series, dated
 ):
-    limits = {"LimitFindInstances": instances, "LimitFindResults": results}
-    with Orthanc(**limits) as orthanc, orthanc.session:
+    with Orthanc(LimitFindInstances=5, LimitFindResults=results) as orthanc, orthanc.session:
         for number in range(12):
             series = number // per_series
             day = f"2020{series + 1:02}01" if dated else ""
-            orthanc.store(film(number, series, day))
+            orthanc.store(film(number, series, day, "P" if dated else f"P{series}"))
         configure(orthanc.table)
         job = fetch()
-    assert job.result == {"found": 12, "imported": 12}
+    if per_series == 12:  # No search divides one series.
+        assert ("ends its lists early" in job.error, Image.objects.count()) == (True, 6)
+    else:
+        assert job.result == {"found": 12, "imported": 12}
 
 
 @needs_orthanc

@@ -183,7 +183,7 @@ def test_two_clients_take_turns_at_the_port_for_c_move(configure, peers):
         ("orthanc web", {"password": "wrong"}, "credentials"),
     ],
 )
-def test_connection_test_names_the_fault(configure, peers, certificates, route, change, words):
+def test_connection_test_names_the_fault(db, configure, peers, certificates, route, change, words):
     keys = peers(route) | {k: free_port() if v == "free" else v for k, v in change.items()}
     if "as" in keys:
         keys = {key: value for key, value in keys.items() if not key.endswith("_file")}
