@@ -68,7 +68,7 @@ def start_search(
     collection = source.destination
     days = [day.isoformat().replace("-", "") if day else "" for day in (since, until)]
     search = {"name": server, "dates": "-".join(days) if any(days) else "", "modality": modality}
-    limits = [modality, since and f"since {since}", until and f"until {until}"]
+    limits = [modality, f"since {since}" if since else "", f"until {until}" if until else ""]
     title = f"Importing from {server} into {collection or source.collection}"
     return submit(
         HANDLER,
