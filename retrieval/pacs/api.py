@@ -68,14 +68,14 @@ class DiagnosisSerializer(serializers.Serializer[Any]):
     )
 
 
-class FilmSerializer(serializers.Serializer[Any]):
+class LinkedFilmSerializer(serializers.Serializer[Any]):
     image_id = serializers.IntegerField(allow_null=True, help_text="If it is in the archive.")
     query = serializers.IntegerField(allow_null=True, help_text="If it was fetched.")
     facts = serializers.DictField(child=serializers.CharField())
 
 
 class FilmChoiceSerializer(serializers.Serializer[Any]):
-    films = FilmSerializer(many=True)
+    films = LinkedFilmSerializer(many=True)
     missing = serializers.IntegerField(help_text="How many more were too many, or unreadable.")
     several_patients = serializers.BooleanField()
 
