@@ -8,7 +8,9 @@ The centre of column c is round(c (Wm - 1) / (Wx - 1)), for icons of widths Wx a
 
 The kernel holds a band of 32 rows of one column in a vector, and walks along the *diagonals* on
 which the reference's column minus the query's is constant. Neighbours on a diagonal share their
-squared differences, so each is computed once and summed over the context.
+squared differences, so each is computed once and summed over the context. A band's rows are *dealt*
+to hands of one register each, so the rows above and below are mostly in other registers, and
+few lanes have to move for the sum.
 """
 
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from features.descriptors.gradients import ABSENT
 from features.distances import simd
@@ -57,89 +60,131 @@ def idm(
     width = int(np.count_nonzero(query[:, 0, 0] != ABSENT))
     narrow = 0 < cap <= NARROW_CAP
     values, sums = (np.int8, np.uint16) if narrow else (np.int16, np.int32)
-    kernel = _kernel(window, context)
-    # Whole bands with room for the window above and below, and an odd number of cache lines.
-    pitch = ((rows + BAND - 1) // BAND + 2 | 1) * PAIRS
-    own = simd.aligned_zeros((width + context, pitch), values)
-    own[:width, : 2 * rows] = query[:width].reshape(width, 2 * rows)
+    hands = max(BAND * np.dtype(sums).itemsize // simd.REGISTER_BYTES, 2)
+    # Only AVX-512 has registers for all vertical shifts at once.
+    together = window if simd.REGISTER_BYTES == 64 else 1
+    kernel = _kernel(window, context, hands, together, rows != BAND)
+    bands, pitch = _bands(query[:width], context // 2, hands, values, sums), _pitch(window, hands)
 
     def run(data: Any, slots: Any, out: Any) -> None:
-        canvas = simd.aligned_zeros((columns + window + context, pitch), values)
+        canvas = simd.aligned_zeros((columns, (rows // BAND + 4) * PAIRS), np.int8)
+        dealt = simd.aligned_zeros((columns + window + context, pitch), values)
         best = simd.aligned_zeros((width, BAND), sums)
-        kernel(data, slots, out, own, canvas, best, sums(cap or NO_CAP))
+        kernel(data, slots, out, bands, canvas, dealt, best, sums(cap or NO_CAP))
 
     return scan(run, references, candidates)
 
 
-@cache
-def _kernel(window: int, context: int) -> Callable[..., None]:
-    """A kernel in which these are constants, so that its inner loops unroll into registers."""
-    reach, half = window // 2, context // 2
-    margin, pending_count = reach + half, window * (context - 1)
+def _bands(
+    query: Gradients, half: int, hands: int, values: DTypeLike, sums: DTypeLike
+) -> tuple[Any, ...]:
+    """Each band's first row, its dealt columns, and masks of the rows that exist and that count.
 
-    @simd.specialised(window, context)
+    Bands overlap, so that every row has its whole context in the one band in which it counts.
+    """
+    width, rows, _ = query.shape
+    tops = np.arange(0, max(rows - 2 * half, 1), BAND - 2 * half)
+    lanes = tops[:, None] + simd.dealt_order(BAND, hands)
+    own = simd.aligned_zeros((len(tops), width, BAND, 2), values)
+    own[:] = query.take(lanes, axis=1, mode="clip").swapaxes(0, 1)
+    exists = lanes < rows
+    counts = exists & (np.searchsorted(tops[1:] + half, lanes, "right") == np.c_[: len(tops)])
+    return tops, own, -exists.astype(sums), -counts.astype(np.int32)
+
+
+def _pitch(window: int, hands: int) -> int:
+    """The values in a reference's dealt column. Each vertical shift starts one hand further on."""
+    return -(-(hands + window - 1) // hands) * PAIRS
+
+
+@cache
+def _kernel(
+    window: int, context: int, hands: int, together: int, ragged: bool
+) -> Callable[..., None]:
+    """A kernel in which these are constants, so that its inner loops unroll into registers.
+
+    One walk along a diagonal tries ``together`` vertical shifts. ``ragged`` says that a band may
+    reach past the last row.
+    """
+    reach, half = window // 2, context // 2
+    margin, kept = reach + half, context - 1
+    pitch, hand, all_kept = _pitch(window, hands), PAIRS // hands, together * kept
+
+    @simd.specialised(window, context, hands, together, ragged)
     def kernel(
-        data: Any, slots: Any, out: Any, query: Any, canvas: Any, best: Any, cap: Any
+        data: Any, slots: Any, out: Any, bands: Any, canvas: Any, dealt: Any, best: Any, cap: Any
     ) -> None:
-        rows, width, pitch = data.shape[2], len(best), canvas.shape[1]
-        ceiling = simd.full(BAND, cap)
-        # For each vertical shift, the sums over the last 1, 2, ... columns of the diagonal.
-        pending = simd.registers(ceiling, pending_count)
+        tops, query, existing, counting = bands
+        width, ceiling = len(best), simd.full(BAND, cap)
+        # For each vertical shift of a walk, the squares in the last columns of the diagonal.
+        recent = simd.registers(ceiling, all_kept)
         for n in range(len(slots)):
             simd.fetch_ahead(data, slots, n)
-            other_width = _draw(data, slots[n], canvas, margin)
+            other_width = _draw(data, slots[n], canvas)
             sign = 1 if other_width >= width else -1
-            distance = done = 0
-            while done < rows:
-                top = max(done - half, 0)
-                own = simd.address(query, 2 * top)
-                other = simd.address(canvas, PAIRS + 2 * (top - reach))
+            distance = 0
+            for band in range(len(tops)):
+                own = simd.address(query, band * width * PAIRS)
+                exists = simd.load(existing, band * BAND, BAND)
+                _deal(canvas, tops[band] - reach, other_width, hands, dealt, pitch, margin)
                 for column in range(width):
                     simd.store(best, column * BAND, ceiling)
                 for diagonal in range(-reach, abs(other_width - width) + reach + 1):
                     start = _first_column(diagonal - reach, width, other_width)
                     stop = _first_column(diagonal + reach + 1, width, other_width)
-                    for i in range(pending_count):
-                        pending[i] = ceiling & 0
-                    for column in range(max(start - half, 0), stop + half if start < stop else 0):
-                        x = simd.load(own, column * pitch, PAIRS)
-                        # Past the query's edge, blank meets the canvas's blank first column.
-                        facing = margin + column + sign * diagonal if column < width else 0
-                        least = ceiling
-                        for shift in range(window):
-                            m = simd.load(other, facing * pitch + 2 * shift, PAIRS)
-                            squares = across = simd.pair_squares(saturating_sub(x, m))
-                            for i in range(shift * (context - 1), (shift + 1) * (context - 1)):
-                                across, pending[i] = saturating_add(pending[i], squares), across
-                            least = np.minimum(least, _sum_down(across, half, rows - top))
-                        if column - half >= start:
-                            at = (column - half) * BAND
-                            simd.store(best, at, np.minimum(least, simd.load(best, at, BAND)))
-                end = rows if rows <= top + BAND else top + BAND - half
-                distance += _sum_rows(best, done - top, end - top)
-                done = end
+                    for first in range(0, window if start < stop else 0, together):
+                        at = (margin + sign * diagonal) * pitch + first * hand
+                        line = own, simd.address(dealt, at), pitch, width
+                        for shift in range(together):
+                            for i in range(kept):
+                                squares = _squares(line, start - half + i, shift * hand)
+                                recent[shift * kept + i] = squares
+                        for column in range(start, stop):
+                            least = simd.load(best, column * BAND, BAND)
+                            for shift in range(together):
+                                across = squares = _squares(line, column + half, shift * hand)
+                                for i in range(shift * kept + kept - 1, shift * kept - 1, -1):
+                                    across = saturating_add(across, recent[i])
+                                    squares, recent[i] = recent[i], squares
+                                across = across & exists if ragged else across
+                                least = np.minimum(least, _sum_down(across, half, hands))
+                            simd.store(best, column * BAND, least)
+                distance += _sum_rows(best, simd.load(counting, band * BAND, BAND))
             out[n] = distance
 
     return kernel
 
 
 @simd.inlined
-def _draw(data: Any, slot: int, canvas: Any, margin: int) -> int:
-    """Copy a reference into a canvas, ``margin`` columns and a band in. Returns its width."""
+def _draw(data: Any, slot: int, canvas: Any) -> int:
+    """Copy a reference into a canvas, a band down. Returns its width."""
     _, columns, rows, _ = data.shape
     pitch, whole = canvas.shape[1], 2 * rows // PAIRS * PAIRS
     width = 0
     while width == 0 or (width < columns and data[slot, width, 0, 0] != ABSENT):
         source = simd.address(data, (slot * columns + width) * 2 * rows)
-        target = simd.address(canvas, (margin + width) * pitch + PAIRS)
+        target = simd.address(canvas, width * pitch + PAIRS)
         for i in range(0, whole, PAIRS):
             simd.store(target, i, simd.load(source, i, PAIRS))
         for i in range(whole, 2 * rows):
             target[i] = source[i]
         width += 1
-    for i in range((margin + width) * pitch, (2 * margin + width) * pitch, PAIRS):
-        simd.store(canvas, i, simd.full(PAIRS, np.int8(0)))
     return width
+
+
+@simd.inlined
+def _deal(
+    canvas: Any, top: int, width: int, hands: int, dealt: Any, pitch: int, margin: int
+) -> None:
+    """Deal the canvas's rows from ``top`` on, between blank margins of so many columns."""
+    for column in range(width):
+        source = simd.address(canvas, column * canvas.shape[1] + PAIRS + 2 * top)
+        target = simd.address(dealt, (margin + column) * pitch)
+        for i in range(pitch // PAIRS):
+            pixels = simd.reinterpret(simd.load(source, 2 * hands * i, PAIRS), np.int16)
+            simd.store(target, i * PAIRS, simd.reinterpret(simd.deal(pixels, hands), np.int8))
+    for i in range((margin + width) * pitch, (2 * margin + width) * pitch, PAIRS):
+        simd.store(dealt, i, simd.full(PAIRS, np.int8(0)))
 
 
 @simd.inlined
@@ -155,21 +200,31 @@ def _first_column(away: int, width: int, other_width: int) -> int:
 
 
 @simd.inlined
-def _sum_down(band: Any, half: int, rows: int) -> Any:
-    """Each row plus the ``half`` rows on either side of it, of the first ``rows`` rows."""
-    box, rows = band, min(rows, BAND)
+def _squares(line: Any, column: int, offset: int) -> Any:
+    """The squared differences in one column of a diagonal, which are 0 outside the query."""
+    own, other, pitch, width = line
+    if np.uint64(column) >= np.uint64(width):
+        return simd.pair_squares(simd.load(own, 0, PAIRS) & 0)
+    m = simd.load(other, column * pitch + offset, PAIRS)
+    return simd.pair_squares(saturating_sub(simd.load(own, column * PAIRS, PAIRS), m))
+
+
+@simd.inlined
+def _sum_down(band: Any, half: int, hands: int) -> Any:
+    """Each row plus the ``half`` rows on either side of it."""
+    box = band
     if half >= 1:
-        box = saturating_add(box, simd.only(simd.roll(band, 1), 1, BAND))
-        box = saturating_add(box, simd.only(simd.roll(band, -1), 0, rows - 1))
+        box = saturating_add(box, simd.neighbours(band, hands, 1))
+        box = saturating_add(box, simd.neighbours(band, hands, -1))
     if half >= 2:
-        box = saturating_add(box, simd.only(simd.roll(band, 2), 2, BAND))
-        box = saturating_add(box, simd.only(simd.roll(band, -2), 0, rows - 2))
+        box = saturating_add(box, simd.neighbours(band, hands, 2))
+        box = saturating_add(box, simd.neighbours(band, hands, -2))
     return box
 
 
 @simd.inlined
-def _sum_rows(best: Any, start: int, stop: int) -> int:
+def _sum_rows(best: Any, counted: Any) -> int:
     sums = simd.full(BAND, np.int32(0))
     for column in range(len(best)):
         sums += simd.widen(simd.load(best, column * BAND, BAND), np.int32)
-    return simd.total(simd.widen(simd.only(sums, start, stop), np.int64))
+    return simd.total(simd.widen(sums & counted, np.int64))

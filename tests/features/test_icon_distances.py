@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from features.descriptors.gradients import pad, sobel
 from features.descriptors.tangents import tangents
+from features.distances import simd
 from features.distances.ccf import ccf
 from features.distances.costs import LONGEST_STEP, learn_costs, step_costs
 from features.distances.distortion import distorted_tangent, distortion
@@ -181,6 +182,26 @@ def test_ccf_follows_its_formula(seed, shape, shift):
     x, *_ = data = pictures(seed, shape)
     expected = [plain_ccf(x, m, shift) for m in data]
     assert to_all(ccf, x, data, shift=shift) == pytest.approx(expected, abs=1e-4)
+
+
+def test_ccf_follows_its_formula_for_a_picture_that_is_one_edge():
+    x = np.full((32, 32), 128, np.uint8)
+    x[8:11, 5] = 255, 0, 0
+    data = [x, np.roll(x, 2, axis=0), *pictures(0, x.shape)]
+    assert to_all(ccf, x, data) == pytest.approx([plain_ccf(x, m, 4) for m in data], abs=1e-4)
+
+
+def test_the_kernels_for_the_other_width_of_registers_give_the_same(monkeypatch):
+    icons = pictures(0, (40, 21))
+    gradients = [pad(sobel(pictures(width, (40, width))[0])) for width in (21, 9, 30)]
+
+    def distances():
+        capped = (to_all(idm, gradients[0], gradients, cap=cap).tolist() for cap in (0, 1500))
+        return to_all(ccf, icons[0], icons).tolist(), *capped
+
+    usual = distances()
+    monkeypatch.setattr(simd, "REGISTER_BYTES", 32 if simd.REGISTER_BYTES == 64 else 64)
+    assert distances() == usual
 
 
 @pytest.mark.parametrize("distance", [euclidean, distortion])

@@ -13,7 +13,15 @@ from features.distances.simd.arithmetic import (
     saturating_sub,
     total,
 )
-from features.distances.simd.lanes import full, only, reinterpret, roll, widen
+from features.distances.simd.lanes import (
+    deal,
+    dealt_order,
+    full,
+    neighbours,
+    only,
+    reinterpret,
+    widen,
+)
 from features.distances.simd.memory import (
     address,
     aligned_zeros,
@@ -24,16 +32,20 @@ from features.distances.simd.memory import (
     registers,
     store,
 )
-from features.distances.simd.vector import inlined, specialised
+from features.distances.simd.vector import REGISTER_BYTES, inlined, specialised
 
 __all__ = [
+    "REGISTER_BYTES",
     "address",
     "aligned_zeros",
+    "deal",
+    "dealt_order",
     "fetch_ahead",
     "full",
     "in_blocks",
     "inlined",
     "load",
+    "neighbours",
     "only",
     "pair_products",
     "pair_squares",
@@ -41,7 +53,6 @@ __all__ = [
     "readable",
     "registers",
     "reinterpret",
-    "roll",
     "saturating_add",
     "saturating_sub",
     "specialised",

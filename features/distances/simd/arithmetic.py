@@ -5,9 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from features.distances.simd.lanes import reinterpret
@@ -51,28 +49,26 @@ def pair_products(_: Any, left: Any, right: Any) -> Any:
 
 @operation
 def pair_squares(_: Any, vector: Any) -> Any:
-    """``a[2i]**2 + a[2i + 1]**2``: of int16 values as int32, or of 64 int8 values as uint16.
+    """``a[2i]**2 + a[2i + 1]**2``: of int16 values as int32, or of int8 values as uint16.
 
     The square of an int8 -128 is only known to be 127**2 or more.
     """
     of_bytes = vector.dtype == types.int8
     sums = Vector(types.uint16 if of_bytes else types.int32, vector.lanes // 2)
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         if not of_bytes:
             return _pair_products(builder, vector, arguments[0], arguments[0])
         negative = builder.icmp_signed("<", arguments[0], vector.llvm(None))
         sizes = builder.select(negative, builder.sub(vector.llvm(None), arguments[0]), arguments[0])
-        if "+avx512bw" in context.codegen().magic_tuple()[2]:
-            # LLVM does not find this instruction by itself.
-            signature = ir.FunctionType(sums.llvm, [vector.llvm] * 2)
-            name = "llvm.x86.avx512.pmaddubs.w.512"
-            function = cgutils.get_or_insert_function(builder.module, signature, name)
-            return builder.call(function, [sizes, sizes])
-        pairs = builder.bitcast(sizes, sums.llvm)
-        even = builder.and_(pairs, sums.llvm([255] * sums.lanes))
-        odd = builder.lshr(pairs, sums.llvm([8] * sums.lanes))
-        return builder.add(builder.mul(even, even), builder.mul(odd, odd))
+        # Unsigned times signed bytes, added with saturation, is one instruction on x86.
+        wide = Vector(types.int32, sums.lanes).llvm
+        halves = [pick(builder, sizes, range(i, vector.lanes, 2)) for i in (0, 1)]
+        squares = [builder.mul(builder.zext(h, wide), builder.sext(h, wide)) for h in halves]
+        exact = builder.add(*squares)
+        for name, end in ("smax", -(2**15)), ("smin", 2**15 - 1):
+            exact = call(builder, name, wide, exact, wide([end] * sums.lanes))
+        return builder.trunc(exact, sums.llvm)
 
     return sums(vector), emit
 

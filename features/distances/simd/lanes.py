@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numba import types
 
 from features.distances.simd.vector import Vector, broadcast, convert, numbers, operation, pick
@@ -37,11 +36,29 @@ def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
     )
 
 
+def dealt_order(lanes: int, hands: int) -> list[int]:
+    """Lanes dealt like cards. With two hands, the even ones come first and then the odd ones."""
+    return [lane for hand in range(hands) for lane in range(hand, lanes, hands)]
+
+
 @operation
-def roll(_: Any, vector: Any, by: Any) -> Any:
-    """Like ``np.roll``, by a constant."""
-    lanes = np.roll(range(vector.lanes), by.literal_value).tolist()
-    return vector(vector, by), lambda _, builder, __, given: pick(builder, given[0], lanes)
+def deal(_: Any, vector: Any, hands: Any) -> Any:
+    """The lanes in ``dealt_order``. ``hands`` is a constant."""
+    lanes = dealt_order(vector.lanes, hands.literal_value)
+    return vector(vector, hands), lambda _, builder, __, given: pick(builder, given[0], lanes)
+
+
+@operation
+def neighbours(_: Any, vector: Any, hands: Any, away: Any) -> Any:
+    """For each lane of a dealt vector, the value that was ``away`` lanes from it before the deal.
+
+    Even lanes look forwards and odd ones backwards, and past the ends they find 0. If each hand
+    fills a register, most neighbours are whole registers, and nothing has to move.
+    """
+    order = dealt_order(vector.lanes, hands.literal_value)
+    wanted = (lane + away.literal_value * (-1) ** lane for lane in order)
+    lanes = [order.index(lane) if lane in order else vector.lanes for lane in wanted]
+    return vector(vector, hands, away), lambda _, builder, __, given: pick(builder, given[0], lanes)
 
 
 @operation

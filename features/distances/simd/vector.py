@@ -1,10 +1,11 @@
 """The vector type, and the pieces of LLVM code that its operations share."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
-from llvmlite import ir
-from numba import njit, types
+from llvmlite import binding, ir
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
@@ -12,6 +13,17 @@ from numba.extending import intrinsic, models, register_model
 inlined = njit(forceinline=True, error_model="numpy")
 #: Defines an operation by a function from argument types to a signature and a code generator.
 operation: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
+
+
+def _register_bytes() -> int:
+    """The width that kernels are tuned for: that of AVX-512, or else that of AVX2."""
+    features = config.CPU_FEATURES  # type: ignore[attr-defined]
+    with suppress(RuntimeError):  # LLVM cannot tell on this system.
+        features = binding.get_host_cpu_features().flatten() if features is None else features
+    return 64 if "+avx512bw" in (features or "") else 32
+
+
+REGISTER_BYTES = _register_bytes()
 
 
 def specialised(*constants: int) -> Callable[[Any], Any]:
