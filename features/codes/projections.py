@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from features.codes.naming import describe
@@ -87,6 +88,7 @@ class Projection(NamedTuple):
         return [name for name, is_unknown in unknown.items() if is_unknown]
 
 
+@lru_cache(maxsize=1024)
 def _read(label: str) -> tuple[str, str, str]:
     """A label's anatomy, view and side."""
     if parse_code(label):

@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+from django.core.cache import cache
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.timesince import timesince
@@ -146,14 +147,19 @@ class Comparison:
     @cached_property
     def same_exposure(self) -> bool:
         """Whether it is the current film under another UID or date: cropped, turned or mirrored."""
+        # Every step of a query asks again, and comparing takes a fifth of the page's time.
+        key = f"exposure-{self.current.source.digest}-{self.current.turn}-{self.film.source.digest}"
         try:
-            pixels, other = self.current.pixels, self.film.thumbnail
-            if close_agreement(pixels, self.film.pixels) >= CROPPED_COPY:
-                return True
-            ways = (turned(side, n) for side in (pixels, pixels[:, ::-1]) for n in range(4))
-            return any(agreement(jpeg(way, THUMBNAIL), other) >= SAME_EXPOSURE for way in ways)
+            return bool(cache.get_or_set(key, self._pictures_agree))
         except OSError:  # A thumbnail is missing or damaged.
             return False
+
+    def _pictures_agree(self) -> bool:
+        pixels, other = self.current.pixels, self.film.thumbnail
+        if close_agreement(pixels, self.film.pixels) >= CROPPED_COPY:
+            return True
+        ways = (turned(side, n) for side in (pixels, pixels[:, ::-1]) for n in range(4))
+        return any(agreement(jpeg(way, THUMBNAIL), other) >= SAME_EXPOSURE for way in ways)
 
 
 @dataclass(frozen=True)
@@ -183,9 +189,10 @@ class Timeline:
         if isinstance(upload, Image):
             return cls.of_image(request, upload)
         same = [each.card.id for each in result.neighbours if each.same_image]
-        copies = _open_images(request).filter(pk__in=same).exclude(patient="")
-        if not upload.patient and len(result.examples) == 1 and (copy := copies.first()):
-            return cls.of_image(request, copy)
+        if same and not upload.patient and len(result.examples) == 1:
+            copies = _open_images(request).filter(pk__in=same).exclude(patient="")
+            if copy := copies.first():
+                return cls.of_image(request, copy)
         # An id without an issuer is also the same id in this collection's tables.
         keys = [upload.patient, local_key(collection, upload.patient)] if upload.patient else []
         films = _films(request, keys, None, collection.pk)

@@ -238,7 +238,7 @@ def _export(request: HttpRequest, query: Query, context: dict[str, Any]) -> Http
 def _shown(result: Result) -> dict[str, Any]:
     search, k, bars = result.search, result.search.options["k"], result.posteriors[:BARS]
     bars = [posterior for posterior in bars if posterior.probability >= LEAST] or bars[:1]
-    places = outlines({n.card.id: n.box for n in result.neighbours if n.box})
+    boxes = {n.card.id: n.box for n in result.neighbours if n.box}
     turning = [TURNS.get(result.rotation), "inverted" if result.inverted else None]
     more = min(k + MORE, MOST_NEIGHBOURS)
     others = [n for n in result.neighbours if not n.same_image]
@@ -249,7 +249,7 @@ def _shown(result: Result) -> dict[str, Any]:
         "filters": list(dict.fromkeys(str(each) for part in search.parts for each in part.filters)),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
         "others": others,
-        "groups": groups_of(result.about, others, places),
+        "groups": groups_of(result.about, others, outlines(boxes) if boxes else {}),
         "bars": bars,
         "rest": [each for each in result.posteriors[len(bars) :] if each.probability >= LEAST],
         "safer": safer_answer(result.posteriors) if search.level is Level.LABEL else "",
