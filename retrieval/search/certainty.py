@@ -1,5 +1,6 @@
 """The safer answer: what can still be said of a query whose likeliest label is doubtful."""
 
+import re
 from collections.abc import Sequence
 from itertools import compress
 from typing import TypeVar
@@ -11,6 +12,7 @@ from retrieval.search.services import Posterior
 
 #: The probability that the safer answer must have.
 SURE = 0.9
+SIDE = re.compile(r",? (left|right)(?=/|$)|\b(left|right)\b ?", re.IGNORECASE)
 
 Path = TypeVar("Path", str, list[str])
 
@@ -24,10 +26,7 @@ def safer_answer(posteriors: list[Posterior]) -> str:
         return ""
     is_code = bool(parse_code(best.category))
     alike = [each for each in posteriors if bool(parse_code(each.category)) == is_code]
-    if is_code:
-        name = _agreed_code(alike)
-    else:
-        name = "/".join(_agreed([each.category.split("/") for each in alike], alike))
+    name = _agreed_code(alike) if is_code else _agreed_text(alike)
     if not name:
         regions = [[class_of(each.category, Level.REGION) or ""] for each in posteriors]
         name = "".join(_agreed(regions, posteriors))
@@ -40,6 +39,16 @@ def _agreed_code(posteriors: list[Posterior]) -> str:
     axes = {axis: _agreed([code[axis] for code in codes], posteriors) for axis in AXES}
     code = "-".join(axes[axis].ljust(width, UNKNOWN) for axis, width in AXES.items())
     return describe(code, table=code_table()) if axes[Level.ANATOMY] else ""
+
+
+def _agreed_text(posteriors: list[Posterior]) -> str:
+    """Where the side is doubtful, more may be sure without it."""
+    texts = [each.category for each in posteriors]
+    sided, sideless = (
+        _agreed([[part for part in text.split("/") if part] for text in spelled], posteriors)
+        for spelled in (texts, [SIDE.sub("", text) for text in texts])
+    )
+    return "/".join(sideless if len(sideless) > len(sided) else sided)
 
 
 def _agreed(paths: Sequence[Path], posteriors: list[Posterior]) -> Path:

@@ -89,7 +89,7 @@ class Filter:
 
     @classmethod
     def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
-        """What search/_filters.html shows for each option: a select if it has ``choices``."""
+        """What search/tools/_filters.html shows for each option: a select if it has ``choices``."""
         return {
             name: {
                 "option": option,
@@ -252,7 +252,21 @@ class ViewFilter(Filter):
         }
 
 
-class FindingFilter(Filter):
+class PickedFilter(Filter, listed=False):
+    """On a page its value is picked from those in the collection, so none can be mistyped."""
+
+    @classmethod
+    def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
+        [(name, control)] = super().controls(collection, given).items()
+        choices, value = cls.offered(collection), control["value"]
+        if len(choices) >= MOST_SUGGESTIONS:
+            return {name: control | {"suggestions": list(choices)}}
+        if value:
+            choices.setdefault(value, value)
+        return {name: control | {"choices": choices.items()}}
+
+
+class FindingFilter(PickedFilter):
     options = {"finding": Text("Finding", "only those with this finding", max_length=200)}
 
     def passes(self, roster: "Roster", patients: Ids) -> Mask:
@@ -263,14 +277,8 @@ class FindingFilter(Filter):
     def offered(cls, collection: Collection) -> dict[str, str]:
         return {name: name for name in tree_of(collection).findings[:MOST_SUGGESTIONS]}
 
-    @classmethod
-    def controls(cls, collection: Collection, given: Mapping[str, Any]) -> Controls:
-        controls = super().controls(collection, given)
-        controls["finding"]["suggestions"] = tree_of(collection).findings[:MOST_SUGGESTIONS]
-        return controls
 
-
-class FacetFilter(Filter, listed=False):
+class FacetFilter(PickedFilter, listed=False):
     """Its one option names a group of ``archive.facets``."""
 
     facet: ClassVar[str]

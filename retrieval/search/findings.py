@@ -171,6 +171,12 @@ def cases(ranking: Ranking, finding: str) -> dict[bool, Mask]:
     return {True: _having(ranking, finding), False: np.isin(ranking.ids, absent)}
 
 
+def unread_for(collection: Collection, finding: str) -> int:
+    """In how many images the finding is stated neither to be present nor to be absent."""
+    tree, absent = tree_of(collection), facets_of(collection).images("absent", finding)
+    return tree.images.size - tree.with_finding(finding).size - absent.size
+
+
 def _having(ranking: Ranking, finding: str) -> Mask:
     return np.isin(ranking.ids, tree_of(ranking.search.collection).with_finding(finding))
 

@@ -11,7 +11,7 @@ from retrieval.archive.models import Image
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.findings import models_of, why_no_models
 from retrieval.search.filters import MOST_SUGGESTIONS
-from retrieval.search.findings import has_findings
+from retrieval.search.findings import has_findings, unread_for
 from retrieval.search.services import Neighbour, Result
 
 
@@ -32,13 +32,14 @@ class Tile(NamedTuple):
 
     @property
     def controls(self) -> SafeString:
-        """Its tick, slider and score. A template is several times slower at writing them."""
+        """Its badge, tick, slider and score. A template is several times slower at them."""
         neighbour = self.neighbour
         pk, rating = neighbour.card.id, float(neighbour.rating)
         step = "0.5" if rating % 0.5 == 0 else "any"
+        own = '<span class="badge running">same patient</span>' if neighbour.same_patient else ""
         return SafeString(
-            f'<input class="tick" id="tick-{pk:d}" type="checkbox" form="collect" name="ticked" '
-            f'value="{pk:d}" aria-label="Tick image {pk:d}"><span class="slider">'
+            f'{own}<input class="tick" id="tick-{pk:d}" type="checkbox" form="collect" '
+            f'name="ticked" value="{pk:d}" aria-label="Tick image {pk:d}"><span class="slider">'
             f'<input class="rating" id="rating-{pk:d}" type="range" form="rate" '
             f'name="rating-{pk:d}" min="-1" max="1" step="{step}" value="{rating}" '
             f'aria-label="How alike image {pk:d} is"></span>'
@@ -72,6 +73,7 @@ def panel_of(result: Result) -> dict[str, Any]:
         "lines": list(lines.items()),
         "pairs": any(each and each.shown for each in lines.values()),
         "no_models": "" if likelihoods.all or models_of(collection) else why_no_models(collection),
+        "unread": unread_for(collection, result.about) if likelihoods.of(result.about) else 0,
         "choices": sorted({*names, *lines}),
         "looked_at": Shapes(outlines(places), *result.examples[0][0].size) if places else None,
     }

@@ -5,6 +5,7 @@ images are compared with. Operands may use other experiments, so images go by id
 """
 
 from functools import cached_property, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -89,13 +90,24 @@ class Ranking:
         return self._answers[key]
 
     @cached_property
+    def patients(self) -> Ids:
+        """The roster's groups of the examples' patients. An upload has that of its copies too."""
+        named = self.search.patients
+        # An id without an issuer is also the same id in this collection's tables.
+        groups = numbers(named + [local_key(self.search.collection, key) for key in named])
+        return np.append(groups, self.roster.images.groups[self.copies])
+
+    def of_patients(self, ids: list[int]) -> list[int]:
+        """Those of the ranked images that show an example's patient."""
+        groups = self.roster.images.groups[np.searchsorted(self.ids, ids)]
+        return list(compress(ids, np.isin(groups, self.patients)))
+
+    @cached_property
     def passed(self) -> Mask:
         """The rows that pass its filters, and those of both operands or of either."""
-        passed, patients = np.ones(len(self.ids), bool), self.search.patients
-        # An id without an issuer is also the same id in this collection's tables.
-        groups = numbers(patients + [local_key(self.search.collection, key) for key in patients])
+        passed = np.ones(len(self.ids), bool)
         for each in self.search.filters:
-            passed &= each.passes(self.roster, groups)
+            passed &= each.passes(self.roster, self.patients)
         if self.operands:
             inner = [np.isin(self.ids, each.ids[each.passed]) for each in self.operands]
             passed &= self._combined(inner)

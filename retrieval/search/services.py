@@ -63,6 +63,8 @@ class Neighbour:
     box: list[float] | None = None
     #: Whether it has the finding that the result is about. None for a copy of the query.
     present: bool | None = None
+    #: Whether it is another film of an example's patient, and so no independent case.
+    same_patient: bool = False
 
     @property
     def labels(self) -> list[str]:
@@ -183,6 +185,8 @@ def _neighbours(
             ranked |= {pk: fields | {"present": present} for pk, fields in best.items()}
     else:
         ranked = dict(list((ranked | _best(ranking, k)).items())[:k])
+    for pk in ranking.of_patients(list(ranked)):
+        ranked[pk]["same_patient"] = "same_image" not in ranked[pk]
     if search.same_patient:
         for pk, date in _study_dates(list(ranked)).items():
             ranked[pk]["study_date"] = date

@@ -101,6 +101,8 @@ def _described(changed: set[str], search: Search) -> str:
         words.append(f"in {search.collection.name}")
     if changed & {"experiment", "box", "turn"} and search.experiment.plan.by_region:
         words.append("a region of the picture" if search.box else "the picture as a crop")
+    elif "box" in changed:
+        words.append("the whole picture")
     elif "experiment" in changed:
         words.append(f"compared by {search.experiment.name}")
     if "level" in changed:

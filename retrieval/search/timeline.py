@@ -71,6 +71,11 @@ class Film:
         return str(self.source.metadata.get("study_time", "")) if self.date else ""
 
     @property
+    def sequence(self) -> tuple[str, str, int]:
+        """Sorts films from old to new, and those of one time or of none as they were imported."""
+        return self.date, self.time, self.image.pk if self.image else 0
+
+    @property
     def when(self) -> str:
         return f"{self.date} {self.time[:5]}".strip() or "no date"
 
@@ -107,6 +112,11 @@ class Comparison:
         ):
             return "unknown"
         return "earlier" if (other.date, other.time) < (own.date, own.time) else "later"
+
+    @property
+    def arrived_later(self) -> bool:
+        """Whether it joined the archive after the current film."""
+        return bool(self.current.image) and self.film.source.pk > self.current.source.pk
 
     @property
     def interval(self) -> str:
@@ -211,6 +221,10 @@ class Timeline:
     def has_patient(self) -> bool:
         return bool(self.current.source.patient)
 
+    @property
+    def is_dated(self) -> bool:
+        return all(each.film.date for each in self.others)
+
     @cached_property
     def previous(self) -> Comparison | None:
         """The latest comparable film that is known to be earlier."""
@@ -259,6 +273,8 @@ class Timeline:
         kinds = {each.film.projection for each in self.others if each.comparable}
         undecided = any(not one.matches(other) for one, other in combinations(kinds, 2))
         candidates = sure if undecided else found
+        # Films tend to be imported in their order, so an undated one that came later is tried last.
+        candidates.sort(key=lambda each: not each.film.date and each.arrived_later)
         return next((each for each in candidates if not each.same_exposure), None)
 
 
@@ -357,4 +373,4 @@ def _guesses(result: Result) -> list[tuple[str, float]]:
 
 
 def _newest_first(comparisons: Iterable[Comparison]) -> list[Comparison]:
-    return sorted(comparisons, key=lambda each: (each.film.date, each.film.time), reverse=True)
+    return sorted(comparisons, key=lambda each: each.film.sequence, reverse=True)

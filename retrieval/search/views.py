@@ -75,7 +75,7 @@ def outlines(boxes: Mapping[int, list[float]]) -> dict[int, Outline]:
 
 class PreferencesForm(forms.ModelForm):
     experiment = forms.ChoiceField(
-        label="Compare by", required=False, help_text="The experiment for your new searches."
+        label="Compare by", required=False, help_text="It applies to your new searches."
     )
     result_count = forms.IntegerField(
         label="Number of results", min_value=1, max_value=MOST_RESULTS
@@ -164,8 +164,6 @@ def _step(request: HttpRequest, query: Query) -> HttpResponseBase:
     if request.method == "POST":
         return refinement.act(request, query)
     context, status = _outcome(request, query)
-    if "result" in context and "as" in request.GET:
-        return _export(request, query, context)
     options, search = with_options(query.spec, request.GET)["options"], context.get("search")
     collection = search.collection if search else tools.searched_collection(request, options)[0]
     if collection:
@@ -179,6 +177,8 @@ def _step(request: HttpRequest, query: Query) -> HttpResponseBase:
         # The developers' switch is slow to fill, so a plain search has only a link to it.
         context["shows_switch"] = "context" in request.GET or experiment != usual
         context["modes"] = modes_of(search, usual) if search else []
+    if "result" in context and "as" in request.GET:
+        return _export(request, query, context)
     context |= refinement.history_of(request, query)
     context |= {
         "tools": tools.offered(context["owned"]),
@@ -249,6 +249,7 @@ def _shown(result: Result) -> dict[str, Any]:
         "filters": list(dict.fromkeys(str(each) for part in search.parts for each in part.filters)),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],
         "others": others,
+        "own_films": 0 if search.same_patient else sum(each.same_patient for each in others),
         "groups": groups_of(result.about, others, outlines(boxes) if boxes else {}),
         "bars": bars,
         "rest": [each for each in result.posteriors[len(bars) :] if each.probability >= LEAST],

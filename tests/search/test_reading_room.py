@@ -8,6 +8,8 @@ import pytest
 from django.utils import timezone
 
 from retrieval.accounts.models import User
+from retrieval.archive.changes import changing
+from retrieval.archive.findings import Statement, set_findings
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.search.certainty import safer_answer
@@ -194,6 +196,11 @@ def test_free_text_beside_a_few_codes_gives_one_answer(ask, collection):
         ({"1121-120-414-700": 0.7, "1121-120-415-700": 0.3}, "hand, AP"),
         ({"1121-120-414-700": 0.95, "1121-120-415-700": 0.05}, ""),
         ({"1121-120-414-700": 0.6, "1123-127-500-000": 0.4}, ""),
+        ({"1124-310-610-625": 0.55, "1124-310-620-625": 0.45}, "breast, from above"),
+        ({"left knee/AP": 0.6, "right knee/AP": 0.4}, "knee/AP"),
+        ({"knee/left/AP": 0.6, "knee/right/AP": 0.4}, "knee/AP"),
+        ({"knee, left": 0.6, "knee, right": 0.4}, "knee"),
+        ({"left knee/AP": 0.6, "left knee/lateral": 0.4}, "left knee"),
         ({"hand/frontal": 0.6, "hand/lateral": 0.4}, "hand"),
         ({"chest/frontal": 0.55, "1123-127-500-000": 0.45}, "chest"),
         ({"hand/frontal": 0.8, "1123-127-500-000": 0.2}, ""),
@@ -207,3 +214,30 @@ def test_a_tile_names_its_category_in_words(client, first):
     tiles = client.get(first).text.partition('id="neighbours"')[2]
     text = re.sub(r"<[^>]*>", "", tiles)
     assert ("chest" in text, re.search(r"\d{4}-\w{3}-", text)) == (True, None)
+
+
+def test_the_patients_own_films_are_marked_and_can_be_left_out(client, collection):
+    chests = collection.images.filter(path__startswith="chest")
+    with changing(collection) as touched:
+        chests.update(patient="a" * 32)
+        touched.update(chests.values_list("pk", flat=True))
+    # The file names no patient, but the archive knows its picture.
+    url = client.post("/", {"image": upload(seed=0)}).url
+    page = client.get(url).text
+    assert (page.count(">same patient<"), "3 of these are the same" in page) == (3, True)
+    others = act(client, url, "options", patient="other")
+    assert chips(client, others) == ["other patients only"]
+    assert len(found := shown(client.get(others))) == 20
+    assert not chests.filter(pk__in=found).exists()
+
+
+def test_findings_and_facts_are_picked_from_those_that_the_collection_has(client, first):
+    def choices(name, url=first):
+        select = re.search(f'<select id="{name}".*?</select>', tool(client, "filters", url))
+        return re.findall(r'value="(.*?)"', select[0])
+
+    assert (choices("finding"), choices("absent"), choices("sex")) == ([""], [""], [""])
+    image = Image.objects.first()
+    set_findings(image.collection, {image.pk: [Statement("plate", True), Statement("pin", False)]})
+    assert (choices("finding"), choices("absent")) == (["", "plate"], ["", "pin"])
+    assert choices("finding", f"{first}?finding=nail") == ["", "plate", "nail"]

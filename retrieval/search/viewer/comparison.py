@@ -53,7 +53,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         for each in group.members
         if each.film is not timeline.current and (each.comparable or each == chosen)
     ]
-    films.sort(key=lambda pair: (pair[0].film.date, pair[0].film.time))
+    films.sort(key=lambda pair: pair[0].film.sequence)
     _audit(request, "view", timeline, [chosen])
     context = {
         "timeline": timeline,

@@ -114,7 +114,7 @@ export class Pane {
     resample(level, toLevel, picture.colours(this.contrast, this.inverted !== this.turn >= 4), this.screen);
     context.putImageData(this.screen, 0, 0);
     for (const overlay of this.overlays) overlay(context, matrix);
-    if (this.source.box && !this.boxHidden) outline(this.source.box, context, matrix);
+    if (this.source.box && !this.boxHidden) outline(this.source, context, matrix);
     this.annotate();
   }
 
@@ -134,13 +134,16 @@ export class Pane {
   }
 }
 
-/** `box` is "left,top,right,bottom" in fractions, which `matrix` takes to the canvas. */
-function outline(box, context, matrix) {
+/** `box` is "left,top,right,bottom" in fractions, which `matrix` takes to the canvas. A model's guess is dashed. */
+function outline({ box, guessed }, context, matrix) {
   const [left, top, right, bottom] = box.split(",").map(Number);
   const [inFractions, onCanvas] = [new Path2D(), new Path2D()];
   inFractions.rect(left, top, right - left, bottom - top);
   onCanvas.addPath(inFractions, matrix);
-  Object.assign(context, { strokeStyle: "#ffc94d", lineWidth: 2 * devicePixelRatio }).stroke(onCanvas);
+  context.save();
+  if (guessed) context.setLineDash([6 * devicePixelRatio, 4 * devicePixelRatio]);
+  Object.assign(context, { strokeStyle: guessed ? "#c9a7ff" : "#ffc94d", lineWidth: 2 * devicePixelRatio }).stroke(onCanvas);
+  context.restore();
 }
 
 /** Bilinear in the values, and only then through the window. */

@@ -71,6 +71,12 @@ def test_film_is_not_called_previous_where_a_date_or_time_is_missing(empty, time
         assert ("order unknown" in page, OFFER in page) == (True, False)
 
 
+def test_without_dates_the_film_that_was_imported_just_before_is_offered(empty, timeline, client):
+    ids = [add_film(empty, seed).pk for seed in range(4)]
+    assert [timeline(at=pk)["offered"] for pk in ids[1:]] == ids[:3]
+    assert "Older" not in client.get("/viewer/compare/", {"at": ids[2]}).text
+
+
 def test_other_side_is_never_offered_nor_either_for_an_unknown_side(empty, timeline):
     def knee(seed, date, side):
         return add_film(empty, seed, date, BodyPartExamined="KNEE", ImageLaterality=side).pk
