@@ -60,6 +60,8 @@ class WebClient:
         server.tls_context()  # It says which file is at fault, and requests would not.
         self._server, self._session = server, requests.Session()
         self._session.trust_env = False  # No proxy or .netrc that was meant for the internet.
+        # Orthanc would gzip each film, which takes longer than sending it.
+        self._session.headers["Accept-Encoding"] = "identity"
         self._session.verify = server.ca_file or True
         if server.certificate_file:
             self._session.cert = server.certificate_file, server.key_file or server.certificate_file
