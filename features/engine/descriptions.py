@@ -35,19 +35,23 @@ def describe_types() -> list[dict[str, Any]]:
 def describe_settings(network: Network) -> list[dict[str, Any]]:
     """Each key that ``bind`` takes for the nodes that run, as a parameter with its ``value``.
 
-    A node's own name is listed if another method can take its place.
+    A node's own name is listed if another method can take its place. The weight of an input that
+    is not connected does nothing, and is left out.
     """
     network, found = network.completed(), list[dict[str, Any]]()
     steps = Plan.of(network).steps
     for name in filter(steps.__contains__, network.nodes):
         node, method = network.nodes[name], network.method(name)
         about: dict[str, Any] = {"node": name, "method": method.name}
+        about["summary"] = _method(method)["description"].partition("\n")[0]
+        idle = {f"{port}_weight" for port in method.ports if port not in node}
         if len(methods := _replacements(network, name)) > 1:
             swap = {"name": "method", "type": "str", "choices": methods, "low": None, "high": None}
             found.append(about | swap | {"key": name, "value": method.name})
         for key, parameter in method.parameters.items():
-            value = node.get(key, parameter.default)
-            found.append(about | _parameter(parameter) | {"key": f"{name}.{key}", "value": value})
+            if key not in idle:
+                setting = {"key": f"{name}.{key}", "value": node.get(key, parameter.default)}
+                found.append(about | _parameter(parameter) | setting)
     return found
 
 

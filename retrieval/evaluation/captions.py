@@ -31,7 +31,12 @@ _FIGURES: list[tuple[str, str, Any, str]] = [
     ("precision_at_10", "Precision at 10", percent, "neighbours of the same class"),
     ("mean_average_precision", "Mean average precision", percent, "over the whole ranking"),
     ("calibration_error", "Calibration error", percent, "posterior against accuracy"),
-    ("irma_score", "ImageCLEF score", "{:.1f}".format, "{plain:.1f} without any *"),
+    (
+        "irma_score",
+        "ImageCLEF score",
+        "{:.1f}".format,
+        "lower is better; {plain:.1f} with no wildcards",
+    ),
     ("unfamiliar_rate", "Unfamiliar", percent, "marked as not to be trusted"),
 ]
 _SAMPLES_BEHIND = {
@@ -61,8 +66,8 @@ def setting(run: Run) -> str:
     left_out = "patient and copies" if options["leave_out"] == "patient" else "copies"
     return (
         f"{_count(counts['samples'], 'sample')} of {run.samples_from} in "
-        f"{counts['classes']:,} class{pluralize(counts['classes'], 'es')} at the level "
-        f"{options['level']}, against {_count(counts['references'], 'reference')} of "
+        f"{counts['classes']:,} class{pluralize(counts['classes'], 'es')} by "
+        f"{run.level_in_words}, against {_count(counts['references'], 'reference')} of "
         f"{run.references_from} without each sample's own {left_out}. "
         f"Scored by {' and '.join(options['sources'])} labels."
     )

@@ -11,7 +11,7 @@ from retrieval.archive.collections import chosen_collection
 from retrieval.core.options import Choice
 from retrieval.core.requests import id_in
 from retrieval.evaluation import matrices
-from retrieval.evaluation.models import LEVEL_WORDS
+from retrieval.evaluation.models import LEVEL_WORDS, Run
 from retrieval.evaluation.options import (
     CollectionOptions,
     FindingsOptions,
@@ -25,13 +25,18 @@ from retrieval.pipeline import experiments
 
 class PageForm(forms.Form):
     def __init__(self, request: HttpRequest) -> None:
-        """The form is bound to a POST. Otherwise the query string fills it in."""
+        """The form is bound to a POST. Otherwise the query string fills it in.
+
+        Its collection is at first that of the user's last run.
+        """
         preferred, visible = chosen_collection(request, "")
         if request.method == "POST":
             super().__init__(request.POST, request.FILES)
         else:
-            initial = {"collection": preferred and preferred.name} | request.GET.dict()
-            super().__init__(initial=initial)
+            own = Run.objects.filter(owner=request.user.pk, collection__in=visible)
+            last = own.values_list("collection__name", flat=True).first()
+            name = last or (preferred and preferred.name)
+            super().__init__(initial={"collection": name} | request.GET.dict())
         collections = [(collection.name, collection.name) for collection in visible]
         self._menu("collection", collections, required=True)
         self._menu("test_collection", [("", "the same collection"), *collections])
@@ -79,6 +84,7 @@ class GridSearchForm(PageForm, GridSearchOptions):
         self.fields["collection"].label = "Collection"
         self.fields["test_collection"].label = "Collection to report on"
         self.fields["set"].label = "Fixed parameters"
+        self.fields["weights"].label = "All weights, in steps of"
 
     def clean_grid(self) -> list[str]:
         return ["".join(axis.split()) for axis in self.cleaned_data["grid"]]

@@ -44,7 +44,7 @@ class ExperimentOptions(LabelOptions, CollectionOptions):
         "Parameters",
         "change a parameter, as NAME=VALUE",
         metavar="NAME=VALUE",
-        example="classifier=knn k=5",
+        example="none, or such as classifier=knn k=5",
         separator=r"(?<![=,\s])[,\s]+(?![=,\s])",  # Blanks beside = are within one parameter.
     )
     reference_split = Text(
@@ -89,7 +89,7 @@ class GridSearchOptions(ExperimentOptions):
         "Grid",
         "a parameter's values, as k=1,3,5 or radius=0:2:0.25",
         metavar="NAME=VALUES",
-        example="radius=0:2:0.25 threshold=0,3500",
+        example="such as radius=0:2:0.25 threshold=0,3500",
         separator=r"(?<![=,:\s])\s+(?![=,:\s])",  # Blanks beside these signs are within one axis.
     )
     weights = Text(

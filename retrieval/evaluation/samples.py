@@ -131,7 +131,7 @@ def correct(report: Report, image: int, label: str, author: User, seen: str | No
     """Replace a sample's labels by one of the run's classes, as a confirmed label."""
     _check_sample(report, image)
     if report.level is not Level.LABEL:
-        raise UserError("Labels are corrected from a run at the level label.")
+        raise UserError("Labels are corrected from a run whose level is the whole label.")
     if label not in report.outcomes.names.tolist():
         raise UserError("The label must be one of the run's classes.")
     for card in cards([image], report.request).values():

@@ -40,7 +40,7 @@ from retrieval.evaluation.report import KINDS, Report, report_for, run_for
 from retrieval.pipeline.experiments import find, wanted_default
 
 RUNS_A_PAGE, SAMPLES_A_PAGE, NEIGHBOURS_SHOWN, CASES_A_PAGE = 50, 20, 6, 48
-MOST_SWAPS = 12
+MOST_SWAPS, MOST_RIVALS = 12, 10
 form_methods = require_http_methods(["GET", "HEAD", "POST"])
 for_developers = requires(Role.DEVELOPER)
 
@@ -113,6 +113,9 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
     context["again"] = urlencode(runs.form_values(run))
     if run.figures:
         context |= exports.overview(Report(run, request, request.GET.get("fold", "")))
+        alike = {"test_collection": run.test_collection, "options__level": run.options["level"]}
+        finished = Run.visible_to(request).filter(**alike).exclude(outcomes=None)
+        context["rivals"] = finished.exclude(pk=pk)[:MOST_RIVALS]
     return render(request, "evaluation/report.html", context)
 
 

@@ -42,10 +42,11 @@ function control(parameter, value, isGrid, changed) {
   return field;
 }
 
-function hint({ value, type, choices, low, high }, isGrid) {
-  const range = high === null ? "" : `; from ${low.toLocaleString("en")} to ${high.toLocaleString("en")}`;
+function hint({ summary, value, type, choices, low, high }, isGrid) {
+  // The numbers have no separator of thousands, because a comma parts a grid's values.
+  const range = high === null ? "" : `; from ${low} to ${high}`;
   const numeric = !choices.length && (type === "int" || type === "float");
-  return `now ${value}${range}${isGrid && numeric ? ". List values as 1,3,5, or give first:last:step" : ""}`;
+  return `${summary} Now ${value}${range}.${isGrid && numeric ? " List values as 1,3,5, or give first:last:step." : ""}`;
 }
 
 function draw(picker) {
@@ -71,7 +72,7 @@ function draw(picker) {
 
 function offer(picker) {
   const groups = Map.groupBy(known, ({ node, method }) => (node === method ? node : `${node} (${method})`));
-  const entry = ({ key, node, value }) => new Option(key === node ? `${node}: swap ${value}` : `${key} = ${value}`, key);
+  const entry = ({ key, node, value }) => new Option(key === node ? `${node}: another method than ${value}` : `${key} = ${value}`, key);
   const listed = [...groups].map(([label, own]) => make("optgroup", { label }, ...own.map(entry)));
   picker.querySelector("select").replaceChildren(new Option("Choose…", ""), ...listed);
 }

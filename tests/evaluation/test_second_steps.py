@@ -119,7 +119,7 @@ def test_a_grid_is_picked_and_its_replaced_winner_is_no_winner(
     page.get_by_label("Search over").select_option("classifier")
     page.get_by_label("knn", exact=True).check()
     page.get_by_label("Search over").select_option("classifier.k")
-    expect(page.locator(".picked").first).to_contain_text("from 1 to 1,000")
+    expect(page.locator(".picked").first).to_contain_text("from 1 to 1000.")
     page.get_by_label("classifier.k", exact=True).fill("1, 3")
     page.reload()
     expect(page.get_by_label("classifier.k", exact=True)).to_have_value("1,3")
@@ -144,6 +144,45 @@ def test_a_parameter_of_one_method_is_tried_with_that_method_alone(name, methods
     points = sorted((point["classifier"], point.get("k", 0)) for point in grid.points())
     assert (len(grid), points) == (3, [("kernel_density", 0), ("knn", 1), ("knn", 3)])
     assert all(Plan.of(network.bind(point)) for point in grid.points())
+
+
+def test_the_weight_of_an_unconnected_input_is_not_offered():
+    keys = [each["key"] for each in describe_settings(experiments()["best"])]
+    assert [key for key in keys if key.startswith("distance.")] == [
+        "distance.first_weight",
+        "distance.second_weight",
+    ]
+
+
+def test_the_next_form_starts_from_the_last_collection(images, irma, as_user, developer):
+    fill(Collection.objects.create(name="other"), range(20, 23), ["chest", "skull"])
+    client = as_user(developer)
+    client.post("/evaluation/", {"collection": "other", "experiment": "euclidean"})
+    for address, name in (
+        ("", "other"),
+        ("optimisation/", "other"),
+        ("?collection=default", "default"),
+    ):
+        assert client.get(f"/evaluation/{address}").context["form"]["collection"].value() == name
+
+
+def test_the_list_shows_a_run_as_it_ends_and_its_report_leads_to_a_comparison(
+    images, irma, page, live_server, developer
+):
+    first = irma("evaluate", "--experiment=euclidean")["id"]
+    log_in(page, live_server.url, developer)
+    page.goto(f"{live_server.url}/evaluation/?experiment=euclidean&set=size=8")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Evaluate").click()
+    page.goto(f"{live_server.url}/evaluation/")
+    page.get_by_label(f"Compare run {first}").check()
+    run_now((second := Run.objects.first()).job)
+    expect(page.get_by_label(f"Compare run {second.pk}")).to_be_visible()
+    expect(page.get_by_label(f"Compare run {first}")).to_be_checked()
+    page.get_by_role("link", name="size=8").click()
+    page.get_by_text("Compare with").click()
+    page.get_by_role("link", name=f"Run {first}: euclidean").click()
+    expect(page.locator(".differences")).to_contain_text("size=8")
 
 
 def test_every_offered_setting_is_accepted_with_its_present_value():

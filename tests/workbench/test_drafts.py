@@ -63,6 +63,9 @@ def test_a_draft_outlasts_the_login_and_is_exported_as_shown(page, live_server, 
     with page.expect_navigation():
         page.get_by_role("button", name="Replace the experiment").click()
     assert find("mine").network.nodes["distance"]["method"] == "cosine"
+    assert page.url.endswith("/evaluation/?experiment=mine&collection=two")
+    page.goto(f"{live_server.url}/networks/experiments/mine/")
+    expect(page.locator("#verdict")).to_contain_text("Ready to run")
     expect(page.locator("#unsaved")).to_be_hidden()
     forget_refusals(page)
 

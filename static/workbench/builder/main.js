@@ -133,10 +133,11 @@ const saving = new Saving(draft, blame, () => selected);
 
 // These links run the stored experiment, which is not what an edited page shows.
 byId("uses")?.addEventListener("click", (event) => {
-  if (!saving.changed || !event.target.closest("a")) return;
+  const link = event.target.closest("a");
+  if (!saving.changed || !link) return;
   event.preventDefault();
   event.stopPropagation();
-  saving.open({ asExperiment: true, reason: "Save your changes first. Only a saved experiment can be run." });
+  saving.open({ asExperiment: true, next: new URL(link.href), reason: "Save your changes first. Only a saved experiment can be run." });
 });
 
 function tidy() {

@@ -22,6 +22,8 @@ export class Saving {
   /** The version of the experiment on which the changes were made. */
   #seen = given.seen;
   #leaving = false;
+  /** The link that the user was about to follow, and goes on to with the saved experiment. */
+  #next = null;
 
   /** `blame` gets an error that names a node. `selection` returns what is selected. */
   constructor(draft, blame, selection) {
@@ -66,13 +68,14 @@ export class Saving {
     this.draft.restore(this.opened);
   }
 
-  open({ asExperiment, copy = false, reason = "" }) {
+  open({ asExperiment, copy = false, next = null, reason = "" }) {
     document.activeElement.blur(); // This commits a value that is being typed.
     const { name, description } = this.#form.elements;
     const own = given.name.slice(0, 40);
     name.value = copy ? freeName(`${own}-copy`) : given.builtIn ? freeName(`my-${own}`) : given.name;
     description.value = given.description;
     this.#settings = asExperiment ? {} : null;
+    this.#next = next;
     byId("saving-title").textContent = copy ? `Copy ${given.name}` : asExperiment ? "Save as an experiment" : "Save a version";
     byId("binding").hidden = !asExperiment;
     byId("bound").replaceChildren(...(asExperiment ? this.#bindingFields() : []));
@@ -108,7 +111,8 @@ export class Saving {
       drafts.drop(KEY);
       this.#leaving = true;
       this.#dialog.close();
-      location.assign(page + location.search);
+      this.#next?.searchParams.set("experiment", name);
+      location.assign(this.#next ?? page + location.search);
     } catch (error) {
       if (error.node) {
         this.#dialog.close();
