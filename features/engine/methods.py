@@ -100,7 +100,7 @@ class Parameter:
             raise ValueError(f"{self.name} must be one of {choices}, not {text!r}.")
         if self.range and not self.range.low <= value <= self.range.high:
             low, high = self.range.low, self.range.high
-            raise ValueError(f"{self.name} must be from {low:g} to {high:g}, not {text}.")
+            raise ValueError(f"{self.name} must be from {low:.10g} to {high:.10g}, not {text}.")
         if self.type is float and not math.isfinite(value):
             raise ValueError(f"{self.name} must be a finite number, not {text}.")
         return value

@@ -204,7 +204,8 @@ def _fitted(name: str, array: Array) -> list[Panel]:
         return [_pattern(name, array)]
     table = array.reshape(len(array), -1)[: pictures.SIDE, : pictures.SIDE]
     if min(table.shape) > 3:
-        return [Panel.heat(name, table, "column", "row")]
+        caption = name if table.size == array.size else f"{name}, the first rows and columns"
+        return [Panel.heat(caption, table, "column", "row")]
     return [Panel.bars(name, array, "component")]
 
 

@@ -278,6 +278,8 @@ def setting(search: Optimisation) -> str:
 
 def verdict(search: Optimisation) -> str:
     result = search.result
+    if not result["gained"] and not result["lost"]:
+        return "Of the reported images, the winner gets the same ones right as the baseline."
     chance = "may well be" if result["p_value"] >= 0.05 else "is unlikely to be"
     return (
         f"Of the reported images, the winner gains {result['gained']} and loses {result['lost']}. "

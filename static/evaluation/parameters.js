@@ -67,7 +67,10 @@ function draw(picker) {
     const note = make("small", { className: "muted" }, parameter ? hint(parameter, isGrid) : "not among the parameters in the list");
     return [make("strong", {}, pair[0]), field, note, make("button", { type: "button", className: "secondary outline", ariaLabel: `Remove ${pair[0]}`, onclick: remove }, "Remove")];
   });
+  const controls = () => [...picker.querySelectorAll(".picked :is(input, select)")];
+  const focused = controls().indexOf(document.activeElement);
   picker.querySelector(".picked").replaceChildren(...rows);
+  controls()[focused]?.focus();
 }
 
 function offer(picker) {
@@ -90,8 +93,7 @@ async function load() {
   if (asked !== String(query)) return;
   known = answer.parameters ?? [];
   pickers.forEach(offer);
-  // Rows that are being edited keep the focus.
-  pickers.filter((picker) => !picker.querySelector(".picked").contains(document.activeElement)).forEach(draw);
+  pickers.forEach(draw);
 }
 
 function refresh() {

@@ -118,6 +118,8 @@ def test_a_grid_is_picked_and_its_replaced_winner_is_no_winner(
     page.goto(f"{live_server.url}/evaluation/optimisation/?experiment=euclidean")
     page.get_by_label("Search over").select_option("classifier")
     page.get_by_label("knn", exact=True).check()
+    expect(page.locator("option[value='classifier.k']").first).to_be_attached()
+    expect(page.get_by_label("knn", exact=True)).to_be_focused()
     page.get_by_label("Search over").select_option("classifier.k")
     expect(page.locator(".picked").first).to_contain_text("from 1 to 1000.")
     page.get_by_label("classifier.k", exact=True).fill("1, 3")

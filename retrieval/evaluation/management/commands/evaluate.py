@@ -86,7 +86,7 @@ def _findings_in_words(run: FindingsRun) -> str:
             rows.append(("Calibration error", f"{each['calibration_error']:.3f}"))
         if each["outlined"]:
             touched = f"{captions.percent(each['place_rate'])} of {each['outlined']:,} outlined"
-            rows.append(("Place touches", touched))
+            rows.append(("Outline hit", touched))
         verdict = "reliable" if each["reliable"] else "not reliable"
         lines.append(f"{each['finding']}: {counts(each)}, {verdict}")
         lines += [f"  {title:<20} {value}" for title, value in rows]
