@@ -31,12 +31,7 @@ _FIGURES: list[tuple[str, str, Any, str]] = [
     ("precision_at_10", "Precision at 10", percent, "neighbours of the same class"),
     ("mean_average_precision", "Mean average precision", percent, "over the whole ranking"),
     ("calibration_error", "Calibration error", percent, "posterior against accuracy"),
-    (
-        "irma_score",
-        "ImageCLEF score",
-        "{:.1f}".format,
-        "lower is better; {plain:.1f} with no wildcards",
-    ),
+    ("irma_score", "ImageCLEF score", "{:.1f}".format, "{plain:.1f} with no wildcards"),
     ("unfamiliar_rate", "Unfamiliar", percent, "marked as not to be trusted"),
 ]
 _SAMPLES_BEHIND = {

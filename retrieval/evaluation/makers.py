@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpRequest
 
@@ -30,6 +31,16 @@ class MadeMatrix:
         if self.maker:
             return f"{self.maker._meta.verbose_name} {self.maker.pk}".capitalize()
         return "Imported" if self.about["imported"] else "From other evaluations"
+
+    @property
+    def scoring(self) -> str:
+        """The query string that has the form score it by the same labels as its maker."""
+        values = {"matrix": self.about["id"]}
+        if self.maker:
+            options = self.maker.options
+            values |= {key: options[key] for key in ("level", "leave_out")}
+            values["sources"] = ",".join(options["sources"])
+        return urlencode(values)
 
 
 def of_matrices(request: HttpRequest, listed: Sequence[ResultMatrix]) -> list[MadeMatrix]:

@@ -50,9 +50,8 @@ def test_a_matrix_over_two_collections_is_listed_under_its_run_and_scored(
     images, irma, as_user, developer
 ):
     fill(Collection.objects.create(name="other"), range(20, 23), ["chest", "skull"])
-    first = irma(
-        "evaluate", "--experiment=euclidean", "--test-collection=other", "--set=classifier=knn"
-    )
+    flags = "--test-collection=other", "--set=classifier=knn", "--level=region", "--leave-out=image"
+    first = irma("evaluate", "--experiment=euclidean", *flags)
     client, matrix = as_user(developer), ResultMatrix.objects.get()
     page = client.get("/evaluation/matrices/")
     assert [(row.maker.pk, row.node) for row in page.context["rows"]] == [(first["id"], "distance")]
@@ -65,6 +64,7 @@ def test_a_matrix_over_two_collections_is_listed_under_its_run_and_scored(
     client.post("/evaluation/", client.get(link(page, "Score")).context["form"].initial)
     run_now(Run.objects.first().job)
     scored = Run.objects.first().figures
+    assert Run.objects.first().options == Run.objects.get(pk=first["id"]).options
     assert (scored["samples"], scored["error_rate"]) == (6, first["nearest_neighbour_error_rate"])
 
 
