@@ -31,6 +31,7 @@ from retrieval.core.requests import id_in, page_of
 from retrieval.review.verdicts import Verdict
 from retrieval.search.filters import MOST_SUGGESTIONS, NO_LABEL, WordsFilter
 from retrieval.search.models import TeachingSet
+from retrieval.search.sets import link_to_set
 
 PAGE = 60
 #: A facet lists at most this many values. The others can be found through the search box.
@@ -162,7 +163,8 @@ def change(request: HttpRequest) -> str:
     action, seen = form.get("action", ""), id_in(form.get("seen", ""))
     if action == "collect":
         name = form.get("name", "")
-        return f"Added {_images(selection.collect(name))} to the teaching set {name}."
+        added = _images(selection.collect(name))
+        return format_html("Added {} to the teaching set {}.", added, link_to_set(request, name))
     if action == "label":
         if not (label := form.get("label", "").strip()).strip("|; "):
             raise UserError("Type the label that these images should have.")

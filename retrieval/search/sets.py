@@ -17,12 +17,17 @@ from rest_framework.permissions import SAFE_METHODS
 
 from retrieval.archive.cards import cards
 from retrieval.archive.models import Image
+from retrieval.core.requests import id_in
 from retrieval.core.versions import Description, check_seen, version_of
 from retrieval.search.exports import export
 from retrieval.search.models import TeachingSet
 from retrieval.search.serializers import IdField, plain_reasons
 
 MOST_IMAGES = 1000
+REMOVED = (
+    "Image {pk} is removed from this set. "
+    '<button class="plain" form="restore" name="ticked" value="{pk}">Put it back</button>'
+)
 
 
 class TeachingSetSerializer(serializers.ModelSerializer[TeachingSet]):
@@ -70,6 +75,12 @@ def sets_for(request: HttpRequest) -> QuerySet[TeachingSet]:
     return sets.prefetch_related(Prefetch("images", images, "members"))
 
 
+def link_to_set(request: HttpRequest, name: str) -> str:
+    """The HTML of a link to the user's own set of that name."""
+    own = TeachingSet.objects.get(owner=request.user.pk, name=name.strip())
+    return format_html('<a href="{}">{}</a>', own.get_absolute_url(), own)
+
+
 class TeachingSets(viewsets.ModelViewSet[TeachingSet]):
     """Your teaching sets, and the shared ones of your colleagues, which you can only read."""
 
@@ -95,8 +106,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     elif _save(
         request, known, {"name": name, "images": [*(known.shown if known else []), *ticked]}
     ):
-        saved = TeachingSet.objects.get(owner=request.user.pk, name=name)
-        link = format_html('<a href="{}">{}</a>', saved.get_absolute_url(), saved)
+        link = link_to_set(request, name)
         messages.success(request, format_html("Added to the teaching set {}.", link))
     back = request.POST.get("next", "")
     return redirect(
@@ -141,7 +151,9 @@ def _change(request: HttpRequest, chosen: TeachingSet) -> HttpResponse:
         messages.success(request, f"{what} is deleted.")
         return redirect("teaching-sets")
     if "remove" in form:
-        chosen.images.remove(*(pk for pk in chosen.shown if str(pk) == form["remove"]))
+        if (pk := id_in(form["remove"])) in chosen.shown:
+            chosen.images.remove(pk)
+            messages.success(request, format_html(REMOVED, pk=pk))
         return redirect(chosen)
     name, shared = form.get("name", ""), "shared" in form
     stored = _settings(chosen.name, chosen.shared)
@@ -149,6 +161,10 @@ def _change(request: HttpRequest, chosen: TeachingSet) -> HttpResponse:
     if _save(request, chosen, {"name": name, "shared": shared}):
         readers = "Every colleague sees" if shared else "Only you see"
         messages.success(request, f"{readers} the teaching set {chosen}.")
+        closed = Image.objects.filter(pk__in=chosen.shown, collection__open=False)
+        if shared and (names := sorted({*closed.values_list("collection__name", flat=True)})):
+            hidden = f"Its images from {', '.join(names)} are seen only by those who have access."
+            messages.warning(request, hidden)
     return redirect(chosen)
 
 

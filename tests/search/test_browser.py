@@ -165,6 +165,44 @@ def test_work_in_progress_outlasts_the_viewer_a_refusal_a_filter_and_the_login(p
     assert page.evaluate("Object.values(sessionStorage)") == ["/login/"]  # That is htmx's.
 
 
+def test_a_stale_tab_asks_before_it_unshares_a_query(page, colleague):
+    search(page)
+    open_tool(page, "share")
+    newer = page.context.new_page()
+    newer.goto(page.url)
+    open_tool(newer, "share")
+    newer.get_by_label("colleague").check()
+    press(newer, "#share-tool button")
+
+    press(page, "#share-tool button")
+    expect(page.get_by_text("Shared with is now “colleague”")).to_be_visible()
+    assert colleague.shared_queries.exists()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Overwrite").click()
+    expect(page.locator(".notice.success")).to_have_text("It is shared with nobody.")
+    assert not colleague.shared_queries.exists()
+    page.problems[:] = [each for each in page.problems if "409" not in each]
+
+
+def test_a_row_of_a_running_batch_opens_in_another_tab_and_the_batch_goes_on(page):
+    files = [file(f"{region}.png", phantom_file(region, 50)[0]) for region in ("chest", "skull")]
+    held = []
+    page.route("**/batch/?*", lambda route: held.append(route))
+    page.set_input_files("[name=image]", files)
+
+    def let_one_through():
+        while not held:
+            page.wait_for_timeout(10)
+        held.pop().continue_()
+
+    let_one_through()
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Query").click()
+    expect(opened.value.locator("#posteriors")).to_contain_text("chest")
+    let_one_through()
+    expect(page.get_by_role("status")).to_have_text("2 files")
+
+
 def test_what_applies_is_shown_beside_any_tool_and_can_be_removed(page):
     page.set_viewport_size({"width": 1366, "height": 650})
     first = search(page)
@@ -262,6 +300,28 @@ class Walk:
         self.page.select_option("#level", index=self.random.randrange(4))
         press(self.page, "#options button")
 
+    def collect(self):
+        if tiles := shown(self.page):
+            open_tool(self.page, "collect")
+            self.page.check(f"#tick-{self.random.choice(tiles)}")
+            self.page.get_by_label("Teaching set").fill("Walk")
+            press(self.page, "#collect-tool button")
+
+    def keep(self):
+        open_tool(self.page, "keep")
+        self.page.fill("#keep-tool [name=name]", f"Walk {self.random.random()}")
+        press(self.page, "[value=keep]")
+
+    def share(self):
+        open_tool(self.page, "share")
+        self.page.get_by_label("colleague").click()
+        press(self.page, "[value=share]")
+
+    def export(self):
+        open_tool(self.page, "export")
+        press(self.page, "text=Sheet to print")
+        press(self.page, "text=Back")
+
     def remove(self):
         self._any("#applied button")
 
@@ -270,12 +330,12 @@ class Walk:
 
     def back(self):
         self.page.go_back()
-        if "/queries/" not in self.page.url.partition("?")[0]:
+        if not self.page.locator("#collect[data-draft^=ticks]").count():
             self.page.go_forward()
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_random_walk_meets_no_server_error_and_loses_no_rating(page, seed):
+def test_a_random_walk_meets_no_server_error_and_loses_no_rating(page, colleague, seed):
     """The page fixture fails the test on any failed request."""
     search(page)
     walk = Walk(page, seed)

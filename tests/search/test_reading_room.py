@@ -241,3 +241,18 @@ def test_findings_and_facts_are_picked_from_those_that_the_collection_has(client
     set_findings(image.collection, {image.pk: [Statement("plate", True), Statement("pin", False)]})
     assert (choices("finding"), choices("absent")) == (["", "plate"], ["", "pin"])
     assert choices("finding", f"{first}?finding=nail") == ["", "plate", "nail"]
+
+
+def test_a_shared_set_shows_a_colleague_no_closed_image_and_its_owner_is_told(
+    as_user, admin, colleague, collection
+):
+    Collection.objects.update(open=False)
+    owner, other, image = as_user(admin), as_user(colleague), Image.objects.first()
+    owner.post("/sets/", {"name": "Ribs", "ticked": [image.pk]})
+    ribs = TeachingSet.objects.get()
+    given, url = {"set": ribs.pk, "at": image.pk}, ribs.get_absolute_url()
+    assert other.get("/viewer/", given).status_code == 404
+    page = owner.post(url, {"name": "Ribs", "shared": "on"}, follow=True).text
+    assert "Its images from default are seen only by" in page
+    assert other.get("/viewer/", given).url == url
+    assert other.get("/viewer/about/", given).status_code == 404

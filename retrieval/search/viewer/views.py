@@ -33,6 +33,7 @@ from retrieval.search.models import Query
 from retrieval.search.pages import result_at
 from retrieval.search.queries import Example, read_upload
 from retrieval.search.services import FAILURES, Result
+from retrieval.search.sets import sets_for
 from retrieval.search.viewer.explanation import explain, in_words, posteriors_of
 from retrieval.search.viewer.masks import BadMasks, set_masks
 
@@ -72,7 +73,12 @@ SIDES = ("left", "top", "right", "bottom")
 
 @require_safe
 def viewer(request: HttpRequest) -> HttpResponse:
-    """``at`` is an image's id, and ``result`` the address of a result to show it in."""
+    """``at`` is an image's id, and ``result`` the address of a result to show it in.
+
+    With ``set``, a teaching set's id, it is shown among that set's images.
+    """
+    if "set" in request.GET:
+        return _in_set(request)
     if "result" not in request.GET:
         return _alone(request, chosen_image(request))
     example, result = chosen_result(request)
@@ -99,7 +105,10 @@ def viewer(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def about(request: HttpRequest) -> HttpResponse:
-    """The side panel for one neighbour."""
+    """The side panel for one neighbour, or for one image of a teaching set."""
+    if "set" in request.GET:
+        context = case_context(request, chosen_image(request))
+        return render(request, "search/viewer/_about.html", context)
     image, (_, result) = chosen_image(request), chosen_result(request)
     why = explain(result, image.pk)
     context = case_context(request, image) | {"why": why, "field": json.dumps(why["field"])}
@@ -198,6 +207,17 @@ def _original() -> Iterator[None]:
 def _alone(request: HttpRequest, image: Image, **more: Any) -> HttpResponse:
     context = {"back": image.get_absolute_url()} | first_pane(request, image) | more
     return render(request, "search/viewer/viewer.html", context)
+
+
+def _in_set(request: HttpRequest) -> HttpResponse:
+    chosen = get_object_or_404(sets_for(request), pk=id_in(request.GET["set"]))
+    images, shown = Image.objects.only("digest").in_bulk(chosen.shown), cards(chosen.shown, request)
+    strip = [picture_urls(images[pk]) | {"card": card} for pk, card in shown.items()]
+    if not strip:
+        return redirect(chosen)
+    context = {"set": chosen, "back": chosen.get_absolute_url(), "strip": strip}
+    context["at"] = id_in(request.GET.get("at", ""))
+    return render(request, "search/viewer/set.html", context)
 
 
 def _strip(request: HttpRequest, result: Result, at: int | None) -> dict[int, dict[str, Any]]:

@@ -15,6 +15,8 @@ const isOn = (name) => button(name)?.ariaPressed === "true";
 
 const view = fitted();
 const panes = [...document.querySelectorAll(".pane")].map((element) => new Pane(element, view));
+/** The pane of the query or the current film, and that of the strip's image. A page may lack either. */
+const [first, second] = ["first", "second"].map((id) => panes.find((pane) => pane.element.id === id));
 const results = [...document.querySelectorAll("#strip a")];
 const flicker = button("flicker") && new Flicker(panes, button("flicker"), (pane) => viewer.activate(pane));
 const ratings = byId("rate") && keepRatings(byId("rate"), results);
@@ -52,7 +54,7 @@ const adjust = (brighter, flatter) => viewer.windowed().forEach((pane) => pane.a
 function align() {
   const rows = JSON.parse(byId("alignment")?.dataset.matrix ?? "null");
   const [[a, c, e], [b, d, f]] = rows ?? [[], []];
-  panes[1].guide = rows && isOn("align") ? { pane: panes[0], matrix: new DOMMatrix([a, b, c, d, e, f]) } : null;
+  second.guide = rows && isOn("align") ? { pane: first, matrix: new DOMMatrix([a, b, c, d, e, f]) } : null;
   button("align").disabled = !rows;
 }
 
@@ -72,8 +74,8 @@ function open(index) {
   for (const each of results) each.ariaCurrent = each === result ? "true" : null;
   result.scrollIntoView({ block: "nearest", inline: "nearest" });
   history.replaceState(null, "", result.href);
-  panes[1].element.querySelector(".title").replaceChildren(result.querySelector("template").content.cloneNode(true));
-  panes[1].show(result.dataset).then(() => {
+  second.element.querySelector(".title").replaceChildren(result.querySelector("template").content.cloneNode(true));
+  second.show(result.dataset).then(() => {
     if (position === index && results[next(1)]) fetchPicture(results[next(1)].dataset.pixels);
   });
   // What is said of the last image must not stand beside this one.
@@ -92,14 +94,14 @@ function chooseTool(name) {
 }
 
 /** The side panel's findings of the image in a pane. */
-const panelOf = (pane) => document.querySelector(pane === panes[0] ? ".reading:not(#about *)" : "#about .reading");
+const panelOf = (pane) => document.querySelector(pane === first ? ".reading:not(#about *)" : "#about .reading");
 
 /** Lets the next drag draw a box for the finding whose button was pressed. */
 function startSketch(pressed, byKeyboard) {
   if (!pressed.form.reportValidity()) return;
   viewer.sketch?.ended();
   flicker?.stop();
-  const [pane, before] = [panes[pressed.closest("#about") ? 1 : 0], viewer.tool];
+  const [pane, before] = [pressed.closest("#about") ? second : first, viewer.tool];
   chooseTool("outline");
   viewer.activate(pane);
   pane.element.scrollIntoView({ block: "nearest" });
@@ -240,7 +242,7 @@ byId("again")?.addEventListener("change", async ({ currentTarget: form, target }
   form.ariaBusy = null;
   form.querySelector("[role=alert]").hidden = Boolean(picture);
   form.hidden = Boolean(picture);
-  panes[0].picture = picture ?? panes[0].picture;
+  first.picture = picture ?? first.picture;
   target.blur();
   redraw();
 });
@@ -253,7 +255,7 @@ document.addEventListener("htmx:afterSwap", () => {
   if (button("align")) align();
   if (button("field")) button("field").hidden = !byId("field");
   if (viewer.sketch && !viewer.sketch.form.isConnected) viewer.sketch.ended();
-  const stated = panelOf(panes[1])?.querySelectorAll("a.finding");
+  const stated = second && panelOf(second)?.querySelectorAll("a.finding");
   if (stated) results[position].querySelector(".named").textContent = [...stated].map((link) => link.textContent).join(", ");
   redraw();
 });
@@ -270,12 +272,12 @@ for (const pane of panes) {
   });
 }
 viewer.activate(panes.at(-1));
-panes[0].show(panes[0].element.dataset);
+first?.show(first.element.dataset);
 if (results.length) {
-  panes[0].overlays.push((context, matrix) => {
+  first?.overlays.push((context, matrix) => {
     if (isOn("field") && byId("field")) drawField(JSON.parse(byId("field").dataset.field), context, matrix);
   });
   open(Math.max(results.findIndex((result) => result.ariaCurrent), 0));
 }
-if (byId("masks")) viewer.drawBox = editMasks(byId("masks"), panes[0]);
+if (byId("masks")) viewer.drawBox = editMasks(byId("masks"), first);
 chooseTool(byId("masks") ? "mask" : "window");

@@ -162,3 +162,33 @@ def test_previous_film_is_aligned_and_flickers(page, live_server, empty, radiolo
     press("Escape")
     expect(front).to_have_count(0)
     assert "/compare/" in page.url
+
+
+def test_a_teaching_set_is_stepped_through_and_a_removed_image_is_put_back(
+    page, live_server, collection, radiologist
+):
+    ribs = TeachingSet.objects.create(owner=radiologist, name="Ribs")
+    ribs.images.set(images := list(Image.objects.order_by("pk")[:3]))
+    log_in(page, live_server.url, radiologist)
+    page.goto(live_server.url + ribs.get_absolute_url())
+    page.get_by_label(f"Remove image {images[2].pk}").click()
+    page.get_by_role("button", name="Put it back").click()
+    expect(page.locator(".cards li")).to_have_count(3)
+    page.get_by_alt_text(f"Image {images[1].pk}").click()
+    expect(page.locator(".pane .title")).to_contain_text("Ribs · 2 of 3")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#about h2")).to_have_text(f"Image {images[2].pk}")
+    expect(page.locator(".pane[data-state=full]")).to_have_count(1)
+    page.keyboard.press("Escape")
+    page.wait_for_url(f"**{ribs.get_absolute_url()}")
+
+
+def test_a_closest_example_opens_beside_the_query(page, live_server, collection, radiologist):
+    log_in(page, live_server.url, radiologist)
+    query = Image.objects.get(path="chest-0.png")
+    page.goto(f"{live_server.url}/viewer/?result=/%3Fimage%3D{query.pk}%26category%3Dskull")
+    carrier = page.locator("#carriers a").first
+    pk = carrier.get_attribute("data-id")
+    carrier.click()
+    expect(page.locator("#second .title")).to_contain_text(f"Image {pk} · not among the results")
+    expect(page.locator("#first .title")).to_contain_text(f"Query · Image {query.pk}")
