@@ -81,6 +81,13 @@ class Likelihoods:
         """Where the model looks, as fractions of the example as it was given."""
         return self._boxes.get(likelihood.finding) if likelihood.model.outlined else None
 
+    def shown_box(self, finding: str) -> Box | None:
+        """None for a finding that is less likely than usual, which a box would seem to mark."""
+        each = self.of(finding)
+        if each and each.shown and each.probability >= min(each.rate, LIKELY):
+            return self.box(each)
+        return None
+
     @cached_property
     def _boxes(self) -> dict[str, Box | None]:
         return {each.finding: each.box for each in self.placed()}

@@ -32,13 +32,12 @@ class Tile(NamedTuple):
 
     @property
     def controls(self) -> SafeString:
-        """Its badge, tick, slider and score. A template is several times slower at them."""
+        """Its tick, slider and score. A template is several times slower at writing them."""
         neighbour = self.neighbour
         pk, rating = neighbour.card.id, float(neighbour.rating)
         step = "0.5" if rating % 0.5 == 0 else "any"
-        own = '<span class="badge running">same patient</span>' if neighbour.same_patient else ""
         return SafeString(
-            f'{own}<input class="tick" id="tick-{pk:d}" type="checkbox" form="collect" '
+            f'<input class="tick" id="tick-{pk:d}" type="checkbox" form="collect" '
             f'name="ticked" value="{pk:d}" aria-label="Tick image {pk:d}"><span class="slider">'
             f'<input class="rating" id="rating-{pk:d}" type="range" form="rate" '
             f'name="rating-{pk:d}" min="-1" max="1" step="{step}" value="{rating}" '
@@ -66,7 +65,7 @@ def panel_of(result: Result) -> dict[str, Any]:
     places = [
         Statement(each.finding, True, outlines=[box(*place)])
         for each in meant
-        if each and each.shown and (place := likelihoods.box(each))
+        if each and (place := likelihoods.shown_box(each.finding))
     ]
     names = tree_of(collection).findings[:MOST_SUGGESTIONS]
     return {

@@ -96,6 +96,8 @@ class Result:
     likelihoods: Likelihoods
     #: The finding whose cases the neighbours are: first those with it, then those without it.
     about: str
+    #: The ids of the images that are copies of an example, even those that a filter hides.
+    copies: list[int]
 
     @property
     def unsure(self) -> bool:
@@ -167,6 +169,7 @@ def _find(search: Search, request: HttpRequest | None, suggest: bool, whole: boo
         ranking.ids,
         likelihoods,
         about,
+        ranking.ids[ranking.copies].tolist(),
     )
 
 

@@ -198,9 +198,8 @@ class Timeline:
         upload, collection = result.examples[0][0].source, result.search.collection
         if isinstance(upload, Image):
             return cls.of_image(request, upload)
-        same = [each.card.id for each in result.neighbours if each.same_image]
-        if same and not upload.patient and len(result.examples) == 1:
-            copies = _open_images(request).filter(pk__in=same).exclude(patient="")
+        if result.copies and not upload.patient and len(result.examples) == 1:
+            copies = _open_images(request).filter(pk__in=result.copies).exclude(patient="")
             if copy := copies.first():
                 return cls.of_image(request, copy)
         # An id without an issuer is also the same id in this collection's tables.

@@ -335,9 +335,12 @@ class Walk:
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_random_walk_meets_no_server_error_and_loses_no_rating(page, colleague, seed):
+def test_a_random_walk_meets_no_server_error_and_loses_no_rating(page, collection, colleague, seed):
     """The page fixture fails the test on any failed request."""
-    search(page)
+    if seed % 2:
+        page.goto(f"{page.url}?image={collection.images.first().pk}")
+    else:
+        search(page)
     walk = Walk(page, seed)
     moves = [name for name in vars(Walk) if not name.startswith("_")] + ["rate", "view", "back"]
     for move in ["rate", *walk.random.sample(moves, len(moves)), "refine"]:

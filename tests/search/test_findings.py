@@ -1,6 +1,7 @@
 """What a result says about findings, in the API, on the page, in the command and in the exports."""
 
 import csv
+import html
 import io
 import json
 import re
@@ -258,3 +259,12 @@ def test_the_exports_and_the_viewer_say_what_the_page_says(ask, as_user, radiolo
     assert [row["likely_findings"] for row in rows] == ["plate", "", ""]
     assert float(rows[0]["probability: plate"]) == chance
     assert "probability: cough" not in rows[0]
+
+
+def test_an_unlikely_finding_gets_no_box_and_leads_to_the_unread_images(ask):
+    answer = ask.query(file(PLAIN), about="plate")
+    page = shown(ask, answer).text
+    assert 'id="looked-at"' not in page
+    assert not ask.client.get("/viewer/", {"result": f"/queries/{answer['id']}/"}).context["box"]
+    link = re.search(r'href="(\S*)">Look in 4 unread images', page)[1]
+    assert len(ask.client.get(html.unescape(link)).context["candidates"]) == 4

@@ -71,6 +71,13 @@ def test_each_mode_is_removed_alone_until_the_first_result_is_back(client, first
     assert "does not apply" in client.post(url, {"action": "remove"}, follow=True).text
 
 
+def test_every_tool_opens_on_a_search_from_the_archive(client):
+    url = f"/?image={Image.objects.first().pk}"
+    names = [name for name, _ in client.get(url).context["tools"]]
+    answers = [client.get("/queries/tool/", {"tool": name, "result": url}) for name in names]
+    assert [answer.status_code for answer in answers] == [200] * 7
+
+
 def test_a_form_that_is_sent_twice_makes_one_step(client, first):
     form = {f"rating-{shown(client.get(first))[3]}": 1}
     assert act(client, first, "rate", **form) == act(client, first, "rate", **form)

@@ -87,8 +87,7 @@ def viewer(request: HttpRequest) -> HttpResponse:
     if at is not None and at not in strip:
         messages.warning(request, "That image is gone, or not open to you.")
     first_match = next((pk for pk, stop in strip.items() if stop["rank"] == 1), None)
-    looked_at = result.likelihoods.of(result.about)
-    place = result.likelihoods.box(looked_at) if looked_at and looked_at.shown else None
+    place = result.likelihoods.shown_box(result.about)
     context = {
         "back": request.GET["result"],
         "result": result,

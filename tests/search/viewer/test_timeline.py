@@ -149,7 +149,9 @@ def test_uploaded_dicom_is_offered_the_film_before_its_own_date(collection, clie
     assert "1\xa0year earlier" in client.get("/viewer/compare/", {"result": result}).text
     assert "Your upload" in client.get("/timeline/", {"result": result}).text
     # The archive's own film as a plain picture has that film's patient and date.
-    assert timeline(result=upload(client, png(body(11))))["previous"] == old.pk
+    plain = upload(client, png(body(11)))
+    for result in plain, f"{plain}?view=lateral":
+        assert timeline(result=result)["previous"] == old.pk
 
 
 def test_turned_upload_is_aligned_as_it_was_given(collection, client, timeline):
