@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from benchmarks.alterations import altered
@@ -20,10 +21,13 @@ from benchmarks.serving import IRMA
 from features import encoder
 from features.engine.executor import extract
 from features.engine.network import ROOT
-from features.engine.values import References
+from features.engine.values import Candidates, Distances, References, Sample
+from features.groups.space import positions, unit
 from features.quality.checks import check, fit_checks
-from features.quality.films import Films, SuspicionKind
-from features.quality.network import ICON, STORED, TOKENS, quality_plan
+from features.quality.films import Films, SuspicionKind, folds_of
+from features.quality.metric import patient_metric, patient_vector
+from features.quality.network import ICON, PATCHES, STORED, TOKENS, quality_plan
+from features.quality.signatures import patch_words, patient_signature
 
 #: By kind, the errors that are planted, the share that must be caught, and the goal.
 PLANTED = {
@@ -42,6 +46,7 @@ def rows(quick: bool) -> Iterator[Row]:
     yield from _growth((1200, 3600) if quick else (12_000, 120_000))
     if quick or not (root := datasets()):
         return
+    yield _nearest(root / "nih")
     yield from _planted(root)
     for name in "unifesp", "knees":
         lines = _listed(name, root / name)
@@ -50,6 +55,37 @@ def rows(quick: bool) -> Iterator[Row]:
         yield Row(
             f"{name} as it is: listed", f"{share:.1%}", kinds, bar="3%", met=share <= MOST_LISTED
         )
+
+
+def _nearest(folder: Path) -> Row:
+    """The engine's same-patient distance, fitted without the query's fold of patients."""
+    with (folder / "labels.csv").open() as file:
+        table = list(csv.DictReader(file))
+    pictures = (np.array(Image.open(folder / "images" / r["image"]).convert("L")) for r in table)
+    patches = [extract(quality_plan(), [PATCHES], {ROOT: each})[PATCHES] for each in pictures]
+    share = nearest_is_own(np.array(patches), np.array([int(r["patient"]) for r in table])).mean()
+    what = "nih: the nearest film is the patient's"
+    return Row(what, f"{share:.1%}", bar="80%, goal 95%", met=share >= 0.8)
+
+
+def nearest_is_own(patches: NDArray[np.uint8], patients: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """For each film that has another of its patient."""
+    same, folds = patients[:, None] == patients, folds_of(patients)
+    nearest = np.zeros(len(patients), np.intp)
+    for own in positions(folds):
+        others = np.flatnonzero(folds != folds[own[0]])
+        words = patch_words(Sample(patches[others]))
+        signatures = np.array([patient_signature(each, words) for each in patches])
+        strangers = (Candidates(np.flatnonzero(~same[row, others])) for row in others)
+        metric = patient_metric(
+            Sample(signatures[others]),
+            Sample(Distances(each, np.zeros(len(each.rows))) for each in strangers),
+        )
+        vectors = unit(np.array([patient_vector(each, metric) for each in signatures], np.float32))
+        cosines = vectors[own] @ vectors.T
+        cosines[np.arange(len(own)), own] = -np.inf
+        nearest[own] = cosines.argmax(axis=1)
+    return np.asarray((patients[nearest] == patients)[same.sum(axis=1) > 1])
 
 
 def _planted(root: Path) -> Iterator[Row]:

@@ -31,7 +31,7 @@ from features.quality.signatures import patch_words, patient_signature
 from features.quality.upright import Upright, fit_upright
 
 #: Raise it whenever a stored fit would be read differently.
-VERSION = 5
+VERSION = 6
 #: A fit sees this many films, and learns nothing from fewer than that.
 MEMBERS, FEWEST = 2048, 16
 #: A patient gives at most this many of the films that teach the same-patient distance.
@@ -44,11 +44,13 @@ BLOCK = 512
 TRACED = 512
 #: Among n strangers, the most alike reaches sqrt(2 ln n) by chance. A stranger's film must beat
 #: that by this much to be named as the one that a misfiled film belongs with.
-OWNER = 2.0
+OWNER = 2.75
 #: A film this little above the limit is listed too, if a stranger's is more alike by that much.
 BORDERLINE, PREFERRED = 1.0, 3.0
 #: A film this many times as strange as the limit of ``familiar_kind`` is taken for no radiograph.
 FOREIGN = 1.75
+#: A limit aims at this share of the false alarms that are allowed, as it is only an estimate.
+AIM = 0.5
 #: The regressions' kernel is exp(GAMMA (cos - 1)).
 GAMMA = 1.0
 
@@ -59,16 +61,17 @@ def _silent(done: int, total: int, stage: str) -> None:
 
 def fit_checks(films: Films, *, false_alarms: float = 0.01, progress: Progress = _silent) -> Fit:
     """Fits each check so that it lists about ``false_alarms`` of the sound films, or fewer."""
-    rows, teachers = _sample(films)
+    rows = _sample(films)
     fit = fit_upright(films, rows, false_alarms)
     if not films.encoded or len(rows) < FEWEST:
         return fit
     progress(0, 1, "Learning the collection's films")
+    false_alarms *= AIM
     upright = Upright(films, fit)
     stack = upright.stack(rows)
     # What is no radiograph teaches nothing.
     kept = upright.strangeness(stack[TOKENS], folds_of(films.owners(rows))) <= FOREIGN
-    rows, teachers = rows[kept], int(kept[:teachers].sum())
+    rows = rows[kept]
     stack = {name: values[kept] for name, values in stack.items()}
     owners, (parts, views, sides) = films.owners(rows), films.stated(rows)
     fit |= named("words", patch_words(Sample(stack[PATCHES])))
@@ -85,7 +88,7 @@ def fit_checks(films: Films, *, false_alarms: float = 0.01, progress: Progress =
         found = votes.fit_classes(kernel, stated, folds, votes.VIEW_MARGIN, false_alarms)
         fit |= named(f"views {at}", found)
     found = patients.fit_patients(
-        signatures, seen.products, owners, seen.anatomies, sides, teachers, false_alarms
+        signatures, seen.products, owners, seen.anatomies, sides, false_alarms
     )
     return (
         fit
@@ -104,7 +107,10 @@ def check(
     upright, found = Upright(films, fit), []
     if films.encoded and "signatures" in fit:
         found = Checks.of(fit).run(upright, wanted, progress)
-    found += find_copies(upright, wanted, found, progress)
+    copies = find_copies(upright, wanted, found, progress)
+    # A film that looks like another patient's because it has a copy there is listed as that.
+    pairs = {frozenset([each.row, each.other]) for each in copies}
+    found = [each for each in found if frozenset([each.row, each.other]) not in pairs] + copies
     return sorted(found, key=lambda each: (each.kind, -each.score, each.row))
 
 
@@ -168,8 +174,9 @@ class Checks:
             done += len(block)
             seen = self._read(upright, block)
             own = list(self._labels(seen, upright.strangeness(seen.stack[TOKENS], seen.folds)))
-            unfit = SuspicionKind.NOT_A_RADIOGRAPH, SuspicionKind.WRONG_BODY_PART
-            own += self._misfiled(seen, [each.row for each in own if each.kind in unfit])
+            # A mirrored film is unlike its patient's too, and is judged once it has been flipped.
+            unfit = [each.row for each in own if each.kind is not SuspicionKind.WRONG_VIEW]
+            own += self._misfiled(seen, unfit)
             found += [_among(block, each) for each in own]
         misfiled = [each for each in found if each.kind is SuspicionKind.WRONG_PATIENT]
         found = [each for each in found if each.kind is not SuspicionKind.WRONG_PATIENT]
@@ -244,6 +251,7 @@ class Checks:
                 likeness = films.likeness(films)
                 np.fill_diagonal(likeness, -np.inf)
                 best = np.where(np.isfinite(films.deviations), likeness.max(axis=1), np.inf)
+                best -= patients.by_chance(len(own) - 1)
                 for at in np.flatnonzero(best < limit[mates] + BORDERLINE):
                     score, against = (
                         float(limit[mates[at]] - best[at]),
@@ -290,14 +298,14 @@ class Checks:
 _recent: list[Checks] = []
 
 
-def _sample(films: Films) -> tuple[Rows, int]:
-    """The rows that a fit sees, and how many at their start have another film of their patient."""
+def _sample(films: Films) -> Rows:
+    """The rows that a fit sees. Those with another film of their patient come first."""
     owners = films.owners(np.arange(len(films)))
     groups = positions(shuffled(owners))
     mates = [own[:EACH] for own in groups if len(own) > 1 and owners[own[0]] >= 0]
-    first = np.concatenate([np.zeros(0, np.intp), *mates])[: patients.MATES]
+    first = np.concatenate([np.zeros(0, np.intp), *mates])[: patients.TEACHERS]
     rest = np.setdiff1d(np.arange(len(films)), first)
-    return np.append(first, spaced(rest, MEMBERS - len(first))), len(first)
+    return np.append(first, spaced(rest, MEMBERS - len(first)))
 
 
 def _blocks(films: Films, rows: Rows) -> Iterator[Rows]:

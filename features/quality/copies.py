@@ -16,6 +16,8 @@ from features.quality.upright import Upright
 #: A film is compared with this many neighbours, or with that many if it is turned or mirrored, or
 #: if no more than that are checked.
 NEAR, FARTHER = 4, 16
+#: So is every film when a whole collection of up to this many is checked.
+SMALL = 8192
 #: Among up to this many films, neighbours are found without reducing the features first.
 FEW = 1024
 
@@ -39,7 +41,7 @@ def find_copies(
     features += [_thinned(tokens) for _, tokens in variants]
     asking = np.flatnonzero(np.isin(rows, wanted))
     near = rows[_neighbours(np.array(features), asking)]
-    if len(asking) > FARTHER:
+    if len(asking) > FARTHER and not len(wanted) == len(films) <= SMALL:
         plain = ~np.isin(rows[asking], rows[len(films) :])
         near[plain, NEAR + 1 :] = rows[asking[plain], None]
     pairs = pairs_of(rows[asking], near)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 #: At most this share of a collection is taken to be wrong in one way.
 MOST_ERRORS = 0.2
-#: The share of errors, the clearest, by which they are counted.
-CLEAR = 0.75
+#: The share of errors, the clearest, by which they are counted, and that for a closer count.
+CLEAR, NEARLY_ALL = 0.75, 0.95
 
 
 def limit_for(observed: NDArray[Any], errors: NDArray[Any], false_alarms: float) -> float:
@@ -19,9 +19,12 @@ def limit_for(observed: NDArray[Any], errors: NDArray[Any], false_alarms: float)
     That tells how many there are, and so how many to expect above any other score.
     """
     scores, errors = np.sort(observed)[::-1], np.sort(errors)
-    clear = (scores > np.quantile(errors, 1 - CLEAR)).sum()
-    wrong = min(clear / CLEAR, MOST_ERRORS * len(scores))
-    expected = wrong * (1 - np.searchsorted(errors, scores) / len(errors))
-    sound = np.arange(1, len(scores) + 1) - expected
-    allowed = np.flatnonzero(sound <= false_alarms * (len(scores) - wrong))
-    return float(scores[min(allowed.max(initial=-1) + 1, len(scores) - 1)])
+    rough, close = (
+        (scores > np.quantile(errors, 1 - share)).sum() / share for share in (CLEAR, NEARLY_ALL)
+    )
+    # The closer count may take in sound films, so it holds only within the rough one's deviation.
+    deviation = max(np.sqrt(rough * (1 - CLEAR) / CLEAR), 1)
+    wrong = min(close, rough + deviation, MOST_ERRORS * len(scores))
+    expected = wrong * (1 - np.searchsorted(errors, scores, "right") / len(errors))
+    sound_above = np.arange(len(scores)) - expected
+    return float(scores[sound_above <= false_alarms * (len(scores) - wrong)][-1])

@@ -10,7 +10,7 @@ from features.engine.methods import method
 from features.engine.types import FIT, FeatureType, Fit, Vector
 from features.engine.values import Distances, Sample
 from features.groups.space import unit
-from features.quality.patients import MATES, within_patients
+from features.quality.patients import TEACHERS, within_patients
 
 PatientAxes = Annotated[
     Fit, FeatureType("patient axes", "The directions in which one patient's films differ.", FIT)
@@ -20,7 +20,7 @@ PatientAxes = Annotated[
 UNIT = 24
 
 
-@method()
+@method(version=2)
 def patient_metric(signatures: Sample[Vector], strangers: Sample[Distances]) -> PatientAxes:
     """Learns how the signatures of one patient's films differ, so that this counts little.
 
@@ -28,13 +28,11 @@ def patient_metric(signatures: Sample[Vector], strangers: Sample[Distances]) -> 
     but its own patient's films, which tells who those are.
     """
     matrix = as_matrix(signatures)
-    groups = np.full(len(matrix), -1)
+    groups = np.arange(len(matrix))
     for row, distances in enumerate(strangers):
         own = np.setdiff1d(np.arange(len(matrix)), distances.candidates.rows)
-        if len(own) > 1 and groups[row] < 0:
-            groups[own] = row
-    rows = np.flatnonzero(groups >= 0)
-    rows = rows[np.argsort(groups[rows], kind="stable")[:MATES]]
+        groups[row] = own.min(initial=row)
+    rows = np.lexsort([groups, np.bincount(groups)[groups] == 1])[:TEACHERS]
     taught = matrix[rows]
     nuisance = within_patients(taught @ taught.T, groups[rows]).T @ taught
     # The metric is I - N'N. Its square root is I - A'A, with these rows as A.

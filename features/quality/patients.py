@@ -2,7 +2,8 @@
 
 Signatures are compared by their cosine, after whitening them by their covariance within patients
 (Hatch et al. 2006). Breath, posture and tubes change between one patient's films, and so count
-little. A cosine is then standardised by each film's cosines with strangers.
+little. So does, to a lesser degree, whatever many films share, which single films can teach too. A
+cosine is then standardised by each film's cosines with strangers.
 """
 
 from dataclasses import dataclass
@@ -21,9 +22,13 @@ from features.quality.films import FOLDS, Texts, folds_of, joined
 from features.quality.limits import limit_for
 
 #: The most films that teach the metric.
-MATES = 1024
-#: The variance that is added in every direction, as a share of a film's within its patient.
-RIDGE = 0.2
+TEACHERS = 1024
+#: The scatter that is added in every direction, as a share of a signature's squared length.
+RIDGE = 0.06
+#: This share of a patient's mean signature is whitened away together with the rest.
+SHARED = 0.2
+#: A film without a mate teaches only if its anatomy has this many, as it is lost as a stranger.
+PLENTY = 200
 #: A film is compared with at most this many strangers, and is not judged with fewer than that.
 STRANGERS, FEWEST_STRANGERS = 512, 8
 #: A stranger whose cosine lies this many deviations above the median is passed over.
@@ -34,6 +39,9 @@ FEWEST = 12
 USEFUL = 0.5
 #: A limit never catches more than the first share, or the second where too few films have a mate.
 MOST_CAUGHT, START = 0.99, 0.7
+#: Where patients are told apart clearly, a limit catches about this share. That counts as much as
+#: this many films, since the few least alike of a small collection are mostly chance.
+USUAL, USUAL_WEIGHT = 0.92, 400
 #: A film that is no more like its patient than this share of strangers are teaches nothing.
 DOUBTFUL = 0.9
 
@@ -116,6 +124,11 @@ def anatomies_of(parts: Texts, views: Texts) -> Texts:
     return joined(parts, np.array([broader.get(view, view) for view in views], str))
 
 
+def by_chance(films: NDArray[Any] | int) -> Vectors:
+    """What the most alike of a stranger's films gains from being the best of so many."""
+    return np.asarray(np.log(np.maximum(films, 1)) / 2, np.float32)
+
+
 def within_patients(products: Vectors, groups: NDArray[Any]) -> Vectors:
     """The matrix F with which x.y - (k(x) F).(k(y) F) is the product of x and y after whitening.
 
@@ -125,9 +138,9 @@ def within_patients(products: Vectors, groups: NDArray[Any]) -> Vectors:
     if not len(groups):
         return np.zeros((0, 0), np.float32)
     same = groups[:, None] == groups
-    centring = (np.eye(len(groups)) - same / same.sum(axis=1)).astype(np.float32)
+    centring = (np.eye(len(groups)) - (1 - SHARED) * same / same.sum(axis=1)).astype(np.float32)
     scatter = centring @ products @ centring
-    ridge = max(RIDGE * scatter.diagonal().mean(), 1e-3)
+    ridge = max(RIDGE * products.diagonal().mean(), 1e-3)
     lower = np.linalg.cholesky(scatter + ridge * np.eye(len(groups), dtype=np.float32))
     return np.asarray(solve_triangular(lower, centring, lower=True).T, np.float32)
 
@@ -138,26 +151,27 @@ def fit_patients(
     owners: NDArray[np.int64],
     anatomies: Texts,
     sides: Texts,
-    teachers: int,
     false_alarms: float,
 ) -> Fit:
-    """Each fold's metric and each anatomy's limit. Only the first ``teachers`` films teach."""
+    """Each fold's metric and each anatomy's limit. The first ``TEACHERS`` films teach."""
     groups = np.unique_inverse(joined(owners.astype(str), anatomies, sides)).inverse_indices
-    folds, sound = folds_of(owners), np.arange(len(owners)) < teachers
-    fit: Fit = {"products": products[:, :teachers], "owners": owners, "anatomies": anatomies}
+    folds, sound = folds_of(owners), np.arange(len(owners)) < TEACHERS
+    _, anatomy_of, sizes = np.unique(anatomies, return_inverse=True, return_counts=True)
+    plenty = sizes[anatomy_of] >= PLENTY
+    fit: Fit = {"products": products[:, :TEACHERS], "owners": owners, "anatomies": anatomies}
     # A misfiled film would teach that its true patient's looks mean nothing, so a first round
     # finds such films, and the second does without them.
     for _ in range(2):
         for fold in range(FOLDS):
             rows = np.flatnonzero(sound & (folds != fold))
-            rows = rows[np.bincount(groups[rows])[groups[rows]] > 1]
+            rows = rows[plenty[rows] | (np.bincount(groups[rows])[groups[rows]] > 1)]
             fit[f"taught {fold}"] = rows
             fit[f"factor {fold}"] = within_patients(products[np.ix_(rows, rows)], groups[rows])
         own, misfiled = _trials(fit, signatures, products, groups, joined(anatomies, sides))
         for anatomy, scores in misfiled.items():
             sound &= (anatomies != anatomy) | ~(own < np.quantile(scores, DOUBTFUL))
     limits = {
-        anatomy: _limit(anatomy, own[(anatomies == anatomy) & ~np.isnan(own)], scores, false_alarms)
+        anatomy: _limit(anatomy, own[anatomies == anatomy], scores, false_alarms)
         for anatomy, scores in misfiled.items()
     }
     return fit | {
@@ -191,22 +205,31 @@ def _trials(
             np.fill_diagonal(likeness, np.nan)
             _, starts, patient = np.unique(groups[rows[some]], True, True)
             best = np.fmax.reduceat(likeness, starts, axis=1)
-            own[rows[some]] = best[np.arange(len(some)), patient]
-            if len(others := best[patient[:, None] != np.arange(len(starts))]):
+            theirs = patient[:, None] == np.arange(len(starts))
+            best -= by_chance(np.bincount(patient) - theirs)
+            own[rows[some]] = best[theirs]
+            if len(others := best[~theirs]):
                 misfiled.setdefault(str(anatomies[rows[some[0]]]), []).append(others)
     return own, {anatomy: np.concatenate(scores) for anatomy, scores in misfiled.items()}
 
 
 def _limit(anatomy: str, own: Vectors, misfiled: Vectors, false_alarms: float) -> float:
-    """The likeness to its patient below which a film is listed."""
-    useful, start, most = np.quantile(misfiled, [USEFUL, START, MOST_CAUGHT])
+    """The likeness to its patient below which a film is listed. NaN is a film without a mate."""
+    mated = ~np.isnan(own)
+    # The rate is a share of all films, though only those with a mate can be listed. Some of these
+    # are as unlike their patient as strangers are, and use up half of it without being counted.
+    false_alarms *= min(len(own) / max(mated.sum(), 1), 2) - 0.5
+    own = own[mated]
+    useful, start, usual, most = np.quantile(misfiled, [USEFUL, START, USUAL, MOST_CAUGHT])
     if len(own) < FEWEST:
         # Without a stated view, a patient's two films may well be a frontal and a lateral one.
         return -np.inf if anatomy.endswith("\n") else float(start)
     # Among few films the limit is the least likeness that was seen, which the next may well miss.
     limit = -limit_for(-own, -misfiled, false_alarms) - FEWEST / 2 / len(own)
+    if (weak := np.quantile(own, 0.25)) > most:
+        limit += (usual - limit) * USUAL_WEIGHT / (USUAL_WEIGHT + len(own))
     # Where patients' own films are often as unlike as strangers', the pictures cannot tell.
-    telling = np.quantile(own, 0.25) > np.quantile(misfiled, DOUBTFUL)
+    telling = weak > np.quantile(misfiled, DOUBTFUL)
     return float(min(limit, most)) if telling and limit >= useful else -np.inf
 
 

@@ -4,6 +4,7 @@ This is a vector of locally aggregated descriptors (Jégou et al. 2010). A word 
 patch, such as the clavicle's end, wherever it lies, so position and cropping matter little.
 """
 
+from functools import cache
 from math import isqrt
 from typing import Annotated
 
@@ -34,11 +35,11 @@ FILMS, ROUNDS = 128, 10
 #: Their means and the channels' axes come from this many films.
 MEASURED = 512
 #: A patch belongs to each word in proportion to exp(SHARPNESS cos).
-SHARPNESS = 12
+SHARPNESS = 20
 #: The weight of the outermost patches, which hold lettering and the film's edge.
-EDGE = 0.1
+EDGE = 0.05
 #: A word's patches are averaged as if it had this many more, all of them ordinary.
-PRIOR = 2
+PRIOR = 1.5
 #: Each axis of the channels is divided by its variance to this power.
 POWER = 0.3
 
@@ -54,13 +55,14 @@ def packed_patches(picture: Picture, *, encoder: EncoderName = DEFAULT) -> Packe
     return pairs[:, ::2] * 16 + pairs[:, 1::2]
 
 
-@method()
-def patch_words(patches: Sample[Packed], *, words: Annotated[int, Range(1, 256)] = 64) -> Words:
+@method(version=2)
+def patch_words(patches: Sample[Packed], *, words: Annotated[int, Range(1, 256)] = 96) -> Words:
     """The kinds of patch by k-means, the mean patch of each, and axes that half whiten them."""
     if not patches:
         return {}
     members = np.arange(len(patches))
-    points = unit(np.concatenate([_unpacked(patches[at]) for at in spaced(members, FILMS)]))
+    inner = _weights(len(patches[0])) == 1
+    points = unit(np.concatenate([_unpacked(patches[at])[inner] for at in spaced(members, FILMS)]))
     centres = points[np.random.default_rng(0).permutation(len(points))[:words]]
     for _ in range(ROUNDS):
         homes = np.eye(len(centres), dtype=np.float32)[(points @ centres.T).argmax(axis=1)]
@@ -74,7 +76,7 @@ def patch_words(patches: Sample[Packed], *, words: Annotated[int, Range(1, 256)]
     return {"centres": centres, "means": means, "axes": axes}
 
 
-@method()
+@method(version=2)
 def patient_signature(patches: Packed, words: Words) -> Vector:
     """For each word, how the film's patches of that kind differ from the usual. Its length is 1."""
     if not words:
@@ -87,17 +89,21 @@ def _unpacked(patches: Packed) -> Vectors:
     return VALUES.take(patches, axis=0).reshape(len(patches), -1)
 
 
+@cache
+def _weights(count: int) -> Vectors:
+    """Of each patch. Only a square of patches is known to have an edge."""
+    side = isqrt(count)
+    if side * side != count or side < 3:
+        return np.ones(count, np.float32)
+    return np.pad(np.ones((side - 2, side - 2), np.float32), 1, constant_values=EDGE).ravel()
+
+
 def _sums(patches: Packed, centres: Vectors) -> tuple[Vectors, Vectors]:
     """For each word, the weighted sum of its patches and the sum of the weights."""
     values = _unpacked(patches)
     lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
     shares = np.exp(centres @ values.T * (SHARPNESS / lengths))
-    weights, side = 1 / shares.sum(axis=0), isqrt(len(values))
-    if side * side == len(values):
-        square = weights.reshape(side, side)
-        square[[0, -1]] *= EDGE
-        square[:, [0, -1]] *= EDGE
-    shares *= weights
+    shares *= _weights(len(values)) / shares.sum(axis=0)
     return shares @ values, shares.sum(axis=1, keepdims=True)
 
 

@@ -18,12 +18,13 @@ RIDGE = 0.1
 #: A class with fewer films in the other folds is too little known to say that a film is not of it.
 FEWEST = 6
 #: Another class must beat the stated one by this much of a vote, whatever the limit.
-PART_MARGIN, VIEW_MARGIN = 0.6, 0.2
-MIRROR_MARGIN = 0.1
+PART_MARGIN, VIEW_MARGIN = 0.6, 0.1
+#: The least limit for mirroring: the first among fewer than ``MANY`` films, else the second.
+MIRROR_MARGINS, MANY = (0.1, -0.15), 200
 #: An anatomy has a usual handedness if this share of its films is told from its mirror image.
 HANDED = 0.85
-#: A film with a lower score plainly lies the usual way. That is asked of this many like films.
-PLAIN, ALIKE = -0.4, 24
+#: A film with a lower score plainly lies the usual way. Of this many like films, that share must.
+PLAIN, ALIKE, PLAIN_SHARE = -0.4, 24, 0.3
 
 
 def dual_weights(kernel: Vectors, targets: Vectors, folds: Rows, ridge: float = RIDGE) -> Vectors:
@@ -112,15 +113,16 @@ def fit_mirror(
             return {}
         taught = np.flatnonzero(np.tile(scores[copied] < errors, 2))
     limit = limit_for(scores, errors[scores[copied] < errors], false_alarms)
-    return fit | {"limit": np.array(max(MIRROR_MARGIN, limit)), "plain": scores < PLAIN}
+    least = MIRROR_MARGINS[0] if len(scores) < MANY else MIRROR_MARGINS[1]
+    return fit | {"limit": np.array(max(least, limit)), "plain": scores < PLAIN}
 
 
 def has_usual_way(fit: Fit, kernel: Vectors) -> NDArray[np.bool_]:
-    """Whether most films like each one plainly lie the usual way, as lateral chests do not.
+    """Whether enough films like each one plainly lie the usual way, as lateral chests do not.
 
     ``kernel`` holds each film's likeness to those that ``fit_mirror`` was given.
     """
-    return np.asarray(fit["plain"][np.argsort(-kernel)[:, :ALIKE]].mean(axis=1) >= 0.5)
+    return np.asarray(fit["plain"][np.argsort(-kernel)[:, :ALIKE]].mean(axis=1) >= PLAIN_SHARE)
 
 
 def mirror_scores(fit: Fit, signatures: Vectors, folds: Rows) -> Vectors:

@@ -16,7 +16,7 @@ from features.quality.films import Films, folds_of
 from features.quality.limits import limit_for
 from features.quality.metric import patient_metric, patient_vector
 from features.quality.network import ASPECT, ICON, PATCHES, STORED, TOKENS, quality_plan
-from features.quality.patients import RIDGE, within_patients
+from features.quality.patients import RIDGE, SHARED, by_chance, within_patients
 from features.quality.votes import fit_classes, fit_mirror
 from tests.encoders import write_encoder
 
@@ -166,14 +166,26 @@ def test_errors_in_the_collection_do_not_move_the_limit(wrong):
     assert (sound > limit).mean() == pytest.approx(0.01, abs=0.004)
 
 
+@pytest.mark.parametrize("score", [4.0, 5.0, 9.0])
+def test_a_lone_error_is_listed_whether_it_is_plainer_than_most_or_not(score):
+    random = np.random.default_rng(0)
+    sound, errors = random.normal(size=50), random.normal(5, size=200)
+    assert limit_for(np.append(sound, score), errors, 0.005) == sound.max()
+
+
+def test_a_patient_with_many_films_hides_no_more_strangers_than_one_with_few():
+    best = np.random.default_rng(0).normal(size=(2000, 16))
+    gains = [best[:, :films].max(axis=1).mean() - by_chance(films) for films in (1, 4, 16)]
+    assert gains == pytest.approx([0, 0, 0], abs=0.5)
+
+
 @settings(max_examples=10, derandomize=True, deadline=None)
 @given(st.integers(0, 1000))
 def test_the_metric_whitens_by_the_covariance_within_patients(seed):
     vectors = unit(np.random.default_rng(seed).normal(size=(12, 20)))
     groups = np.arange(12) // 3
-    offsets = vectors - vectors.reshape(4, 3, 20).mean(axis=1)[groups]
-    ridge = RIDGE * np.square(offsets).sum(axis=1).mean()
-    expected = vectors @ np.linalg.inv(np.eye(20) + offsets.T @ offsets / ridge) @ vectors.T
+    offsets = vectors - (1 - SHARED) * vectors.reshape(4, 3, 20).mean(axis=1)[groups]
+    expected = vectors @ np.linalg.inv(np.eye(20) + offsets.T @ offsets / RIDGE) @ vectors.T
     products = vectors @ vectors.T
     nuisance = products @ within_patients(products, groups)
     assert products - nuisance @ nuisance.T == pytest.approx(expected, abs=1e-3)
@@ -200,7 +212,7 @@ def test_the_distance_runs_as_a_network(tiny_encoder):
     pictures = [phantom("chest", seed, side=64).pixels for seed in range(8)]
     collection = Collection(pictures, ["chest"] * 8, list("abababab"))
     found = collection.searcher(Network(nodes, {"distances": "distance"}))(pictures[3])
-    assert len(found.values["metric"]["axes"]) == 6
+    assert len(found.values["metric"]["axes"]) == 8
     assert set(found.distances.nearest(3)[0].tolist()) == {1, 5, 7}
 
 
