@@ -240,6 +240,17 @@ def test_a_move_is_undone_unless_that_patient_was_deleted(films, boss):
     assert now(misfiled).patient == other.patient
 
 
+def test_undoing_a_move_leaves_a_copy_that_was_right_all_along(films, boss, tmp_path):
+    misfiled, own, other = films
+    import_files(tmp_path / "before", "elsewhere", film(0, "P-8"))
+    move = decide(boss, suspect(misfiled, "wrong-patient", other=other, against=own), "move")
+    import_files(tmp_path / "after", "later", film(0))
+    copies = Image.objects.filter(digest=misfiled.digest).order_by("pk")
+    assert [each.patient for each in copies.all()] == [other.patient] * 3
+    assert undo(boss, move).status_code == 200
+    assert [each.patient for each in copies.all()] == [own.patient, other.patient, own.patient]
+
+
 def test_an_entry_is_stale_once_the_likely_patients_film_has_moved(films, boss):
     misfiled, own, other = films
     entry = suspect(misfiled, "wrong-patient", other=other, against=own)

@@ -74,8 +74,8 @@ def former_filing(entries: list[EditedImage]) -> Mapping[int, Filing]:
         # A copy that has come to another collection since has taken a move or a flip over.
         if shared := entry.after.keys() & {"patient", "mirrored"}:
             for copy in with_copies([entry.image], everywhere=True):
-                now = filing_of(copy)
-                if all(now[name] == entry.after[name] for name in shared):
+                now, newer = filing_of(copy), copy.created > entry.edit.created
+                if newer and all(now[name] == entry.after[name] for name in shared):
                     restored.setdefault(copy.pk, entry.before)
     return restored
 
