@@ -166,7 +166,9 @@ def _markings(patient: int, rows: int, columns: int) -> NDArray[np.float32]:
     down, across = np.rint(np.exp(random.uniform(np.log(14), np.log(90), 2))).astype(int)
     grain = Image.fromarray(random.standard_normal((down, across), np.float32))
     pattern = np.asarray(grain.resize((columns, rows), Image.Resampling.BICUBIC))
-    return np.asarray(1 + random.uniform(0.03, 0.09) * pattern, np.float32)
+    # A strong pattern that is fine in both directions would look like no radiograph.
+    strength = min(random.uniform(0.03, 0.09), 3.5 / min(down, across))
+    return np.asarray(1 + strength * pattern, np.float32)
 
 
 def _shifts_at(shifts: NDArray[np.float64], places: NDArray[np.float64]) -> NDArray[np.float64]:

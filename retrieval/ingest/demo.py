@@ -32,6 +32,8 @@ FINDINGS: dict[tuple[str, int], list[tuple[str, ...]]] = {
 VISITS = 3
 #: Phantoms share a few bodies. Unless each is bent a little, they are duplicates of each other.
 BEND = 0.016
+#: This patient's markings are the easiest to know again, so one of their films is the misfiled one.
+STRIKING = 15
 NAMES = sorted({name for turns in FINDINGS.values() for names in turns for name in names})
 
 
@@ -116,18 +118,14 @@ def _errors() -> list[Film]:
     """One of each kind that the quality list finds."""
     from features.phantoms import phantom
 
-    misfiled, mirrored, original = _visit(0, VISITS), _visit(2, VISITS), _visit(3, 0)
+    misfiled, mirrored, original = _visit(STRIKING, VISITS), _visit(2, VISITS), _visit(3, 0)
     skull = phantom("skull", 900, bend=BEND)
     copy = Image.fromarray(original.pixels).crop((10, 6, 360, 366)).resize((280, 288))
     return [
-        misfiled._replace(file="error-wrong-patient.png", patient=_visit(1, 0).patient),
+        misfiled._replace(file="error-wrong-patient.png", patient=_visit(0, 0).patient),
         mirrored._replace(file="error-mirrored.png", pixels=np.fliplr(mirrored.pixels)),
         Film("error-wrong-view.png", phantom("chest", 901, bend=BEND).pixels, original.label),
-        Film(
-            "error-wrong-body-part.png",
-            skull.pixels,
-            phantom("spine", 0).code,
-        ),
+        Film("error-wrong-body-part.png", skull.pixels, phantom("spine", 0).code),
         original._replace(file="error-duplicate.png", pixels=np.asarray(copy)),
         Film("error-not-a-radiograph.png", _scanned_form(), ""),
     ]
@@ -164,7 +162,8 @@ def _draw(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     regions = spread(lambda region: [draw(case) for case in _cases(region)], REGIONS)
     patients = spread(_follow_ups, range(2 * PER_REGION // VISITS))
-    films = [film for own in patients for film in own] + (_errors() if len(patients) > 3 else [])
+    films = [film for own in patients for film in own]
+    films += _errors() if len(patients) > STRIKING else []
     for film in films:
         (folder / film.file).write_bytes(png(film.pixels))
     with (folder / "labels.csv").open("w", newline="") as table:
