@@ -106,7 +106,8 @@ def searcher_for(
         raise EmptyCollection(f"The collection {collection.name} has no images yet.")
     if preparation is None and experiment.plan.by_region:
         raise NotIndexed(
-            f"Search by region is off in {collection.name}. An admin turns it on under Regions."
+            f"Search by region is off in {collection.name}. An admin turns it on under Regions, or "
+            f"with: irma run_experiment {experiment.name} --collection {collection.name}"
         )
     with _building:
         # A job may swap the fits, and remove the old ones, at any moment.

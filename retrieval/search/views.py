@@ -25,7 +25,7 @@ from retrieval.archive.views import briefly_cached
 from retrieval.core.requests import page_of
 from retrieval.pipeline.experiments import visible
 from retrieval.pipeline.jobs import why_missing
-from retrieval.pipeline.searcher import Preparing
+from retrieval.pipeline.searcher import NotIndexed, Preparing
 from retrieval.search import refinement, saved_queries, tools
 from retrieval.search.batches import MOST_FILES
 from retrieval.search.certainty import safer_answer
@@ -214,6 +214,9 @@ def _outcome(request: HttpRequest, query: Query) -> tuple[dict[str, Any], int]:
     except Http404:
         problem = "Its collection is gone or not open to you. Choose another under Options."
         return {"problem": problem}, 404
+    except NotIndexed:
+        problem = "Search by region is off in this collection. An admin can turn it on."
+        return context | {"problem": problem}, 200
     except FAILURES as error:
         return context | {"problem": str(error)}, 200
 

@@ -76,3 +76,9 @@ def test_a_box_on_a_turned_picture_finds_what_it_finds_on_the_upright_one(client
     assert sideways.context["result"].rotation == 270
     assert "turn=3" in sideways.text
     assert shown(sideways) == shown(upright)
+
+
+def test_a_page_says_in_plain_words_that_regions_are_off(as_user, radiologist, unindexed):
+    given = {"image": unindexed.images.first().pk, "box": "0,0,0.5,0.5"}
+    page = as_user(radiologist).get("/", given).text
+    assert ("is off in this collection" in page, "run_experiment" in page) == (True, False)
