@@ -217,7 +217,7 @@ def test_each_step_has_a_view_in_the_feature_browser(indexed, as_user, developer
         "registration": "this image, registered",
         "maps": "co-occurrence contrast",
         "ribs": "ridges",
-        "selection": "discriminants across",
+        "selection": "the discriminants&#x27; weights",
         "blobs": "20 blobs",
         "identities": "found in this image",
         "usual": "left, top, right, bottom",
