@@ -41,7 +41,7 @@ USEFUL = 0.5
 MOST_CAUGHT, START = 0.99, 0.7
 #: Where patients are told apart clearly, a limit catches about this share. That counts as much as
 #: this many films, since the few least alike of a small collection are mostly chance.
-USUAL, USUAL_WEIGHT = 0.92, 400
+USUAL, USUAL_WEIGHT = 0.88, 400
 #: A film that is no more like its patient than this share of strangers are teaches nothing.
 DOUBTFUL = 0.9
 

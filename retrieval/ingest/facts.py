@@ -25,7 +25,7 @@ class Note(StrEnum):
     """The sentences of an entry's note. Each is counted under its name."""
 
     UNLABELLED = "It has no label."
-    HELD = "Its header says that text is burned in, so only admins see it."
+    HELD = "Only admins see it, as text may be burned in, or an admin has held it."
     RELABELLED = "Its image got these labels:"
     LABEL_CONFLICTS = "Its labels disagree with those in the archive, which were kept:"
     CORRECTED = "Its header was corrected, so it replaces the stored file."

@@ -76,7 +76,7 @@ def sentence(kind: str, stated: str = "", likely: str = "") -> str:
         SuspicionKind.WRONG_VIEW: f"Its view is given as {stated}, but it looks like {likely}.",
         SuspicionKind.WRONG_BODY_PART: f"It is given as “{stated}”, but looks like “{likely}”.",
         SuspicionKind.DUPLICATE: "It seems to be the same exposure as another image.",
-        SuspicionKind.NOT_A_RADIOGRAPH: "It does not look like a radiograph.",
+        SuspicionKind.NOT_A_RADIOGRAPH: "It is unlike the radiographs here, and may be none.",
     }
     return sentences[kind]
 
