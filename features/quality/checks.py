@@ -141,6 +141,12 @@ class Described:
         """Films that agree in this are compared, and are expected to lie the same way round."""
         return joined(self.anatomies, self.sides)
 
+    def keeps_anatomy(self, doubt: Suspicion) -> bool:
+        """Whether it only doubts the view, and for a comparable one, such as AP for PA."""
+        likely = patients.anatomies_of(self.parts[[doubt.row]], np.array([doubt.suggestion]))
+        same = bool(likely[0] == self.anatomies[doubt.row])
+        return same and doubt.kind is SuspicionKind.WRONG_VIEW
+
 
 @dataclass(frozen=True, eq=False)
 class Checks:
@@ -175,7 +181,7 @@ class Checks:
             seen = self._read(upright, block)
             own = list(self._labels(seen, upright.strangeness(seen.stack[TOKENS], seen.folds)))
             # A mirrored film is unlike its patient's too, and is judged once it has been flipped.
-            unfit = [each.row for each in own if each.kind is not SuspicionKind.WRONG_VIEW]
+            unfit = [each.row for each in own if not seen.keeps_anatomy(each)]
             own += self._misfiled(seen, unfit)
             found += [_among(block, each) for each in own]
         misfiled = [each for each in found if each.kind is SuspicionKind.WRONG_PATIENT]
@@ -193,7 +199,7 @@ class Checks:
         return self.describe(upright.stack(rows), films.owners(rows), *films.stated(rows))
 
     def _labels(self, seen: Described, strange: Vectors) -> Iterator[Suspicion]:
-        """A film is only checked further while it is a radiograph of the stated body part."""
+        """A film is only checked further while it is a radiograph of the stated anatomy."""
         for row in np.flatnonzero(strange > FOREIGN).tolist():
             yield Suspicion(row, SuspicionKind.NOT_A_RADIOGRAPH, float(strange[row]))
         rows = np.flatnonzero(strange <= FOREIGN)
@@ -202,9 +208,11 @@ class Checks:
         rows = np.setdiff1d(rows, [each.row for each in wrong])
         for at, part in enumerate(self.fit["viewed"]):
             own = rows[seen.parts[rows] == part]
-            yield from self._contradicted(
+            wrong = self._contradicted(
                 seen, own, f"views {at}", seen.views, SuspicionKind.WRONG_VIEW
             )
+            yield from wrong
+            rows = np.setdiff1d(rows, [each.row for each in wrong if not seen.keeps_anatomy(each)])
         for at, anatomy in enumerate(self.fit["handed"]):
             if len(own := rows[seen.handed[rows] == anatomy]):
                 fit = part_of(self.fit, f"mirror {at}")

@@ -123,6 +123,16 @@ def test_a_wrong_view_is_listed_and_a_broader_one_is_not():
     assert {row: each.suggestion for row, each in found.items()} == {0: "PA"}
 
 
+def test_a_lateral_film_given_as_frontal_is_not_taken_for_another_patients():
+    bodies, lateral = np.arange(120) // 3, np.arange(120) >= 90
+    views = np.where(lateral, "LATERAL", "PA").tolist()
+    bodies[4], lateral[4] = 40, True
+    films = invented(bodies, np.arange(120) // 3, lateral.astype(int))
+    films = replace(films, parts=[("chest",)] * 120, views=views)
+    found = check(fit_checks(films), films)
+    assert [(each.row, each.kind) for each in found] == [(4, "wrong-view")]
+
+
 def test_a_film_of_another_kind_is_listed_as_no_radiograph_and_nothing_else():
     films = invented(np.arange(120) // 2)
     films.features[TOKENS].data[9] *= -1
