@@ -84,7 +84,7 @@ def _bands(
     """
     width, rows, _ = query.shape
     tops = np.arange(0, max(rows - 2 * half, 1), BAND - 2 * half)
-    lanes = tops[:, None] + simd.dealt_order(BAND, hands)
+    lanes = np.add.outer(tops, simd.dealt_order(BAND, hands))
     own = simd.aligned_zeros((len(tops), width, BAND, 2), values)
     own[:] = query.take(lanes, axis=1, mode="clip").swapaxes(0, 1)
     exists = lanes < rows

@@ -1,4 +1,4 @@
-"""Pretrained encoders on onnxruntime: DINOv2, or ONNX models of your own."""
+"""Pretrained encoders: DINOv2, or ONNX models of your own."""
 
 from features.encoder.registry import (
     OnnxFile,

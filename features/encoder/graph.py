@@ -1,4 +1,7 @@
-"""DINOv2 (Oquab et al. 2023) as an ONNX graph, assembled from its safetensors."""
+"""DINOv2 (Oquab et al. 2023) as an ONNX graph, assembled from its safetensors.
+
+``compiled`` reads its weights from this graph, and ``kernels`` restates its arithmetic.
+"""
 
 from collections.abc import Mapping
 from typing import Any

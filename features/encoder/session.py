@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections import deque
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from features.encoder.colours import IMAGENET_DEVIATION, IMAGENET_MEAN
-from features.encoder.registry import DEFAULT, source_of
+from features.encoder.registry import DEFAULT, Dinov2, HubModel, source_of
 from features.encoder.weights import EncoderUnavailable, Progress
 from features.engine.types import Picture
 from features.parallel import cores
@@ -29,8 +30,8 @@ PASSES = 4
 _loading = threading.Lock()
 
 
-class Encoder:
-    """A loaded model. It sees one picture at a time, so no picture's tokens depend on another."""
+class _OnnxRuntime:
+    """Runs any model, on any processor."""
 
     def __init__(self, model: Path | bytes, threads: int) -> None:
         # Otherwise onnxruntime reports to its makers. It reads this when it is imported.
@@ -41,16 +42,39 @@ class Encoder:
         options.intra_op_num_threads = threads
         # Waiting threads sleep, and leave their cores to other queries.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        given = self.session.get_inputs()
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        given = self._session.get_inputs()
         if len(given) != 1 or len(given[0].shape) != 4:
             raise ValueError("It must have one input, of 1 x channels x rows x columns.")
-        self._recent = threading.local()
-        self.input, self.output = given[0].name, self.session.get_outputs()[0].name
-        self.channels, self.rows, self.columns = (
+        self._input, self._output = given[0].name, self._session.get_outputs()[0].name
+        self.shape = tuple(
             size if isinstance(size, int) else usual
             for size, usual in zip(given[0].shape[1:], USUAL_INPUT, strict=True)
         )
+
+    def __call__(self, grey: NDArray[np.float32]) -> NDArray[Any]:
+        return np.asarray(self._session.run([self._output], {self._input: grey})[0][0])
+
+
+def _runtime(model: Path | bytes, threads: int, assembled: bool) -> Any:
+    if assembled and isinstance(model, Path):
+        from features.encoder.compiled import Transformer, Unsupported
+
+        with suppress(Unsupported):
+            return Transformer(model, threads)
+    return _OnnxRuntime(model, threads)
+
+
+class Encoder:
+    """A loaded model. It sees one picture at a time, so no picture's tokens depend on another.
+
+    ``assembled`` says that it comes from ``graph.dinov2``, so that the kernels can run it.
+    """
+
+    def __init__(self, model: Path | bytes, threads: int, assembled: bool = False) -> None:
+        self._run = _runtime(model, threads, assembled)
+        self._recent = threading.local()
+        self.channels, self.rows, self.columns = self._run.shape
 
     def __call__(self, picture: Picture) -> NDArray[np.float32]:
         """The tokens of the whole picture, uncropped: rows x columns x channels."""
@@ -60,7 +84,7 @@ class Encoder:
         grey = np.asarray(resized, np.float32)[None, None] / 255
         if self.channels == 3:
             grey = (grey - IMAGENET_MEAN[:, None, None]) / IMAGENET_DEVIATION[:, None, None]
-        tokens = _as_grid(self.session.run([self.output], {self.input: grey})[0][0])
+        tokens = _as_grid(self._run(grey))
         if not np.isfinite(tokens).all():
             raise ValueError("The encoder's output holds values that are not finite.")
         return tokens.astype(np.float32, copy=False)
@@ -92,15 +116,16 @@ def load(encoder: str = DEFAULT) -> Encoder:
     """This process's session of an encoder. Raises ``EncoderUnavailable``."""
     source = source_of(encoder)
     threads = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else cores()
+    assembled = isinstance(source, Dinov2 | HubModel)
     with _loading:
-        return _load(source.model_file(), source.fingerprint(), threads, os.getpid())
+        return _load(source.model_file(), source.fingerprint(), threads, assembled, os.getpid())
 
 
 @lru_cache(maxsize=LOADED)
-def _load(path: Path, weights: str, threads: int, process: int) -> Encoder:
+def _load(path: Path, weights: str, threads: int, assembled: bool, process: int) -> Encoder:
     """Loads again for other weights, and in a forked process, where the threads are gone."""
     try:
-        loaded = Encoder(path, threads)
+        loaded = Encoder(path, threads, assembled)
         loaded(np.zeros((1, 1), np.uint8))
     except Exception as error:  # onnxruntime's errors share no base class.
         raise EncoderUnavailable(

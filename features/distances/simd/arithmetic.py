@@ -1,4 +1,4 @@
-"""Operators, ``np.minimum``, and sums over lanes."""
+"""Operators, ``np.minimum`` and ``np.maximum``, and sums over lanes."""
 
 import operator
 from collections.abc import Callable
@@ -32,6 +32,21 @@ def total(_: Any, vector: Any) -> Any:
         return call(builder, "vector.reduce.fadd", scalar, start, *arguments, fastmath=["reassoc"])
 
     return vector.dtype(vector), emit
+
+
+@operation
+def greatest(_: Any, vector: Any) -> Any:
+    """The greatest lane of a float vector."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return call(builder, "vector.reduce.fmax", vector.llvm.element, *arguments)
+
+    return vector.dtype(vector), emit
+
+
+@operation
+def root(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda _, builder, __, given: call(builder, "sqrt", vector.llvm, *given)
 
 
 def _pair_products(builder: Any, vector: Vector, *factors: Any) -> Any:
@@ -106,11 +121,15 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return emit
 
 
-def _least(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
-    """Of floats, the left one wherever the right one is NaN."""
-    if vector.real:
-        return builder.select(builder.fcmp_ordered("<", right, left), right, left)
-    return call(builder, f"{vector.kind}min", left.type, left, right)
+def _extreme(name: str, comparison: str) -> Callable[..., Any]:
+    """Of floats, it takes the left one wherever the right one is NaN."""
+
+    def emit(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+        if vector.real:
+            return builder.select(builder.fcmp_ordered(comparison, right, left), right, left)
+        return call(builder, f"{vector.kind}{name}", left.type, left, right)
+
+    return emit
 
 
 def _saturating(name: str) -> Any:
@@ -132,7 +151,10 @@ saturating_add, saturating_sub = _saturating("add"), _saturating("sub")
 _lanewise(_arithmetic("add"), operator.add, operator.iadd)
 _lanewise(_arithmetic("sub"), operator.sub, operator.isub)
 _lanewise(_arithmetic("mul"), operator.mul)
+_lanewise(_arithmetic("div"), operator.truediv)
 _lanewise(_arithmetic("or_"), operator.or_)
 _lanewise(_arithmetic("and_"), operator.and_)
 _lanewise(_arithmetic("lshr"), operator.rshift)
-_lanewise(_least, np.minimum)
+_lanewise(_arithmetic("shl"), operator.lshift)
+_lanewise(_extreme("min", "<"), np.minimum)
+_lanewise(_extreme("max", ">"), np.maximum)

@@ -15,13 +15,19 @@ CACHE_LINE = 64
 FETCHED_AHEAD = 2048
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line. A load that straddles two lines costs double."""
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An array that starts on a cache line. A load that straddles two lines costs double."""
     size = np.dtype(dtype).itemsize
     for length in shape:
         size *= length
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def in_blocks(values: NDArray[Any], block: int, dtype: DTypeLike) -> NDArray[Any]:

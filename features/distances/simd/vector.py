@@ -15,15 +15,16 @@ inlined = njit(forceinline=True, error_model="numpy")
 operation: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
 
 
-def _register_bytes() -> int:
-    """The width that kernels are tuned for: that of AVX-512, or else that of AVX2."""
+def has(feature: str) -> bool:
+    """Whether kernels are compiled for a processor with this feature, as LLVM names it."""
     features = config.CPU_FEATURES  # type: ignore[attr-defined]
     with suppress(RuntimeError):  # LLVM cannot tell on this system.
         features = binding.get_host_cpu_features().flatten() if features is None else features
-    return 64 if "+avx512bw" in (features or "") else 32
+    return f"+{feature}" in (features or "").split(",")
 
 
-REGISTER_BYTES = _register_bytes()
+#: The width that kernels are tuned for: that of AVX-512, or else that of AVX2.
+REGISTER_BYTES = 64 if has("avx512bw") else 32
 
 
 def specialised(*constants: int) -> Callable[[Any], Any]:

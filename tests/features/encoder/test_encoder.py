@@ -15,7 +15,10 @@ from safetensors.numpy import load, save
 
 from features import encoder
 from features.descriptors.encoder import encode
+from features.distances import simd
 from features.encoder import EncoderUnavailable, graph, weights
+from features.encoder.compiled import Transformer
+from features.encoder.layout import Layout
 from features.encoder.registry import DEFAULT, ENCODERS, SMALL, Dinov2
 from features.encoder.session import Encoder
 from features.phantoms import REGIONS, phantom
@@ -24,7 +27,7 @@ PICTURE = np.random.default_rng(0).integers(0, 256, (90, 70), np.uint8)
 
 
 def made_up_weights(width=64):
-    """A safetensors file with DINOv2's names, one head and random values."""
+    """A safetensors file with DINOv2's names and random values."""
     shapes = {"embeddings.patch_embeddings.projection": (width, 3, 14, 14)}
     plain = {
         "embeddings.cls_token": (1, 1, width),
@@ -191,6 +194,57 @@ def test_int8_follows_float32_and_cannot_saturate_16_bits():
     np.testing.assert_allclose(Encoder(model, 1)(PICTURE), exact, atol=0.05)
 
 
+on_x86 = pytest.mark.skipif(not simd.has("avx2"), reason="the encoder's kernels need AVX2")
+
+
+def assembled(folder, tensors, layers=(2, 3)):
+    (path := folder / "model.onnx").write_bytes(graph.dinov2(tensors, Layout(layers)))
+    return path
+
+
+@on_x86
+@pytest.mark.parametrize(("width", "layers"), [(64, (1,)), (192, (2, 3))])
+def test_the_kernels_follow_the_graph(tmp_path, width, layers):
+    path = assembled(tmp_path, load(made_up_weights(width)), layers)
+    exact = Encoder(graph.dinov2(load(made_up_weights(width)), Layout(layers), int8=False), 1)
+    for picture in PICTURE, phantom("chest", 0).pixels, np.zeros((5, 5), np.uint8):
+        ours, theirs = (Encoder(path, 2, assembled=own)(picture) for own in (True, False))
+        assert np.abs(ours - theirs).mean() < np.abs(theirs - exact(picture)).mean()
+
+
+@on_x86
+@pytest.mark.parametrize("alike", [False, True])
+def test_sums_in_16_bits_lose_nothing(tmp_path, alike):
+    """Weights and values that are all alike make the largest sums, which do not fit."""
+    tensors = load(WEIGHTS)
+    if alike:
+        tensors["encoder.layer.0.mlp.fc1.bias"] += 50
+        tensors["encoder.layer.0.mlp.fc2.weight"] += 9
+    transformer, found = Transformer(assembled(tmp_path, tensors), 1), []
+    for narrow in True, False:
+        transformer.model = transformer.model._replace(narrow=narrow)
+        found.append(transformer(np.resize(PICTURE, (224, 224)) / np.float32(255)))
+    assert np.array_equal(*found)
+
+
+@on_x86
+def test_passes_at_once_and_a_damaged_file_of_arrays_change_nothing(tmp_path):
+    path = assembled(tmp_path, load(WEIGHTS))
+    pictures = [np.roll(PICTURE, rows, axis=0) for rows in range(8)]
+    expected = list(map(Encoder(path, 1, assembled=True), pictures))
+    [kept] = tmp_path.glob("*.npz")
+    for content in kept.read_bytes(), kept.read_bytes()[:9000], b"":
+        kept.write_bytes(content)
+        with ThreadPoolExecutor(4) as pool:
+            assert np.array_equal(list(pool.map(Encoder(path, 2, True), pictures)), expected)
+
+
+def test_another_processor_gets_onnxruntime(tmp_path, monkeypatch):
+    monkeypatch.setattr(simd, "has", lambda feature: False)
+    path = assembled(tmp_path, load(WEIGHTS))
+    assert np.array_equal(Encoder(path, 1, assembled=True)(PICTURE), Encoder(path, 1)(PICTURE))
+
+
 def test_asking_for_the_encoder_imports_no_runtime():
     code = "import sys, features.encoder as e; e.available(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -206,7 +260,12 @@ def test_the_real_weights_tell_regions_apart_on_any_number_of_threads(no_encoder
     second_nearest = np.square(tokens[:, None] - tokens).sum(axis=2).argsort(axis=1)[:, 1]
     assert (second_nearest // 4 == np.arange(24) // 4).mean() > 0.9
     one, three = (
-        Encoder(ENCODERS[DEFAULT].model_file(), threads)(pictures[0]) for threads in (1, 3)
+        Encoder(ENCODERS[DEFAULT].model_file(), threads, assembled=True)(pictures[0])
+        for threads in (1, 3)
     )
     assert (one == three).all()
+    # The kernels are as near to float32 as onnxruntime is with the same 8-bit weights.
+    exact = graph.dinov2(load((no_encoder / weights.FILE).read_bytes()), int8=False)
+    plain, exact = (Encoder(m, 1)(pictures[0]) for m in (ENCODERS[DEFAULT].model_file(), exact))
+    assert np.abs(one - exact).mean() < 1.1 * np.abs(plain - exact).mean()
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
