@@ -3,6 +3,7 @@
 import socket
 import ssl
 import threading
+from functools import cache
 from socketserver import BaseServer
 from typing import Any
 
@@ -10,6 +11,7 @@ from django.conf import settings
 from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, _config, build_context, evt
 from pynetdicom.pdu import P_DATA_TF
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
@@ -88,8 +90,13 @@ class StoreServer(ThreadedAssociationServer):
     def negotiate(self, event: evt.Event) -> None:
         """Offers only what is asked for, because pynetdicom copies each class for each caller."""
         asked = {str(each.abstract_syntax) for each in event.assoc.requestor.requested_contexts}
-        contexts = [build_context(each, SYNTAXES) for each in asked & _CLASSES]
-        event.assoc.acceptor.supported_contexts = contexts
+        event.assoc.acceptor.supported_contexts = list(map(_context_of, asked & _CLASSES))
+
+
+@cache
+def _context_of(sop_class: str) -> PresentationContext:
+    """A PACS proposes dozens of classes for each C-MOVE, and building one is slow."""
+    return build_context(sop_class, SYNTAXES)
 
 
 def _handshake_failure(error: OSError) -> str:

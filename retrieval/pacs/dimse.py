@@ -319,6 +319,9 @@ class MoveDestination(StoreServer):
         self.server, self.refused = server, refused
         super().__init__(*arguments, **options)
 
+    def service_actions(self) -> None:
+        """pynetdicom would collect all garbage, which takes longer than the one C-MOVE."""
+
     def knows(self, address: str) -> bool:
         if self.server.move_from:
             return ip_address(address) in ip_network(self.server.move_from)

@@ -52,6 +52,11 @@ class Delivery(Item):
     #: It is set once the file is stored.
     entry: Entry | None = None
 
+    def stage(self) -> None:
+        """The slow flush runs here, beside the next fetch, and leaves little for the later one."""
+        super().stage()
+        flush_files([self.image] if self.image else [])
+
     @classmethod
     def of(cls, data: bytes, mark: str = "") -> "Delivery":
         if len(data) > settings.IRMA_MAX_UPLOAD_BYTES:
@@ -95,8 +100,6 @@ class Inlet:
                 yield batch
 
     def _store(self, batch: list[Delivery]) -> None:
-        # The slow flush comes before the lock, so that the one under it has little left to do.
-        flush_files(item.image for item in batch if item.image)
         with flushed_commits(), changing(self.collection):
             record = self._todays_import()
             entries = write_batch(record, self.intake, batch)

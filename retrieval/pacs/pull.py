@@ -58,11 +58,15 @@ def import_matches(run: Run, server: Server, dates: str, modality: str) -> dict[
     inlet = Inlet(server)
     taken = inlet.collection.modalities or PROJECTION_MODALITIES
     filters = {"StudyDate": dates} if dates else {}
+    wanted = [modality] if modality else taken
+
+    def files() -> Generator[Versioned, None, None]:
+        """It hangs up after the last file, and so before the images are prepared for search."""
+        with connect(server, lambda: run.report(run.job.done, 0, STAGE)) as pacs:
+            yield from _missing(run, server, pacs, filters, wanted, taken)
+
     run.report(0, 0, STAGE)
-    with connect(server, lambda: run.report(run.job.done, 0, STAGE)) as pacs:
-        files = _missing(run, server, pacs, filters, [modality] if modality else taken, taken)
-        counts = feed(run, inlet, files)
-    return counts | {"found": run.job.done}
+    return feed(run, inlet, files()) | {"found": run.job.done}
 
 
 def _missing(
