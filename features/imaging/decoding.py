@@ -97,6 +97,7 @@ def _from_stream(dataset: Dataset, max_pixels: int, archived: bool) -> Stored:
     values = streams.decode(stream, frame)
     if not archived:
         streams.check_whole(stream, values[-1, -1])
+        streams.check_in_step(stream, values)
     if values.ndim == 3:
         stated = dataset.PhotometricInterpretation in ("YBR_FULL", "YBR_FULL_422")
         if frame.channels == 3 and (stated if frame.ycbcr is None else frame.ycbcr):

@@ -20,6 +20,8 @@ _FRAMES = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
 _TABLES, _END, _SCAN, _RESTARTS, _JFIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0xDD, 0xE0, 0xEE
 # Arbitrary coded data, which goes on after whichever restart marker is due.
 _FILLER = b"".join(bytes([*range(37, 251, 3), 0xFF, 0xD0 + count % 8]) for count in range(9))
+#: More than an encoder pads its data with.
+_SPARE_BYTES = 64
 
 
 class Frame(NamedTuple):
@@ -104,6 +106,10 @@ def decode_coarsely(stream: bytes, frame: Frame, factor: int) -> Stored | None:
 
     ``factor`` is a power of two. Of the decoders here, only Pillow's can leave levels out.
     """
+    # A picture that starts off the origin, or has gaps between its samples, has other coarse sizes.
+    left, top, *gaps = struct.unpack_from(">16x2I19x2B", stream, stream.index(_START_OF_JPEG_2000))
+    if left or top or gaps != [1, 1]:
+        return None
     size = -(-frame.columns // factor), -(-frame.rows // factor)
     try:
         image = Image.open(io.BytesIO(stream), formats=["JPEG2000"])
@@ -133,10 +139,26 @@ def check_whole(stream: bytes, last_pixel: Stored) -> None:
     is_plain = frame.process != _PROGRESSIVE and frame.channels <= 3
     if is_plain and END in stream[-16:] and not np.any(last_pixel == 1 << frame.bits - 1):
         return
-    ends = (at - 4 for marker, at in _segments(stream, _END) if marker == _END)
-    data = stream[: next(ends, len(stream))]
+    data = _before_end(stream)
     if not np.array_equal(decode(data, frame), decode(data + _FILLER, frame)):
         raise UnreadableImage("The JPEG file is truncated: its picture is cut short.")
+
+
+def check_in_step(stream: bytes, values: Stored) -> None:
+    """Refuses a lossless JPEG of which a part was overwritten. libjpeg would shear the rest.
+
+    Its values then pass their depth, and data is left over. Some devices cause either alone.
+    """
+    frame = frame_of(stream)
+    if frame.process != _LOSSLESS or not int(values.max()) >> frame.bits:
+        return
+    if np.array_equal(values, decode(_before_end(stream)[:-_SPARE_BYTES] + _FILLER, frame)):
+        raise UnreadableImage("The JPEG file is damaged: its data does not fit its picture.")
+
+
+def _before_end(stream: bytes) -> bytes:
+    ends = (at - 4 for marker, at in _segments(stream, _END) if marker == _END)
+    return stream[: next(ends, len(stream))]
 
 
 def _segments(stream: bytes, last: int = _SCAN) -> list[tuple[int, int]]:

@@ -1,9 +1,11 @@
 """JPEG 2000 without its finest levels."""
 
 import hashlib
+import io
 
 import numpy as np
 import pytest
+from PIL import Image
 from pydicom import uid
 
 from features.imaging import UnreadableImage, read_reduced
@@ -24,6 +26,12 @@ SHUTTER = {
 
 def j2k(stored=FILM, syntax=uid.JPEG2000Lossless, **attributes):
     return compressed(syntax, stored, **{"BitsStored": 12} | attributes)
+
+
+def off_origin():
+    options = {"no_jp2": True, "offset": (1, 1), "tile_size": (999, 2999)}
+    Image.fromarray(FILM).save(file := io.BytesIO(), "JPEG2000", **options)
+    return encapsulated(uid.JPEG2000Lossless, file.getvalue(), FILM, BitsStored=12)
 
 
 @pytest.mark.parametrize(
@@ -61,8 +69,9 @@ def test_a_coarse_picture_looks_like_the_whole_one(make):
             FILM,
             BitsStored=12,
         ),
+        off_origin,
     ],
-    ids=["small", "oblong pixels", "another syntax", "overlay"],
+    ids=["small", "oblong pixels", "another syntax", "overlay", "off the origin"],
 )
 def test_other_files_are_decoded_whole(make):
     data = make()

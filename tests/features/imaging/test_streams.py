@@ -62,6 +62,19 @@ def test_a_whole_jpeg_may_end_in_middle_grey_and_be_followed_by_a_preview(option
     assert pixels(stream + saved(GREY, "JPEG")[:-300])[-1, -1] == 128
 
 
+def test_a_lossless_jpeg_with_a_stretch_of_zeros_is_refused():
+    grainy = TWELVE + np.random.default_rng(0).integers(0, 16, TWELVE.shape, "u2")
+    stream = code_stream(uid.JPEGLosslessSV1, grainy, 12)
+    padded = stream[:-2] + bytes(512) + stream[-2:]
+    sound, spare, damaged = (
+        encapsulated(uid.JPEGLosslessSV1, each, grainy, **FULL)
+        for each in (stream, padded, stream[:2000] + bytes(2048) + stream[4048:])
+    )
+    assert_array_equal(pixels(spare), pixels(sound))
+    with pytest.raises(UnreadableImage, match="does not fit"):
+        pixels(damaged)
+
+
 def test_an_archived_jpeg_is_shown_as_far_as_it_goes():
     stream = JPEGS["baseline"][1]
     shown = pixels(stream[: len(stream) // 2] + b"\xff\xd9", archived=True)
