@@ -12,7 +12,7 @@ from features.engine.types import Fit
 from features.engine.values import Rows, Sample
 from features.groups.space import Vectors, positions, spaced, unit
 from features.quality import patients, votes
-from features.quality.copies import find_copies
+from features.quality.copies import find_copies, most_alike
 from features.quality.films import (
     Films,
     Progress,
@@ -42,6 +42,8 @@ COPIES, FEWEST_COPIES = 480, 12
 BLOCK = 512
 #: The probable owner is looked for among all films, for at most this many misfiled ones.
 TRACED = 512
+#: When a few arrivals are checked, it is looked for among this many nearest films.
+LIKELY_OWNERS = 48
 #: Among n strangers, the most alike reaches sqrt(2 ln n) by chance. A stranger's film must beat
 #: that by this much to be named as the one that a misfiled film belongs with.
 OWNER = 2.75
@@ -98,16 +100,26 @@ def fit_checks(films: Films, *, false_alarms: float = 0.01, progress: Progress =
 
 
 def check(
-    fit: Fit, films: Films, rows: Rows | None = None, *, progress: Progress = _silent
+    fit: Fit,
+    films: Films,
+    rows: Rows | None = None,
+    *,
+    settled: Rows | None = None,
+    progress: Progress = _silent,
 ) -> list[Suspicion]:
-    """The suspicions about some rows, or all. The other rows are what these are compared with."""
+    """The suspicions about some rows, or all. The other rows are what these are compared with.
+
+    No copies are looked for of those among them that are ``settled``.
+    """
     wanted = np.arange(len(films)) if rows is None else np.asarray(rows, np.intp)
     if not len(wanted):
         return []
     upright, found = Upright(films, fit), []
     if films.encoded and "signatures" in fit:
         found = Checks.of(fit).run(upright, wanted, progress)
-    copies = find_copies(upright, wanted, found, progress)
+    copies = find_copies(
+        upright, wanted if settled is None else np.setdiff1d(wanted, settled), found, progress
+    )
     # A film that looks like another patient's because it has a copy there is listed as that.
     pairs = {frozenset([each.row, each.other]) for each in copies}
     found = [each for each in found if frozenset([each.row, each.other]) not in pairs] + copies
@@ -187,7 +199,8 @@ class Checks:
         misfiled = [each for each in found if each.kind is SuspicionKind.WRONG_PATIENT]
         found = [each for each in found if each.kind is not SuspicionKind.WRONG_PATIENT]
         asked = set(wanted.tolist())
-        return [each for each in found + self._traced(upright, misfiled) if each.row in asked]
+        found += self._traced(upright, misfiled, len(wanted) <= min(BLOCK, len(films) / 2))
+        return [each for each in found if each.row in asked]
 
     @cached_property
     def _sample(self) -> tuple[Vectors, Vectors]:
@@ -268,17 +281,19 @@ class Checks:
                     kind = SuspicionKind.WRONG_PATIENT
                     yield Suspicion(int(mates[at]), kind, score, against=int(against))
 
-    def _traced(self, upright: Upright, misfiled: list[Suspicion]) -> list[Suspicion]:
+    def _traced(self, upright: Upright, misfiled: list[Suspicion], nearby: bool) -> list[Suspicion]:
         """Names the film that each probably belongs with, which clears its only mate."""
         if not misfiled:
             return []
         films, misfiled = upright.films, sorted(misfiled, key=lambda each: -each.score)
-        seen = self._read(upright, np.array([each.row for each in misfiled[:TRACED]]))
+        rows = np.array([each.row for each in misfiled[:TRACED]])
+        seen = self._read(upright, rows)
+        among = most_alike(films, rows, LIKELY_OWNERS) if nearby else np.arange(len(films))
         least = np.sqrt(2 * np.log(max(len(films), int(self.fit["count"])))) + OWNER
         best, found = np.full(len(seen.owners), least), np.full(len(seen.owners), -1)
         by_fold = [(own, int(seen.folds[own[0]])) for own in positions(seen.folds)]
         placed = [self._place(seen, own, fold) for own, fold in by_fold]
-        for block in _blocks(films, np.flatnonzero(films.patients >= 0)):
+        for block in _blocks(films, among[films.patients[among] >= 0]):
             others = self._read(upright, block)
             for (own, fold), suspects in zip(by_fold, placed, strict=True):
                 likeness = suspects.likeness(self._place(others, np.arange(len(block)), fold))

@@ -9,7 +9,7 @@ from features.descriptors.gradients import sobel
 from features.engine.values import References, Rows
 from features.groups.duplicates import matches, pairs_of, sets_of
 from features.groups.space import Space, best_of, unit
-from features.quality.films import Progress, Suspicion, SuspicionKind
+from features.quality.films import Films, Progress, Suspicion, SuspicionKind
 from features.quality.network import ICON, TOKENS
 from features.quality.upright import Upright
 
@@ -18,8 +18,8 @@ from features.quality.upright import Upright
 NEAR, FARTHER = 4, 16
 #: So is every film when a whole collection of up to this many is checked.
 SMALL = 8192
-#: Among up to this many films, neighbours are found without reducing the features first.
-FEW = 1024
+#: Up to this many comparisons, neighbours are found without reducing the features first.
+FEW = 4_000_000
 
 
 def find_copies(
@@ -27,12 +27,13 @@ def find_copies(
 ) -> list[Suspicion]:
     """``known`` tells which films are mirrored."""
     films = upright.films
-    if len(films) < 2:
+    if len(films) < 2 or not len(wanted):
         return []
-    mirrored = [each.row for each in known if each.kind is SuspicionKind.MIRRORED]
+    asked = set(wanted.tolist())
+    mirrored = asked & {each.row for each in known if each.kind is SuspicionKind.MIRRORED}
     # The encoder tells a film from its turned copy, so such a film also searches as it should lie.
     variants = [(row, tokens) for row, tried in upright.tried.items() for tokens in tried]
-    for row in mirrored if len(films) > FARTHER else []:
+    for row in sorted(mirrored) if len(films) > FARTHER else []:
         if mirror := upright.mirrored(row):
             variants.append((row, mirror[TOKENS]))
     stored = films.features[TOKENS if films.encoded else ICON]
@@ -52,7 +53,7 @@ def find_copies(
     )
     found = matches(pairs, gradients, films.thumbnail, progress)
     scores = {row: score for *pair, score in sorted(found, key=lambda m: m[2]) for row in pair}
-    altered, asked, listed = {*mirrored, *upright.turned}, set(wanted.tolist()), []
+    altered, listed = {*mirrored, *upright.turned}, []
 
     def rank(row: int) -> tuple[bool, bool, int, int]:
         """Of a set the first is kept. A film that was not asked about was there before."""
@@ -71,8 +72,18 @@ def _thinned(feature: NDArray[Any]) -> NDArray[Any]:
 
 
 def _neighbours(features: NDArray[Any], asking: Rows) -> Rows:
-    if len(features) > FEW:
+    if len(asking) * len(features) > FEW:
         return Space.of(References.of(features)).neighbours[asking, : FARTHER + 1]
+    return _nearest(features, asking, FARTHER + 1)
+
+
+def most_alike(films: Films, rows: Rows, count: int) -> Rows:
+    """The films that are among the ``count`` nearest of any of these, by their tokens."""
+    features = np.array([_thinned(films.features[TOKENS][row]) for row in range(len(films))])
+    return np.unique(_nearest(features, rows, count))
+
+
+def _nearest(features: NDArray[Any], asking: Rows, count: int) -> Rows:
     vectors = features.astype(np.float32)
     vectors = unit(vectors - vectors.mean(axis=0))
-    return best_of(vectors[asking], vectors, min(FARTHER + 1, len(vectors)))
+    return best_of(vectors[asking], vectors, min(count, len(vectors)))

@@ -146,7 +146,7 @@ def test_an_arrival_is_checked_without_a_new_fit_and_counted(collection, monkeyp
 def test_a_whole_check_goes_on_where_it_stopped(collection, monkeypatch):
     seen = []
 
-    def check(fit, films, rows, progress):
+    def check(fit, films, rows, **_):
         if len(seen) == 1:
             seen.append([])
             raise Cancelled
@@ -355,7 +355,7 @@ def test_an_archive_image_as_a_query_warns_until_it_is_settled(collection, boss,
 def test_an_upload_is_compared_with_its_header_and_its_patient(
     films, as_user, radiologist, monkeypatch, tmp_path, capsys
 ):
-    def check(fit, given, rows, progress=None):
+    def check(fit, given, rows, **_):
         asked.append(given)
         kind = found.SuspicionKind.WRONG_PATIENT
         return [found.Suspicion(rows[0], kind, 1, None, 0, "")] if rows is not None else []

@@ -273,9 +273,13 @@ class Checker:
         if not due.any():
             self._row(state).update(revision=self.revision)
             return 0
-        batch = self._load(images.take(np.flatnonzero(due | self._near(images.ids[due]))))
+        # A patient's other films are judged again, but only listed copies are compared again.
+        copies = Suspicion.objects.filter(collection=self.collection, kind=SuspicionKind.DUPLICATE)
+        fresh = due & np.isin(images.ids, [*changed, *copies.values_list("image", flat=True)])
+        batch = self._load(images.take(np.flatnonzero(due | self._near(images.ids[fresh]))))
         rows = np.flatnonzero(np.isin(batch.ids, images.ids[due]))
-        self._check(state, batch, rows, revision=self.revision)
+        settled = np.flatnonzero(~np.isin(batch.ids, images.ids[fresh]))
+        self._check(state, batch, rows, settled, revision=self.revision)
         return len(rows)
 
     def _near(self, ids: Numbers) -> np.ndarray[Any, np.dtype[np.bool_]]:
@@ -299,10 +303,19 @@ class Checker:
             near.append(known[distances.argpartition(NEAREST)[:, : NEAREST + 1]].ravel())
         return np.isin(images.ids, np.concatenate(near))
 
-    def _check(self, state: QualityCheck, batch: LoadedFilms, rows: Rows, **reached: int) -> None:
+    def _check(
+        self,
+        state: QualityCheck,
+        batch: LoadedFilms,
+        rows: Rows,
+        settled: Rows | None = None,
+        **reached: int,
+    ) -> None:
         """Stores what it finds together with how far it has got."""
         chosen = None if len(rows) == len(batch.ids) else rows
-        found = checks.check(fit_of(state.uuid), batch.films, chosen, progress=self.progress)
+        found = checks.check(
+            fit_of(state.uuid), batch.films, chosen, settled=settled, progress=self.progress
+        )
         entries = [*self._stray_headers(batch, rows), *_entries(batch, found)]
         with changing(self.collection):
             if not self._row(state).update(**reached):

@@ -84,6 +84,13 @@ def test_a_misfiled_film_is_listed_with_the_film_that_it_belongs_with():
     assert found[4].against in (60, 61, 62)
 
 
+def test_a_misfiled_arrival_is_traced_among_its_nearest_films():
+    bodies = [*np.arange(120) // 3, 1]
+    fit = fit_checks(invented(bodies[:120]))
+    found = listed(invented(bodies, [*bodies[:120], 20]), "wrong-patient", fit, np.array([120]))
+    assert found[120].other in (3, 4, 5)
+
+
 def test_of_two_films_that_disagree_both_are_listed_unless_one_has_an_owner():
     bodies = [*np.arange(120) // 3, 40, 7, 41, 42]
     patients = [*bodies[:120], 40, 40, 41, 41]
