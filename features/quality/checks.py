@@ -220,7 +220,8 @@ class Checks:
         yield from wrong
         rows = np.setdiff1d(rows, [each.row for each in wrong])
         for at, part in enumerate(self.fit["viewed"]):
-            own = rows[seen.parts[rows] == part]
+            if not len(own := rows[seen.parts[rows] == part]):
+                continue
             wrong = self._contradicted(
                 seen, own, f"views {at}", seen.views, SuspicionKind.WRONG_VIEW
             )

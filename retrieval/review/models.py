@@ -74,8 +74,6 @@ class QualityCheck(models.Model):
     collection = models.OneToOneField(Collection, models.CASCADE, primary_key=True)
     #: Identifies the version of the checks and the features that they read.
     basis = models.CharField(max_length=32)
-    #: As ``encoding.pack_fit`` writes it. Processes keep it in memory under ``uuid``.
-    fit = models.BinaryField()
     uuid = models.UUIDField(default=uuid.uuid4)
     #: The collection's revision and number of images when it was fitted.
     fitted = models.BigIntegerField()
@@ -86,6 +84,9 @@ class QualityCheck(models.Model):
     position = models.BigIntegerField(null=True, default=0)
     #: The changes up to this revision have been checked.
     revision = models.BigIntegerField()
+    #: As ``encoding.pack_fit`` writes it. Processes keep it in memory under ``uuid``. It is last,
+    #: because SQLite reads through all of its megabytes to reach a later column.
+    fit = models.BinaryField()
 
     def __str__(self) -> str:
         return f"quality check at {self.revision}"
