@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.descriptors.embedding import embed, token_whitening
+from features.distances.vectors import cosines
 from features.engine.types import Fit
 from features.engine.values import Rows, Sample
 from features.groups.space import Vectors, positions, spaced, unit
@@ -51,6 +52,8 @@ OWNER = 2.75
 BORDERLINE, PREFERRED = 1.0, 3.0
 #: A film this many times as strange as the limit of ``familiar_kind`` is taken for no radiograph.
 FOREIGN = 1.75
+#: So few films are compared with the fit's bytes, which are a quarter as much to read as floats.
+FEW = 4
 #: A limit aims at this share of the false alarms that are allowed, as it is only an estimate.
 AIM = 0.5
 #: The regressions' kernel is exp(GAMMA (cos - 1)).
@@ -178,8 +181,12 @@ class Checks:
         self, stack: Stack, owners: NDArray[np.int64], parts: Texts, views: Texts, sides: Texts
     ) -> Described:
         signatures, looks = _vectors(self.fit, stack)
-        products = signatures @ self._sample[0].T
-        kernel = np.exp(GAMMA * ((products + looks @ self._sample[1].T) / 2 - 1))
+        if 0 < len(signatures) <= FEW:
+            products = cosines(signatures, self.fit["signatures"])
+            alike = cosines(looks, self.fit["looks"])
+        else:
+            products, alike = signatures @ self._sample[0].T, looks @ self._sample[1].T
+        kernel = np.exp(GAMMA * ((products + alike) / 2 - 1))
         return Described(stack, owners, parts, views, sides, signatures, products, kernel)
 
     def run(self, upright: Upright, wanted: Rows, progress: Progress) -> list[Suspicion]:

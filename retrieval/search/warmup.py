@@ -24,6 +24,7 @@ from retrieval.pipeline.models import Preparation
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from retrieval.search import services
 from retrieval.search.queries import Example, Search, read_upload
+from retrieval.search.signals import warnings_about
 
 LOOK_SECONDS = 2
 
@@ -41,6 +42,7 @@ def warm_up() -> None:
         _load_default(picture)
         started.result()
     example = Example(read_upload(io.BytesIO(png(picture)), None))
+    example.source.metadata = {"view": "PA"}  # So that the checks of a header are loaded too.
     seen = _query_refitted(example, set())
     threading.Thread(target=_follow, args=(example, seen), name="warm-up", daemon=True).start()
 
@@ -63,7 +65,7 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
             threading.Thread(target=_read_tree, args=(collection,), daemon=True).start()
             for experiment in (current_default(collection), find("regions")):
                 with suppress(Preparing, EmptyCollection, Unavailable):
-                    services.find(Search(collection, experiment).of(example), None)
+                    warnings_about(services.find(Search(collection, experiment).of(example), None))
                     page_in = searcher_for(collection, experiment).page_in
                     threading.Thread(target=page_in, name="page-in", daemon=True).start()
         except Exception:

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from features.distances.jensen_shannon import jensen_shannon
 from features.distances.mahalanobis import mahalanobis, variances
-from features.distances.vectors import chi_squared, cosine, manhattan
+from features.distances.vectors import chi_squared, cosine, cosines, manhattan
 from features.engine.values import Candidates, References, Sample
 
 FORMULAS = {
@@ -19,6 +19,13 @@ SEEDS = st.integers(0, 999).map(np.random.default_rng)
 
 def distances(measure, query, features, *fit):
     return measure(query, References.of(features), Candidates.all(len(features)), *fit).values
+
+
+def test_cosines_compare_floats_with_rows_of_bytes():
+    random = np.random.default_rng(0)
+    vectors, rows = random.normal(size=(3, 70)), random.integers(-127, 128, (9, 70), np.int8)
+    expected = 1 - cdist(vectors, rows, "cosine")
+    assert cosines(vectors.astype(np.float32), rows) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("measure", FORMULAS)
