@@ -35,6 +35,8 @@ STRANGERS, FEWEST_STRANGERS = 512, 8
 OUTLYING = 6
 #: The films of one anatomy that must have another of their patient to give it a limit of its own.
 FEWEST = 12
+#: An anatomy whose view is not stated is not judged with fewer such films than this.
+FEWEST_UNVIEWED = 80
 #: An anatomy is judged only if its limit catches this share of the films filed under a stranger.
 USEFUL = 0.5
 #: A limit never catches more than the first share, or the second where too few films have a mate.
@@ -221,9 +223,12 @@ def _limit(anatomy: str, own: Vectors, misfiled: Vectors, false_alarms: float) -
     false_alarms *= min(len(own) / max(mated.sum(), 1), 2) - 0.5
     own = own[mated]
     useful, start, usual, most = np.quantile(misfiled, [USEFUL, START, USUAL, MOST_CAUGHT])
+    # Without a stated view, a patient's two films may well be a frontal and a lateral one, and it
+    # takes many patients to show how often.
+    if anatomy.endswith("\n") and len(own) < FEWEST_UNVIEWED:
+        return -np.inf
     if len(own) < FEWEST:
-        # Without a stated view, a patient's two films may well be a frontal and a lateral one.
-        return -np.inf if anatomy.endswith("\n") else float(start)
+        return float(start)
     # Among few films the limit is the least likeness that was seen, which the next may well miss.
     limit = -limit_for(-own, -misfiled, false_alarms) - FEWEST / 2 / len(own)
     if (weak := np.quantile(own, 0.25)) > most:
