@@ -12,6 +12,7 @@ from pathlib import Path
 def install() -> Path:
     """Set Django up on an empty data folder, which goes when the process ends."""
     import django
+    from threadpoolctl import threadpool_limits
 
     from irma_web.database import prepare
 
@@ -25,5 +26,6 @@ def install() -> Path:
         REDIS_URL="",
     )
     django.setup()
+    threadpool_limits(1, "blas")  # As the settings ask, but NumPy was loaded before them.
     prepare()
     return Path(folder)

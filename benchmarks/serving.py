@@ -6,8 +6,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
@@ -72,6 +73,18 @@ class Served:
 
     def upload(self, path: str, file: bytes) -> None:
         self.ask(multipart(path, file))
+
+    def answers_a_second(self, path: str, files: list[bytes], clients: int) -> float:
+        """Each client uploads its share of the files, one after the other."""
+
+        def upload(share: list[bytes]) -> None:
+            with closing(HTTPConnection(self.connection.host, self.connection.port)) as own:
+                for file in share:
+                    replace(self, connection=own).upload(path, file)
+
+        with ThreadPoolExecutor(clients) as threads:
+            shares = [files[client::clients] for client in range(clients)]
+            return len(files) / clocked(lambda: list(threads.map(upload, shares)))[0]
 
     def _send(self, request: Request, headers: dict[str, str]) -> tuple[int, str]:
         method, path, body, kind = request

@@ -42,8 +42,8 @@ def rows(quick: bool) -> Iterator[Row]:
     for shape, gradients in (("32 x 32", square), ("X x 32", any_width)):
         for cap in (1500, 0):
             what, search = f"gradient IDM, {shape}, cap {cap}", _search(idm, gradients, cap=cap)
-            yield versus(what, search, loops.idm, gradients, cap, must=20, goal=60)
-    yield versus("CCF, 9 x 9", _search(ccf, icons), loops.ccf, icons, 4, must=10, goal=25)
+            yield versus(what, search, loops.idm, gradients, cap, must=45, goal=60)
+    yield versus("CCF, 9 x 9", _search(ccf, icons), loops.ccf, icons, 4, must=20, goal=25)
 
     if cores() > 1:
         yield _two_cores("distortion", distorted, repeats)

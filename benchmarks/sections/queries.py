@@ -17,10 +17,12 @@ def rows(quick: bool) -> Iterator[Row]:
     for name in ["icons", "best"] if encoder.available() and not quick else ["icons"]:
         collection = filled(size, name, files)
         with served() as server:
-            upload = partial(server.upload, f"/api/v1/queries/?collection={collection.name}")
+            path = f"/api/v1/queries/?collection={collection.name}"
+            upload = partial(server.upload, path)
             first = median_time(upload, uploads[:1])
             median_time(upload, uploads)  # The worker is still starting.
             later = median_time(upload, uploads)
+            rate = server.answers_a_second(path, uploads * 4, clients=8)
         what, floor = f"upload, {name}, {size:,} images", bare_query(collection, uploads)
         bar, met = "25 ms more, goal 50 ms in all", later - floor <= 0.025
         yield Row(
@@ -33,4 +35,7 @@ def rows(quick: bool) -> Iterator[Row]:
         )
         if name == "best":
             yield race(what, later, float_pass(), "float32 pass", must=1 / 2.5, goal=1 / 1.3)
+        yield Row(
+            f"eight clients, {name}", f"{rate:.0f} a second", f"one {1 / later:.0f}", rate * later
+        )
         yield race(f"first upload, {name}", first, later, "a later one", must=1 / 3)
