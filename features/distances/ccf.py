@@ -123,7 +123,7 @@ def _kernel(lanes: int) -> Callable[..., None]:
         for n in range(0, len(slots), TILE):
             count = min(TILE, len(slots) - n)
             for r in range(count):
-                simd.fetch_ahead(data, slots, n + r + 1)
+                simd.fetch(data, slots[min(n + r + TILE, len(slots) - 1)])
                 reference = simd.readable(data, slots[n + r], spare)
                 own = simd.address(words, r * TERMS * pitch)
                 total, energy = _draw(reference, rows, columns, own, pitch)

@@ -83,7 +83,7 @@ def texture_of(tokens: NDArray[Any], weights: Floats | None = None) -> Texture:
     central = np.outer(_towards_centre(rows), _towards_centre(columns)).ravel()
     strengths = np.sqrt(central if weights is None else weights)
     # In double precision, the order in which BLAS adds does not show after the rounding.
-    waves = (centred(tokens) @ _directions(channels)).T.reshape(-1, rows, columns)
+    waves = (centred(tokens) @ directions(channels)).T.reshape(-1, rows, columns)
     own, across = np.split(waves, [len(waves) - len(waves) // 4])
     padded = np.pad(across, [(0, 0), (1, 1), (0, 0)], "edge")
     parts = own - SURROUNDINGS * blurred(own, RADIUS), (padded[:, 2:] - padded[:, :-2]) / 1.5
@@ -112,7 +112,7 @@ def blur_matrix(count: int, radius: float) -> Floats:
 
 
 @cache
-def _directions(channels: int) -> NDArray[np.float64]:
+def directions(channels: int) -> NDArray[np.float64]:
     """Cosines across the channels. Their order means nothing, so these act as random directions."""
     waves = np.arange(1, max(min(DIRECTIONS + 1, channels), 2))
     return np.cos(np.pi * np.outer(np.arange(channels) + 0.5, waves) / channels)

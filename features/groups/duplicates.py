@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy  # It loads a subpackage at its first use. Those here would slow the server's start.
 from numba import njit
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
 from features.descriptors.borders import trim
 from features.descriptors.gradients import sobel
@@ -94,7 +94,11 @@ def matches(
         progress(done, len(pairs), "Comparing icons")
         spread(compare, range(done, min(done + REPORTED, len(pairs)), BLOCK))
     likely = np.argsort(-scores, kind="stable")[: (scores >= LIKELY).sum()]
-    sets, tried, found = DisjointSet(np.unique(pairs[likely]).tolist()), Counter[int](), []
+    sets, tried, found = (
+        scipy.cluster.hierarchy.DisjointSet(np.unique(pairs[likely]).tolist()),
+        Counter[int](),
+        [],
+    )
     for done, at in enumerate(likely):
         progress(done, len(likely), "Comparing pictures")
         first, second = pairs[at].tolist()
@@ -111,7 +115,7 @@ def matches(
 
 
 def sets_of(found: list[Match]) -> list[list[int]]:
-    sets = DisjointSet(row for match in found for row in match[:2])
+    sets = scipy.cluster.hierarchy.DisjointSet(row for match in found for row in match[:2])
     for first, second, _ in found:
         sets.merge(first, second)
     return sorted(map(sorted, sets.subsets()))

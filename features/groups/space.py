@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # It loads a subpackage at its first use. Those here would slow the server's start.
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.linalg import eigh
 
 from features.engine.values import References, Rows
@@ -41,7 +40,7 @@ class Space:
         near = neighbours[:, : NEIGHBOURS + 1]
         count, width = near.shape
         starts, ones = np.arange(0, near.size + 1, width), np.ones(near.size, np.float32)
-        graph = sparse.csr_array((ones, near.flatten(), starts), (count, count))
+        graph = scipy.sparse.csr_array((ones, near.flatten(), starts), (count, count))
         graph, smooth = graph + graph.T, vectors
         for _ in range(ROUNDS):
             # Among a handful of images, all are neighbours and averaging would make them equal.
@@ -62,14 +61,16 @@ class Space:
         if len(rows) > LANDMARKS:
             homes = _homes(points) if fine else self._homes[rows]
             point = np.unique_inverse(homes).inverse_indices
-            sums = sparse.csr_array((np.ones(len(rows), np.float32), (point, np.arange(len(rows)))))
+            sums = scipy.sparse.csr_array(
+                (np.ones(len(rows), np.float32), (point, np.arange(len(rows))))
+            )
             points = unit(sums @ points)
         if len(points) < 2:
             return [rows]
-        tree = linkage(points, "ward")
+        tree = scipy.cluster.hierarchy.linkage(points, "ward")
         # Ranks in place of heights give exactly ``count`` parts, even where distances are equal.
         tree[:, 2] = np.arange(1, len(tree) + 1)
-        parts = fcluster(tree, len(points) - count + 0.5, "distance")[point]
+        parts = scipy.cluster.hierarchy.fcluster(tree, len(points) - count + 0.5, "distance")[point]
         return [rows[each] for each in positions(parts)]
 
     @cached_property

@@ -10,7 +10,6 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import dct
 
 from features.descriptors.icons import check_picture
 from features.encoder.registry import DEFAULT, EncoderName, fingerprint
@@ -18,7 +17,7 @@ from features.encoder.session import load
 from features.engine.methods import Range, method
 from features.engine.types import ARRAY, FIT, FeatureType, Fit, Picture, Vector
 from features.engine.values import Sample
-from features.findings.texture import DIRECTIONS, centred
+from features.findings.texture import centred, directions
 from features.groups.space import Vectors, spaced, unit
 
 Packed = Annotated[
@@ -49,7 +48,7 @@ def packed_patches(picture: Picture, *, encoder: EncoderName = DEFAULT) -> Packe
     """Each patch's token less the picture's mean, along 128 fixed directions, in four bits each."""
     check_picture(picture)
     tokens = load(encoder).tokens_for("packed_patches", picture)
-    values = dct(centred(tokens).astype(np.float64))[:, 1 : DIRECTIONS + 1]
+    values = centred(tokens) @ directions(tokens.shape[-1])
     levels = np.floor(values * (STEPS / (values.std() or 1)) + 8).clip(0, 15).astype(np.uint8)
     pairs = levels[:, : levels.shape[1] // 2 * 2]
     return pairs[:, ::2] * 16 + pairs[:, 1::2]

@@ -116,10 +116,17 @@ def _prefetch(_: Any, memory: Any, index: Any) -> Any:
 
 
 @inlined
+def fetch(data: Any, slot: int) -> None:
+    """Start loading the bytes of an item."""
+    size = data.size // len(data)
+    for i in range(0, min(size, FETCHED_AHEAD), CACHE_LINE):
+        _prefetch(data, slot * size + i)
+
+
+@inlined
 def fetch_ahead(data: Any, slots: Any, n: int) -> None:
-    """Start loading the bytes of a later item, if the processor cannot guess which it is."""
+    """``fetch`` a later item, if the processor cannot guess which it is."""
     size = data.size // len(data)
     # A long item may be mostly padding, which leaves gaps even between neighbours.
     if n + 2 < len(slots) and (slots[n + 2] != slots[n] + 2 or size > FETCHED_AHEAD):
-        for i in range(0, min(size, FETCHED_AHEAD), CACHE_LINE):
-            _prefetch(data, slots[n + 2] * size + i)
+        fetch(data, slots[n + 2])
