@@ -1,4 +1,3 @@
-from axes.apps import AppConfig as AxesConfig
 from django.apps import AppConfig
 from django.contrib.admin.apps import SimpleAdminConfig
 from django.core import checks
@@ -19,8 +18,3 @@ class AdminConfig(SimpleAdminConfig):
 
     default = False
     default_site = "retrieval.accounts.admin_site.AdminSite"
-
-
-class FailedLoginsConfig(AxesConfig):
-    default = False
-    verbose_name = "Failed logins"

@@ -29,10 +29,11 @@ _LABORATORY = {
 _MANAGE = {
     "imports": "Import",
     "pacs": "PACS",
-    "admin:accounts_user_changelist": "Users",
     "admin:archive_collection_changelist": "Collections",
+    "admin:accounts_user_changelist": "Users",
+    "audit-log": "Audit log",
+    "patient-lookup": "Delete a patient",
     "status": "Status",
-    "admin:index": "Admin",
 }
 _MENUS = [("Laboratory", Role.DEVELOPER, _LABORATORY), ("Manage", Role.ADMIN, _MANAGE)]
 
@@ -65,7 +66,6 @@ def _links(request: HttpRequest, pages: Pages) -> list[Link]:
     # A result belongs to the search, although its address lies below the list of queries.
     is_result = request.resolver_match and request.resolver_match.url_name == "query-result"
     path = _url("query") if is_result else request.path
-    return [
-        Link(url, text, path == url or (url != "/" and path.startswith(url)))
-        for url, text in zip(map(_url, pages), pages.values(), strict=True)
-    ]
+    urls = dict(zip(map(_url, pages), pages.values(), strict=True))
+    above = [url for url in urls if path == url or (url != "/" and path.startswith(url))]
+    return [Link(url, text, url == max(above, key=len, default="")) for url, text in urls.items()]

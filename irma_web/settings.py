@@ -100,7 +100,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
-    "irma_web.apps.FailedLoginsConfig",
+    "axes",
     "django_htmx",
     "rest_framework",
     "drf_spectacular",

@@ -219,6 +219,7 @@ LEAST_ROLE = {
     "api-reproduction-export": DEVELOPER,
     # operations
     "status": ADMIN,
+    "audit-log": ADMIN,
     "audit-export": ADMIN,
     "patient-lookup": ADMIN,
     "patient-delete": ADMIN,

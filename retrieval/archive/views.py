@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from features.imaging import UnreadableImage
 from features.imaging.pictures import jpeg
+from retrieval.accounts import audit
 from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive import files
@@ -38,7 +39,8 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def hold(request: HttpRequest, pk: int) -> HttpResponse:
     image = get_object_or_404(Image, pk=pk)
-    set_held(image, request.POST.get("held") == "true")
+    set_held(image, held := request.POST.get("held") == "true")
+    audit.record(request, "hold" if held else "release", images=[pk])
     return redirect(image)
 
 

@@ -71,5 +71,5 @@ class Status(APIView):
 
     @extend_schema(responses=dict)
     def get(self, request: Request) -> Response:
-        """`ok`, the `parts` of the installation, and its `collections`."""
+        """`ok`, the installation's `parts`, its `collections`, and its last `backup` or null."""
         return Response(status())

@@ -1,4 +1,4 @@
-"""What the audit log records, and how it is written, exported and expired.
+"""What the audit log records, and how it is written, filtered, exported and expired.
 
 Any request that changes something or downloads a file is logged, and so is any command, whichever
 app it belongs to. These tables name the actions, add the pages that show images, and leave out
@@ -6,11 +6,14 @@ what only keeps the program going.
 """
 
 import sys
-from datetime import date, timedelta
+from datetime import timedelta
 
+from django import forms
 from django.conf import settings
 from django.core.management import get_commands
 from django.db import OperationalError
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 
@@ -19,6 +22,7 @@ from retrieval.accounts.middleware import Handler, is_api
 from retrieval.accounts.models import AuditEntry
 from retrieval.core.requests import id_in
 from retrieval.core.spreadsheets import csv_response
+from retrieval.operations.sentences import IMAGE_FIELDS, KINDS, actions_of, sentence
 
 VIEW, BROWSE, QUERY, EXPORT = "view", "browse", "query", "export"
 RELABEL, IMPORT, DELETE, CHANGE = "relabel", "import", "delete", "change"
@@ -107,15 +111,48 @@ def audit_command(name: str) -> None:
             print("This command could not be entered in the audit log.", file=sys.stderr)
 
 
-def log_csv(since: date | None = None) -> StreamingHttpResponse:
-    entries = AuditEntry.objects.order_by("pk")
-    if since:
-        entries = entries.filter(time__date__gte=since)
+class LogFilter(forms.Form):
+    user = forms.CharField(label="Who", required=False)
+    kind = forms.ChoiceField(
+        label="What", required=False, choices=[("", "Everything"), *((k, k) for k in KINDS)]
+    )
+    image = forms.IntegerField(label="Image number", required=False, min_value=1)
+    since = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
+
+    def entries(self) -> QuerySet[AuditEntry]:
+        """Oldest first. There are none if a field is invalid."""
+        if not self.is_valid():
+            return AuditEntry.objects.none()
+        given = self.cleaned_data
+        lookups = {
+            "username__iexact": given["user"],
+            "action__in": given["kind"] and actions_of(given["kind"]),
+            "time__date__gte": given["since"],
+            "time__date__lte": given["until"],
+        }
+        entries = AuditEntry.objects.filter(**{k: v for k, v in lookups.items() if v})
+        if image := given["image"]:
+            # SQLite cannot look into a JSON list, but both databases print JSON alike.
+            named = rf'"({"|".join(IMAGE_FIELDS)})": (\[[0-9, ]* |\[)?{image}[],}}]'
+            texts = entries.alias(text=Cast("details", TextField()))
+            entries = texts.filter(text__contains=image).filter(text__regex=named)
+        return entries.order_by("pk")
+
+
+def log_csv(entries: QuerySet[AuditEntry]) -> StreamingHttpResponse:
     rows = (
-        (timezone.localtime(e.time).isoformat(), e.username, e.address, e.action, _flat(e.details))
+        (
+            timezone.localtime(e.time).isoformat(),
+            e.username,
+            e.address,
+            e.action,
+            _flat(e.details),
+            sentence(e),
+        )
         for e in entries.iterator(BATCH)
     )
-    return csv_response("audit.csv", ["time", "user", "address", "action", "details"], rows)
+    return csv_response("audit.csv", ["time", "user", "address", "action", "details", "what"], rows)
 
 
 def delete_expired() -> None:
@@ -131,9 +168,8 @@ def _action(request: HttpRequest, response: HttpResponse) -> str:
     name = request.resolver_match.view_name
     if response.get("Content-Disposition", "").startswith("attachment"):
         return EXPORT
-    if name.startswith("admin:"):  # Its other pages write entries of their own.
-        done = name == "admin:password_change" and response.status_code == 302
-        return CHANGE if done else ""
+    if name.startswith("admin:"):  # Its pages write entries of their own.
+        return ""
     if request.method == "DELETE":
         return DELETE
     if request.method in ("POST", "PUT", "PATCH"):

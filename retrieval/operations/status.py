@@ -1,10 +1,12 @@
 """The state of the installation and its workers, for the status page, its API and its command."""
 
+import json
 import os
 import shutil
 import socket
 import tempfile
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +32,8 @@ SILENCE = timedelta(seconds=60)
 LEAST_FREE_BYTES = 2**30
 #: At most this many images with a damaged original are named.
 LISTED = 10
+#: The file in the data folder that tells of the last backup, and the age at which the page warns.
+LAST_BACKUP, OLD_BACKUP = "last-backup.json", timedelta(days=7)
 
 
 class Component(NamedTuple):
@@ -67,7 +71,25 @@ def status() -> dict[str, Any]:
         parts += [_originals(), _workers(), _jobs(), _pacs()]
         collections = _collections()
     ok = all(part.ok for part in parts)
-    return {"ok": ok, "parts": [part._asdict() for part in parts], "collections": collections}
+    listed = [part._asdict() for part in parts]
+    return {"ok": ok, "parts": listed, "collections": collections, "backup": last_backup()}
+
+
+def note_backup(file: Path, counts: dict[str, int]) -> None:
+    """A backup is good even if the data folder's disk is too full for this note."""
+    note = counts | {"file": str(file.resolve()), "time": timezone.now().isoformat()}
+    with suppress(OSError):
+        (settings.IRMA_DATA_DIR / LAST_BACKUP).write_text(json.dumps(note))
+
+
+def last_backup() -> dict[str, Any] | None:
+    """What ``note_backup`` wrote, and whether that is ``old``."""
+    try:
+        note: dict[str, Any] = json.loads((settings.IRMA_DATA_DIR / LAST_BACKUP).read_text())
+    except (OSError, ValueError):
+        return None
+    time = datetime.fromisoformat(note["time"])
+    return note | {"time": time, "old": timezone.now() - time > OLD_BACKUP}
 
 
 def _database() -> Component:

@@ -4,7 +4,8 @@ from retrieval.operations import api, views
 
 urlpatterns = [
     path("status/", views.status_page, name="status"),
-    path("status/audit.csv", views.audit_log, name="audit-export"),
+    path("status/audit/", views.audit_log, name="audit-log"),
+    path("status/audit.csv", views.audit_export, name="audit-export"),
     path("status/patients/", views.lookup, name="patient-lookup"),
     path("archive/<int:pk>/patient/delete/", views.delete_patient, name="patient-delete"),
 ]

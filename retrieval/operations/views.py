@@ -1,10 +1,10 @@
-"""The status page, the audit log's export, and the page that deletes a patient."""
+"""The status page, the audit log, and the page that deletes a patient."""
 
 import hashlib
 
 from django import forms
+from django.conf import settings
 from django.contrib import messages
-from django.core.exceptions import ValidationError
 from django.db.models import prefetch_related_objects
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -15,12 +15,15 @@ from django.views.decorators.http import require_http_methods, require_safe
 from retrieval.accounts.middleware import refusal
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.deletion import images_of
-from retrieval.operations.audit import log_csv
+from retrieval.core.requests import page_of
+from retrieval.operations.audit import LogFilter, log_csv
 from retrieval.operations.jobs import submit_due
 from retrieval.operations.patients import UnclearPatient, UnknownPatient, find_patients
+from retrieval.operations.sentences import sentence
 from retrieval.operations.status import status
 
 SHOWN = 60
+ENTRIES = 100
 
 
 class PatientForm(forms.Form):
@@ -40,11 +43,22 @@ def status_page(request: HttpRequest) -> HttpResponse:
 @requires(Role.ADMIN)
 @require_safe
 @never_cache
-def audit_log(request: HttpRequest) -> HttpResponseBase:
-    try:
-        return log_csv(forms.DateField(required=False).clean(request.GET.get("since")))
-    except ValidationError:
-        return refusal(request, 400, "Write `since` as YYYY-MM-DD.")
+def audit_log(request: HttpRequest) -> HttpResponse:
+    form = LogFilter(request.GET)
+    page = page_of(request, form.entries().reverse(), ENTRIES)
+    rows = [(entry, sentence(entry)) for entry in page]
+    context = {"form": form, "page": page, "rows": rows, "days": settings.IRMA_AUDIT_DAYS}
+    return render(request, "operations/audit.html", context)
+
+
+@requires(Role.ADMIN)
+@require_safe
+@never_cache
+def audit_export(request: HttpRequest) -> HttpResponseBase:
+    form = LogFilter(request.GET)
+    if not form.is_valid():
+        return refusal(request, 400, "Write dates as YYYY-MM-DD, and an image as its number.")
+    return log_csv(form.entries())
 
 
 @requires(Role.ADMIN)

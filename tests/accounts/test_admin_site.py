@@ -1,5 +1,7 @@
 """The admin site keeps an admin, makes access one choice, and says in the log what it did."""
 
+import re
+
 import pytest
 from django.contrib.auth.models import Group
 
@@ -7,6 +9,7 @@ from retrieval.accounts.models import AuditEntry, User
 from retrieval.accounts.roles import Role
 from tests.archive_fixtures import fill
 from tests.server import PASSWORD
+from tests.workbench.helpers import PCA, save
 
 USERS, COLLECTIONS = "/admin/accounts/user/", "/admin/archive/collection/"
 
@@ -79,9 +82,9 @@ def test_a_users_rights_are_logged_but_no_password(admin, as_user):
     page = f"{USERS}{User.objects.get(username='kim').pk}/"
     client.post(f"{page}change/", {"username": "kim", "role": 3, "is_active": "on"})
     client.post(f"{page}password/", secret)
-    assert "role: from radiologist to admin" in client.get("/admin/accounts/auditentry/").text
+    assert "role: from radiologist to admin" in client.get("/status/audit/").text
     assert [{*entry} - {"admin", "user kim"} for entry in logged()] == [
-        {"add", "username: kim; role: radiologist; groups: none"},
+        {"add", "username: kim; role: radiologist; groups: none; may fetch from the PACS: no"},
         {"change", "role: from radiologist to admin"},
         {"change", "password"},
     ]
@@ -91,3 +94,44 @@ def test_failed_logins_are_logged_without_what_was_typed(radiologist, client):
     client.post("/login/", {"username": "radiologist", "password": "wrong"})
     client.post("/login/", {"username": PASSWORD, "password": "radiologist"})
     assert logged() == [("radiologist", "failed login"), ("(unknown)", "failed login")]
+
+
+def test_a_collections_experiment_and_modalities_are_choices(empty, admin, developer, as_user):
+    client, page = as_user(admin), f"{COLLECTIONS}{empty.pk}/change/"
+    save("private", PCA, developer)
+
+    def post(**fields):
+        response = client.post(page, {"name": "default", "open": "True"} | fields)
+        empty.refresh_from_db()
+        return response
+
+    for name in "bets", "private":
+        assert "not one of the available choices" in post(default_experiment=name).text
+    assert "XY is no DICOM modality" in post(modalities="CR, xy").text
+    assert (empty.default_experiment, empty.modalities) == ("", [])
+    post(default_experiment="euclidean", modalities="cr dx")
+    assert (empty.default_experiment, empty.modalities) == ("euclidean", ["CR", "DX"])
+    assert 'value="CR, DX"' in client.get(page).text
+
+
+def test_a_stale_form_asks_before_it_opens_a_collection_again(empty, admin, as_user):
+    client, page = as_user(admin), f"{COLLECTIONS}{empty.pk}/change/"
+    form = {"name": "default", "open": "True", "description": "Chests"}
+    form["seen"] = re.search(r'name="seen" value="(\w+)"', client.get(page).text)[1]
+    assert client.post(page, form | {"open": "False"}).status_code == 302
+    asked = client.post(page, form)
+    empty.refresh_from_db()
+    assert (asked.status_code, empty.open) == (409, False)
+    assert "Seen by is now “only admins and these groups”" in asked.text
+    assert client.post(page, form | {"seen": asked.context["details"]["seen"]}).status_code == 302
+
+
+def test_pages_are_the_products_own_and_name_what_they_delete(empty, admin, radiologist, as_user):
+    fill(empty, [0], ["chest", "skull"])
+    client, user = as_user(admin), f"{USERS}{radiologist.pk}/"
+    for url in USERS, f"{USERS}add/", f"{user}change/", f"{user}password/", COLLECTIONS:
+        text = client.get(url).text
+        assert "Manage</summary>" in text
+        assert not re.search("static/admin/|algorithm|salt", text)
+    question = client.get(f"{COLLECTIONS}{empty.pk}/delete/").text
+    assert re.search(r'class="danger"[^>]*>Delete collection default \(2 images\)<', question)

@@ -1,5 +1,3 @@
-from django.urls import reverse
-
 from retrieval.accounts import audit
 from retrieval.accounts.models import AuditEntry
 
@@ -11,9 +9,10 @@ def test_entry_outlives_its_user_and_cannot_be_changed(rf, radiologist, admin, a
     radiologist.delete()
     client, entry = as_user(admin), AuditEntry.objects.get(action="open study")
 
-    listed = client.get(reverse("admin:accounts_auditentry_changelist"), {"q": "4711"}).text
-    assert "open study" in listed
+    listed = client.get("/status/audit/", {"image": 4711}).text
+    assert "Opened the study of image 4711" in listed
     assert (entry.username, entry.address) == ("radiologist", "127.0.0.1")
+    assert client.post("/status/audit/").status_code == 405
     for action in ("change", "delete"):
-        url = reverse(f"admin:accounts_auditentry_{action}", args=[entry.pk])
-        assert client.post(url, {"post": "yes"}).status_code == 403
+        url = f"/admin/accounts/auditentry/{entry.pk}/{action}/"
+        assert client.post(url, {"post": "yes"}).status_code == 404

@@ -22,7 +22,7 @@ def test_setup_link_creates_one_admin_and_logs_in(client):
     link = first_admin.link()
     assert "too short" in client.post(link, new_user("first", "abc")).text
     client.post(link, new_user("first"))
-    assert client.get("/admin/").status_code == 200
+    assert client.get("/admin/accounts/user/").status_code == 200
     assert Client().post(link, new_user("second")).status_code == 404
     assert [(user.username, user.role) for user in User.objects.all()] == [("first", Role.ADMIN)]
     assert first_admin.link() is None
@@ -52,9 +52,9 @@ def test_wrong_passwords_lock_out_only_that_name(radiologist, developer):
 def test_admin_lists_failed_logins_in_plain_words(admin, radiologist, as_user):
     log_in("radiologist", "wrong")
     client = as_user(admin)
-    apps = {app["name"]: app["models"] for app in client.get("/admin/").context["app_list"]}
-    (attempts,) = apps["Failed logins"]
-    assert "radiologist" in client.get(attempts["admin_url"]).text
+    listed = "/admin/axes/accessattempt/"
+    assert f'href="{listed}">Failed logins' in client.get("/admin/", follow=True).text
+    assert "radiologist" in client.get(listed).text
 
 
 def test_admin_has_no_login_form_of_its_own(admin, client):

@@ -52,7 +52,7 @@ def test_wrong_expired_and_inactive_tokens_are_refused(radiologist, developer):
 
 def test_token_loses_power_with_its_user(admin, api):
     client = api(admin)
-    assert client.get("/admin/").status_code == 200
+    assert client.get("/admin/accounts/user/").status_code == 200
     User.objects.update(role=Role.DEVELOPER)
     assert client.get("/admin/", follow=True).status_code == 403
 

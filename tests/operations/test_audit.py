@@ -1,17 +1,23 @@
 import csv
 import io
+import re
 from datetime import timedelta
+from pathlib import Path
 
+import pytest
 from django.core.management import call_command
 from django.urls import get_resolver
 from django.utils import timezone
 
+import retrieval
 from retrieval.accounts.models import AuditEntry, User
 from retrieval.archive.models import Image
 from retrieval.operations import audit
 from retrieval.operations.audit import audit_command, delete_expired
+from retrieval.operations.sentences import SENTENCES, sentence
 from tests.archive_fixtures import phantom_file
 from tests.server import PASSWORD
+from tests.web.test_access import address, patterns
 
 
 def logged():
@@ -88,3 +94,53 @@ def test_export_keeps_text_inert_and_old_entries_expire(admin, as_user, settings
     settings.IRMA_AUDIT_DAYS = 8
     delete_expired()
     assert commands() == 0
+
+
+def test_every_action_has_a_sentence():
+    source = "".join(path.read_text() for path in Path(retrieval.__file__).parent.rglob("*.py"))
+    actions = set(re.findall(r'audit\.record\(\s*\w[\w.]*, "([^"]+)"', source))
+    actions |= {*audit.READS.values(), *audit.WRITES.values(), *audit.COMMANDS.values()}
+    assert {"state patient", "correct filing", "search PACS"} < actions
+    assert actions - {"", *SENTENCES} == set()
+
+
+def test_every_logged_address_gives_a_whole_sentence():
+    for name, pattern in patterns(get_resolver()):
+        actions = {audit.READS.get(name), audit.WRITES.get(name, "change"), "delete"}
+        for action in actions - {None, ""}:
+            text = sentence(AuditEntry(action=action, details={"path": address(name, pattern)}))
+            assert re.fullmatch(r"[A-Z]\S*( [^\s{}=,.]\S*)+\.", text), text
+
+
+@pytest.mark.parametrize(
+    ("action", "details", "text"),
+    [
+        ("view", {"path": "/archive/7/", "image": 7}, "Opened image 7."),
+        ("query", {"path": "/", "image": 7}, "Searched for similar images, with image 7."),
+        ("delete patient", {"images": [3, 4]}, "Deleted a patient, with 2 images (3, 4)."),
+        ("relabel", {"undo": 5}, "Undid change 5 under Review."),
+        ("change", {"what": "user {kim}", "changes": "password"}, "Changed user {kim} (password)."),
+        ("export", {"command": "backup"}, "Started a backup."),
+        ("export", {"cohort": 2, "notes": False, "images": [9]}, "Made export 2 of image 9."),
+    ],
+)
+def test_an_entry_reads_as_a_sentence(action, details, text):
+    assert sentence(AuditEntry(action=action, details=details)) == text
+
+
+def test_the_log_is_filtered_by_image_user_kind_and_day(admin, as_user):
+    details = [{"image": 7}, {"images": [7, 9]}, {"at": [1, 7]}, {"images": [1, 7, 9]}]
+    details += [{"image": 17}, {"images": [70, 17]}, {"query": 7}, {"images": [1], "undo": 7}]
+    made = [AuditEntry.objects.create(username="kim", action="view", details=d) for d in details]
+    other = AuditEntry.objects.create(username="lee", action="delete images", details=details[0])
+    client, yesterday = as_user(admin), timezone.localdate() - timedelta(days=1)
+
+    def found(**given):
+        return [entry for entry, _ in client.get("/status/audit/", given).context["rows"]][::-1]
+
+    assert found(image=7) == [*made[:4], other]
+    assert found(image=7, user="KIM", since=yesterday) == made[:4]
+    assert found(kind="Deletions") == [other]
+    assert found(until=yesterday) == found(image="x") == []
+    exported = client.get("/status/audit.csv", {"user": "lee"}).getvalue().decode("utf-8-sig")
+    assert [row["what"] for row in csv.DictReader(io.StringIO(exported))] == ["Deleted image 7."]

@@ -1,12 +1,15 @@
 import threading
+from datetime import timedelta
 
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import OperationalError, connection
 
 from irma_web import readiness
 from retrieval.archive.files import original_name
 from retrieval.archive.images import delete_images
 from retrieval.operations import status as workers
+from retrieval.operations.backup.archive import KEYS
 from retrieval.operations.status import status
 from retrieval.operations.verification import verify
 from tests.server import Server
@@ -96,3 +99,20 @@ def test_status_shows_what_a_check_has_found_until_the_image_is_deleted(small, s
     assert fault()
     delete_images(small, [image.pk])
     assert not fault()
+
+
+def test_status_shows_the_last_backup(
+    transactional_db, small, admin, as_user, api, tmp_path, data_folder, monkeypatch
+):
+    client = as_user(admin)
+    for name in KEYS:
+        (data_folder / name).write_text("key")
+    assert "No backup has been made" in client.get("/status/").text
+    call_command("backup", tmp_path / "sunday.zip")
+    with pytest.raises(CommandError):
+        call_command("backup", tmp_path / "sunday.zip" / "monday.zip")
+    last = api(admin).get("/api/v1/status/").json()["backup"]
+    assert (last["images"], last["old"]) == (small.images.count(), False)
+    assert str(tmp_path / "sunday.zip") + "." in client.get("/status/").text
+    monkeypatch.setattr(workers, "OLD_BACKUP", timedelta(0))
+    assert 'id="backup" class="notice warning"' in client.get("/status/").text

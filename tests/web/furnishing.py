@@ -99,10 +99,12 @@ def furnish(client, admin, folder):
             at("feature-matrix", ResultMatrix.objects.earliest("pk")),
             at("feature-query", rest=f"?result={result}"),
             ("feature-run", computing),
-            ("admin:audit", "/admin/accounts/auditentry/"),
-            ("admin:user", f"/admin/accounts/user/{admin.pk}/change/"),
+            at("admin:accounts_user_changelist"),
+            at("admin:accounts_user_change", admin),
+            at("admin:auth_user_password_change", admin),
             at("admin:archive_collection_change", collection),
-            at("admin:index"),
+            at("admin:archive_collection_delete", collection),
+            at("admin:archive_category_change", image.labels.get().category),
         ]
     )
 

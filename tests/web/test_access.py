@@ -97,4 +97,4 @@ def test_weak_token_of_an_admin_is_refused_what_its_role_is(admin, api):
 def test_admin_opens_every_list_of_the_admin_site(admin, as_user):
     client = as_user(admin)
     lists = [reverse(name) for name, _ in patterns(get_resolver()) if name.endswith("_changelist")]
-    assert {client.get(url).status_code for url in ["/admin/", *lists]} == {200}
+    assert {client.get(url, follow=True).status_code for url in ["/admin/", *lists]} == {200}

@@ -22,8 +22,16 @@ def test_the_top_bar_has_one_more_menu_for_each_higher_role(radiologist, develop
 
 def test_pages_for_admins_alone_share_one_menu(admin, as_user):
     menu = as_user(admin).get("/jobs/").text.partition("Manage</summary>")[2].split("</ul>")[0]
-    links = re.findall(r">(\w+)</a>", menu)
-    assert links == ["Import", "PACS", "Users", "Collections", "Status", "Admin"]
+    links = re.findall(r">([\w ]+)</a>", menu)
+    assert links == [
+        "Import",
+        "PACS",
+        "Collections",
+        "Users",
+        "Audit log",
+        "Delete a patient",
+        "Status",
+    ]
 
 
 def test_pages_carry_the_policy_and_the_disclaimer(db, client):

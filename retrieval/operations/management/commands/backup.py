@@ -7,6 +7,7 @@ from django.template.defaultfilters import filesizeformat
 from retrieval.core import commands
 from retrieval.operations.backup.archive import write_backup
 from retrieval.operations.commands import working
+from retrieval.operations.status import note_backup
 
 
 class Command(commands.Command):
@@ -18,6 +19,7 @@ class Command(commands.Command):
     def handle(self, *, file: Path, **options: Any) -> None:
         with working("Backing up") as progress:
             counts = write_backup(file, progress)
+        note_backup(file, counts)
         size = filesizeformat(counts["bytes"])
         self.emit(counts, f"{file} holds {counts['images']:,} images, in {size}.")
         if counts["missing"]:

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from retrieval.core.commands import QuickCommand
-from retrieval.operations.audit import log_csv
+from retrieval.operations.audit import LogFilter, log_csv
 
 
 class Command(QuickCommand):
@@ -14,5 +14,5 @@ class Command(QuickCommand):
         parser.add_argument("--since", type=date.fromisoformat, metavar="YYYY-MM-DD")
 
     def handle(self, *, since: date | None, **options: Any) -> None:
-        for line in log_csv(since):
+        for line in log_csv(LogFilter({"since": since}).entries()):
             self.stdout.write(line.decode(), ending="")

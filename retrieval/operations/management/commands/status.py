@@ -24,6 +24,8 @@ class Command(commands.Command):
         lines = [
             f"{'ok' if p['ok'] else 'FAULT':<6}{p['name']}: {p['detail']}" for p in found["parts"]
         ]
+        last = found["backup"] and "{time:%Y-%m-%d %H:%M %Z}, {file}".format(**found["backup"])
+        lines.append(f"      Last backup: {last or 'none'}")
         line = "      {name}: {images:,} images, {experiment}, {state}, {suspicions:,} to look at"
         self.emit(found, "\n".join(lines + [line.format(**row) for row in found["collections"]]))
         if not found["ok"]:

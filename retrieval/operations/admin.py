@@ -1,20 +1,40 @@
 """Collections and categories on the admin site."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import ManyToManyField, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from features.errors import UserError
+from features.imaging.modalities import MODALITIES
 from retrieval.accounts.admin_site import AuditedAdmin
-from retrieval.archive.categories import key_of, tidy
+from retrieval.archive.categories import key_of, readable, tidy
 from retrieval.archive.changes import changing
 from retrieval.archive.encoders import check_encoder, submit_encoder
 from retrieval.archive.images import delete_collection
-from retrieval.archive.models import Category, Collection, Image, Label
+from retrieval.archive.models import Category, Collection, Label
+from retrieval.pipeline import experiments
+
+
+class ModalitiesField(forms.CharField):
+    """A list that is typed as "CR, DX"."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return re.findall(r"\w+", (value or "").upper())
+
+    def validate(self, value: Any) -> None:
+        if unknown := sorted(set(value) - MODALITIES):
+            raise forms.ValidationError(f"{unknown[0]} is no DICOM modality of images.")
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool((initial or []) != self.to_python(data))
 
 
 class CollectionForm(forms.ModelForm):
@@ -26,6 +46,24 @@ class CollectionForm(forms.ModelForm):
             choices=[(True, "Everyone who logs in"), (False, "Only admins and these groups")]
         ),
     )
+    modalities = ModalitiesField(
+        required=False,
+        help_text="The DICOM modalities that an import takes, such as CR, DX. "
+        "Empty means all projection radiographs.",
+    )
+    default_experiment = forms.ChoiceField(
+        required=False, help_text="How it is searched unless a user chooses otherwise."
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """A private experiment is not offered, as everyone would search with it."""
+        super().__init__(*args, **kwargs)
+        saved = experiments.saved_experiments(None)
+        private = set(saved.filter(published=False).values_list("name", flat=True))
+        usable = (e for e in experiments.visible() if not (e.obstacle or e.archive_only))
+        offered = {e.name for e in usable} - private | {self.instance.default_experiment}
+        choices = [(name, name or "the best that is available") for name in sorted({"", *offered})]
+        self.fields["default_experiment"].choices = choices  # type: ignore[attr-defined]
 
     def clean(self) -> None:
         """An open collection has no groups, which would only look like a restriction."""
@@ -46,18 +84,16 @@ class CollectionForm(forms.ModelForm):
                 raise forms.ValidationError(str(error)) from None
         return name
 
-    def clean_modalities(self) -> list[str]:
-        given = self.cleaned_data["modalities"] or []
-        if not isinstance(given, list) or not all(isinstance(entry, str) for entry in given):
-            raise forms.ValidationError('Give a list, such as ["CR", "DX"].')
-        return [entry.strip().upper() for entry in given]
-
 
 @admin.register(Collection)
 class CollectionAdmin(AuditedAdmin):
+    about = "A collection is searched as one, and has its own access. An import can make a new one."
+    loss = (
+        "The images go for good, with their original files, labels and findings, and the queries "
+        "on them. Backups keep them."
+    )
     form = CollectionForm
-    list_display = ["name", "description", "seen_by", "synthetic"]
-    formfield_overrides = {ManyToManyField: {"widget": forms.CheckboxSelectMultiple}}
+    list_display = ["name", "description", "seen_by"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Collection]:
         return super().get_queryset(request).prefetch_related("groups")
@@ -78,11 +114,6 @@ class CollectionAdmin(AuditedAdmin):
             note = "is being downloaded. Jobs shows its progress, and searches go on meanwhile."
             self.message_user(request, f"{obj.encoder} {note}")
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Gives counts only, because Django would list every feature of every image."""
-        images = Image.objects.filter(collection__in=list(objs)).count()
-        return list(map(str, objs)), {"collections": len(objs), "images": images}, set(), []
-
     def delete_model(self, request: HttpRequest, obj: Collection) -> None:
         delete_collection(obj)
 
@@ -92,6 +123,14 @@ class CollectionAdmin(AuditedAdmin):
 
 
 class CategoryForm(forms.ModelForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        parent: Any = self.fields["parent"]
+        parent.queryset = self.instance.collection.categories.order_by("key")
+        parent.label_from_instance = lambda category: readable(category, None)
+        parent.label, parent.empty_label = "Below", "nothing: it is at the top"
+        self.fields["text"].label, self.fields["text"].widget = "Name or code", forms.TextInput()
+
     def clean_text(self) -> str:
         text = tidy(self.cleaned_data["text"])
         siblings = self.instance.collection.categories.exclude(pk=self.instance.pk)
@@ -101,8 +140,6 @@ class CategoryForm(forms.ModelForm):
 
     def clean_parent(self) -> Category | None:
         parent: Category | None = self.cleaned_data["parent"]
-        if parent and parent.collection_id != self.instance.collection_id:
-            raise forms.ValidationError("The parent must be in the same collection.")
         if parent and parent.pk in _subtree([self.instance]):
             raise forms.ValidationError("A category cannot be below itself.")
         return parent
@@ -110,22 +147,27 @@ class CategoryForm(forms.ModelForm):
 
 @admin.register(Category)
 class CategoryAdmin(AuditedAdmin):
-    """Categories come with labels. Here they are renamed, moved and deleted."""
-
+    about = "Categories come with the images' labels. Open one to rename it or to move it."
+    loss = "Everything below goes too, and images lose these labels for good. The images stay."
     form = CategoryForm
-    fields = ["collection", "text", "parent"]
-    readonly_fields = ["collection"]
-    list_display = ["text", "parent", "collection"]
-    list_select_related = ["parent", "collection"]
-    list_filter = ["collection"]
+    fields = ["text", "parent"]
+    list_display = ["name", "text", "collection"]
+    list_select_related = ["collection"]
     ordering = ["collection", "key"]
-    search_fields = ["text"]
-    autocomplete_fields = ["parent"]
+    search_fields = ["text", "collection__name"]
     # A category may be renamed or deleted because it is a patient's name.
     unlogged = ("text", "parent")
 
     def describe(self, obj: Category) -> str:
         return f"category {obj.pk} of {obj.collection}"
+
+    def name(self, obj: Category) -> str:
+        return readable(obj, None)
+
+    def in_question(self, obj: Category) -> str:
+        return (
+            f"category “{self.name(obj)}” of {obj.collection} ({len(set(_members(obj))):,} images)"
+        )
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
