@@ -26,6 +26,7 @@ HEADER = 64
 ERASED = 0
 #: A job copies up to this many bytes of features. With more, one erased row hardly matters.
 COPY_BYTES = 128 << 20
+CACHED_DIGESTS = 4096
 
 
 def folder() -> Path:
@@ -49,7 +50,10 @@ class Mapped:
         wanted, position = np.unique_inverse(digests)
         slots = np.full(len(wanted), -1)
         if len(wanted):
-            places = np.minimum(np.searchsorted(wanted, self.keys), len(wanted) - 1)
+            # Among more digests than the cache holds, keys are found far sooner in their order.
+            order = np.argsort(self.keys) if len(wanted) > CACHED_DIGESTS else slice(None)
+            places = np.empty(len(self.keys), np.intp)
+            places[order] = np.minimum(np.searchsorted(wanted, self.keys[order]), len(wanted) - 1)
             hits = np.flatnonzero(wanted[places] == self.keys)
             slots[places[hits]] = hits
         return slots[position]

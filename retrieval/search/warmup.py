@@ -49,7 +49,8 @@ def warm_up() -> None:
 
 def _follow(example: Example, seen: Fits) -> None:
     time.sleep(LOOK_SECONDS)  # Only large films need these, so the start does not wait.
-    decoders().warm(KERNELS)
+    with suppress(RuntimeError):  # The next file reports a decoder that cannot start.
+        decoders().warm(KERNELS)
     while True:
         time.sleep(LOOK_SECONDS)
         try:
@@ -60,9 +61,9 @@ def _follow(example: Example, seen: Fits) -> None:
 
 def _query_refitted(example: Example, seen: Fits) -> Fits:
     fits = set(Preparation.objects.values_list("collection", "plan", "revision"))
-    for collection in Collection.objects.filter(pk__in={fit[0] for fit in fits - seen}):
+    collections = list(Collection.objects.filter(pk__in={fit[0] for fit in fits - seen}))
+    for collection in collections:
         try:
-            threading.Thread(target=_read_tree, args=(collection,), daemon=True).start()
             for experiment in (current_default(collection), find("regions")):
                 with suppress(Preparing, EmptyCollection, Unavailable):
                     warnings_about(services.find(Search(collection, experiment).of(example), None))
@@ -70,14 +71,20 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
                     threading.Thread(target=page_in, name="page-in", daemon=True).start()
         except Exception:
             log.exception("Collection %d cannot be searched.", collection.pk)
+    if collections:
+        threading.Thread(target=_read_trees, args=(collections,), daemon=True).start()
     return fits
 
 
-def _read_tree(collection: Collection) -> None:
-    """Runs in a thread of its own, because pages need the tree but the API's queries do not."""
+def _read_trees(collections: list[Collection]) -> None:
+    """Runs in a thread of its own, because pages need the tree but the API's queries do not.
+
+    It starts last, as two threads that read rows at once pass the GIL to and fro for each row.
+    """
     with suppress(DatabaseError), closing(connection):
-        tree_of(collection)
-        facets_of(collection)
+        for collection in collections:
+            tree_of(collection)
+            facets_of(collection)
 
 
 def _load_default(picture: Picture) -> None:
