@@ -4,7 +4,7 @@ A label keeps pointing at its term, so a mapping can be taken back and holds for
 """
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from uuid import UUID
@@ -15,7 +15,7 @@ from features.codes import CodeTable, Level, class_at, describe, parse_code
 from features.codes.regions import region_of_words
 from features.errors import UserError
 from retrieval.archive.changes import changing
-from retrieval.archive.models import Category, CodeTableFile, Collection, Label
+from retrieval.archive.models import VOTING, Category, CodeTableFile, Collection, Label
 from retrieval.core.requests import id_in
 
 #: Marks the nodes that group codes by the start of their anatomy axis. No label can hold a tab.
@@ -67,6 +67,26 @@ def readable(category: Category, table: CodeTable | None) -> str:
     """A category in plain words."""
     level = Level.ANATOMY if category.key.startswith(ANATOMY) else Level.LABEL
     return describe(category.text, level, table)
+
+
+def named(collection: Collection, typed: Iterable[str]) -> dict[str, str]:
+    """The label that each typed text means: pages show a code in words, so words may name a code.
+
+    Of several codes that read alike, it is the one with the most labels.
+    """
+    keys = {text: key_of(text) for text in typed}
+    known = set(collection.categories.filter(key__in=keys.values()).values_list("key", flat=True))
+    if known.issuperset(keys.values()):
+        return {text: text for text in keys}
+    codes, table = defaultdict(list), code_table()
+    for category in collection.categories.order_by("pk"):
+        if parse_code(category.text) and (key := key_of(readable(category, table))) not in known:
+            codes[key].append(category)
+
+    def size(category: Category) -> int:
+        return Label.objects.filter(category=category, source__in=VOTING).count()
+
+    return {text: max(codes[k], key=size).text if k in codes else text for text, k in keys.items()}
 
 
 def code_table() -> CodeTable | None:
@@ -130,7 +150,8 @@ def map_term(term: Category, target: str) -> None:
 
 def _node(term: Category, target: str) -> Category:
     if not target.startswith("id:"):
-        return categories_for(term.collection, [target])[target]
+        text = named(term.collection, [target])[target]
+        return categories_for(term.collection, [text])[text]
     if node := term.collection.categories.filter(pk=id_in(target.removeprefix("id:")) or 0).first():
         return node
     raise Unmappable(f"This collection has no node {target}.")

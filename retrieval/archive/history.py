@@ -24,7 +24,7 @@ def last_change() -> int:
 
 def changes_after(change: int, subject: Subject, images: Iterable[int]) -> list[EditedImage]:
     entries = EditedImage.objects.filter(image__in=list(images), edit__gt=change)
-    return list(entries.filter(edit__subject=subject).order_by("pk"))
+    return list(entries.filter(edit__subject=subject).select_related("edit").order_by("pk"))
 
 
 def differences(entry: EditedImage) -> dict[str, Difference]:

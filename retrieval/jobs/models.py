@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.http import HttpRequest
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from retrieval.accounts.roles import Role, has_role
@@ -20,6 +21,28 @@ class State(models.TextChoices):
 
 UNFINISHED = [State.QUEUED, State.RUNNING]
 RESUMABLE = [State.FAILED, State.CANCELLED]
+#: The counts that a finished job tells of, by their names in its result. "{s}" is the plural's.
+COUNTS = {
+    "found": "found",
+    "imported": "image{s} imported",
+    "duplicates": "already there",
+    "duplicate": "already there",
+    "skipped": "skipped",
+    "removed": "image{s} removed",
+    "redrawn": "image{s} drawn again",
+    "computed": "feature{s} computed",
+    "reused": "feature{s} reused",
+    "categorised": "image{s} categorised",
+    "unfamiliar": "unfamiliar",
+    "checked": "image{s} checked",
+    "suspicions": "in the quality list",
+    "models": "finding{s} learned",
+    "carried": "image{s} given the name",
+    "images": "image{s} exported",
+    "failures": "failed",
+    "failed": "failed",
+    "failed_images": "failed",
+}
 
 
 class JobManager(models.Manager["Job"]):
@@ -107,9 +130,21 @@ class Job(models.Model):
 
     @property
     def progress(self) -> str:
-        """Such as "Reading images, 120 of 4,000, about 2 min left"."""
+        """Such as "Reading images, 120 of 4,000, about 2 min left", and at the end its outcome."""
+        if self.state == State.DONE:
+            return self._outcome()
         count = f"{self.done:,} of {self.total:,}" if self.total else f"{self.done or ''}"
-        return ", ".join(filter(None, [self.stage, count, _time_left(self.seconds_left)]))
+        left = "" if self.seconds_left is None else f"about {_duration(self.seconds_left)} left"
+        return ", ".join(filter(None, [self.stage, count, left]))
+
+    def _outcome(self) -> str:
+        counts = [
+            f"{count:,} {words.format(s=pluralize(count))}"
+            for name, words in COUNTS.items()
+            if type(count := self.result.get(name)) is int and count
+        ]
+        seconds = ((self.ended or self.created) - self.created).total_seconds()
+        return f"{', '.join(counts) or 'Finished'}; it took {_duration(seconds)}"
 
     def is_watchable_by(self, request: HttpRequest) -> bool:
         return Job.objects.watchable_by(request).filter(pk=self.pk).exists()
@@ -122,11 +157,9 @@ class Job(models.Model):
         return owner is not None and owner == request.user and has_role(request, Role(owner.role))
 
 
-def _time_left(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
+def _duration(seconds: float) -> str:
     if seconds < 90:
-        return f"about {max(seconds, 1):.0f} s left"
+        return f"{max(seconds, 1):.0f} s"
     if seconds < 90 * 60:
-        return f"about {seconds / 60:.0f} min left"
-    return f"about {seconds / 3600:.1f} h left"
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

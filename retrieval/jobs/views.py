@@ -14,7 +14,7 @@ PAGE_SIZE = 50
 
 @require_safe
 def job_list(request: HttpRequest) -> HttpResponse:
-    jobs = Job.objects.listed_for(request).defer("result")
+    jobs = Job.objects.listed_for(request).select_related("collection")
     page = page_of(request, jobs, PAGE_SIZE)
     return render(request, "jobs/list.html", {"page": page})
 

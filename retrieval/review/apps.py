@@ -11,4 +11,4 @@ class ReviewConfig(AppConfig):
     def ready(self) -> None:
         import_module("retrieval.review.quality.hooks")
         chores.register("retrieval.review.quality.checks.submit_all", 15)
-        chores.register("retrieval.review.predictions.categorise_all", 60)
+        chores.register("retrieval.review.predictions.categorise_all", 3)

@@ -13,13 +13,13 @@ from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, has_role
 from retrieval.archive import history
-from retrieval.archive.categories import tidy
+from retrieval.archive.categories import code_table, named, tidy
 from retrieval.archive.changes import one_writer
 from retrieval.archive.findings import set_findings, set_notes, statements_of
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection, Edit, Image, Source, Subject
 from retrieval.core.versions import Outdated
-from retrieval.review import verdicts
+from retrieval.review import summaries, verdicts
 from retrieval.review.models import Proposal
 from retrieval.review.quality.filing import former_filing, set_filing
 
@@ -62,6 +62,10 @@ def decide(
             raise UserError(f"There is no image {min(missing)}.")
         if len(set(homes.values())) > 1:
             raise UserError("The images must all be in one collection.")
+        if subject == Subject.LABELS:
+            home = Collection.objects.get(pk=min(homes.values()))
+            meant = named(home, {text for own in values.values() for text in own})
+            values = {pk: list(dict.fromkeys(map(meant.get, own))) for pk, own in values.items()}
         if seen is not None:
             _check_seen(subject, values, seen)
         user = cast(User, request.user)
@@ -74,15 +78,25 @@ def decide(
 
 
 def _check_seen(subject: Subject, values: Mapping[int, Any], seen: int) -> None:
-    for entry in history.changes_after(seen, subject, values):
-        if subject == Subject.FINDINGS:
-            named = {verdict.name for verdict in values[entry.image_id]}
-            if named.isdisjoint(history.differences(entry)):
-                continue
-        raise Outdated(
-            f"The {subject} of image {entry.image_id} have been changed since you saw them, so "
-            "nothing was saved. Look at them as they are now, and try again."
-        )
+    """Labels may be overwritten after a question. The other editors show the new state."""
+    entries = history.changes_after(seen, subject, values)
+    if subject == Subject.FINDINGS:
+        entries = [
+            entry
+            for entry in entries
+            if any(verdict.name in history.differences(entry) for verdict in values[entry.image_id])
+        ]
+    if not entries:
+        return
+    message = (
+        f"The {subject} of image {entries[0].image_id} have been changed since you saw them, so "
+        "nothing was saved."
+    )
+    if subject != Subject.LABELS:
+        raise Outdated(f"{message} Look at them as they are now, and try again.")
+    table, newest = code_table(), {entry.image_id: entry for entry in entries}
+    changes = [summaries.conflict(entry, values[pk], table) for pk, entry in newest.items()]
+    raise Outdated(message, changes, max(entry.edit_id for entry in entries))
 
 
 def _propose(subject: Subject, values: dict[int, Any], user: User) -> list[Proposal]:

@@ -16,7 +16,7 @@ class Prediction(models.Model):
 
     image = models.OneToOneField(Image, models.CASCADE, primary_key=True)
     collection = models.ForeignKey(Collection, models.CASCADE, "predictions", db_index=False)
-    #: Identifies the experiment, fits and mapped terms that it was made with.
+    #: Identifies the experiment, fits, labels and mapped terms that it was made with.
     basis = models.CharField(max_length=32)
     #: The likeliest category and its likelihood. An unfamiliar image has none.
     best = models.ForeignKey(Category, models.CASCADE, "+", null=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from django.db.models import Exists, OuterRef
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.http import urlencode
 from numpy.typing import NDArray
 
@@ -23,10 +25,10 @@ from retrieval.archive.images import BATCH
 from retrieval.archive.labels import set_predictions
 from retrieval.archive.models import VOTING, Collection, Label
 from retrieval.core.batching import chunks, write_batches
-from retrieval.jobs.models import Job
+from retrieval.jobs.models import RESUMABLE, UNFINISHED, Job
 from retrieval.jobs.runner import Run, submit
 from retrieval.pipeline.experiments import current_default
-from retrieval.pipeline.roster import Roster
+from retrieval.pipeline.roster import Roster, roster_of
 from retrieval.pipeline.searcher import searcher_for
 from retrieval.pipeline.store import DatabaseStore
 from retrieval.review.models import Prediction, Sweep
@@ -37,6 +39,10 @@ LEAST, MOST = 0.05, 5
 NEAREST = 5
 #: This many images are classified at a time.
 CHUNK = 512
+#: Predictions are made again when a category has grown or shrunk by this factor.
+GROWTH = 1.25
+#: The chore leaves a collection alone for this long after its job has failed or been cancelled.
+REST = timedelta(minutes=1)
 
 T = TypeVar("T")
 
@@ -110,7 +116,9 @@ class Categoriser:
 
 def categorise_all() -> None:
     """A chore: starts the job for each collection that needs it."""
-    for collection in Collection.objects.filter(revision__gt=0):
+    stopped = Job.objects.filter(state__in=RESUMABLE, ended__gt=timezone.now() - REST)
+    resting = stopped.filter(handler="categorise", collection=OuterRef("pk"))
+    for collection in Collection.objects.filter(~Exists(resting), revision__gt=0):
         submit_categorising(collection)
 
 
@@ -119,6 +127,8 @@ def submit_categorising(collection: Collection) -> Job | None:
     state = {"revision": collection.revision, "basis": _basis(collection)}
     if not state["basis"] or Sweep.objects.filter(collection=collection, **state).exists():
         return None
+    if running := Job.objects.filter(key=job_key(collection), state__in=UNFINISHED).first():
+        return running
     if not _due(collection, str(state["basis"])):
         Sweep.objects.update_or_create(collection=collection, defaults=state)
         return None
@@ -158,8 +168,13 @@ def _basis(collection: Collection) -> str:
     """A hash of all that predictions depend on. It is blank until the collection is prepared."""
     plan = current_default(collection).plan.key
     preparation = collection.preparations.filter(plan=plan).values_list("revision", "salts").first()
+    if not preparation:
+        return ""
     terms = collection.categories.exclude(meaning=None).order_by("pk").values_list("pk", "meaning")
-    return digest(plan, preparation, list(terms)) if preparation else ""
+    # Each of a category's first labels counts, but one more among hundreds changes little.
+    used, counts = np.unique_counts(roster_of(collection).links["category"])
+    sizes = (np.log(counts) // np.log(GROWTH)).astype(int)
+    return digest(plan, preparation, list(terms), used.tolist(), sizes.tolist())
 
 
 def _due(collection: Collection, basis: str) -> list[int]:

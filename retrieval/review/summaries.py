@@ -36,6 +36,12 @@ def change(entry: EditedImage, table: CodeTable | None) -> dict[str, Any]:
     return _sides(entry, (side or "the same findings" for side in words))
 
 
+def conflict(entry: EditedImage, wanted: Iterable[str], table: CodeTable | None) -> str:
+    """A change of labels that someone else's wish would overwrite."""
+    now = change(entry, table)["after"]
+    return f"Image {entry.image_id} is now “{now}”, and would become “{_labels(wanted, table)}”."
+
+
 def _sides(entry: EditedImage, sides: Iterable[str]) -> dict[str, Any]:
     before, after = (Truncator(side).chars(LONGEST) for side in sides)
     return {"entry": entry, "before": before, "after": after}

@@ -1,12 +1,15 @@
 """A collection's terms, and the categories that a person can choose from."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 
+from features.codes import parse_code
 from features.codes.regions import region_of_words
-from retrieval.archive.categories import ANATOMY, code_table, is_term, readable
+from retrieval.archive.categories import ANATOMY, code_table, is_term, key_of, named, readable
 from retrieval.archive.models import Category, Collection
+from retrieval.core.versions import Outdated
 from retrieval.pipeline.roster import roster_of
 
 
@@ -46,6 +49,21 @@ def node_choices(collection: Collection) -> list[tuple[str, str]]:
 def label_choices(collection: Collection) -> list[tuple[str, str]]:
     """The nodes that a label can name."""
     return [choice for choice in node_choices(collection) if not choice[0].startswith("id:")]
+
+
+def check_known(collection: Collection, target: str) -> None:
+    """Raises Outdated, which asks, if a target in words would make a new category."""
+    [text] = named(collection, [target.strip()]).values()
+    if not text or text.startswith("id:") or parse_code(text) or region_of_words(text) == text:
+        return
+    if not collection.categories.filter(key=key_of(text)).exists():
+        close = get_close_matches(text, [words for _, words in node_choices(collection)])
+        raise Outdated(
+            f"This collection has no category “{text}”. Make a new one of that name?",
+            [f"There is “{words}”." for words in close],
+            seen="new",
+            action=f"Make “{text}”",
+        )
 
 
 def _target(node: Category) -> str:

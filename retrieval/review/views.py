@@ -34,6 +34,7 @@ from retrieval.archive.models import (
 from retrieval.archive.rows import image_in
 from retrieval.archive.tree import tree_of
 from retrieval.core.requests import id_in, page_of
+from retrieval.core.versions import Outdated
 from retrieval.jobs.models import UNFINISHED, Job
 from retrieval.pipeline.findings import models_of, submit_findings, why_no_models
 from retrieval.review import decisions, queue, summaries, unread, verdicts
@@ -87,6 +88,8 @@ def _attempt(request: HttpRequest, act: Callable[[HttpRequest], str]) -> None:
     try:
         messages.success(request, act(request))
     except UserError as error:
+        if isinstance(error, Outdated) and error.details["seen"] is not None:
+            raise  # The user is asked.
         audit.refused(request)
         messages.error(request, str(error))
 
@@ -138,7 +141,10 @@ def _label(request: HttpRequest) -> str:
 
 def _map(request: HttpRequest) -> str:
     term = get_object_or_404(Category, pk__in=_numbers(request, "term")[:1])
-    categories.map_term(term, request.POST.get("target", ""))
+    target = request.POST.get("target", "")
+    if "seen" not in request.POST:
+        mapping.check_known(term.collection, target)
+    categories.map_term(term, target)
     if term.meaning is None:
         return f"{term} is a class of its own again."
     return f"{term} now stands for {readable(term.meaning, code_table())}."
@@ -148,14 +154,17 @@ def _map(request: HttpRequest) -> str:
 def unlabelled(request: HttpRequest, collection: Collection) -> Context:
     seen = history.last_change()
     waiting, group = queue.waiting(request, collection), request.GET.get("group", "")
+    groups = {each.handle: each for each in queue.groups(waiting, collection)}
+    group = group if group in groups else ""  # Its last image may just have been labelled.
     ordered = queue.in_order(waiting, group, request.GET.get("order") == "surest")
     page = page_of(request, ordered.values_list("pk", flat=True), PAGE)
     shown = cards(list(page), request).values()
     return {
         "page": page,
         "entries": [(card, queue.suggestion(card)) for card in shown],
-        "groups": [(g.handle, f"{g.name} ({g.size:,})") for g in queue.groups(waiting, collection)],
+        "groups": [(g.handle, f"{g.name} ({g.size:,})") for g in groups.values()],
         "group": group,
+        "unfamiliar": groups.get(queue.UNFAMILIAR) if shown and not group else None,
         "unsorted": 0 if shown else queue.unsorted(request, collection),
         "seen": seen,
         "choices": mapping.label_choices(collection),

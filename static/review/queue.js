@@ -49,8 +49,7 @@ document.addEventListener("submit", (event) => {
   if (event.target.id !== "correction") return;
   event.preventDefault();
   const typed = byId("other").value.trim();
-  const named = [...byId("categories").options].filter((option) => option.text.toLowerCase() === typed.toLowerCase());
-  if (typed) decide(named.length === 1 ? named[0].value : typed);
+  if (typed) decide(typed);
 });
 
 listen({

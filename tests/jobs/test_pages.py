@@ -1,9 +1,12 @@
+from datetime import timedelta
+
 import pytest
 from django.contrib.auth.models import Group
 
 from retrieval.accounts.roles import Role
 from retrieval.archive.models import Collection
 from retrieval.jobs import runner
+from retrieval.jobs.models import Job
 
 
 def submit(owner=None, title="Test"):
@@ -82,3 +85,14 @@ def test_list_takes_the_same_queries_however_long(admin, as_user, django_assert_
         submit(admin)
     with django_assert_num_queries(4):
         assert "Page 1 of 2" in client.get("/jobs/").text
+
+
+def test_a_finished_job_says_what_it_did(admin, as_user):
+    job = submit(admin)
+    result = {"imported": 1200, "duplicates": 1, "failures": 0, "failed": [{"id": 3}], "run": 4}
+    last = {"stage": "Fitting", "done": 5, "total": 6, "ended": job.created + timedelta(minutes=3)}
+    Job.objects.update(state="done", result=result, **last)
+    for url in "/jobs/", job.get_absolute_url():
+        text = as_user(admin).get(url).text
+        assert "1,200 images imported, 1 already there; it took 3 min" in text
+        assert "Fitting" not in text

@@ -5,6 +5,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from features.codes import describe
 from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import Collection, Edit, Image
 from retrieval.review.models import Proposal
@@ -124,3 +125,23 @@ def test_change_of_a_deleted_image_says_so_and_offers_no_undo(empty, admin, as_u
     client.post(f"/archive/{pk}/delete/")
     page = client.get("/review/changes/").text
     assert ("Its images have been deleted." in page, 'name="undo"' in page) == (True, False)
+
+
+def test_a_codes_name_in_words_means_that_code(empty, admin, as_user):
+    rare, usual = "1121-127-500-000", "1123-127-500-000"
+    labels = [rare], [usual], [usual], []
+    *_, pk = (add_file(empty, phantom_file("chest", n)[0], own).pk for n, own in enumerate(labels))
+    before, typed = empty.categories.count(), f"{describe(usual).upper()} | {usual}"
+    as_user(admin).post(f"/archive/{pk}/labels/", {"image": pk, f"labels-{pk}": typed})
+    assert (texts(pk), empty.categories.count()) == ([usual], before)
+
+
+def test_a_stale_tab_shows_the_newer_correction_first(unlabelled, admin, as_user):
+    pk, client = min(unlabelled), as_user(admin)
+    form = {"image": pk, f"labels-{pk}": "chest", "seen": client.get("/review/").context["seen"]}
+    client.post("/review/", form | {f"labels-{pk}": "hand"})
+    asked = client.post("/review/", form)
+    assert f"Image {pk} is now “hand”, and would become “chest”." in asked.text
+    assert (asked.status_code, texts(pk)) == (409, ["hand"])
+    client.post("/review/", form | {"seen": asked.context["details"]["seen"]})
+    assert texts(pk) == ["chest"]

@@ -5,11 +5,13 @@ from django.core.management import call_command
 
 from features.codes import Level
 from retrieval.archive.labels import Given, labels_of, set_labels, set_predictions
-from retrieval.archive.models import Image
+from retrieval.archive.models import VOTING, Image
 from retrieval.archive.tree import tree_of
 from retrieval.jobs import runner
+from retrieval.jobs.models import Job
 from retrieval.pipeline.roster import roster_of
-from retrieval.review.predictions import Categoriser, submit_categorising
+from retrieval.review.models import Prediction
+from retrieval.review.predictions import Categoriser, categorise_all, submit_categorising
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
 
@@ -89,3 +91,35 @@ def test_filter_sees_predictions_as_they_are_written(collection, admin, api):
     assert not found()
     call_command("categorise")
     assert found()
+
+
+def test_a_new_class_is_suggested_without_waiting_for_a_refit(collection, unlabelled):
+    chest, fitted = min(unlabelled), collection.preparations.get().revision
+    twin = add_file(collection, phantom_file("chest", 10)[0])
+    runner.run_now(submit_categorising(collection))
+    chests = Image.objects.filter(path__startswith="chest", labels__source__in=VOTING)
+    set_labels(collection, {image.pk: [Given("thorax")] for image in chests[:3]})
+    categorise_all()
+    runner.finish(Job.objects.get(state="queued"))
+    assert collection.preparations.get().revision == fitted
+    assert all("thorax" in [g.text for g in own] for own in labels_of([chest, twin.pk]).values())
+
+
+def test_the_chore_does_not_restart_a_cancelled_job_at_once(collection):
+    add_file(collection, phantom_file("chest", 8)[0])
+    runner.cancel(submit_categorising(collection))
+    categorise_all()
+    assert not Job.objects.filter(state="queued").exists()
+
+
+def test_the_queue_counts_what_it_does_not_show(collection, unlabelled, admin, as_user):
+    def page(**given):
+        return as_user(admin).get("/review/", given).text
+
+    Prediction.objects.filter(pk=min(unlabelled)).update(best=None)
+    assert ("3 waiting" in page(), "1 more unfamiliar" in page()) == (True, True)
+    assert "3 waiting" in page(group=999)  # Its last image has been labelled.
+    Prediction.objects.update(best=None)
+    assert ("4 waiting" in page(), "Sort them in groups" in page()) == (True, True)
+    Prediction.objects.all().delete()
+    assert ("4 waiting" in page(), "Sort them in groups" in page()) == (True, True)

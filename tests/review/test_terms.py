@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from features.classifiers.neighbours import class_distances
-from features.codes import Level
+from features.codes import Level, describe
 from features.engine.values import Candidates, Distances
 from retrieval.archive.categories import Unmappable, map_term
 from retrieval.archive.models import Category
@@ -78,3 +78,14 @@ def test_chains_and_codes_are_refused(mixed):
 def test_an_overlong_id_names_no_node(mixed):
     with pytest.raises(Unmappable, match="no node"):
         map_term(term("chest"), "id:" + "9" * 5000)
+
+
+def test_a_mistyped_target_asks_before_it_becomes_a_category(mixed, admin, as_user):
+    client, form = as_user(admin), {"term": term("brustkorb").pk, "target": "chset"}
+    asked = client.post("/review/terms/", form)
+    assert (asked.status_code, "There is “chest”" in asked.text) == (409, True)
+    assert not Category.objects.filter(key="chset").exists()
+    client.post("/review/terms/", form | {"seen": asked.context["details"]["seen"]})
+    assert term("brustkorb").meaning.text == "chset"
+    client.post("/review/terms/", form | {"target": describe(LATERAL)})
+    assert term("brustkorb").meaning.text == LATERAL
