@@ -145,7 +145,7 @@ LEAST_ROLE = {
     "api-review-findings": RADIOLOGIST,
     "review-groups": RADIOLOGIST,
     "review-group": RADIOLOGIST,
-    "review-quality": RADIOLOGIST,
+    "review-quality": {"POST": ADMIN, "*": RADIOLOGIST},
     "api-quality": RADIOLOGIST,
     "api-quality-decision": ADMIN,
     "api-body-parts": ADMIN,

@@ -20,7 +20,8 @@ from retrieval.regions.index import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
 from retrieval.search.api import SearchView
-from retrieval.search.serializers import BoxField, IdField, sides_of
+from retrieval.search.forms import BoxField, sides_of
+from retrieval.search.serializers import IdField
 
 
 class IndexSerializer(serializers.Serializer[Any]):

@@ -21,7 +21,8 @@ from retrieval.pipeline.runner import Progress
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.regions.index import Indexed, is_on, submit_refit
 from retrieval.regions.models import Name, Pick, Place
-from retrieval.search.serializers import SMALLEST_BOX, FiniteField
+from retrieval.search.forms import SMALLEST_BOX
+from retrieval.search.serializers import FiniteField
 
 CHUNK = 200
 #: A place that registration found always ranks below the place that a user marked.

@@ -26,9 +26,9 @@ from retrieval.pipeline.encoding import pack, unpack
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, current_default, find
 from retrieval.search.coarse import traits_of
 from retrieval.search.filters import FILTERS, Filter
-from retrieval.search.forms import SearchOptions
+from retrieval.search.forms import SearchOptions, sides_of
 from retrieval.search.models import KEPT_FACTS, Origin, Query, Spec, origins
-from retrieval.search.serializers import refusal, sides_of
+from retrieval.search.serializers import refusal
 
 OptionsSerializer = SearchOptions.serializer()
 #: Making a serializer copies all its fields, which is slow, so this one checks every search.

@@ -10,7 +10,6 @@ from retrieval.core.requests import id_in
 from retrieval.search.forms import SearchOptions
 from retrieval.search.models import Query
 
-SMALLEST_BOX = 0.02
 _LABELS = {name: option.label for name, option in SearchOptions.base_fields.items()}
 _LABELS |= {"name": "Name", "experiment": "Compare by"}
 
@@ -46,24 +45,6 @@ class FiniteField(serializers.FloatField):
         if math.isnan(value := super().to_internal_value(data)):
             self.fail("invalid")
         return value
-
-
-def sides_of(box: str) -> list[float]:
-    return [float(side) for side in box.split(",")]
-
-
-class BoxField(serializers.CharField):
-    def to_internal_value(self, data: Any) -> str:
-        try:
-            left, top, right, bottom = sides = sides_of(str(data))
-        except ValueError:
-            raise serializers.ValidationError("Give four numbers: left,top,right,bottom.") from None
-        if not all(0 <= side <= 1 for side in sides):
-            raise serializers.ValidationError("Its sides are fractions of the picture, 0 to 1.")
-        if round(min(right - left, bottom - top), 6) < SMALLEST_BOX:
-            problem = f"Right must exceed left, and bottom top, by {SMALLEST_BOX} or more."
-            raise serializers.ValidationError(problem)
-        return ",".join(f"{round(side, 4):g}" for side in sides)
 
 
 class IdField(serializers.IntegerField):

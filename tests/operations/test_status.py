@@ -52,7 +52,8 @@ def test_status_tells_of_workers_and_collections(small, admin, api, as_user, set
     assert faults() == []
     page = as_user(admin).get("/status/")
     assert page.context["collections"] == [
-        {"name": "default", "images": 8, "held": 0, "experiment": "icons", "state": "ready"}
+        {"name": "default", "images": 8, "held": 0, "suspicions": 0}
+        | {"experiment": "icons", "state": "ready"}
     ]
 
 

@@ -61,7 +61,7 @@ def test_missing_weights_name_their_own_download():
 @pytest.mark.parametrize(
     ("name", "key"),
     [
-        ("best", "1150415d555f935d829a13b5e2bd2eb9"),
+        ("best", "2b5c4361e49eed2f2d117308b1cf5bb9"),
         ("icons", "4d7b2bc517ff02a4f074ca2846cbb44c"),
         ("regions", "e4b0ca7de881006594838894a576af11"),
     ],
@@ -70,3 +70,12 @@ def test_plans_keep_the_keys_under_which_archives_are_prepared(name, key):
     cache_folder().mkdir(parents=True)
     (cache_folder() / f"dinov2-small-{SMALL.sha256[:16]}-1.onnx").touch()
     assert Plan.of(experiments()[name]).key == key
+
+
+def test_best_without_its_doubt_is_the_first_releases_so_stored_features_still_serve():
+    cache_folder().mkdir(parents=True)
+    (cache_folder() / f"dinov2-small-{SMALL.sha256[:16]}-1.onnx").touch()
+    best, added = experiments()["best"], {"usual", "novelty", "support", "supported", "doubt"}
+    nodes = {name: node for name, node in best.nodes.items() if name not in added}
+    outputs = {sink: name for sink, name in best.outputs.items() if name not in added}
+    assert Plan.of(Network(nodes, outputs)).key == "1150415d555f935d829a13b5e2bd2eb9"
