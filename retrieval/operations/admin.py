@@ -58,6 +58,7 @@ class CollectionForm(forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """A private experiment is not offered, as everyone would search with it."""
         super().__init__(*args, **kwargs)
+        self.fields["groups"].help_text = "Make a group under Manage, Users, Groups."
         saved = experiments.saved_experiments(None)
         private = set(saved.filter(published=False).values_list("name", flat=True))
         usable = (e for e in experiments.visible() if not (e.obstacle or e.archive_only))
