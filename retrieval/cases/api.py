@@ -20,7 +20,7 @@ from retrieval.core.requests import refuse_unknown, validated
 from retrieval.review.api import SeenSerializer
 from retrieval.review.decisions import MOST_IMAGES
 from retrieval.review.verdicts import Verdict
-from retrieval.search.serializers import IdField
+from retrieval.search.fields import IdField
 
 if TYPE_CHECKING:
     FindSerializer = serializers.Serializer[Any]

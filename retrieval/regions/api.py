@@ -20,8 +20,7 @@ from retrieval.regions.index import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
 from retrieval.search.api import SearchView
-from retrieval.search.forms import BoxField, sides_of
-from retrieval.search.serializers import IdField
+from retrieval.search.fields import BoxField, IdField, sides_of
 
 
 class IndexSerializer(serializers.Serializer[Any]):

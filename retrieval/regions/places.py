@@ -21,8 +21,7 @@ from retrieval.pipeline.runner import Progress
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
 from retrieval.regions.index import Indexed, is_on, submit_refit
 from retrieval.regions.models import Name, Pick, Place
-from retrieval.search.forms import SMALLEST_BOX
-from retrieval.search.serializers import FiniteField
+from retrieval.search.fields import SMALLEST_BOX, FiniteField
 
 CHUNK = 200
 #: A place that registration found always ranks below the place that a user marked.

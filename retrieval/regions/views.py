@@ -31,7 +31,7 @@ from retrieval.regions.api import NamingSerializer, PickSerializer
 from retrieval.regions.index import Indexed
 from retrieval.regions.models import Name, Place
 from retrieval.regions.places import PlaceSearchSerializer, places_named
-from retrieval.search.forms import sides_of
+from retrieval.search.fields import sides_of
 from retrieval.search.queries import Example, stored
 from retrieval.search.serializers import plain_reasons
 from retrieval.search.services import FAILURES

@@ -109,7 +109,7 @@ class Filter:
 
 class Likelihood(Option, forms.FloatField):
     def api_field(self, fields: Any, **common: Any) -> Any:
-        from retrieval.search.serializers import FiniteField
+        from retrieval.search.fields import FiniteField
 
         return FiniteField(min_value=0, max_value=1, **common)
 

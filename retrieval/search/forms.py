@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from rest_framework import serializers
-
 from features.codes import Level
 from retrieval.core.options import Choice, Number, Options, Switch, Text
 from retrieval.search.filters import FILTERS
 
 MOST_NEIGHBOURS = 1000
-SMALLEST_BOX = 0.02
 #: As the value of ``about``, it keeps a page from choosing a finding itself.
 BY_LOOK = "none"
 #: What a result names at each level, in a page's words.
@@ -24,26 +21,10 @@ LEVELS = {
 FILTER_OPTIONS = {name: option for kind in FILTERS for name, option in kind.options.items()}
 
 
-def sides_of(box: str) -> list[float]:
-    return [float(side) for side in box.split(",")]
-
-
-class BoxField(serializers.CharField):
-    def to_internal_value(self, data: Any) -> str:
-        try:
-            left, top, right, bottom = sides = sides_of(str(data))
-        except ValueError:
-            raise serializers.ValidationError("Give four numbers: left,top,right,bottom.") from None
-        if not all(0 <= side <= 1 for side in sides):
-            raise serializers.ValidationError("Its sides are fractions of the picture, 0 to 1.")
-        if round(min(right - left, bottom - top), 6) < SMALLEST_BOX:
-            problem = f"Right must exceed left, and bottom top, by {SMALLEST_BOX} or more."
-            raise serializers.ValidationError(problem)
-        return ",".join(f"{round(side, 4):g}" for side in sides)
-
-
 class Box(Text):
     def api_field(self, fields: Any, **common: Any) -> Any:
+        from retrieval.search.fields import BoxField
+
         return BoxField(**common)
 
 

@@ -25,8 +25,9 @@ from retrieval.archive.models import Collection, Image
 from retrieval.pipeline.encoding import pack, unpack
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, current_default, find
 from retrieval.search.coarse import traits_of
+from retrieval.search.fields import sides_of
 from retrieval.search.filters import FILTERS, Filter
-from retrieval.search.forms import SearchOptions, sides_of
+from retrieval.search.forms import SearchOptions
 from retrieval.search.models import KEPT_FACTS, Origin, Query, Spec, origins
 from retrieval.search.serializers import refusal
 

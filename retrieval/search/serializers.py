@@ -1,12 +1,12 @@
 """What the query API reads and writes. ``irma query --json`` prints the same result."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from rest_framework import serializers
 
 from retrieval.core.requests import id_in
+from retrieval.search.fields import FiniteField, IdField
 from retrieval.search.forms import SearchOptions
 from retrieval.search.models import Query
 
@@ -38,18 +38,6 @@ def _lines(detail: Any, prefix: Callable[[str], str]) -> list[str]:
     if isinstance(detail, list):
         return [line for part in detail for line in _lines(part, prefix)]
     return [detail]
-
-
-class FiniteField(serializers.FloatField):
-    def to_internal_value(self, data: Any) -> float:
-        if math.isnan(value := super().to_internal_value(data)):
-            self.fail("invalid")
-        return value
-
-
-class IdField(serializers.IntegerField):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(min_value=1, max_value=2**53, **settings)
 
 
 class ExampleSerializer(serializers.Serializer[Any]):

@@ -20,8 +20,9 @@ from retrieval.archive.models import Image
 from retrieval.core.requests import id_in
 from retrieval.core.versions import Description, check_seen, version_of
 from retrieval.search.exports import export
+from retrieval.search.fields import IdField
 from retrieval.search.models import TeachingSet
-from retrieval.search.serializers import IdField, plain_reasons
+from retrieval.search.serializers import plain_reasons
 
 MOST_IMAGES = 1000
 REMOVED = (

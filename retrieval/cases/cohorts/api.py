@@ -22,7 +22,7 @@ from retrieval.cases.models import Cohort
 from retrieval.cases.selections import Selection
 from retrieval.core.requests import validated
 from retrieval.jobs.api import JobSerializer
-from retrieval.search.serializers import IdField
+from retrieval.search.fields import IdField
 from retrieval.search.sets import sets_for
 
 if TYPE_CHECKING:
