@@ -125,7 +125,7 @@ class UserAdmin(AuditedAdmin, auth_admin.UserAdmin):
         (None, {"fields": ["username", "password1", "password2", "role", "groups", "may_fetch"]})
     ]
     list_display = ["username", "rights", "member_of", "sees", "last_login"]
-    list_filter = ()
+    list_filter = filter_horizontal = ()
     search_fields = ["username", "groups__name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
