@@ -105,7 +105,7 @@ def importing(count: int) -> Row:
 
 
 def searching(size: int, files: int) -> Row:
-    collection = _with_findings(min(size, 12_000), files, "best")
+    collection = with_findings(min(size, 12_000), files, "best")
     if size > 12_000:
         inflate(collection, size)
     path = f"/api/v1/queries/?collection={collection.name}"
@@ -125,7 +125,7 @@ def searching(size: int, files: int) -> Row:
 
 def refitting(size: int, files: int, limit: float) -> Iterator[Row]:
     """After one more image has been given the rarest finding."""
-    collection = _with_findings(size, files, "icons")
+    collection = with_findings(size, files, "icons")
     readings = readings_of(collection)
     rare = readings.states[:, -1] == PRESENT
     set_findings(collection, {int(readings.images.ids[~rare][-1]): [Statement(NAMES[-1], True)]})
@@ -140,7 +140,7 @@ def refitting(size: int, files: int, limit: float) -> Iterator[Row]:
     yield Row(f"{what}: the rarest's images", f"{used} of {there}", bar="all", met=used == there)
 
 
-def _with_findings(size: int, files: int, experiment: str) -> Collection:
+def with_findings(size: int, files: int, experiment: str) -> Collection:
     """Each finding is where a projection of the texture is highest, so that it can be learned.
 
     A fifth of a finding's images are outlined, up to as many as a fit reads.
