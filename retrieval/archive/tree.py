@@ -29,7 +29,7 @@ CERTAIN = 2.0
 BITS = 40
 
 
-class State(Enum):
+class Standing(Enum):
     SEARCHABLE = auto()
     HELD = auto()
     #: Searchable, with no label or only predicted ones.
@@ -37,7 +37,7 @@ class State(Enum):
 
 
 #: A state, a category's id or a finding's text. Held images are in no other group.
-Group = State | int | str
+Group = Standing | int | str
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ class Memberships:
         if (
             collection.prediction_revision != self.prediction_revision
         ):  # Predictions are not logged.
-            changed += self[State.UNLABELLED].tolist()
+            changed += self[Standing.UNLABELLED].tolist()
         return changed if len(changed) <= MANY else None
 
 
@@ -117,9 +117,9 @@ def _groups(
     weight = Case(When(source=Source.PREDICTED, then="likelihood"), default=CERTAIN)
     links = fetch(labels.values_list("category", "image", weight), LINK)
     links = links[np.isin(links["image"], searchable)]
-    yield State.SEARCHABLE, searchable
-    yield State.HELD, listed["id"][listed["held"]]
-    yield State.UNLABELLED, searchable[~np.isin(searchable, links["image"][links["weight"] > 1])]
+    yield Standing.SEARCHABLE, searchable
+    yield Standing.HELD, listed["id"][listed["held"]]
+    yield Standing.UNLABELLED, searchable[~np.isin(searchable, links["image"][links["weight"] > 1])]
     yield from _under_nodes(categories, links[links["category"].argsort(kind="stable")])
     yield from images_by_finding(collection, "present", only).items()
 
@@ -175,8 +175,8 @@ class Tree:
 
     def __init__(self, members: Memberships) -> None:
         self.members, categories = members, members.categories
-        self.images, self.held = members[State.SEARCHABLE], members[State.HELD]
-        self.unlabelled = members[State.UNLABELLED]
+        self.images, self.held = members[Standing.SEARCHABLE], members[Standing.HELD]
+        self.unlabelled = members[Standing.UNLABELLED]
         used = (group for group in members.used if isinstance(group, int))
         self.nodes = nodes = {pk: Node(categories[pk], members[pk]) for pk in used}
         for node in nodes.values():

@@ -15,7 +15,7 @@ from retrieval.archive.history import last_change
 from retrieval.archive.models import Subject
 from retrieval.cases.forms import FindOptions
 from retrieval.cases.hits import Hits
-from retrieval.cases.selections import Outcome, Selection
+from retrieval.cases.selections import Selection, SelectionOutcome
 from retrieval.core.requests import refuse_unknown, validated
 from retrieval.review.api import SeenSerializer
 from retrieval.review.decisions import MOST_IMAGES
@@ -119,7 +119,7 @@ class Find(generics.GenericAPIView[Any]):
         return response
 
 
-class Labels(APIView):
+class SelectionLabels(APIView):
     @extend_schema(request=SelectionLabelsSerializer, responses=SelectionOutcomeSerializer)
     def post(self, request: Request) -> Response:
         """Replace the labels of the selected images. Others than admins make proposals."""
@@ -127,7 +127,7 @@ class Labels(APIView):
         return _answer(selection.decide(Subject.LABELS, given["labels"], given.get("seen")))
 
 
-class Findings(APIView):
+class SelectionFindings(APIView):
     @extend_schema(request=SelectionFindingSerializer, responses=SelectionOutcomeSerializer)
     def post(self, request: Request) -> Response:
         """Mark one finding on the selected images. Others than admins make proposals."""
@@ -164,5 +164,5 @@ def _selected(
     return Selection.ticked(request, collection, given["images"]), given
 
 
-def _answer(outcome: Outcome) -> Response:
+def _answer(outcome: SelectionOutcome) -> Response:
     return Response(SelectionOutcomeSerializer(outcome).data)

@@ -21,7 +21,7 @@ from retrieval.archive.tree import Line, tree_of
 from retrieval.cases.forms import KINDS, FindOptions
 from retrieval.pipeline.roster import roster_of
 from retrieval.search.filters import CategoryFilter, Filter, Mask, WordsFilter
-from retrieval.search.phrases import Term
+from retrieval.search.phrases import SearchTerm
 
 #: A set of images as one integer, with a bit for each row of the roster. Two sets of 120,000 are
 #: intersected and counted in microseconds.
@@ -54,7 +54,7 @@ class _Sets:
     def _of(self, kind: type[Filter], given: Given) -> Bits:
         return _bits(kind(self.collection, dict(given)).finds(self.roster))
 
-    def _matching(self, text: str, file_names: bool) -> tuple[Bits, list[Term]]:
+    def _matching(self, text: str, file_names: bool) -> tuple[Bits, list[SearchTerm]]:
         words = WordsFilter(self.collection, {"match": text})
         read = words.interpretation(self.roster, file_names)
         return _bits(read.passed), read.terms
@@ -111,7 +111,7 @@ class Hits:
         self.options = _checked(given) | {"collection": collection.name}
         self.filters = [_made(kind, collection, self.options) for kind in self._kinds]
         #: How the words were understood.
-        self.terms: list[Term] = []
+        self.terms: list[SearchTerm] = []
         self._passed: dict[type[Filter], Bits] = {}
         for kind in self._kinds:
             if kind is WordsFilter:

@@ -17,7 +17,7 @@ from retrieval.archive.decoding import from_original
 from retrieval.archive.identity import LOOKUPS
 from retrieval.archive.label_files import EXPORTED, EXPORTED_OUTLINES
 from retrieval.cases.cohorts import storage
-from retrieval.cases.cohorts.manifest import Entry, coco, deidentified
+from retrieval.cases.cohorts.manifest import ManifestRow, coco, deidentified
 from retrieval.cases.cohorts.services import MARK, WARNING, open_images, percents
 from retrieval.cases.models import Cohort, CohortImage, cohort_folder
 from retrieval.core.batching import chunks, write_batches
@@ -90,9 +90,9 @@ def _check(unchanged: bool) -> None:
         )
 
 
-def _entries(run: Run, cohort: Cohort, ids: Sequence[int]) -> list[Entry]:
+def _entries(run: Run, cohort: Cohort, ids: Sequence[int]) -> list[ManifestRow]:
     """Also notes which pictures the cohort has."""
-    entries: list[Entry] = []
+    entries: list[ManifestRow] = []
     for (batch,) in write_batches(open_images(ids), 1):
         run.report(len(entries), len(ids), "Reading labels and findings")
         with one_writer():
@@ -101,13 +101,13 @@ def _entries(run: Run, cohort: Cohort, ids: Sequence[int]) -> list[Entry]:
             CohortImage.objects.bulk_create(
                 CohortImage(cohort=cohort, image=image, digest=image.digest) for image in images
             )
-        entries += map(Entry, images, rows_of(images))
+        entries += map(ManifestRow, images, rows_of(images))
     if not entries:
         raise UserError("All of its images have been deleted or held.")
     return entries
 
 
-def _fill(archive: ZipFile, entries: list[Entry], run: Run, draft: Path) -> list[int]:
+def _fill(archive: ZipFile, entries: list[ManifestRow], run: Run, draft: Path) -> list[int]:
     """Returns the ids of the images that could not be read."""
     written, unreadable = [], []
     for done, (entry, picture) in enumerate(_pictures(entries)):
@@ -130,14 +130,14 @@ def _fill(archive: ZipFile, entries: list[Entry], run: Run, draft: Path) -> list
     return sorted(unreadable)
 
 
-def _pictures(entries: list[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
+def _pictures(entries: list[ManifestRow]) -> Iterator[tuple[ManifestRow, bytes | None]]:
     """All cores decode, and only a few pictures are in memory at a time."""
     with ThreadPoolExecutor(cores()) as threads:
         for some in chunks(entries, 4 * cores()):
             yield from zip(some, threads.map(_picture, some), strict=True)
 
 
-def _picture(entry: Entry) -> bytes | None:
+def _picture(entry: ManifestRow) -> bytes | None:
     try:
         return from_original(entry.image, read_as_png)
     except (FileNotFoundError, UnreadableImage):

@@ -28,7 +28,7 @@ DELETED_AT_ONCE = 10_000
 
 
 @dataclass
-class Outcome:
+class SelectionOutcome:
     images: int
     #: The ids of an admin's edits, which can be undone.
     changes: list[int] = field(default_factory=list)
@@ -77,11 +77,11 @@ class Selection:
         ticked = [id_in(text) or 0 for text in request.POST.getlist("ticked")]
         return cls.ticked(request, collection, ticked)
 
-    def decide(self, subject: Subject, value: Any, seen: int | None) -> Outcome:
+    def decide(self, subject: Subject, value: Any, seen: int | None) -> SelectionOutcome:
         """Gives each image the same labels, or the same verdicts, or proposes that."""
         if len(self.ids) > MOST_IMAGES and not has_role(self.request, Role.ADMIN):
             raise UserError(f"You can propose changes to {MOST_IMAGES:,} images at a time.")
-        outcome = Outcome(0)
+        outcome = SelectionOutcome(0)
         for some in write_batches(self.ids, MOST_IMAGES):
             try:
                 edit, proposals = decide(self.request, subject, dict.fromkeys(some, value), seen)
@@ -95,7 +95,7 @@ class Selection:
             outcome.changes += [edit.pk] if edit else []
         return outcome
 
-    def collect(self, name: str) -> Outcome:
+    def collect(self, name: str) -> SelectionOutcome:
         """Adds them to the user's teaching set of that name, which may be new."""
         own = sets_for(self.request).filter(owner=self.request.user.pk)
         known = own.filter(name=name.strip().replace("\0", "")).first()
@@ -107,13 +107,13 @@ class Selection:
         if not form.is_valid():
             raise UserError(reasons(ValidationError(form.errors)))
         form.save()
-        return Outcome(len(self.ids))
+        return SelectionOutcome(len(self.ids))
 
-    def delete(self, seen: int | None) -> Outcome:
+    def delete(self, seen: int | None) -> SelectionOutcome:
         """For admins. Their copies in the collection go too, and are counted."""
         check_untouched(self.ids, seen)
         batches = (Image.objects.filter(pk__in=ids) for ids in chunks(self.ids, DELETED_AT_ONCE))
-        return Outcome(sum(len(erase_images(images, self.request)) for images in batches))
+        return SelectionOutcome(sum(len(erase_images(images, self.request)) for images in batches))
 
 
 def undo(request: HttpRequest, changes: Sequence[int]) -> None:

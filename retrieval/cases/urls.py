@@ -13,8 +13,8 @@ urlpatterns = [
 
 api_urlpatterns = [
     path("find/", api.Find.as_view(), name="api-find"),
-    path("selection/labels/", api.Labels.as_view(), name="api-selection-labels"),
-    path("selection/findings/", api.Findings.as_view(), name="api-selection-findings"),
+    path("selection/labels/", api.SelectionLabels.as_view(), name="api-selection-labels"),
+    path("selection/findings/", api.SelectionFindings.as_view(), name="api-selection-findings"),
     path("selection/collect/", api.Collect.as_view(), name="api-selection-collect"),
     path("selection/delete/", api.Delete.as_view(), name="api-selection-delete"),
     *cohorts.api_urlpatterns,

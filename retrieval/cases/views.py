@@ -26,7 +26,7 @@ from retrieval.archive.models import Subject
 from retrieval.archive.tree import Tree, tree_of
 from retrieval.cases import selections
 from retrieval.cases.hits import Facet, Hits
-from retrieval.cases.selections import Outcome, Selection
+from retrieval.cases.selections import Selection, SelectionOutcome
 from retrieval.core.requests import id_in, page_of
 from retrieval.review.verdicts import Verdict
 from retrieval.search.filters import MOST_SUGGESTIONS, NO_LABEL, WordsFilter
@@ -200,5 +200,5 @@ def undo(request: HttpRequest) -> str:
     return "The change is undone."
 
 
-def _images(outcome: Outcome) -> str:
+def _images(outcome: SelectionOutcome) -> str:
     return f"{outcome.images:,} image{pluralize(outcome.images)}"

@@ -138,7 +138,7 @@ class FindingsRunViewSet(EvaluationViewSet):
     @action(detail=True)
     def images(self, request: Request, pk: str) -> Response:
         """The images that were read for a finding, the likeliest first."""
-        cases = findings.Cases(findings.run_for(request, pk), request.GET.dict())
+        cases = findings.ScoredImages(findings.run_for(request, pk), request.GET.dict())
         shown = cases.shown(self.paginate_queryset(cases.rows) or [], request)
         return self.get_paginated_response(serializers.FindingCase(shown, many=True).data)
 

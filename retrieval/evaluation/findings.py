@@ -120,7 +120,7 @@ def caveats(run: FindingsRun) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Case:
+class ScoredImage:
     """One image, as a finding's model saw it."""
 
     image: Image
@@ -134,7 +134,7 @@ class Case:
     drawn: list[ShownOutline]
 
 
-class Cases:
+class ScoredImages:
     """The images behind a figure. ``filters`` has ``finding``, and may narrow it."""
 
     def __init__(self, run: FindingsRun, filters: Mapping[str, str]) -> None:
@@ -165,7 +165,7 @@ class Cases:
         present = left_out.states[rows, self.finding] == PRESENT
         return rows[present][::-1] if only == "present" else rows[~present]
 
-    def shown(self, rows: Sequence[int], request: HttpRequest) -> list[Case]:
+    def shown(self, rows: Sequence[int], request: HttpRequest) -> list[ScoredImage]:
         """Give it one page of rows at a time."""
         ids = self.left_out.ids[list(rows)].tolist()
         images = Image.objects.visible_to(request).only("width", "height").in_bulk(ids)
@@ -182,6 +182,6 @@ class Cases:
             present = bool(self.left_out.states[row, self.finding] == PRESENT)
             chance = float(self.left_out.probabilities[row, self.finding])
             found.append(
-                Case(images[pk], named[pk], present, chance, place, touches, outlines(drawn))
+                ScoredImage(images[pk], named[pk], present, chance, place, touches, outlines(drawn))
             )
         return found

@@ -212,7 +212,7 @@ def findings_report(request: HttpRequest, pk: int) -> HttpResponse:
 @require_safe
 def case_list(request: HttpRequest, pk: int) -> HttpResponse:
     run, filters = findings.run_for(request, pk), request.GET.dict()
-    cases, only = findings.Cases(run, filters), filters.get("only", "")
+    cases, only = findings.ScoredImages(run, filters), filters.get("only", "")
     rows = page_of(request, cases.rows, CASES_A_PAGE)
     context = {
         "run": run,

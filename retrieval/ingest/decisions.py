@@ -26,7 +26,7 @@ ERASED = "The image or its patient was deleted for good."
 
 
 @dataclass
-class Decision:
+class FileDecision:
     """What becomes of a readable file."""
 
     item: Item
@@ -54,7 +54,7 @@ class Decision:
 
 
 #: Gives, for each file that was decoded, the collection's image that it is, and whether it is new.
-Admit = Callable[[list[Decision]], list[tuple[Image, bool]]]
+Admit = Callable[[list[FileDecision]], list[tuple[Image, bool]]]
 
 
 def skip_erased(record: Import, collection: Collection, batch: Sequence[Item]) -> list[Item]:
@@ -78,14 +78,14 @@ def skip_erased(record: Import, collection: Collection, batch: Sequence[Item]) -
 
 def decide(
     options: ImportOptions, batch: Sequence[Item], copies: Mapping[str, Image], admit: Admit
-) -> list[Decision]:
+) -> list[FileDecision]:
     """One decision for each readable file. ``copies`` are the stored images, by checksum."""
     decisions = []
     for item in batch:
         if not item.failure:
             file = item.image or copies[item.checksum]
             decisions.append(
-                Decision(item, file, file, brought_by(item, file, options), details_of(file))
+                FileDecision(item, file, file, brought_by(item, file, options), details_of(file))
             )
     decoded = [decision for decision in decisions if decision.item.image]
     uids = [decision.file.instance for decision in decoded]
@@ -101,7 +101,7 @@ def decide(
 def entries_of(
     options: ImportOptions,
     batch: Sequence[Item],
-    decisions: Sequence[Decision],
+    decisions: Sequence[FileDecision],
     facts: MutableMapping[int, Facts],
 ) -> list[Entry]:
     """Each item's entry. ``facts`` has those of the images that are not new, and is updated."""
@@ -112,7 +112,9 @@ def entries_of(
     ]
 
 
-def _entry(decision: Decision, facts: MutableMapping[int, Facts], options: ImportOptions) -> Entry:
+def _entry(
+    decision: FileDecision, facts: MutableMapping[int, Facts], options: ImportOptions
+) -> Entry:
     item, image, brought = decision.item, decision.image, decision.brought
     entry = Entry(path=item.path, image=image, owns=decision.new, brought=brought)
     notes = [item.planned.remark]

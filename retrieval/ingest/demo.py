@@ -37,7 +37,7 @@ STRIKING = 15
 NAMES = sorted({name for turns in FINDINGS.values() for names in turns for name in names})
 
 
-class Case(NamedTuple):
+class DemoCase(NamedTuple):
     region: str
     seed: int
     findings: tuple[str, ...] = ()
@@ -80,18 +80,18 @@ def _import() -> None:
     Collection.objects.filter(name=NAME).update(description="Synthetic phantoms to try the search")
 
 
-def _cases(region: str) -> Iterator[Case]:
+def _cases(region: str) -> Iterator[DemoCase]:
     """A view with findings has more cases, as a model needs some dozens to prove itself."""
-    yield from (Case(region, seed) for seed in range(PER_REGION))
+    yield from (DemoCase(region, seed) for seed in range(PER_REGION))
     further = 2 * PER_REGION
     for view in (0, 1):
         if turns := FINDINGS.get((region, view)):
             for number in range(further):
                 seed, findings = 2 * (PER_REGION + number) + view, turns[number % len(turns)]
-                yield Case(region, seed, findings, read=number < 0.8 * further)
+                yield DemoCase(region, seed, findings, read=number < 0.8 * further)
 
 
-class Film(NamedTuple):
+class DemoFilm(NamedTuple):
     """A picture with its row of the table."""
 
     file: str
@@ -101,20 +101,20 @@ class Film(NamedTuple):
     date: str = ""
 
 
-def _follow_ups(patient: int) -> list[Film]:
+def _follow_ups(patient: int) -> list[DemoFilm]:
     return [_visit(patient, visit) for visit in range(VISITS)]
 
 
-def _visit(patient: int, visit: int) -> Film:
+def _visit(patient: int, visit: int) -> DemoFilm:
     from features.phantoms import phantom
 
     drawn = phantom("chest", 1000 + 20 * patient + 2 * visit, patient=patient, bend=BEND)
     day = date(2021, 1, 11) + timedelta(days=17 * patient + 200 * visit)
     file = f"patient-{patient + 1:02}-visit-{visit + 1}.png"
-    return Film(file, drawn.pixels, drawn.code, f"D{patient + 1:02}", day.isoformat())
+    return DemoFilm(file, drawn.pixels, drawn.code, f"D{patient + 1:02}", day.isoformat())
 
 
-def _errors() -> list[Film]:
+def _errors() -> list[DemoFilm]:
     """One of each kind that the quality list finds."""
     from features.phantoms import phantom
 
@@ -124,10 +124,10 @@ def _errors() -> list[Film]:
     return [
         misfiled._replace(file="error-wrong-patient.png", patient=_visit(0, 0).patient),
         mirrored._replace(file="error-mirrored.png", pixels=np.fliplr(mirrored.pixels)),
-        Film("error-wrong-view.png", phantom("chest", 901, bend=BEND).pixels, original.label),
-        Film("error-wrong-body-part.png", skull.pixels, phantom("spine", 0).code),
+        DemoFilm("error-wrong-view.png", phantom("chest", 901, bend=BEND).pixels, original.label),
+        DemoFilm("error-wrong-body-part.png", skull.pixels, phantom("spine", 0).code),
         original._replace(file="error-duplicate.png", pixels=np.asarray(copy)),
-        Film("error-not-a-radiograph.png", _scanned_form(), ""),
+        DemoFilm("error-not-a-radiograph.png", _scanned_form(), ""),
     ]
 
 
@@ -146,7 +146,7 @@ def _draw(folder: Path) -> None:
     from features.imaging.pictures import png
     from features.phantoms import REGIONS, phantom
 
-    def draw(case: Case) -> dict[str, object]:
+    def draw(case: DemoCase) -> dict[str, object]:
         drawn = phantom(case.region, case.seed, findings=case.findings, bend=BEND)
         file = f"{case.region}-{case.seed:03}.png"
         (folder / file).write_bytes(png(drawn.pixels))

@@ -14,7 +14,7 @@ from retrieval.archive.identity import KnownImages, stored_thumbnail
 from retrieval.archive.models import Collection, Image
 from retrieval.core.disk import DiskDict
 from retrieval.ingest import report
-from retrieval.ingest.decisions import Decision, decide, entries_of, skip_erased
+from retrieval.ingest.decisions import FileDecision, decide, entries_of, skip_erased
 from retrieval.ingest.destination import existing
 from retrieval.ingest.facts import Facts, Note, facts_of
 from retrieval.ingest.models import Entry, Import, Outcome
@@ -82,7 +82,7 @@ class _ScratchArchive:
         self.facts.store((str(pk), each) for pk, each in facts.items())
         return entries
 
-    def _admit(self, decisions: list[Decision]) -> list[tuple[Image, bool]]:
+    def _admit(self, decisions: list[FileDecision]) -> list[tuple[Image, bool]]:
         files = [decision.file for decision in decisions]
         for decision in decisions:
             decision.file.pk = next(self._ids)

@@ -28,7 +28,7 @@ from retrieval.archive.models import Collection, Image, Reading, Source
 from retrieval.archive.upgrade import identify
 from retrieval.ingest.decisions import (
     ERASED,
-    Decision,
+    FileDecision,
     decide,
     entries_of,
     is_correction,
@@ -99,7 +99,7 @@ def _restage(batch: Sequence[Item], intake: Intake) -> dict[str, Image]:
     return copies
 
 
-def _add(intake: Intake, decisions: list[Decision]) -> list[tuple[Image, bool]]:
+def _add(intake: Intake, decisions: list[FileDecision]) -> list[tuple[Image, bool]]:
     """Stores the files that are new, with their features."""
     staged = []
     for decision in decisions:
@@ -135,7 +135,7 @@ def _hold_misfiled(item: Item, collection: Collection) -> None:
         item.failure = Outcome.SKIPPED, f"{ERASED} Image {image.pk} is the same, and is now held."
 
 
-def _apply_corrections(decisions: Sequence[Decision]) -> list[Image]:
+def _apply_corrections(decisions: Sequence[FileDecision]) -> list[Image]:
     """Returns the replaced rows. One at a time, because a batch may correct an image twice."""
     replaced, checksums = [], set()
     for decision in decisions:

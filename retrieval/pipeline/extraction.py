@@ -44,7 +44,7 @@ class Route(NamedTuple):
 
 
 @dataclass
-class Item(Generic[T]):
+class WorkItem(Generic[T]):
     image: Image
     route: Route
     known: Values
@@ -90,7 +90,7 @@ class Task:
         images: Sequence[int],
         isolated: bool = True,
         chunk: int = CHUNK,
-    ) -> Iterator[list[Item[T]]]:
+    ) -> Iterator[list[WorkItem[T]]]:
         """Apply a picklable function to what each image's route reads, and yield in small batches.
 
         The calls run in the decoders, where a crash costs one image. Unless ``isolated``, those
@@ -98,7 +98,7 @@ class Task:
         """
         # Twice as many threads as decoders, so that reading files never leaves one idle.
         threads = ThreadPoolExecutor(2 * cores())
-        window: deque[Future[list[Item[T]]]] = deque()
+        window: deque[Future[list[WorkItem[T]]]] = deque()
         size = min(FILES, len(images) // (2 * cores()) + 1)
         try:
             for ids in chunks(images, chunk):
@@ -116,7 +116,7 @@ class Task:
         finally:
             threads.shutdown(cancel_futures=True)
 
-    def _items(self, images: Sequence[int]) -> list[Item[Any]]:
+    def _items(self, images: Sequence[int]) -> list[WorkItem[Any]]:
         # The images are read first, so that no digest is newer than the features beside it.
         listed = Image.objects.filter(pk__in=images).only("checksum", "digest", "masks", "mirrored")
         found = list(listed.order_by("pk"))
@@ -125,11 +125,11 @@ class Task:
         rows = models.Feature.objects.filter(context__in=names, image__in=images)
         for pk, context, value in rows.values_list("image", "context", "value"):
             stored[pk][names[context]] = bytes(value)
-        items: list[Item[Any]] = []
+        items: list[WorkItem[Any]] = []
         for image in found:
             route = self._route(frozenset(stored[image.pk]))
             known = {name: unpack(v) for name, v in stored[image.pk].items() if name in route.reads}
-            items.append(Item(image, route, known))
+            items.append(WorkItem(image, route, known))
         return items
 
     def _route(self, stored: frozenset[str]) -> Route:
@@ -141,10 +141,10 @@ class Task:
         return self._routes[stored]
 
     def _attempt(
-        self, function: Callable[[Values], T], items: list[Item[T]], isolated: bool
-    ) -> list[Item[T]]:
+        self, function: Callable[[Values], T], items: list[WorkItem[T]], isolated: bool
+    ) -> list[WorkItem[T]]:
         """Gives each item its outcome."""
-        pending: list[tuple[Item[T], Work]] = []
+        pending: list[tuple[WorkItem[T], Work]] = []
         for item in items:
             try:
                 pending.append((item, self._work(item)))
@@ -156,7 +156,7 @@ class Task:
         self._call(function, pending, isolated)
         return items
 
-    def _work(self, item: Item[Any]) -> Work:
+    def _work(self, item: WorkItem[Any]) -> Work:
         for name in item.route.reads - {ROOT, *item.known, *self.fits}:
             context = self.contexts[name]
             raise StepFailed(replay.obstacle(context) or f"The fit {context.name} is not at hand.")
@@ -168,7 +168,10 @@ class Task:
             raise StepFailed("Its original is missing from the storage.") from None
 
     def _call(
-        self, function: Callable[[Values], T], pending: list[tuple[Item[T], Work]], isolated: bool
+        self,
+        function: Callable[[Values], T],
+        pending: list[tuple[WorkItem[T], Work]],
+        isolated: bool,
     ) -> None:
         """A call that crashes is made again image by image."""
         if not pending:
@@ -206,7 +209,7 @@ def compute(
     task: Task, images: Sequence[int], isolated: bool = True
 ) -> Generator[Done, None, None]:
     """Yields after each batch that it has stored."""
-    batch: list[Item[Values]] = []
+    batch: list[WorkItem[Values]] = []
     for items in task.each(partial(extract, task.plan, task.targets), images, isolated):
         batch += items
         if len(batch) >= BATCH:
@@ -216,7 +219,7 @@ def compute(
         yield _store(task, batch)
 
 
-def _store(task: Task, batch: list[Item[Values]]) -> Done:
+def _store(task: Task, batch: list[WorkItem[Values]]) -> Done:
     rows, calls, failed = [], Counter[str](), 0
     for item in batch:
         if isinstance(item.outcome, Exception):
@@ -230,7 +233,7 @@ def _store(task: Task, batch: list[Item[Values]]) -> Done:
     return Done(len(batch), failed, calls)
 
 
-def _record_failure(task: Task, item: Item[Any]) -> None:
+def _record_failure(task: Task, item: WorkItem[Any]) -> None:
     failures = [
         Failure(context_id=task.ids[name], image=item.image, reason=str(item.outcome))
         for name in task.targets

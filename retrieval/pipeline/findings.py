@@ -63,7 +63,7 @@ class Assessment(NamedTuple):
     box: Box | None
 
 
-class Scores(NamedTuple):
+class FindingScores(NamedTuple):
     """An item for each image. Both are NaN for an image whose texture is yet to be computed."""
 
     scores: NDArray[np.float64]
@@ -134,13 +134,13 @@ class CollectionModels:
 
     def score(
         self, collection: Collection, finding: str, images: Iterable[int], left_out: bool = False
-    ) -> Scores:
+    ) -> FindingScores:
         """Scores stored images, in the order given. It computes no feature.
 
         With ``left_out``, an image that taught the models is scored by those without its patient.
         """
         ids, roster = np.fromiter(images, np.int64), roster_of(collection)
-        found = Scores(np.full(len(ids), np.nan), np.full(len(ids), np.nan))
+        found = FindingScores(np.full(len(ids), np.nan), np.full(len(ids), np.nan))
         listed = np.flatnonzero(np.isin(ids, roster.images.ids))
         rows = roster.images.ids.searchsorted(ids[listed])
         chosen, fitted = roster.images.take(rows), self.fitted.only(finding)

@@ -20,7 +20,7 @@ UNFAMILIAR = "unfamiliar"
 
 
 @dataclass(frozen=True)
-class Group:
+class WaitingCategory:
     """The waiting images that have one likeliest category."""
 
     handle: str
@@ -57,15 +57,15 @@ def in_order(predictions: QuerySet[Prediction], group: str, surest: bool) -> Que
     return ordered.reverse() if surest else ordered
 
 
-def groups(predictions: QuerySet[Prediction], collection: Collection) -> list[Group]:
+def groups(predictions: QuerySet[Prediction], collection: Collection) -> list[WaitingCategory]:
     """By name, with the unfamiliar images last."""
     sizes = dict(predictions.values_list("best").annotate(size=Count("*")))
     table = code_table()
     named = [
-        Group(str(category.pk), describe(category.text, table=table), sizes[category.pk])
+        WaitingCategory(str(category.pk), describe(category.text, table=table), sizes[category.pk])
         for category in collection.categories.filter(pk__in=list(filter(None, sizes)))
     ]
-    rest = [Group(UNFAMILIAR, "Unfamiliar images", sizes[None])] if None in sizes else []
+    rest = [WaitingCategory(UNFAMILIAR, "Unfamiliar images", sizes[None])] if None in sizes else []
     return sorted(named, key=lambda group: group.name.casefold()) + rest
 
 

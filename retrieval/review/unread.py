@@ -35,7 +35,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
+class UnreadRanking:
     """The likeliest image first."""
 
     summary: Summary
@@ -68,7 +68,7 @@ def rank(
     models: CollectionModels,
     finding: str,
     category: str = "",
-) -> Ranking:
+) -> UnreadRanking:
     """Without a category, it ranks those in which the finding has been seen.
 
     It leaves out the images about which this user has proposed the finding's state, and those
@@ -85,7 +85,7 @@ def rank(
     # A model that is not yet reliable shows none, and cannot spare any of its few marks.
     scores, probabilities = models.score(collection, finding, ids, left_out=summary.reliable)
     order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
-    return Ranking(summary, ids[order], probabilities[order])
+    return UnreadRanking(summary, ids[order], probabilities[order])
 
 
 def _within(tree: Tree, summary: Summary, category: str) -> Ids:

@@ -107,7 +107,7 @@ class Filter:
         return among(roster.images.ids, _selections.get(self.collection, select, arguments))
 
 
-class Likelihood(Option, forms.FloatField):
+class Probability(Option, forms.FloatField):
     def api_field(self, fields: Any, **common: Any) -> Any:
         from retrieval.search.fields import FiniteField
 
@@ -153,7 +153,7 @@ class CategoryFilter(Filter):
 
     options = {
         "category": Text("Category", "only those in or below this category: its text or code"),
-        "above": Likelihood(
+        "above": Probability(
             "Likelihood above",
             "only those whose likelihood of the category is above this, predicted or not",
             metavar="P",

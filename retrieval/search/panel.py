@@ -46,7 +46,7 @@ class Tile(NamedTuple):
         )
 
 
-class Group(NamedTuple):
+class NeighbourColumn(NamedTuple):
     """The neighbours with the finding, those without it, or all if the result is about none."""
 
     present: bool | None
@@ -78,11 +78,13 @@ def panel_of(result: Result) -> dict[str, Any]:
     }
 
 
-def groups_of(about: str, neighbours: list[Neighbour], places: Mapping[int, Any]) -> list[Group]:
+def groups_of(
+    about: str, neighbours: list[Neighbour], places: Mapping[int, Any]
+) -> list[NeighbourColumn]:
     shapes = _shapes(about, [each.card.id for each in neighbours if each.present]) if about else {}
     tiles = [Tile(each, places.get(each.card.id), shapes.get(each.card.id)) for each in neighbours]
     return [
-        Group(present, [tile for tile in tiles if tile.neighbour.present is present])
+        NeighbourColumn(present, [tile for tile in tiles if tile.neighbour.present is present])
         for present in ((True, False) if about else (None,))
     ]
 

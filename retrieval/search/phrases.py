@@ -33,7 +33,7 @@ _TERM = re.compile(r'([-\N{MINUS SIGN}\N{EN DASH}]?)(?:["“”„]([^"“”„
 
 
 @dataclass
-class Term:
+class SearchTerm:
     """A word or a phrase, and what it was found to be."""
 
     text: str
@@ -61,10 +61,10 @@ class Term:
         return f"{self.heading}: no match" + (f". Try {self.suggestion}" if self.suggestion else "")
 
 
-def parse(text: str) -> list[Term]:
+def parse(text: str) -> list[SearchTerm]:
     found = _TERM.findall(text)
     texts = [quoted or bare for _, quoted, bare in found]
-    terms: list[Term] = []
+    terms: list[SearchTerm] = []
     negation, alternative, open_at = "", False, -1
     for at, stems in enumerate(stems_of(texts)):
         minus, _, bare = found[at]
@@ -75,11 +75,13 @@ def parse(text: str) -> list[Term]:
             alternative = True
         elif stems and plain not in FILLERS:
             adjoining = bool(plain) and at == open_at
-            terms.append(Term(texts[at], stems, bool(minus), negation, alternative, adjoining))
+            terms.append(
+                SearchTerm(texts[at], stems, bool(minus), negation, alternative, adjoining)
+            )
             open_at = at + 1 if plain[-1:].isalnum() else -1
             negation, alternative = "", False
     if not terms and text.strip():
-        return [Term(text.strip(), stems_of([text])[0])]
+        return [SearchTerm(text.strip(), stems_of([text])[0])]
     return terms
 
 
@@ -102,7 +104,7 @@ class Interpretation:
         self._tree, self._facets = tree_of(collection), facets_of(collection)
         self._lines = self._tree.lines(code_table())
         self._findings = sorted({*self._tree.findings, *self._facets.values("absent")})
-        self.terms: list[Term] = []
+        self.terms: list[SearchTerm] = []
         clauses: list[Mask] = []
         waiting = parse(text)
         while waiting:
@@ -119,7 +121,7 @@ class Interpretation:
             clauses.append(clauses.pop() | matched if term.alternative else matched)
         self.passed: Mask = np.logical_and.reduce([np.ones(len(ids), bool), *clauses])
 
-    def _also_denied(self, term: Term, following: list[Term]) -> list[Term]:
+    def _also_denied(self, term: SearchTerm, following: list[SearchTerm]) -> list[SearchTerm]:
         """A denial reaches to the end of its finding, as in "no acute fracture"."""
         if not term.negation:
             return []
@@ -139,7 +141,7 @@ class Interpretation:
         names = zip(self._findings, _spaced(tuple(self._findings)), strict=True)
         return [name for name, stems in names if f" {' '.join(phrase)} ".endswith(stems)]
 
-    def _matched(self, term: Term) -> Mask:
+    def _matched(self, term: SearchTerm) -> Mask:
         named = [self._findings[at] for at in _having(self._findings, term.stems)]
         if term.negation in ("no", "without"):
             # Where there is no fracture, there is no acute one.
@@ -160,7 +162,7 @@ class Interpretation:
             term.suggestion = self._closest(term.text)
         return ~matched if term.excluded else matched
 
-    def _absences(self, term: Term, names: list[str]) -> Iterator[tuple[str, Mask]]:
+    def _absences(self, term: SearchTerm, names: list[str]) -> Iterator[tuple[str, Mask]]:
         absent = self._of(*(self._facets.images("absent", name) for name in names))
         present = self._of(*map(self._tree.with_finding, names))
         yield _listed("absent finding", names), absent & ~present
@@ -172,7 +174,7 @@ class Interpretation:
         present = self._of(*(self._tree.members[name] for name in self._tree.findings))
         yield "read, and nothing was marked as present", read & ~present
 
-    def _meanings(self, term: Term) -> Iterator[tuple[str, Mask]]:
+    def _meanings(self, term: SearchTerm) -> Iterator[tuple[str, Mask]]:
         names = [f"{line.name} {line.code}" for line in self._lines]
         lines = [self._lines[at] for at in _having(names, term.stems)]
         nodes = {line.node for line in lines}

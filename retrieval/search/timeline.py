@@ -93,7 +93,7 @@ class Film:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class OtherFilm:
     """Another film of the patient, as seen from the current one."""
 
     current: Film
@@ -173,11 +173,11 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Group:
+class CategoryFilms:
     """The films of one category, newest first. Undated ones are last, except the current one."""
 
     name: str
-    members: list[Comparison]
+    members: list[OtherFilm]
 
 
 @dataclass
@@ -185,7 +185,7 @@ class Timeline:
     request: HttpRequest
     current: Film
     #: The patient's other films, newest first and undated last.
-    others: list[Comparison]
+    others: list[OtherFilm]
 
     @classmethod
     def of_image(cls, request: HttpRequest, image: Image) -> "Timeline":
@@ -213,7 +213,7 @@ class Timeline:
 
     @classmethod
     def _around(cls, request: HttpRequest, current: Film, films: Iterable[Film]) -> "Timeline":
-        others = [Comparison(current, film) for film in films if film is not current]
+        others = [OtherFilm(current, film) for film in films if film is not current]
         return cls(request, current, _newest_first(others))
 
     @property
@@ -225,34 +225,34 @@ class Timeline:
         return all(each.film.date for each in self.others)
 
     @cached_property
-    def previous(self) -> Comparison | None:
+    def previous(self) -> OtherFilm | None:
         """The latest comparable film that is known to be earlier."""
         return self._choose("earlier")
 
     @cached_property
-    def offered(self) -> Comparison | None:
+    def offered(self) -> OtherFilm | None:
         """The previous film, or else a comparable one that may be earlier for all that is known."""
         return self.previous or self._choose("unknown")
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[CategoryFilms]:
         """All films by category, with their cards. The current film's category comes first."""
-        members = [Comparison(self.current, self.current), *self.others]
+        members = [OtherFilm(self.current, self.current), *self.others]
         members = _newest_first(members) if self.current.date else members
         shown = cards([m.film.image.pk for m in members if m.film.image], self.request)
-        grouped: dict[str, list[Comparison]] = {self.current.projection.name: []}
+        grouped: dict[str, list[OtherFilm]] = {self.current.projection.name: []}
         for member in members:
             film = member.film
             film.card = shown.get(film.image.pk) if film.image else None
             grouped.setdefault(film.projection.name, []).append(member)
-        return [Group(name, own) for name, own in grouped.items()]
+        return [CategoryFilms(name, own) for name, own in grouped.items()]
 
-    def beside(self, image: int | None) -> Comparison | None:
+    def beside(self, image: int | None) -> OtherFilm | None:
         """The comparison with the image of this id, if that is another film of the patient."""
         named = (c for c in self.others if image in (c.film.source.pk, *c.film.copies))
         return next(named, None)
 
-    def alignment(self, comparison: Comparison) -> list[list[float]] | None:
+    def alignment(self, comparison: OtherFilm) -> list[list[float]] | None:
         """The upper rows of the matrix that ``align_films`` gives for the two, if it gives one."""
         if not comparison.current.projection.parts & comparison.film.projection.parts:
             return None
@@ -265,7 +265,7 @@ class Timeline:
         matrix = matrix @ np.linalg.matrix_power(QUARTER_TURN, self.current.turn % 4)
         return [[float(value) for value in row] for row in matrix[:2]]
 
-    def _choose(self, order: str) -> Comparison | None:
+    def _choose(self, order: str) -> OtherFilm | None:
         found = [each for each in self.others if each.order == order and each.comparable]
         sure = [each for each in found if not each.unknowns]
         # With a left and a right knee on file, neither is offered for a knee of unknown side.
@@ -371,5 +371,5 @@ def _guesses(result: Result) -> list[tuple[str, float]]:
     ]
 
 
-def _newest_first(comparisons: Iterable[Comparison]) -> list[Comparison]:
+def _newest_first(comparisons: Iterable[OtherFilm]) -> list[OtherFilm]:
     return sorted(comparisons, key=lambda each: each.film.sequence, reverse=True)

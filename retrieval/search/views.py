@@ -54,7 +54,7 @@ TURNS = {90: "turned left", 180: "turned upside down", 270: "turned right"}
 
 
 @dataclass(frozen=True)
-class Outline:
+class DrawnBox:
     box: list[float]
     width: int
     height: int
@@ -67,10 +67,10 @@ class Outline:
         return {name: f"{share:.2%}" for name, share in sides.items()}
 
 
-def outlines(boxes: Mapping[int, list[float]]) -> dict[int, Outline]:
+def outlines(boxes: Mapping[int, list[float]]) -> dict[int, DrawnBox]:
     """By image id."""
     sizes = Image.objects.filter(pk__in=boxes).values_list("pk", "width", "height")
-    return {pk: Outline(boxes[pk], width, height) for pk, width, height in sizes}
+    return {pk: DrawnBox(boxes[pk], width, height) for pk, width, height in sizes}
 
 
 class PreferencesForm(forms.ModelForm):
@@ -247,7 +247,7 @@ def _shown(result: Result) -> dict[str, Any]:
     others = [n for n in result.neighbours if not n.same_image]
     return panel_of(result) | {
         "result": result,
-        "drawn": (box := search.box) and Outline(box, *result.examples[0][0].size),
+        "drawn": (box := search.box) and DrawnBox(box, *result.examples[0][0].size),
         "examples": result.examples,
         "filters": list(dict.fromkeys(str(each) for part in search.parts for each in part.filters)),
         "copies": [neighbour for neighbour in result.neighbours if neighbour.same_image],

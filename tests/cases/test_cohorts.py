@@ -26,7 +26,7 @@ from retrieval.archive.labels import Given, labels_of, set_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.cases import jobs
 from retrieval.cases.cohorts import storage
-from retrieval.cases.cohorts.manifest import Entry, deidentified
+from retrieval.cases.cohorts.manifest import ManifestRow, deidentified
 from retrieval.cases.cohorts.services import start
 from retrieval.cases.models import Cohort, cohort_folder
 from retrieval.jobs.runner import resume, run_now
@@ -257,7 +257,7 @@ def test_a_split_keeps_patients_and_studies_together_and_meets_its_shares():
         patient = f"p{number // 3}" if number % 3 and number < 450 else ""
         image = Image(patient=patient, study=f"s{number // 3}", digest=str(number))
         cells = dict.fromkeys(["notes", "study_date", "study_time", "findings"], "")
-        entries.append(Entry(image, cells | {"labels": "rare" if number < 30 else "chest"}))
+        entries.append(ManifestRow(image, cells | {"labels": "rare" if number < 30 else "chest"}))
     deidentified(entries, False, {"train": 70, "development": 10, "test": 20})
     assert len({(entry.image.study, entry.cells["split"]) for entry in entries}) == 200
     splits = [entry.cells["split"] for entry in entries]

@@ -21,13 +21,15 @@ _random = random.SystemRandom()
 
 
 @dataclass
-class Entry:
+class ManifestRow:
     image: Image
     #: As ``review.export.rows_of`` gives them.
     cells: dict[str, str]
 
 
-def deidentified(entries: Sequence[Entry], notes: bool, percents: Mapping[str, int]) -> list[Entry]:
+def deidentified(
+    entries: Sequence[ManifestRow], notes: bool, percents: Mapping[str, int]
+) -> list[ManifestRow]:
     """Rewrites the cells, and returns the entries in an order that tells nothing of the archive's.
 
     ``percents`` gives the share of each split. If it is empty, the archive's splits stay.
@@ -55,7 +57,7 @@ def _pseudonym(prefix: str) -> str:
     return f"{prefix}-{''.join(_random.choices(LETTERS, k=16))}"
 
 
-def _by_patient(entries: Sequence[Entry]) -> list[list[Entry]]:
+def _by_patient(entries: Sequence[ManifestRow]) -> list[list[ManifestRow]]:
     """An image without a patient goes with its study, or else with the copies of its picture."""
     images = [entry.image for entry in entries]
     owners = {
@@ -98,13 +100,13 @@ def _shift_times(rows: Sequence[dict[str, str]]) -> None:
             row["study_time"] = str((datetime.min + timedelta(seconds=second + shift)).time())
 
 
-def _split(patients: list[list[Entry]], percents: Mapping[str, int]) -> None:
+def _split(patients: list[list[ManifestRow]], percents: Mapping[str, int]) -> None:
     """Gives each patient to the split that is furthest below its share of the images.
 
     Patients with the same labels and findings are dealt in a row, so each split gets its part.
     """
 
-    def kind(own: list[Entry]) -> list[tuple[str, str]]:
+    def kind(own: list[ManifestRow]) -> list[tuple[str, str]]:
         return sorted({(entry.cells["labels"], entry.cells["findings"]) for entry in own})
 
     counts = Counter[str]()
@@ -116,7 +118,7 @@ def _split(patients: list[list[Entry]], percents: Mapping[str, int]) -> None:
             entry.cells["split"] = split
 
 
-def coco(entries: Iterable[Entry]) -> dict[str, Any]:
+def coco(entries: Iterable[ManifestRow]) -> dict[str, Any]:
     """Lists only the images that have outlines: a reader of COCO takes any other for normal."""
     outlined = [(e, json.loads(e.cells["outlines"])) for e in entries if e.cells["outlines"]]
     names = sorted({name for _, outlines in outlined for name in outlines})

@@ -87,7 +87,7 @@ class Offer:
 
 
 @dataclass(eq=False)
-class Layout:
+class Arrangement:
     """What is known of a set of pictures without their labels."""
 
     key: tuple[str, Any]
@@ -96,7 +96,7 @@ class Layout:
     duplicates: list[list[int]] | None = None
 
 
-_layouts: dict[UUID, Layout] = {}
+_layouts: dict[UUID, Arrangement] = {}
 _building = threading.Lock()
 
 
@@ -254,7 +254,7 @@ def _likely(row: int, found: Answer) -> list[str]:
     return [name for name, probability in ranked if probability >= LEAST]
 
 
-def _layout(collection: Collection, searcher: Searcher, collector: str, cells: int) -> Layout:
+def _layout(collection: Collection, searcher: Searcher, collector: str, cells: int) -> Arrangement:
     """It is made again when the pictures or the fits change, but not for a new label."""
     key = searcher.roster.images.key, searcher.salts
     if (layout := _layouts.get(collection.uuid)) and layout.key == key:
@@ -264,7 +264,7 @@ def _layout(collection: Collection, searcher: Searcher, collector: str, cells: i
         if not layout or layout.key != key:
             features = searcher.references[collector]
             space = Space.of(features)
-            layout = Layout(key, space, unusual_kinds(space, features, cells))
+            layout = Arrangement(key, space, unusual_kinds(space, features, cells))
         _layouts[collection.uuid] = layout
         if len(_layouts) > KEPT:
             del _layouts[next(iter(_layouts))]

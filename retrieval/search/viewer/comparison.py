@@ -20,7 +20,7 @@ from rest_framework.views import APIView
 
 from retrieval.accounts import audit
 from retrieval.core.requests import id_in, validated
-from retrieval.search.timeline import Comparison, PatientNotStated, Timeline, state_patient
+from retrieval.search.timeline import OtherFilm, PatientNotStated, Timeline, state_patient
 from retrieval.search.viewer.views import (
     case_context,
     chosen_image,
@@ -88,7 +88,7 @@ def patient(request: HttpRequest) -> HttpResponse:
     return redirect(result_address(request))
 
 
-class FilmSerializer(serializers.Serializer[Comparison]):
+class FilmSerializer(serializers.Serializer[OtherFilm]):
     id = serializers.IntegerField(
         source="film.image.pk", allow_null=True, help_text="Or an upload."
     )
@@ -105,7 +105,7 @@ class FilmSerializer(serializers.Serializer[Comparison]):
         source="film.card.findings", child=serializers.CharField(), default=list
     )
 
-    def get_current(self, comparison: Comparison) -> bool:
+    def get_current(self, comparison: OtherFilm) -> bool:
         return comparison.film is comparison.current
 
 
@@ -196,7 +196,7 @@ def _timeline(request: HttpRequest) -> Timeline:
     return Timeline.of_result(request, chosen_result(request)[1])
 
 
-def _comparison(request: HttpRequest, timeline: Timeline) -> Comparison:
+def _comparison(request: HttpRequest, timeline: Timeline) -> OtherFilm:
     asked = request.GET.get("beside")
     if found := timeline.beside(id_in(asked)) if asked else timeline.offered:
         return found
@@ -209,7 +209,7 @@ def _back(request: HttpRequest, timeline: Timeline) -> str:
     return timeline.current.source.get_absolute_url()
 
 
-def _audit(request: HttpRequest, action: str, timeline: Timeline, shown: list[Comparison]) -> None:
+def _audit(request: HttpRequest, action: str, timeline: Timeline, shown: list[OtherFilm]) -> None:
     """The log names every image that is shown, because all are one patient's."""
     films = [timeline.current, *(each.film for each in shown)]
     audit.record(request, action, path=request.path, image=[f.image.pk for f in films if f.image])
