@@ -25,6 +25,9 @@ PATIENCE_SECONDS = 4
 #: Takes the bytes done and the bytes in all.
 Progress = Callable[[int, int], object]
 
+#: Each search asks many times.
+_usual_cache = cache(platformdirs.user_cache_path)
+
 
 class EncoderUnavailable(Unavailable):
     """The encoder cannot run on this machine. The message says how to add it."""
@@ -37,7 +40,7 @@ def named(variable: str) -> Path | None:
 
 
 def cache_folder() -> Path:
-    return (named("IRMA_CACHE_DIR") or platformdirs.user_cache_path("irma")) / "encoder"
+    return (named("IRMA_CACHE_DIR") or _usual_cache("irma")) / "encoder"
 
 
 def checksum(path: Path) -> str:
