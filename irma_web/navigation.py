@@ -11,13 +11,8 @@ from retrieval.accounts.roles import Role, has_role
 #: Each page's text, by the name of its URL.
 Pages = dict[str, str]
 
-_PAGES = {
-    "query": "Search",
-    "archive": "Archive",
-    "queries": "Queries",
-    "teaching-sets": "Sets",
-    "review": "Review",
-}
+_PAGES = {"query": "Search", "archive": "Archive", "review": "Review"}
+_SAVED = {"queries": "Queries", "teaching-sets": "Teaching sets"}
 _LABORATORY = {
     "runs": "Evaluation",
     "networks": "Networks",
@@ -35,7 +30,11 @@ _MANAGE = {
     "patient-lookup": "Delete a patient",
     "status": "Status",
 }
-_MENUS = [("Laboratory", Role.DEVELOPER, _LABORATORY), ("Manage", Role.ADMIN, _MANAGE)]
+_MENUS = [
+    ("Saved", Role.RADIOLOGIST, _SAVED),
+    ("Laboratory", Role.DEVELOPER, _LABORATORY),
+    ("Manage", Role.ADMIN, _MANAGE),
+]
 
 _url = cache(reverse)
 

@@ -77,6 +77,7 @@ ROOT_URLCONF = "irma_web.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = env.str("IRMA_TIME_ZONE", "UTC")
 USE_I18N = False
+FORMAT_MODULE_PATH = "irma_web.formats"
 
 INSTALLED_APPS = [
     "irma_web",

@@ -7,13 +7,12 @@ from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import forms as auth_forms
-from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from retrieval.accounts import first_admin
-from retrieval.accounts.admin_site import AuditedAdmin
+from retrieval.accounts.admin_site import AuditedAdmin, names
 from retrieval.accounts.models import Token, User
 from retrieval.accounts.roles import Role
 
@@ -24,12 +23,6 @@ HELP = {
     "search methods, and exports images. An admin sees and manages everything.",
     "groups": "Each opens the collections that are restricted to it. Make one under Groups.",
 }
-
-admin.site.unregister(Group)
-
-
-def names(objects: Iterable[Any]) -> str:
-    return ", ".join(sorted(map(str, objects)))
 
 
 @admin.register(AccessAttempt)
@@ -54,29 +47,6 @@ class FailedLoginAdmin(AuditedAdmin):
         return False
 
     has_change_permission = has_add_permission
-
-
-@admin.register(Group)
-class GroupAdmin(AuditedAdmin):
-    """Groups carry no permissions here: roles do."""
-
-    about = (
-        "A group opens restricted collections to its members. Tick it on each member's page, "
-        "and on each collection's."
-    )
-    loss = "Members keep their accounts, but lose the collections that only such a group opened."
-    fields = ["name"]
-    list_display = ["name", "members", "opens"]
-    ordering = ["name"]
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
-        return super().get_queryset(request).prefetch_related("user_set", "collections")
-
-    def members(self, obj: Any) -> str:
-        return names(obj.user_set.all()) or "nobody"
-
-    def opens(self, obj: Any) -> str:
-        return names(obj.collections.all()) or "no collection"
 
 
 @transaction.atomic
@@ -126,6 +96,7 @@ class UserAdmin(AuditedAdmin, auth_admin.UserAdmin):
     ]
     list_display = ["username", "rights", "member_of", "sees", "last_login"]
     list_filter = filter_horizontal = ()
+    empty_value_display = "never"
     search_fields = ["username", "groups__name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:

@@ -1,5 +1,6 @@
 """Django's admin site in the product's own pages, which write to the audit log."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -114,8 +115,8 @@ class AuditedAdmin(admin.ModelAdmin):
     ) -> Any:
         if not isinstance(form, forms.ModelForm):  # A user's password has a form of its own.
             return "password"
-        names = [name for name in form.fields if add or name in form.changed_data]
-        return "; ".join(self._change(form[name], add) for name in names if "password" not in name)
+        shown = [name for name in form.fields if add or name in form.changed_data]
+        return "; ".join(self._change(form[name], add) for name in shown if "password" not in name)
 
     def _change(self, field: forms.BoundField, add: bool) -> str:
         label = field.label[0].lower() + field.label[1:]
@@ -137,6 +138,10 @@ class AuditedAdmin(admin.ModelAdmin):
             audit.record(request, "delete", what=self.describe(obj))
 
 
+def names(objects: Iterable[Any]) -> str:
+    return ", ".join(sorted(map(str, objects)))
+
+
 def _stored(form: forms.BaseForm) -> dict[str, str]:
     return {str(field.label): _in_words(field, field.initial) for field in form}
 
@@ -144,7 +149,7 @@ def _stored(form: forms.BaseForm) -> dict[str, str]:
 def _in_words(bound: forms.BoundField, value: Any) -> str:
     field = bound.field
     if isinstance(value, list | QuerySet):
-        return ", ".join(sorted(map(str, value))) or "none"
+        return names(value) or "none"
     if value in (None, ""):
         return "none"
     if isinstance(field, forms.ModelChoiceField):

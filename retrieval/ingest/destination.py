@@ -51,7 +51,7 @@ def check_destination(options: ImportOptions) -> None:
         raise Refused("A collection's name has up to 50 letters, digits, - and _.") from None
     groups = set(options.groups)
     if missing := groups - set(Group.objects.values_list("name", flat=True)):
-        raise Refused(f"There is no group {min(missing)}. Add it under Admin, Groups.")
+        raise Refused(f"There is no group {min(missing)}. Add it under Manage, Users, Groups.")
     if not (collection := existing(options)):
         if not (groups or options.from_pacs):
             _check_not_renamed(options.collection)
@@ -62,7 +62,7 @@ def check_destination(options: ImportOptions) -> None:
     if groups and (collection.open or groups != {group.name for group in collection.groups.all()}):
         raise Refused(
             f"The collection {collection} exists, and others than these groups see it or these do "
-            "not. Change that under Admin, Collections, or import into a new one."
+            "not. Change that under Manage, Collections, or import into a new one."
         )
 
 
@@ -71,7 +71,7 @@ def _check_not_renamed(name: str) -> None:
     if earlier := Import.objects.filter(chosen__collection=name, collection__open=False).first():
         raise Refused(
             f"The restricted collection {name} is now called {earlier.collection}. Import into "
-            f"that, or first add a collection {name} under Admin, Collections."
+            f"that, or first add a collection {name} under Manage, Collections."
         )
 
 

@@ -45,7 +45,9 @@ class ImportForm(forms.Form):
         help_text="CSV, text, workbooks or COCO. Those among the images are found by themselves.",
     )
     mapping = forms.FileField(
-        label="Saved mapping", required=False, help_text="The roles of an earlier delivery."
+        label="Saved mapping",
+        required=False,
+        help_text="The columns' roles, as saved from an earlier import's preview.",
     )
     code_table = forms.FileField(
         label="Code table", required=False, help_text="Gives IRMA codes their names."
@@ -60,6 +62,12 @@ class ImportForm(forms.Form):
     )
     groups = forms.ModelMultipleChoiceField(
         Group.objects.order_by("name"), required=False, widget=forms.CheckboxSelectMultiple
+    )
+    new_group = forms.CharField(
+        label="A new group",
+        required=False,
+        max_length=150,
+        help_text="Choose its members later, under Manage, Users, Groups.",
     )
 
     def __init__(self, *args: Any) -> None:
@@ -78,7 +86,8 @@ class ImportForm(forms.Form):
         sources["labels"] = data.get("labels", [])
         if data.get("existing"):
             return sources | {"collection": data["existing"]}
-        groups = [group.name for group in data.get("groups", []) if data.get("access") == "groups"]
+        named = [*(group.name for group in data.get("groups", [])), data.get("new_group")]
+        groups = sorted({name for name in named if name and data.get("access") == "groups"})
         if Collection.objects.filter(name=data.get("name")).exists():
             self.add_error("name", "There is a collection of that name already.")
         if not groups and data.get("access") != "open":

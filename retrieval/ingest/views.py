@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from django.contrib import messages
+from django.contrib.auth.models import Group
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -31,10 +32,16 @@ PICTURES = 12
 def imports(request: HttpRequest) -> HttpResponse:
     form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
     if form.is_valid():
+        for name in form.cleaned_data.get("groups", []):
+            if Group.objects.get_or_create(name=name)[1]:
+                audit.record(request, "add", what=f"group {name}")
         try:
-            return redirect(services.draft(cast(User, request.user), **form.cleaned_data))
+            record = services.draft(cast(User, request.user), **form.cleaned_data)
         except Refused as error:
             form.add_error(None, str(error))
+        else:
+            audit.record(request, "import", path=request.path)
+            return redirect(record)
     audit.refused(request)
     if form.is_bound and request.headers.get("X-Requested-With"):
         # The page's script keeps the form, because a new one would have lost the chosen files.

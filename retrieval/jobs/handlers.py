@@ -133,5 +133,5 @@ def attempt(job_id: int, watcher: Watcher | None = None) -> None:
             if outage(error) == DATABASE_AWAY:
                 raise  # The sweep queues it again, as after a crash.
             log.exception("Job %d failed.", job_id)
-            message = f"An unexpected error stopped it. See the log under job {job_id}."
+            message = f"An unexpected error stopped it. See the server's log, under job {job_id}."
             leases.release(row, State.FAILED, error=outage(error) or message)

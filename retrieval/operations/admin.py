@@ -1,4 +1,4 @@
-"""Collections and categories on the admin site."""
+"""Collections, the groups that open them, and categories on the admin site."""
 
 import re
 from collections.abc import Iterable
@@ -6,18 +6,23 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
+from django.template.defaultfilters import pluralize
 
 from features.errors import UserError
 from features.imaging.modalities import MODALITIES
-from retrieval.accounts.admin_site import AuditedAdmin
+from retrieval.accounts.admin_site import AuditedAdmin, names
+from retrieval.accounts.models import User
 from retrieval.archive.categories import key_of, readable, tidy
 from retrieval.archive.changes import changing
 from retrieval.archive.encoders import check_encoder, submit_encoder
 from retrieval.archive.images import delete_collection
 from retrieval.archive.models import Category, Collection, Label
 from retrieval.pipeline import experiments
+
+admin.site.unregister(Group)
 
 
 class ModalitiesField(forms.CharField):
@@ -100,8 +105,7 @@ class CollectionAdmin(AuditedAdmin):
         return super().get_queryset(request).prefetch_related("groups")
 
     def seen_by(self, obj: Collection) -> str:
-        groups = sorted(group.name for group in obj.groups.all())
-        return "everyone" if obj.open else ", ".join(groups) or "admins only"
+        return "everyone" if obj.open else names(obj.groups.all()) or "admins only"
 
     def describe(self, obj: Collection) -> str:
         return f"collection {obj} ({obj.images.count():,} images)"
@@ -121,6 +125,59 @@ class CollectionAdmin(AuditedAdmin):
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Collection]) -> None:
         for collection in queryset:
             delete_collection(collection)
+
+
+class GroupForm(forms.ModelForm):
+    """The same links as on a user's page and a collection's, all in one place."""
+
+    user_set = forms.ModelMultipleChoiceField(
+        User.objects.order_by("username"),
+        label="Members",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    collections = forms.ModelMultipleChoiceField(
+        Collection.objects.filter(open=False).order_by("name"),
+        label="Opens",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Only restricted collections are listed. Restrict one under Manage, Collections.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            self.initial["user_set"] = list(self.instance.user_set.all())
+            self.initial["collections"] = list(self.instance.collections.filter(open=False))
+
+
+@admin.register(Group)
+class GroupAdmin(AuditedAdmin):
+    """Groups carry no permissions here: roles do."""
+
+    about = "A group opens restricted collections to its members. Everyone sees the open ones."
+    loss = "Members keep their accounts, but lose the collections that only such a group opened."
+    form = GroupForm
+    fields = ["name", "user_set", "collections"]
+    list_display = ["name", "members", "opens"]
+    ordering = ["name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
+        return super().get_queryset(request).prefetch_related("user_set", "collections")
+
+    def save_related(self, request: HttpRequest, form: Any, *args: Any, **kwargs: Any) -> None:
+        form.instance.user_set.set(form.cleaned_data["user_set"])
+        form.instance.collections.set(form.cleaned_data["collections"])
+
+    def in_question(self, obj: Any) -> str:
+        count = obj.user_set.count()
+        return f"group {obj} ({count:,} member{pluralize(count)}, opens {self.opens(obj)})"
+
+    def members(self, obj: Any) -> str:
+        return names(obj.user_set.all()) or "nobody"
+
+    def opens(self, obj: Any) -> str:
+        return names(obj.collections.all()) or "no collection"
 
 
 class CategoryForm(forms.ModelForm):

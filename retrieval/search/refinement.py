@@ -178,7 +178,7 @@ def _keep(request: HttpRequest, query: Query) -> Query:
     _update(root, query, {"name": posted.get("name", ""), "kept": "kept" in posted})
     check_seen(posted.get("seen") or None, "This query", before, saved_queries.naming_of(root))
     fate = "is kept until you delete it" if root.kept else "will expire within a day"
-    messages.success(request, f"“{root}” is listed under Queries, and {fate}.")
+    messages.success(request, f"“{root}” is listed under Saved, Queries, and {fate}.")
     return query
 
 
@@ -195,7 +195,9 @@ def _share(request: HttpRequest, query: Query) -> Query:
     collection = query.spec["options"]["collection"]
     closed = saved_queries.shut_out(root, collection)
     if told := ", ".join(str(user) for user in root.shared_with.all() if user not in closed):
-        messages.success(request, f"Shared with {told}, who will find this step under Queries.")
+        messages.success(
+            request, f"Shared with {told}, who will find this step under Saved, Queries."
+        )
     elif not closed:
         messages.success(request, "It is shared with nobody.")
     if closed:

@@ -26,7 +26,7 @@ if (form) {
       for (const other of sources) if (other !== source) other.value = "";
     });
   }
-  form.addEventListener("change", requireAccess);
+  form.addEventListener("input", requireAccess);
   requireAccess();
   form.addEventListener("submit", (event) => {
     event.preventDefault();
@@ -38,8 +38,9 @@ if (form) {
 
 // The server checks this too, but only after an upload that may take an hour.
 function requireAccess() {
-  const { existing, name, access } = form.elements;
-  const settled = existing.value || access.value === "open" || (access.value && form.querySelector("[name=groups]:checked"));
+  const { existing, name, access, new_group } = form.elements;
+  const grouped = new_group.value.trim() || form.querySelector("[name=groups]:checked");
+  const settled = existing.value || access.value === "open" || (access.value && grouped);
   name.required = !existing.value;
   access[0].setCustomValidity(settled ? "" : "Open the collection to everyone, or choose at least one group.");
 }

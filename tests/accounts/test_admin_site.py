@@ -65,6 +65,26 @@ def test_a_collection_is_for_everyone_or_for_groups(empty, admin, as_user):
     assert (empty.open, empty.groups.count()) == (True, 0)
 
 
+def test_a_groups_page_gives_and_takes_access(empty, admin, radiologist, as_user):
+    client = as_user(admin)
+    empty.open = False
+    empty.save()
+    form = {"name": "ward", "user_set": radiologist.pk, "collections": empty.pk}
+    client.post("/admin/auth/group/add/", form)
+    page = f"/admin/auth/group/{empty.groups.get(user=radiologist).pk}/"
+    assert "group ward (1 member, opens default)" in client.get(f"{page}delete/").text
+    logged()
+    client.post(f"{page}change/", form | {"user_set": []})
+    assert not radiologist.groups.exists()
+    assert logged() == [("admin", "change", "group ward", "members: from radiologist to none")]
+
+
+def test_lists_write_dates_as_the_other_pages_do(admin, as_user):
+    client = as_user(admin)
+    User.objects.update(last_login="2024-03-09T14:05Z")
+    assert "9 Mar 2024, 14:05" in client.get(USERS).text
+
+
 def test_only_a_deletion_that_happens_is_logged(empty, admin, as_user):
     fill(empty, [0], ["chest", "skull"])
     client, chosen = as_user(admin), {"action": "delete_selected", "_selected_action": empty.pk}

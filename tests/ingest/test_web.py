@@ -10,6 +10,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from retrieval.accounts.models import AuditEntry
 from retrieval.archive.models import Collection
 from retrieval.ingest.models import Import
 from retrieval.ingest.services import remove_abandoned
@@ -58,6 +59,13 @@ def test_a_new_collection_needs_an_answer_to_who_sees_it(admin, as_user):
         "/imports/", {"archive": archive(), "name": "x", "access": "groups", "groups": group.pk}
     )
     assert Import.objects.get().options.groups == ["ward"]
+
+
+def test_a_group_is_made_without_leaving_the_form(admin, as_user):
+    form = {"archive": archive(), "name": "x", "access": "groups", "new_group": "Ward 3"}
+    as_user(admin).post("/imports/", form)
+    assert Import.objects.get().options.groups == [Group.objects.get().name] == ["Ward 3"]
+    assert [entry.action for entry in AuditEntry.objects.order_by("pk")] == ["add", "import"]
 
 
 def test_the_list_takes_as_many_queries_for_many_imports(admin, as_user, api):

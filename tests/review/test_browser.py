@@ -24,3 +24,18 @@ def test_queue_is_emptied_by_keyboard_alone(page, live_server, unlabelled, admin
     stored = {pk: [given[:2] for given in own] for pk, own in labels_of(unlabelled).items()}
     expected = unlabelled | {order[1]: "hand"}
     assert stored == {pk: [(text, "confirmed")] for pk, text in expected.items()}
+
+
+def test_a_stale_queue_asks_before_it_overwrites(page, live_server, unlabelled, admin, as_user):
+    log_in(page, live_server.url, admin)
+    page.goto(f"{live_server.url}/review/")
+    pk = int(page.locator("#queue li:focus").get_attribute("data-id"))
+    as_user(admin).post("/review/", {"image": pk, f"labels-{pk}": "hand"})
+
+    for answer, left, label in ("Cancel", 4, "hand"), ("Overwrite", 3, unlabelled[pk]):
+        page.click("#confirm")
+        expect(page.locator("#question")).to_contain_text("hand")
+        page.click(f"#question >> button:text('{answer}')")
+        expect(page.locator("#waiting")).to_have_text(f"{left} waiting")
+        assert [given[0] for given in labels_of([pk])[pk]] == [label]
+    page.problems[:] = [problem for problem in page.problems if "409" not in problem]

@@ -235,6 +235,7 @@ def test_a_batch_says_which_files_it_lacks_and_takes_them_again(page):
     page.route("**/batch/?*", lambda route: route.abort(), times=1)
     page.click("text=Try again")
     expect(status).to_have_text("1 of 2 files; 1 not searched")
+    page.click("nav >> text=Saved")
     press(page, "nav >> text=Queries")
     press(page, "#last-batch")
     expect(page.locator("#batch tbody tr").first).to_contain_text("could not be reached")

@@ -15,7 +15,7 @@ def test_the_top_bar_has_one_more_menu_for_each_higher_role(radiologist, develop
         bar = as_user(user).get("/jobs/").text.partition('"Main">')[2].partition("</nav>")[0]
         return re.findall(r">(\w+)</(?:a|summary)>", re.sub(r"<ul>.*</ul>", "", bar))
 
-    assert entries(radiologist) == ["Search", "Archive", "Queries", "Sets", "Review"]
+    assert entries(radiologist) == ["Search", "Archive", "Review", "Saved"]
     assert entries(developer) == [*entries(radiologist), "Laboratory"]
     assert entries(admin) == [*entries(developer), "Manage"]
 
