@@ -8,7 +8,7 @@ from socketserver import BaseServer
 from typing import Any
 
 from django.conf import settings
-from pydicom import uid
+from pydicom import config, uid
 from pynetdicom import AE, AllStoragePresentationContexts, _config, build_context, evt
 from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.presentation import PresentationContext
@@ -34,6 +34,8 @@ def entity(title: str) -> AE:
     # Despite its underscore, this module is pynetdicom's documented place for settings.
     _config.LOG_HANDLER_LEVEL = "none"
     _config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
+    # pydicom's checks would only warn, and take long over the UIDs of each association.
+    config.settings.reading_validation_mode = config.IGNORE
     made = AE(title)
     made.add_supported_context(Verification)
     made.require_called_aet = True
@@ -124,18 +126,21 @@ def _drop_excess(event: evt.Event) -> None:
 
 
 def _tune_socket(event: evt.Event) -> None:
-    """pynetdicom would read a PDU of any length that its header claims."""
+    """pynetdicom would read a PDU of any length that its header claims, and 4 KB at a time."""
     channel: Any = event.assoc.dul.socket
-    receive, connection = channel.recv, channel.socket
+    connection = channel.socket
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def bounded(size: int) -> Any:
+    def bounded(size: int) -> bytearray:
         if size > 2 * PDU_BYTES:
             raise OSError("The PDU is longer than was agreed.")
         # DCMTK sends a message in pieces, and waits 40 ms for a delayed acknowledgement of each.
         if hasattr(socket, "TCP_QUICKACK"):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        return receive(size)
+        data = bytearray()
+        while len(data) < size and (piece := connection.recv(size - len(data))):
+            data += piece
+        return data
 
     channel.recv = bounded
 

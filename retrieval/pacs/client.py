@@ -127,16 +127,19 @@ class Pacs:
 
     def _awaited(self, call: Callable[..., T], *arguments: Any) -> T:
         self._tick()
-        outcome = in_background(call, *arguments)
-        while not wait([outcome], TICK_SECONDS).done:
-            self._tick()
-        return outcome.result()
+        return awaited(in_background(call, *arguments), self._tick)
 
     def _sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(left, TICK_SECONDS))
             self._tick()
+
+
+def awaited(outcome: Future[T], tick: Callable[[], object]) -> T:
+    while not wait([outcome], TICK_SECONDS).done:
+        tick()
+    return outcome.result()
 
 
 def in_background(call: Callable[..., T], *arguments: Any) -> Future[T]:

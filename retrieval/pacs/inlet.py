@@ -53,9 +53,11 @@ class Delivery(Item):
     entry: Entry | None = None
 
     def stage(self) -> None:
-        """The slow flush runs here, beside the next fetch, and leaves little for the later one."""
+        """The slow flush runs once, in a decoder's thread, and leaves little for the batch's."""
+        first = self.image is None
         super().stage()
-        flush_files([self.image] if self.image else [])
+        if first and self.image:
+            flush_files([self.image])
 
     @classmethod
     def of(cls, data: bytes, mark: str = "") -> "Delivery":

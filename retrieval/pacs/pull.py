@@ -1,15 +1,19 @@
 """Imports what a search finds on a PACS, over DICOMweb or DIMSE alike."""
 
-from collections.abc import Callable, Generator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from collections.abc import Collection as Several
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
+from django.db import connections
 from django.db.models import Q
 
 from features.imaging import PROJECTION_MODALITIES
 from retrieval.archive.identity import LOOKUPS, pseudonym
 from retrieval.core.batching import chunks
 from retrieval.ingest.models import Outcome
-from retrieval.jobs.runner import Run
+from retrieval.jobs.runner import Cancelled, Run
 from retrieval.pacs.client import (
     Match,
     NotDelivered,
@@ -17,6 +21,7 @@ from retrieval.pacs.client import (
     ServerUnavailable,
     SourceFailed,
     TooLarge,
+    awaited,
 )
 from retrieval.pacs.configuration import DimseServer, Server, WebServer
 from retrieval.pacs.inlet import Delivery, Inlet, Versioned, feed, mark_of
@@ -25,6 +30,8 @@ from retrieval.pacs.models import Arrival
 
 #: When this many instances in a row get no answer, the server counts as away, and the job stops.
 PATIENCE = 5
+#: This many files are fetched before the import asks for them.
+AHEAD = 4
 STAGE = "Fetching images"
 #: An instance is fetched again when the search gives another value for one of these.
 CORRECTABLE = (
@@ -58,49 +65,82 @@ def import_matches(run: Run, server: Server, dates: str, modality: str) -> dict[
     inlet = Inlet(server)
     taken = inlet.collection.modalities or PROJECTION_MODALITIES
     filters = {"StudyDate": dates} if dates else {}
-    wanted = [modality] if modality else taken
-
-    def files() -> Generator[Versioned, None, None]:
-        """It hangs up after the last file, and so before the images are prepared for search."""
-        with connect(server, lambda: run.report(run.job.done, 0, STAGE)) as pacs:
-            yield from _missing(run, server, pacs, filters, wanted, taken)
-
+    fetcher = Fetcher(run, server, filters, [modality] if modality else taken, taken)
     run.report(0, 0, STAGE)
-    return feed(run, inlet, files()) | {"found": run.job.done}
+    return feed(run, inlet, fetcher.files()) | {"found": fetcher.found}
 
 
-def _missing(
-    run: Run, server: Server, pacs: Pacs, filters: Match, wanted: Several[str], taken: Several[str]
-) -> Generator[Versioned, None, None]:
-    """Fetches every new or corrected instance that it can, and only then raises any failure."""
-    # What failed is tried again by the next import, but not by this one.
-    settled = Q(entry__image__isnull=False) | Q(entry__outcome=Outcome.SKIPPED)
-    settled |= Q(created__gte=run.job.created)
-    found, unanswered = 0, 0
-    postponed: SourceFailed | None = None
-    pages = Lister(pacs).instances(filters, wanted)
-    try:
+@dataclass
+class Fetcher:
+    """Lists and fetches in a thread of its own, which goes on while the job's thread stores."""
+
+    run: Run
+    server: Server
+    filters: Match
+    #: The modalities to search for, and those that the collection takes.
+    wanted: Several[str]
+    taken: Several[str]
+    found: int = 0
+    stopped: bool = False
+
+    def files(self) -> Generator[Versioned, None, None]:
+        """In the order of the search. Only the caller's thread writes to the database."""
+        fetched = self._fetched()
+        with ThreadPoolExecutor(1, "pull") as thread:
+            try:
+                ahead = deque(thread.submit(next, fetched, None) for _ in range(AHEAD))
+                while file := awaited(ahead.popleft(), self._report):
+                    ahead.append(thread.submit(next, fetched, None))
+                    self._report()
+                    yield file
+                self._report()
+            finally:
+                self.stopped = True
+                thread.submit(fetched.close)
+                thread.submit(connections.close_all)
+
+    def _report(self) -> None:
+        self.run.report(self.found, 0, STAGE)
+
+    def _check_stopped(self) -> None:
+        if self.stopped:
+            raise Cancelled
+
+    def _fetched(self) -> Generator[Versioned, None, None]:
+        """Fetches every missing instance that it can, and only then raises any failure."""
+        unanswered = 0
+        postponed: SourceFailed | None = None
+        with connect(self.server, self._check_stopped) as pacs:
+            try:
+                for instance, mark, version in self._missing(pacs):
+                    try:
+                        yield _fetch(pacs, instance, mark), version
+                        unanswered = 0
+                    except ServerUnavailable as error:
+                        postponed, unanswered = error, unanswered + 1
+                        if unanswered == PATIENCE:
+                            raise
+            except CutShort as error:
+                postponed = error
+        if postponed:
+            raise postponed
+
+    def _missing(self, pacs: Pacs) -> Iterator[tuple[Match, str, str]]:
+        """Each new or corrected instance, with its mark and its version."""
+        # What failed is tried again by the next import, but not by this one.
+        settled = Q(entry__image__isnull=False) | Q(entry__outcome=Outcome.SKIPPED)
+        settled |= Q(created__gte=self.run.job.created)
+        pages = Lister(pacs).instances(self.filters, self.wanted)
         for some in (some for page in pages for some in chunks(page, LOOKUPS)):
-            listed = {mark_of(server, uids_of(instance)): instance for instance in some}
+            listed = {mark_of(self.server, uids_of(instance)): instance for instance in some}
             had = Arrival.objects.filter(settled, mark__in=list(listed)).order_by("pk")
             versions = dict(had.values_list("mark", "version"))
             for mark, instance in listed.items():
-                run.report(found := found + 1, 0, STAGE)
+                self.found += 1
                 # One that was skipped for its modality is fetched once the collection takes that.
-                version = version_of(instance, instance.get("Modality") in taken)
-                if versions.get(mark) == version:
-                    continue
-                try:
-                    yield _fetch(pacs, instance, mark), version
-                    unanswered = 0
-                except ServerUnavailable as error:
-                    postponed, unanswered = error, unanswered + 1
-                    if unanswered == PATIENCE:
-                        raise
-    except CutShort as error:
-        postponed = error
-    if postponed:
-        raise postponed
+                version = version_of(instance, instance.get("Modality") in self.taken)
+                if versions.get(mark) != version:
+                    yield instance, mark, version
 
 
 def _fetch(pacs: Pacs, instance: Match, mark: str) -> Delivery:
