@@ -75,18 +75,19 @@ def read_batches(
 
 
 def describe_batches(
-    items: Generator[T, None, None], intake: Intake, skipped: Skipped
+    items: Generator[T, None, None], intake: Intake, skipped: Skipped, size: int = 0
 ) -> Generator[list[T], None, None]:
     """Decodes the items ahead of the caller, who must write each batch before taking the next.
 
     If the caller stops early, the files of the batches that were not written are removed.
+    ``size`` replaces the usual number of bytes at which a batch ends.
     """
     window: deque[tuple[list[T], list[Future[None]]]] = deque()
     # There are two threads for each decoder, so that none is idle while a thread stores a file.
     threads = ThreadPoolExecutor(2 * cores(), "import")
     try:
         with closing(items):
-            for batch in _groups(items, **BATCH):
+            for batch in _groups(items, BATCH["files"], size or BATCH["size"]):
                 chunks = _groups(_unknown(batch, intake), **CHUNK)
                 started = [threads.submit(describe, some, intake, skipped) for some in chunks]
                 window.append((batch, started))

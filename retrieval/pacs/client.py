@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 from features.errors import UserError
@@ -25,7 +26,7 @@ KEYS: dict[Level, tuple[str, ...]] = {
     "STUDY": (
         *("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate", "PatientSex"),
         *("StudyDate", "StudyTime", "AccessionNumber"),
-        *("ModalitiesInStudy", "NumberOfStudyRelatedSeries"),
+        *("ModalitiesInStudy", "NumberOfStudyRelatedSeries", "NumberOfStudyRelatedInstances"),
     ),
     "SERIES": ("Modality", "BodyPartExamined", "NumberOfSeriesRelatedInstances"),
     "IMAGE": ("SOPClassUID", "ViewPosition", "Rows", "Columns"),
@@ -84,6 +85,8 @@ class PacsClient(Protocol):
 
     def search(self, level: Level, filters: Match, offset: int, limit: int | None) -> Matches: ...
 
+    def prefetch(self, instances: list[Match]) -> None: ...
+
     def fetch(self, instance: Match) -> bytes: ...
 
     def close(self) -> None: ...
@@ -109,6 +112,11 @@ class Pacs:
         self, level: Level, filters: Match, offset: int = 0, limit: int | None = None
     ) -> Matches:
         return self._retried(self._client.search, level, filters, offset, limit)
+
+    def prefetch(self, instances: list[Match]) -> None:
+        """Names those that are fetched next, in case the client gets them quicker together."""
+        with suppress(SourceFailed):  # Each fetch reports its own failure.
+            self._retried(self._client.prefetch, instances)
 
     def fetch(self, instance: Match) -> bytes:
         """The instance's file, as the server holds it."""

@@ -94,6 +94,9 @@ class WebClient:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise NotOffered("The answer is not DICOMweb's. Check the server's url.") from None
 
+    def prefetch(self, instances: list[Match]) -> None:
+        """A request over a kept connection costs little, so each instance has its own."""
+
     def fetch(self, instance: Match) -> bytes:
         uids = [instance.get(keyword, "") for keyword in UID.values()]
         if not all(map(_is_sound, uids)):

@@ -1,11 +1,13 @@
 """The client for a PACS without DICOMweb: C-FIND, and C-GET or C-MOVE.
 
-An instance is asked for alone, so one that cannot be delivered fails alone.
+C-MOVE first asks for several whole studies at once. Every other instance, and any that did not come
+then, is asked for alone, so one that cannot be delivered fails alone.
 """
 
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import ip_address, ip_network
@@ -48,16 +50,16 @@ OUT_OF_RESOURCES, UNKNOWN_DESTINATION, NOT_AUTHORISED = 0xA700, 0xA801, 0x0124
 #: Some servers report a C-MOVE's success before they send.
 LATE_SECONDS = 10
 
-#: For an instance whose class the server does not tell, C-GET offers these in each syntax,
-RADIOGRAPHS = (
+#: These have one frame, so that several fit into memory.
+STILLS = (
     uid.ComputedRadiographyImageStorage,
     uid.DigitalXRayImageStorageForPresentation,
     uid.DigitalMammographyXRayImageStorageForPresentation,
     uid.DigitalIntraOralXRayImageStorageForPresentation,
-    uid.XRayAngiographicImageStorage,
-    uid.XRayRadiofluoroscopicImageStorage,
     uid.SecondaryCaptureImageStorage,
 )
+#: For an instance whose class the server does not tell, C-GET offers these in each syntax,
+RADIOGRAPHS = (*STILLS, uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage)
 #: and these in one that the server picks. An association has room for 128 contexts.
 OTHERS = (
     uid.DigitalXRayImageStorageForProcessing,
@@ -93,7 +95,10 @@ class DimseClient:
         #: The classes that the association's C-GET can bring. None offers the usual ones.
         self._classes: set[str] | None = set()
         self._in_use, self._closed = threading.Lock(), False
-        self._wanted, self._file, self._arrived = "", b"", threading.Event()
+        #: The SOPInstanceUIDs that a request waits for, and the files that have come.
+        self._wanted, self._files = set[str](), dict[str, bytes]()
+        self._arrived = threading.Event()
+        self._moves_studies = server.retrieve == "move"
         self._refusal, self._started = "", 0.0
 
     def close(self) -> None:
@@ -128,25 +133,46 @@ class DimseClient:
             raise ServerBusy("The server is out of resources. Try later, or with fewer days.")
         raise NotOffered(f"The server refused the search, with status {code:04X}. See its log.")
 
+    def prefetch(self, instances: list[Match]) -> None:
+        """Moves the whole studies among them, as the server connects anew for each C-MOVE."""
+        whole = _whole_studies(instances)
+        if not self._moves_studies or len(whole) < 2:
+            return
+        studies = "\\".join(dict.fromkeys(each[UID["STUDY"]] for each in whole))
+        self._moves_studies = False  # After a miss, the server is not asked in this way again.
+        with self._retrieval(whole):
+            if self._move(_identifier("STUDY", {UID["STUDY"]: studies})) is None:
+                raise self._broken_off()
+            self._moves_studies = self._arrived.is_set()
+
     def fetch(self, instance: Match) -> bytes:
-        uids = {keyword: instance.get(keyword, "") for keyword in UID.values()}
-        # A blank or a list would ask for more than this one.
-        if not all(text and set(text).isdisjoint("\\*?") for text in uids.values()):
+        if not _has_sound_uids(instance):
             raise NotDelivered("The server lists it without sound UIDs.")
-        with self._request():
-            self._wanted, self._file, self._refusal = uids[UID["IMAGE"]], b"", ""
-            self._arrived.clear()
-            identifier = _identifier("IMAGE", uids)
-            if self._server.retrieve == "move":
-                code = self._move(identifier)
-            else:
-                code = self._get(identifier, instance.get("SOPClassUID", ""))
-            file, self._wanted, self._file = self._file, "", b""
+        code = None
+        if instance[UID["IMAGE"]] not in self._files:
+            identifier = _identifier("IMAGE", {key: instance[key] for key in UID.values()})
+            with self._retrieval([instance]):
+                if self._server.retrieve == "move":
+                    code = self._move(identifier)
+                else:
+                    code = self._get(identifier, instance.get("SOPClassUID", ""))
+        file = self._files.pop(instance[UID["IMAGE"]], b"")
         if len(file) > settings.IRMA_MAX_UPLOAD_BYTES:
             raise TooLarge("The file is too large.")
         if file:
             return file
         raise self._undelivered(code)
+
+    @contextmanager
+    def _retrieval(self, instances: list[Match]) -> Iterator[None]:
+        """A request during which these instances are accepted, and no others."""
+        with self._request():
+            self._wanted, self._refusal = {each[UID["IMAGE"]] for each in instances}, ""
+            self._arrived.clear()
+            try:
+                yield
+            finally:
+                self._wanted = set()
 
     @contextmanager
     def _request(self) -> Iterator[None]:
@@ -238,10 +264,11 @@ class DimseClient:
 
     def _store(self, event: evt.Event) -> int:
         request: Any = event.request
-        if request.AffectedSOPInstanceUID != self._wanted:
+        if request.AffectedSOPInstanceUID not in self._wanted:
             return NOT_AUTHORISED
-        self._file = event.encoded_dataset()
-        self._arrived.set()
+        self._files[request.AffectedSOPInstanceUID] = event.encoded_dataset()
+        if self._wanted <= self._files.keys():
+            self._arrived.set()
         return SUCCESS
 
     def _associated(self, model: str, service: str) -> Association:
@@ -329,6 +356,26 @@ class MoveDestination(StoreServer):
 
     def note_refusal(self, caller: str, reason: str) -> None:
         self.refused(reason.replace("not listed", f"{caller}, which move_from must allow"))
+
+
+def _has_sound_uids(instance: Match) -> bool:
+    """A blank, a list or a pattern would ask for more than this instance."""
+    uids = [instance.get(keyword, "") for keyword in UID.values()]
+    return all(text and set(text).isdisjoint("\\*?") for text in uids)
+
+
+def _whole_studies(instances: list[Match]) -> list[Match]:
+    """The stills whose study has nothing else, by the server's own count."""
+    # A file is known by its SOPInstanceUID alone when it arrives.
+    if len({each.get(UID["IMAGE"]) for each in instances}) < len(instances):
+        return []
+    stills = [i for i in instances if _has_sound_uids(i) and i.get("SOPClassUID") in STILLS]
+    counts = Counter(each[UID["STUDY"]] for each in stills)
+    return [
+        each
+        for each in stills
+        if each.get("NumberOfStudyRelatedInstances") == str(counts[each[UID["STUDY"]]])
+    ]
 
 
 def _keep_answers(association: Association) -> None:

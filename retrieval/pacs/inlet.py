@@ -37,6 +37,8 @@ from retrieval.review.predictions import submit_categorising
 SKIPPED = (UnwantedImage, NotOneImage, BlankImage)
 #: This many marks are looked up in one query.
 MARKS = 500
+#: Each batch is counted and forced onto the disk, so it is larger than that of a folder's import.
+BATCH_BYTES = 24 << 20
 #: The page that the jobs link to.
 PAGE = "/pacs/"
 
@@ -96,7 +98,7 @@ class Inlet:
 
     def take(self, files: Generator[Delivery, None, None]) -> Generator[list[Delivery], None, None]:
         """Stores the files, and yields each batch once it is on the disk."""
-        with closing(describe_batches(files, self.intake, SKIPPED)) as batches:
+        with closing(describe_batches(files, self.intake, SKIPPED, BATCH_BYTES)) as batches:
             for batch in paced(batches):
                 self._store(batch)
                 yield batch

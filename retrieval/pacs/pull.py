@@ -25,13 +25,13 @@ from retrieval.pacs.client import (
 )
 from retrieval.pacs.configuration import DimseServer, Server, WebServer
 from retrieval.pacs.inlet import Delivery, Inlet, Versioned, feed, mark_of
-from retrieval.pacs.listing import CutShort, Lister, uids_of
+from retrieval.pacs.listing import Lister, uids_of
 from retrieval.pacs.models import Arrival
 
 #: When this many instances in a row get no answer, the server counts as away, and the job stops.
 PATIENCE = 5
-#: This many files are fetched before the import asks for them.
-AHEAD = 4
+#: This many files are asked for together, and are fetched before the import needs them.
+AHEAD = 8
 STAGE = "Fetching images"
 #: An instance is fetched again when the search gives another value for one of these.
 CORRECTABLE = (
@@ -82,6 +82,7 @@ class Fetcher:
     taken: Several[str]
     found: int = 0
     stopped: bool = False
+    postponed: SourceFailed | None = None
 
     def files(self) -> Generator[Versioned, None, None]:
         """In the order of the search. Only the caller's thread writes to the database."""
@@ -109,29 +110,33 @@ class Fetcher:
     def _fetched(self) -> Generator[Versioned, None, None]:
         """Fetches every missing instance that it can, and only then raises any failure."""
         unanswered = 0
-        postponed: SourceFailed | None = None
         with connect(self.server, self._check_stopped) as pacs:
-            try:
-                for instance, mark, version in self._missing(pacs):
+            for some in chunks(self._missing(pacs), AHEAD):
+                pacs.prefetch([instance for instance, _, _ in some])
+                for instance, mark, version in some:
                     try:
                         yield _fetch(pacs, instance, mark), version
                         unanswered = 0
                     except ServerUnavailable as error:
-                        postponed, unanswered = error, unanswered + 1
+                        self.postponed, unanswered = self.postponed or error, unanswered + 1
                         if unanswered == PATIENCE:
                             raise
-            except CutShort as error:
-                postponed = error
-        if postponed:
-            raise postponed
+        if self.postponed:
+            raise self.postponed
+
+    def _listed(self, pacs: Pacs) -> Iterator[list[Match]]:
+        try:
+            for page in Lister(pacs).instances(self.filters, self.wanted):
+                yield from chunks(page, LOOKUPS)
+        except SourceFailed as error:
+            self.postponed = error
 
     def _missing(self, pacs: Pacs) -> Iterator[tuple[Match, str, str]]:
         """Each new or corrected instance, with its mark and its version."""
         # What failed is tried again by the next import, but not by this one.
         settled = Q(entry__image__isnull=False) | Q(entry__outcome=Outcome.SKIPPED)
         settled |= Q(created__gte=self.run.job.created)
-        pages = Lister(pacs).instances(self.filters, self.wanted)
-        for some in (some for page in pages for some in chunks(page, LOOKUPS)):
+        for some in self._listed(pacs):
             listed = {mark_of(self.server, uids_of(instance)): instance for instance in some}
             had = Arrival.objects.filter(settled, mark__in=list(listed)).order_by("pk")
             versions = dict(had.values_list("mark", "version"))

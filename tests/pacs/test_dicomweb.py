@@ -1,6 +1,8 @@
 import io
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 
 import pytest
@@ -9,12 +11,15 @@ from django.db import connection
 
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs import runner
+from retrieval.jobs.models import Job
 from retrieval.pacs import pull
 from retrieval.pacs.client import Pacs
-from retrieval.pacs.pull import PATIENCE
+from retrieval.pacs.configuration import Server, named
+from retrieval.pacs.pull import AHEAD, PATIENCE
 from retrieval.pacs.services import arrivals, overview, start_search
 from tests.ingest.archives import dcm
 from tests.pacs.peers import PASSWORD, fetch
+from tests.server import wait_until
 
 
 def test_all_pages_are_imported_and_only_news_are_fetched_later(archive):
@@ -47,6 +52,17 @@ def test_import_that_the_server_broke_off_is_resumed(archive, monkeypatch):
     job = runner.run_now(runner.resume(job))
     assert job.result == {"found": 7, "imported": 6, "failed": 1}
     assert (archive.fetched, overview()[0].state) == (list(range(stored + 1, 7)), "ready")
+
+
+def test_fetching_runs_ahead_of_storing_within_bounds_and_ends_with_the_job(archive):
+    archive.files = [dcm(0)] * (AHEAD + 5)
+    job = start_search(None, "main")
+    run = runner.Run(Job.objects.filter(pk=job.pk))
+    with closing(pull.Fetcher(run, named(Server, "main"), {}, ["CR"], ["CR"]).files()) as files:
+        next(files)
+        wait_until(lambda: len(archive.fetched) > AHEAD)
+    assert archive.fetched == list(range(1 + AHEAD))
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("pull")]
 
 
 def test_bad_instances_fail_alone_and_are_tried_by_the_next_import(archive, settings):

@@ -19,10 +19,11 @@ from django.db import connection
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
 from retrieval.jobs.runner import run_now
-from retrieval.pacs.client import Matches
+from retrieval.pacs.client import Matches, NotDelivered
 from retrieval.pacs.configuration import Receiver, Server, configured, named
 from retrieval.pacs.diagnosis import diagnose
 from retrieval.pacs.dimse import DimseClient
+from retrieval.pacs.listing import Lister
 from retrieval.pacs.pull import connect
 from retrieval.pacs.receiver import listening
 from retrieval.pacs.services import arrivals, overview, start_search
@@ -124,6 +125,40 @@ def test_pull_gets_each_instance_once_despite_a_cap_a_kill_and_a_lost_file(
     assert arrivals().count() == 7
     left = traces(log + caplog.text)
     assert [secret for secret in (ROOT, "ACC-", "MRN-", "Quillfeather") if secret in left] == []
+
+
+@pytest.mark.parametrize(
+    ("numbers", "requests"),
+    [
+        ([1, 2, 6, 7], ["STUDY"]),
+        ([1, 2, 6], ["STUDY", "IMAGE"]),  # The other film of study 6 is not wanted.
+        ([1, 1, 2], ["IMAGE"] * 3),  # Files with one UID could not be told apart.
+        ([1, 2, LOST], ["STUDY", "IMAGE"]),
+    ],
+)
+def test_c_move_asks_for_whole_studies_together(configure, peers, monkeypatch, numbers, requests):
+    def noted(client, identifier):
+        asked.append(identifier.QueryRetrieveLevel)
+        return move(client, identifier)
+
+    asked, move = [], DimseClient._move
+    monkeypatch.setattr(DimseClient, "_move", noted)
+    configure(table(**peers("orthanc move")))
+    with connect(named(Server, "main"), lambda: None) as pacs:
+        pages = Lister(pacs).instances({"StudyDate": "20200101-20200131"}, ["CR", "DX"])
+        listed = {each["SOPInstanceUID"]: each for page in pages for each in page}
+        instances = [listed[ids(number)["SOPInstanceUID"]] for number in numbers]
+        pacs.prefetch(instances)
+        for number, instance in zip(numbers, instances, strict=True):
+            if number == LOST:
+                with pytest.raises(NotDelivered):
+                    pacs.fetch(instance)
+            else:
+                assert instance["SOPInstanceUID"].encode() in pacs.fetch(instance)
+        assert asked == requests
+        if LOST in numbers:
+            pacs.prefetch(instances)
+            assert asked == requests
 
 
 @pytest.mark.parametrize("route", ROUTES[:5])
