@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import Group
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 
@@ -99,10 +99,17 @@ class CollectionAdmin(AuditedAdmin):
         "on them. Backups keep them."
     )
     form = CollectionForm
-    list_display = ["name", "description", "seen_by"]
+    list_display = ["name", "description", "size", "seen_by"]
+    ordering = ["name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Collection]:
-        return super().get_queryset(request).prefetch_related("groups")
+        return (
+            super().get_queryset(request).prefetch_related("groups").annotate(size=Count("images"))
+        )
+
+    @admin.display(description="images")
+    def size(self, obj: Any) -> str:
+        return f"{obj.size:,}"
 
     def seen_by(self, obj: Collection) -> str:
         return "everyone" if obj.open else names(obj.groups.all()) or "admins only"
@@ -209,7 +216,7 @@ class CategoryAdmin(AuditedAdmin):
     loss = "Everything below goes too, and images lose these labels for good. The images stay."
     form = CategoryForm
     fields = ["text", "parent"]
-    list_display = ["name", "text", "collection"]
+    list_display = ["name", "code", "collection"]
     list_select_related = ["collection"]
     ordering = ["collection", "key"]
     search_fields = ["text", "collection__name"]
@@ -221,6 +228,9 @@ class CategoryAdmin(AuditedAdmin):
 
     def name(self, obj: Category) -> str:
         return readable(obj, None)
+
+    def code(self, obj: Category) -> str:
+        return "" if obj.text == self.name(obj) else obj.text
 
     def in_question(self, obj: Category) -> str:
         return (

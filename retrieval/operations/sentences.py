@@ -132,6 +132,7 @@ KINDS = {
         "change:import-discard": "Discarded import {pk}",
         "change:pacs": "Started an import from the PACS",
         "restore": "Restored a backup",
+        "command:serve": "Started the server",
         "command": "Ran the command irma {command}",
     },
 }

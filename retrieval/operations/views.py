@@ -29,7 +29,9 @@ ENTRIES = 100
 class PatientForm(forms.Form):
     patient_id = forms.CharField(label="Patient id")
     issuer = forms.CharField(
-        required=False, empty_value=None, help_text="Optional. Without it, all issuers are listed."
+        required=False,
+        empty_value=None,
+        help_text="Optional: who gave the id, such as a hospital. Without it, all are listed.",
     )
 
 

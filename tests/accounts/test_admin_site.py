@@ -153,5 +153,6 @@ def test_pages_are_the_products_own_and_name_what_they_delete(empty, admin, radi
         text = client.get(url).text
         assert "Manage</summary>" in text
         assert not re.search("static/admin/|algorithm|salt", text)
+    assert '<td class="field-size">2</td>' in client.get(COLLECTIONS).text
     question = client.get(f"{COLLECTIONS}{empty.pk}/delete/").text
     assert re.search(r'class="danger"[^>]*>Delete collection default \(2 images\)<', question)
