@@ -86,7 +86,10 @@ class PatientChoice:
     def erase(self, request: HttpRequest | None) -> "Erased":
         disputed = {image.pk for each in self.chosen for image in disputed_copies(each.key)}
         ids = erase_patients([each.key for each in self.chosen], request)
-        return Erased(ids, self.others, sorted(disputed - set(ids)))
+        # Images of the others go too if they are copies that only a table gave to them.
+        gone = set(ids)
+        left = (PatientMatch(o.key, [i for i in o.images if i.pk not in gone]) for o in self.others)
+        return Erased(ids, [each for each in left if each.images], sorted(disputed - gone))
 
 
 @dataclass

@@ -92,6 +92,17 @@ def test_tables_ids_hold_within_their_collection(bring):
     assert send(film(4, "1"))[0].outcome == "imported"
 
 
+def test_a_copy_that_goes_with_the_patient_is_not_said_to_remain(bring):
+    bring(table(1), "first")
+    bring(table(1), "copied")
+    bring(table(1), "mixed")
+    bring(table(2), "mixed")
+    *copies, stranger = ids()
+    result = command("delete_patient", "--image", copies[0])
+    assert (result["images"], ids()) == (copies, [stranger])
+    assert [each["images"] for each in result["others"]] == [[stranger]]
+
+
 def test_tables_with_a_named_issuer_share_their_patients(bring):
     bring(table(1), "first", "--issuer", "north")
     bring(table(2), "second", "--issuer", "north")
