@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from django.db.models import Max
+from django.db.models import Max, Q
 
 from features.errors import UserError
 from retrieval.accounts.models import User
@@ -22,9 +22,17 @@ def last_change() -> int:
     return Edit.objects.aggregate(last=Max("pk", default=0))["last"]
 
 
+def about(*subjects: Subject) -> Q:
+    """Selects the entries that changed any of these. A change of filing may change labels."""
+    own = Q(edit__subject__in=subjects)
+    if Subject.LABELS in subjects:
+        return own | Q(edit__subject=Subject.FILING, after__has_key="labels")
+    return own
+
+
 def changes_after(change: int, subject: Subject, images: Iterable[int]) -> list[EditedImage]:
     entries = EditedImage.objects.filter(image__in=list(images), edit__gt=change)
-    return list(entries.filter(edit__subject=subject).select_related("edit").order_by("pk"))
+    return list(entries.filter(about(subject)).select_related("edit").order_by("pk"))
 
 
 def differences(entry: EditedImage) -> dict[str, Difference]:

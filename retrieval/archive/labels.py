@@ -45,16 +45,24 @@ def set_labels(
     note: str = "",
 ) -> Edit:
     """Replace all labels of each image, given by its id, and keep who did it."""
-    with changing(collection) as touched:
+    with changing(collection):
         before = labels_of(labels)
+        after = replace_labels(collection, labels)
+        return Edit.record(collection, Subject.LABELS, before, after, by, note)
+
+
+def replace_labels(
+    collection: Collection, labels: Mapping[int, Iterable[Given]]
+) -> dict[int, list[Given]]:
+    """For a caller that records the change itself. Returns the labels as they are stored."""
+    with changing(collection) as touched:
         Label.objects.filter(image__in=list(labels)).delete()
         insert_labels(collection, labels)
         touched.update(labels)
         stored = labels_of(labels)
         after = {pk: stored[pk] for pk in labels}
-        edit = Edit.record(collection, Subject.LABELS, before, after, by, note)
         relabelled.send(Edit, labels=after)
-    return edit
+    return after
 
 
 def set_predictions(

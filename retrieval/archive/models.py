@@ -153,7 +153,7 @@ class Image(models.Model):
     instance_uid = models.CharField(max_length=32, blank=True, default="", db_default="")
     accession = models.CharField(max_length=32, blank=True, default="", db_default="")
     #: What its header or table stated before an admin corrected it: an ``identity.Patient`` under
-    #: "patient", and values of the metadata under their keys.
+    #: "patient", categories' keys under "labels", and values of the metadata under their keys.
     overruled = models.JSONField(default=dict, db_default={})
     #: By kind of suspicion, what an admin has said to be right. See ``review.quality``.
     vouched = models.JSONField(default=dict, db_default={})

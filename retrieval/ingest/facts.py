@@ -68,6 +68,8 @@ class Facts(NamedTuple):
         details = corrected_facts(self.details, image)
         details.pop("body_part", None)  # It is no detail.
         facts = self._replace(patient=corrected_patient(self.patient, image), details=details)
+        if not self.classes.isdisjoint(image.overruled.get("labels", ())):
+            facts = facts._replace(labels=tuple(labels_of([image.pk])[image.pk]))
         if not image.mirrored:
             return facts
         findings = (each._replace(outlines=flipped(each.outlines)) for each in self.findings)

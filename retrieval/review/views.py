@@ -351,7 +351,7 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _entries(image: Image, subjects: list[Subject]) -> QuerySet[EditedImage]:
-    entries = image.edits.filter(edit__subject__in=subjects)
+    entries = image.edits.filter(history.about(*subjects))
     return entries.select_related("edit__author").order_by("-pk")
 
 

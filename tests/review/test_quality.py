@@ -2,10 +2,13 @@
 
 import io
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
 from django.core.management import call_command
+from django.urls import reverse
 from PIL import Image as Picture
 from playwright.sync_api import expect
 
@@ -20,24 +23,30 @@ from retrieval.archive import files
 from retrieval.archive.decoding import decode_original, from_original
 from retrieval.archive.deletion import erase_images
 from retrieval.archive.findings import Statement, box, set_findings, statements_of
+from retrieval.archive.history import last_change
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.labels import labels_of
-from retrieval.archive.models import Collection, Image
+from retrieval.archive.models import Collection, Edit, Image, Subject
+from retrieval.core.versions import Outdated
 from retrieval.jobs import runner
 from retrieval.jobs.handlers import Cancelled
 from retrieval.jobs.models import Job
+from retrieval.operations.backup import snapshots
 from retrieval.operations.backup.restore import redo_deletions
 from retrieval.operations.patients import find_patients
 from retrieval.operations.status import status
 from retrieval.pipeline import redraw
+from retrieval.review import decisions
 from retrieval.review.models import QualityCheck, Suspicion
 from retrieval.review.quality import checks, suspicions
 from retrieval.review.quality.claims import Claims
+from retrieval.review.quality.filing import filing_of
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import add_file, fill, phantom_file
 from tests.browser import log_in
 from tests.ingest.archives import folder_of
 from tests.operations.test_identity import film, send
+from tests.released import Release
 
 LIST, PAGE = "/api/v1/quality/", "/review/quality/"
 LOSSY = {"WindowCenter": 2000, "WindowWidth": 2400}
@@ -316,6 +325,60 @@ def test_a_view_and_a_body_part_are_corrected_in_labels_and_facts(films, boss, a
     assert claimed() == ("chest/AP", "CHEST", "AP")
     decide(boss, suspect(image, "wrong-body-part", stated="chest", likely="skull"), "relabel")
     assert claimed() == ("skull", "SKULL", "AP")
+
+
+@pytest.mark.parametrize(
+    ("kind", "action", "likely", "label"),
+    [("wrong-view", "set-view", "PA", "chest/PA"), ("wrong-body-part", "relabel", "knee", "knee")],
+)
+def test_a_corrected_label_outlasts_the_table_that_was_wrong(
+    transactional_db, boss, tmp_path, kind, action, likely, label
+):
+    def imported(listed):
+        table = f"image,label\na,{listed}"
+        source = folder_of(tmp_path, {"a.png": phantom_file("chest", 0)[0], "labels.csv": table})
+        call_command("import_archive", source, "--update-labels", stdout=io.StringIO())
+        return [*Image.objects.get().labels.values_list("category__text", flat=True)]
+
+    imported("chest/AP")
+    decide(boss, suspect(Image.objects.get(), kind, likely=likely), action)
+    assert imported("Chest/ap") == [label]
+    assert imported("spine") == ["spine"]
+
+
+def test_setting_the_view_is_one_change_that_a_stale_page_cannot_overwrite(
+    films, boss, as_user, admin
+):
+    image, seen = films[0], last_change()
+    change = decide(boss, suspect(image, "wrong-view", stated="AP", likely="PA"), "set-view")
+    assert [edit.pk for edit in Edit.objects.filter(pk__gt=seen)] == [change.json()["change"]]
+    browser, page = as_user(admin), reverse("image-labels", args=[image.pk])
+    assert "view PA; chest/PA" in browser.get(page).text
+    with pytest.raises(Outdated):
+        decisions.decide(browser.get(page).wsgi_request, Subject.LABELS, {image.pk: ["a"]}, seen)
+    undo(boss, change)
+    assert Edit.objects.filter(pk__gt=seen).count() == 2
+    assert filing_of(now(image))["overruled"] == {}
+    assert labels_of([image.pk])[image.pk][0].text == "chest/AP"
+
+
+def test_an_upgrade_moves_the_last_report_on_body_parts_into_the_list(
+    tmp_path, transactional_db, settings
+):
+    release = Release("0.1.0", tmp_path / "release")
+    settings.IRMA_PATIENT_KEY, file = release.patient_key, release.data / "irma.sqlite3"
+    with closing(sqlite3.connect(file)) as database, database:
+        [pk] = database.execute("SELECT max(id) FROM archive_image").fetchone()
+        header = json.dumps({"body_part": "KNEE"})
+        database.execute("UPDATE archive_image SET metadata = ? WHERE id = ?", [header, pk])
+        database.execute("DELETE FROM pacs_disagreement")
+        report = "pacs_disagreement (image_id, predicted, probability)"
+        database.execute(f"INSERT INTO {report} VALUES (?, 'chest', 0.9)", [pk])
+    assert snapshots.upgrade(file)
+    snapshots.load(file)
+    [entry] = suspicions.waiting(Image.objects.get(pk=pk).collection)
+    assert (entry.image_id, entry.kind, entry.score) == (pk, "wrong-body-part", 0.9)
+    assert (entry.stated, entry.likely) == ("knee", "chest")
 
 
 def test_a_wrong_header_is_listed_though_the_patients_other_images_share_it(

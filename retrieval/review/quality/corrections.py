@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain
-from typing import cast
+from typing import Any, cast
 
 from django.http import HttpRequest
 
@@ -15,7 +15,7 @@ from features.imaging.facts import view_named
 from features.quality.films import SuspicionKind
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
-from retrieval.archive.categories import class_of
+from retrieval.archive.categories import class_of, key_of
 from retrieval.archive.changes import one_writer
 from retrieval.archive.identity import Patient, with_copies
 from retrieval.archive.models import Edit, Image, Source
@@ -162,7 +162,16 @@ def _set_view(asked: Correction) -> Filings:
     for text, *rest in filing_of(image)["labels"]:
         new = label_with_view(image.collection, text, view)
         labels[new] = [text, *rest] if new == text else _confirmed(new)
-    return {image.pk: _with_facts(image, view=view) | {"labels": list(labels.values())}}
+    return {image.pk: _with_labels(image, list(labels.values()), view=view)}
+
+
+def _with_labels(image: Image, labels: list[list[Any]], **facts: str) -> Filing:
+    """The labels that it had are noted as overruled, so that no import puts them back."""
+    filing = _with_facts(image, **facts) | {"labels": labels}
+    old = {key_of(text) for text, *_ in filing_of(image)["labels"]}
+    if wrong := old - {key_of(text) for text, *_ in labels}:
+        filing["overruled"]["labels"] = sorted(wrong.union(image.overruled.get("labels", ())))
+    return filing
 
 
 def _confirmed(label: str) -> list[object]:
@@ -174,12 +183,11 @@ def _relabel(asked: Correction) -> Filings:
     labels = checked_labels([asked.value]) or [
         _label_for(image, part) for part in suspicion.likely.split("|")
     ]
-    filing: Filing = {"labels": list(map(_confirmed, labels))}
-    header = image.metadata.get("body_part", "")
+    header, facts = image.metadata.get("body_part", ""), {}
     agrees = region_of_words(header) in [class_of(text, Level.REGION) for text in labels]
     if header and (header.casefold() == suspicion.stated or not agrees):
-        filing |= _with_facts(image, body_part=part_in(labels[0]).upper())
-    return {image.pk: filing}
+        facts["body_part"] = part_in(labels[0]).upper()
+    return {image.pk: _with_labels(image, list(map(_confirmed, labels)), **facts)}
 
 
 def _label_for(image: Image, part: str) -> str:

@@ -14,7 +14,7 @@ from retrieval.archive import deletion_log
 from retrieval.archive.changes import changing
 from retrieval.archive.deletion import buried, patient_marks
 from retrieval.archive.identity import Patient, link_patients, with_copies
-from retrieval.archive.labels import Given, labels_of, set_labels
+from retrieval.archive.labels import Given, labels_of, replace_labels
 from retrieval.archive.models import VOTING, Collection, Edit, EditedImage, Image, Subject
 from retrieval.pipeline.redraw import set_mirrored
 from retrieval.review.quality.suspicions import refresh
@@ -56,7 +56,7 @@ def set_filing(
             before[pk] = {name: now[name] for name in after[pk]}
             _check_patient(images[pk], after[pk])
         for pk, parts in after.items():
-            _store(images[pk], parts, by)
+            _store(images[pk], parts)
         for pk, parts in after.items():
             _note(images[pk], parts)
         refresh(list(wanted))
@@ -88,7 +88,7 @@ def _check_patient(image: Image, parts: Filing) -> None:
             raise UserError("That patient was deleted for good, so no film can be filed there.")
 
 
-def _store(image: Image, parts: Filing, by: User | None) -> None:
+def _store(image: Image, parts: Filing) -> None:
     fields: Filing = {name: parts[name] for name in parts.keys() & {"held", "overruled", "vouched"}}
     if "patient" in parts:
         fields |= Patient(*parts["patient"]).fields(image.collection)
@@ -100,7 +100,7 @@ def _store(image: Image, parts: Filing, by: User | None) -> None:
         touched |= {image.pk} | link_patients(image.collection, numbers)
     if "labels" in parts:
         labels = {image.pk: [Given(*label) for label in parts["labels"]]}
-        set_labels(image.collection, labels, by, "quality list")
+        replace_labels(image.collection, labels)
     if "mirrored" in parts:
         try:
             set_mirrored(image, parts["mirrored"])
