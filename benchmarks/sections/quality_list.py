@@ -1,34 +1,56 @@
-"""What the quality checks add to an import, and whether they find the demo's errors."""
+"""What the quality checks add to an import, and whether they find the demo's errors.
 
+Times are CPU seconds, those of the decoding processes included.
+"""
+
+import csv
+import os
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import mkdtemp
 from unittest.mock import patch
 
-from benchmarks.collections import augmented, filled
+import numpy as np
+from PIL import Image
+
+from benchmarks.collections import augmented, label
 from benchmarks.installation import install
-from benchmarks.measure import Row, duration
+from benchmarks.measure import Row, datasets, duration
 from features import encoder
-from features.imaging.pictures import png
 from retrieval.archive.models import Collection
 from retrieval.ingest.demo import add_demo
 from retrieval.ingest.jobs import import_now
 from retrieval.ingest.options import ImportOptions
 from retrieval.review.quality import checks, suspicions
 
+#: A picture with its label and its patient.
+Film = tuple[Image.Image, str, str]
+NAME = "arrivals"
+
 
 def rows(quick: bool) -> Iterator[Row]:
-    size, arrivals = (200, 20) if quick else (2000, 100)
-    collection = filled(size, "best" if encoder.available() else "icons")
-    seconds = _seconds(partial(checks.check_now, collection))
-    yield Row(f"Fitting the checks and checking {size:,} images", duration(seconds))
-    checked = _import(collection, range(5000, 5000 + arrivals))
-    checked += _seconds(partial(checks.check_now, collection))
-    with patch("retrieval.pipeline.intake.with_signatures", lambda plan, checks: plan):
-        plain = _import(collection, range(6000, 6000 + arrivals))
-    added = checked / plain - 1
-    what = f"Checking {arrivals} arrivals adds to their import"
-    yield Row(what, f"{added:.0%}", bar="20%", met=added <= 0.2)
+    # By the side in pixels, the number of arrivals. A detector's film has about 3,000.
+    size, arrivals = (200, {512: 20}) if quick else (1500, {512: 100, 3000: 30})
+    films = _films()
+    _import(films, size)
+    yield Row(f"Fitting the checks and checking {size:,} images", duration(_seconds(_check)))
+    _import(films, 10)  # A worker has loaded the fit and the kernels before.
+    _check()
+    spent = {side: (_import(films, n, side), _seconds(_check)) for side, n in arrivals.items()}
+    for side, (imported, checked) in spent.items():
+        with patch("retrieval.pipeline.intake.with_signatures", lambda plan, checks: plan):
+            plain = _import(films, arrivals[side], side)
+        added = (imported + checked) / plain - 1
+        yield Row(
+            f"Checking {arrivals[side]} JPEGs of {side:,} pixels adds to their import",
+            f"{added:.0%}: {duration(imported)} and then {duration(checked)}",
+            f"{duration(plain)} without the checks",
+            bar="20%",
+            met=added <= 0.2,
+        )
     if encoder.available() and not quick:
         checks.check_now(demo := add_demo())
         found = sum(
@@ -37,14 +59,44 @@ def rows(quick: bool) -> Iterator[Row]:
         yield Row("The demo's errors that are found", str(found), bar="6", met=found == 6)
 
 
-def _import(collection: Collection, numbers: range) -> float:
-    (folder := install() / f"arrivals-{numbers[0]}").mkdir()
-    for number in numbers:
-        (folder / f"{number}.png").write_bytes(png(augmented(number)))
-    return _seconds(partial(import_now, "arrivals", ImportOptions(str(folder), collection.name)))
+def _films() -> Iterator[Film]:
+    """Those of nih in a random order, so that many arrivals have priors. Or else phantoms."""
+    if not (root := datasets()):
+        yield from ((Image.fromarray(augmented(n)), label(n), str(n)) for n in range(2000))
+        return
+    with (root / "nih" / "labels.csv").open() as file:
+        table = list(csv.DictReader(file))
+    for at in np.random.default_rng(0).permutation(len(table)):
+        row = table[at]
+        yield Image.open(root / "nih" / "images" / row["image"]), row["label"], row["patient"]
+
+
+def _import(films: Iterator[Film], count: int, side: int = 512) -> float:
+    folder = Path(mkdtemp(dir=install()))
+    with (folder / "labels.csv").open("w") as file:
+        table = csv.writer(file)
+        table.writerow(["image", "label", "patient"])
+        for number, (picture, *stated) in enumerate(islice(films, count)):
+            picture.convert("L").resize((side, side)).save(folder / f"{number}.jpg", quality=90)
+            table.writerow([f"{number}.jpg", *stated])
+    return _seconds(partial(import_now, NAME, ImportOptions(str(folder), NAME)))
+
+
+def _check() -> None:
+    checks.check_now(Collection.objects.get(name=NAME))
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time() + _seconds_of_children(os.getpid())
     work()
-    return time.perf_counter() - start
+    return time.process_time() + _seconds_of_children(os.getpid()) - start
+
+
+def _seconds_of_children(parent: int) -> float:
+    """Of those that are running, with their own children, from Linux's /proc."""
+    lists = Path(f"/proc/{parent}/task").glob("*/children")
+    seconds = 0.0
+    for child in [int(pid) for each in lists for pid in each.read_text().split()]:
+        ticks = Path(f"/proc/{child}/stat").read_text().rpartition(")")[2].split()[11:15]
+        seconds += sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + _seconds_of_children(child)
+    return seconds
