@@ -23,6 +23,9 @@ DOUBT = 1.1
 CERTAINTY = 2.0
 #: A turn that costs this many times as much as the best one is not tried.
 RIVALRY = 1.4
+#: For each turn, where the values of the turned edges come from.
+_PLACES = np.arange(DIRECTIONS * CELLS**2).reshape(DIRECTIONS, CELLS, CELLS)
+_TURNED = np.array([turned_edges(_PLACES, turn).ravel() for turn in range(8)])
 
 
 @method()
@@ -46,11 +49,10 @@ def turns(
     """
     if not len(upright["edges"]):
         return np.where(np.arange(8), np.inf, 0).astype(np.float32)
-    own = edge_histograms(icon)
-    options = np.array([turned_edges(own, turn).ravel() for turn in range(8)])
-    penalties = np.square(upright["aspects"] - np.tile([aspect[0], -aspect[0]], 4))
-    distances = np.maximum(2 - 2 * upright["edges"] @ options.T, 1e-4) + ASPECT_WEIGHT * penalties
-    costs = np.sort(distances.T)[:, :NEIGHBOURS].mean(axis=1)
+    products = upright["edges"] @ edge_histograms(icon).ravel()[_TURNED].T
+    penalties = np.square(upright["aspects"].T - np.tile([aspect, -aspect], (4, 1)))
+    distances = ASPECT_WEIGHT * penalties + np.maximum(2 - 2 * products.T, 1e-4)
+    costs = np.sort(distances)[:, :NEIGHBOURS].mean(axis=1)
     best = costs[1:].min()
     worth = [0] if costs[0] <= CERTAINTY * best else []
     limit = min(RIVALRY * best, costs[0] / DOUBT)

@@ -35,6 +35,8 @@ COARSE, LIKELY = 0.75, 0.88
 POSES, RIVAL, CERTAIN = 2, 0.85, 0.95
 #: The sides at which pictures are laid over each other, and the least correlation at the last.
 SIDES, SAME = (16, 32, 64), 0.94
+#: Other overlays are tried only if the first correlates this well. They gain 0.06 at most.
+PROMISING = 0.85
 #: A pair's pictures are not compared if both have been compared with this many others.
 TRIES = 2
 #: An overlay is given up if it correlates less than this after half of its rounds.
@@ -134,12 +136,14 @@ def close_agreement(first: Picture, second: Picture) -> float:
     size, best = min(max(first.shape), max(second.shape)), 0.0
     sides = SIDES if size >= 1.5 * SIDES[-1] else SIDES[:-1]
     # Trimming helps where a border was cropped off, but may cut one picture more than the other.
-    for pictures in (trim(first), trim(second)), (first, second):
+    trimmed = trim(first), trim(second)
+    whole = trimmed[0].shape == first.shape and trimmed[1].shape == second.shape
+    for pictures in [trimmed] if whole else [trimmed, (first, second)]:
         fields = [[_fields(sobel(stretch(scale(p, size=s))))[0] for s in sides] for p in pictures]
         for ones, others in fields, fields[::-1]:
             warp = UNMOVED.copy()
             scores = [overlay(a, b, warp, 12) for a, b in zip(ones, others, strict=True)]
-            if (best := max(best, scores[-1])) >= SAME:
+            if not PROMISING <= (best := max(best, scores[-1])) < SAME:
                 return best
     return best
 

@@ -43,8 +43,11 @@ COPIES, FEWEST_COPIES = 480, 12
 BLOCK = 512
 #: The probable owner is looked for among all films, for at most this many misfiled ones.
 TRACED = 512
-#: When a few arrivals are checked, it is looked for among this many nearest films.
-LIKELY_OWNERS = 48
+#: When a few arrivals are checked, it is looked for among this many nearest films. That
+#: many of them, whose signatures are the most alike, are compared in full.
+LIKELY_OWNERS, LIKELIEST_OWNERS = 48, 6
+#: An arrival is first compared with this many of its patient's first films, and of the last.
+COMPANIONS = 2
 #: Among n strangers, the most alike reaches sqrt(2 ln n) by chance. A stranger's film must beat
 #: that by this much to be named as the one that a misfiled film belongs with.
 OWNER = 2.75
@@ -112,14 +115,15 @@ def check(
 ) -> list[Suspicion]:
     """The suspicions about some rows, or all. The other rows are what these are compared with.
 
-    No copies are looked for of those among them that are ``settled``.
+    No copies are looked for of those among them that are ``settled``. If these are given, a film is
+    compared with all films of its patient only where its ``companions`` leave a doubt.
     """
     wanted = np.arange(len(films)) if rows is None else np.asarray(rows, np.intp)
     if not len(wanted):
         return []
     upright, found = Upright(films, fit), []
     if films.encoded and "signatures" in fit:
-        found = Checks.of(fit).run(upright, wanted, progress)
+        found = Checks.of(fit).run(upright, wanted, progress, sparing=settled is not None)
     copies = find_copies(
         upright, wanted if settled is None else np.setdiff1d(wanted, settled), found, progress
     )
@@ -127,6 +131,26 @@ def check(
     pairs = {frozenset([each.row, each.other]) for each in copies}
     found = [each for each in found if frozenset([each.row, each.other]) not in pairs] + copies
     return sorted(found, key=lambda each: (each.kind, -each.score, each.row))
+
+
+def companions(films: Films, rows: Rows) -> Rows:
+    """These rows, and the first and the last few comparable films of their patients.
+
+    The first are those whose verdict an arrival may change, as they may have had no mate before.
+    """
+    own = _of_patients(films, rows)
+    parts, views, sides = films.stated(own)
+    keys = joined(films.owners(own).astype(str), patients.anatomies_of(parts, views), sides)
+    asked = np.isin(own, rows)
+    groups = (own[at] for at in positions(keys) if asked[at].any())
+    ends = [end for group in groups for end in (group[:COMPANIONS], group[-COMPANIONS:])]
+    return np.unique(np.concatenate([rows, *ends]))
+
+
+def _of_patients(films: Films, rows: Rows) -> Rows:
+    """These rows, and all other films of their patients."""
+    stated = films.patients[rows]
+    return np.union1d(rows, np.flatnonzero(np.isin(films.patients, stated[stated >= 0])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,12 +213,27 @@ class Checks:
         kernel = np.exp(GAMMA * ((products + alike) / 2 - 1))
         return Described(stack, owners, parts, views, sides, signatures, products, kernel)
 
-    def run(self, upright: Upright, wanted: Rows, progress: Progress) -> list[Suspicion]:
-        films, found = upright.films, []
-        stated = films.patients[wanted]
-        rows = np.union1d(wanted, np.flatnonzero(np.isin(films.patients, stated[stated >= 0])))
-        done = 0
-        for block in _blocks(films, rows):
+    def run(
+        self, upright: Upright, wanted: Rows, progress: Progress, sparing: bool = False
+    ) -> list[Suspicion]:
+        films = upright.films
+        rows = (companions if sparing else _of_patients)(films, wanted)
+        found = self._judge(upright, rows, progress)
+        doubted = _of_patients(films, np.array([each.row for each in found], np.intp))
+        if len(again := _of_patients(films, np.setdiff1d(doubted, rows))):
+            redone = set(again.tolist())
+            found = [each for each in found if each.row not in redone]
+            found += self._judge(upright, again, progress)
+        misfiled = [each for each in found if each.kind is SuspicionKind.WRONG_PATIENT]
+        found = [each for each in found if each.kind is not SuspicionKind.WRONG_PATIENT]
+        asked = set(wanted.tolist())
+        found += self._traced(upright, misfiled, len(wanted) <= min(BLOCK, len(films) / 2))
+        return [each for each in found if each.row in asked]
+
+    def _judge(self, upright: Upright, rows: Rows, progress: Progress) -> list[Suspicion]:
+        """Compares each film with the others of its patient that are among these rows."""
+        found, done = [], 0
+        for block in _blocks(upright.films, rows):
             progress(done, len(rows), "Checking films")
             done += len(block)
             seen = self._read(upright, block)
@@ -203,11 +242,7 @@ class Checks:
             unfit = [each.row for each in own if not seen.keeps_anatomy(each)]
             own += self._misfiled(seen, unfit)
             found += [_among(block, each) for each in own]
-        misfiled = [each for each in found if each.kind is SuspicionKind.WRONG_PATIENT]
-        found = [each for each in found if each.kind is not SuspicionKind.WRONG_PATIENT]
-        asked = set(wanted.tolist())
-        found += self._traced(upright, misfiled, len(wanted) <= min(BLOCK, len(films) / 2))
-        return [each for each in found if each.row in asked]
+        return found
 
     @cached_property
     def _sample(self) -> tuple[Vectors, Vectors]:
@@ -296,7 +331,7 @@ class Checks:
         films, misfiled = upright.films, sorted(misfiled, key=lambda each: -each.score)
         rows = np.array([each.row for each in misfiled[:TRACED]])
         seen = self._read(upright, rows)
-        among = most_alike(films, rows, LIKELY_OWNERS) if nearby else np.arange(len(films))
+        among = self._likely_owners(films, rows, seen) if nearby else np.arange(len(films))
         least = np.sqrt(2 * np.log(max(len(films), int(self.fit["count"])))) + OWNER
         best, found = np.full(len(seen.owners), least), np.full(len(seen.owners), -1)
         by_fold = [(own, int(seen.folds[own[0]])) for own in positions(seen.folds)]
@@ -324,6 +359,18 @@ class Checks:
             for each in misfiled
             if each.against not in traced or traced[each.against].score <= each.score
         ]
+
+    def _likely_owners(self, films: Films, rows: Rows, seen: Described) -> Rows:
+        """The strangers' films that are nearest by their tokens, and then by their signatures."""
+        words, found = part_of(self.fit, "words"), []
+        for at, near in enumerate(most_alike(films, rows, LIKELY_OWNERS)):
+            near = near[~np.isin(films.patients[near], [-1, seen.owners[at]])]
+            parts, views, sides = films.stated(near)
+            near = near[joined(patients.anatomies_of(parts, views), sides) == seen.handed[at]]
+            signatures = (patient_signature(films.features[PATCHES][row], words) for row in near)
+            products = [each @ seen.signatures[at] for each in signatures]
+            found.append(near[np.argsort(products)[-LIKELIEST_OWNERS:]])
+        return np.unique(np.concatenate(found))
 
 
 _recent: list[Checks] = []

@@ -78,9 +78,9 @@ def _neighbours(features: NDArray[Any], asking: Rows) -> Rows:
 
 
 def most_alike(films: Films, rows: Rows, count: int) -> Rows:
-    """The films that are among the ``count`` nearest of any of these, by their tokens."""
+    """For each of these films, the ``count`` nearest by their tokens."""
     features = np.array([_thinned(films.features[TOKENS][row]) for row in range(len(films))])
-    return np.unique(_nearest(features, rows, count))
+    return _nearest(features, rows, count)
 
 
 def _nearest(features: NDArray[Any], asking: Rows, count: int) -> Rows:

@@ -45,6 +45,7 @@ class Upright:
     def __init__(self, films: Films, fit: Fit) -> None:
         self.films, self._edges = films, part_of(fit, "upright")
         self._familiar = [part_of(fit, f"familiar {fold}") for fold in range(FOLDS)]
+        self._edges_without: dict[int, Fit] = {}
         #: The rows that have been looked at, each with its features if it had to be turned.
         self._judged: dict[int, Stack | None] = {}
         #: By row, the tokens of every turn that was tried.
@@ -73,9 +74,11 @@ class Upright:
         return stack
 
     def _set_upright(self, row: int, fold: int, strange: float) -> Stack | None:
-        others, features = self._edges["folds"] != fold, self.films.features
-        edges = {name: values[others] for name, values in self._edges.items()}
-        costs = turns(features[ICON][row], features[ASPECT][row], edges)
+        if fold not in self._edges_without:
+            others = self._edges["folds"] != fold
+            self._edges_without[fold] = {name: each[others] for name, each in self._edges.items()}
+        features = self.films.features
+        costs = turns(features[ICON][row], features[ASPECT][row], self._edges_without[fold])
         worth = np.flatnonzero(np.isfinite(costs[1:])) + 1
         if not len(worth) or (picture := self.films.picture(row)) is None:
             return None

@@ -69,7 +69,7 @@ class Proposal(models.Model):
 
 
 class QualityCheck(models.Model):
-    """What a collection's quality checks have learned, and how far they have got."""
+    """When a collection's quality checks were fitted, and how far they have got."""
 
     collection = models.OneToOneField(Collection, models.CASCADE, primary_key=True)
     #: Identifies the version of the checks and the features that they read.
@@ -84,12 +84,22 @@ class QualityCheck(models.Model):
     position = models.BigIntegerField(null=True, default=0)
     #: The changes up to this revision have been checked.
     revision = models.BigIntegerField()
-    #: As ``encoding.pack_fit`` writes it. Processes keep it in memory under ``uuid``. It is last,
-    #: because SQLite reads through all of its megabytes to reach a later column.
-    fit = models.BinaryField()
 
     def __str__(self) -> str:
         return f"quality check at {self.revision}"
+
+
+class QualityFit(models.Model):
+    """It has a row of its own, as SQLite rewrites all of a row's megabytes at each change."""
+
+    state = models.OneToOneField(
+        QualityCheck, models.CASCADE, primary_key=True, related_name="stored"
+    )
+    #: As ``encoding.pack_fit`` writes it. Processes keep it in memory under the state's ``uuid``.
+    value = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"quality fit {self.pk}"
 
 
 class Suspicion(models.Model):

@@ -54,7 +54,7 @@ from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from retrieval.pipeline.signatures import checks_encoder, checks_plan, stored_steps
 from retrieval.pipeline.store import ATTEMPTS, DatabaseStore
 from retrieval.review.groups.offers import VECTORS
-from retrieval.review.models import QualityCheck, Suspicion
+from retrieval.review.models import QualityCheck, QualityFit, Suspicion
 from retrieval.review.predictions import CHUNK, Categoriser
 from retrieval.review.quality import suspicions
 from retrieval.review.quality.claims import Claims, claims_of
@@ -78,8 +78,7 @@ CONFIDENT = 0.9
 
 def state_of(collection: Collection) -> QualityCheck | None:
     """None if there is no fit, or none for today's checks and features. Raises Unavailable."""
-    rows = QualityCheck.objects.filter(collection=collection, basis=_basis(collection))
-    return rows.defer("fit").first()
+    return QualityCheck.objects.filter(collection=collection, basis=_basis(collection)).first()
 
 
 def _basis(collection: Collection) -> str:
@@ -90,7 +89,7 @@ def _basis(collection: Collection) -> str:
 @lru_cache(maxsize=4)
 def fit_of(uuid: UUID) -> Fit:
     """Raises QualityCheck.DoesNotExist if it has been replaced, or has gone with an image."""
-    stored = QualityCheck.objects.values_list("fit", flat=True).get(uuid=uuid)
+    stored = QualityCheck.objects.values_list("stored__value", flat=True).get(uuid=uuid)
     return unpack_fit(bytes(stored))
 
 
@@ -253,15 +252,16 @@ class Checker:
             if (current_digests(whole.ids) == DELETED).any():
                 raise QualityCheck.DoesNotExist
             QualityCheck.objects.filter(collection=self.collection).delete()
-            return QualityCheck.objects.create(
+            state = QualityCheck.objects.create(
                 collection=self.collection,
                 basis=_basis(self.collection),
-                fit=fit,
                 fitted=self.revision,
                 size=len(self.roster),
                 rests_until=timezone.now() + rest,
                 revision=self.revision,
             )
+            QualityFit.objects.create(state=state, value=fit)
+        return state
 
     def _check_changes(self, state: QualityCheck) -> int:
         changed = changed_since(self.collection, state.revision)
@@ -273,11 +273,16 @@ class Checker:
         if not due.any():
             self._row(state).update(revision=self.revision)
             return 0
-        # A patient's other films are judged again, but only listed copies are compared again.
-        copies = Suspicion.objects.filter(collection=self.collection, kind=SuspicionKind.DUPLICATE)
-        fresh = due & np.isin(images.ids, [*changed, *copies.values_list("image", flat=True)])
+        # Of a patient's other films, those that are listed as misfiled or as copies may be cleared.
+        listed = Suspicion.objects.filter(collection=self.collection).values_list(
+            "image", flat=True
+        )
+        copies = listed.filter(kind=SuspicionKind.DUPLICATE)
+        fresh = due & np.isin(images.ids, [*changed, *copies])
         batch = self._load(images.take(np.flatnonzero(due | self._near(images.ids[fresh]))))
-        rows = np.flatnonzero(np.isin(batch.ids, images.ids[due]))
+        misfiled = listed.filter(kind=SuspicionKind.WRONG_PATIENT)
+        asked = images.ids[fresh | due & np.isin(images.ids, [*misfiled])]
+        rows = checks.companions(batch.films, np.flatnonzero(np.isin(batch.ids, asked)))
         settled = np.flatnonzero(~np.isin(batch.ids, images.ids[fresh]))
         self._check(state, batch, rows, settled, revision=self.revision)
         return len(rows)

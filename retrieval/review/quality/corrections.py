@@ -167,7 +167,7 @@ def _set_view(asked: Correction) -> Filings:
 
 def _with_labels(image: Image, labels: list[list[Any]], **facts: str) -> Filing:
     """The labels that it had are noted as overruled, so that no import puts them back."""
-    filing = _with_facts(image, **facts) | {"labels": labels}
+    filing: Filing = _with_facts(image, **facts) | {"labels": labels}
     old = {key_of(text) for text, *_ in filing_of(image)["labels"]}
     if wrong := old - {key_of(text) for text, *_ in labels}:
         filing["overruled"]["labels"] = sorted(wrong.union(image.overruled.get("labels", ())))

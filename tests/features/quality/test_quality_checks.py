@@ -11,7 +11,7 @@ from features.engine.network import ROOT, Network
 from features.engine.values import Candidates, Distances, References, Sample
 from features.groups.space import unit
 from features.phantoms import phantom
-from features.quality.checks import check, fit_checks
+from features.quality.checks import Checks, check, companions, fit_checks
 from features.quality.films import Films, folds_of
 from features.quality.limits import limit_for
 from features.quality.metric import patient_metric, patient_vector
@@ -89,6 +89,27 @@ def test_a_misfiled_arrival_is_traced_among_its_nearest_films():
     fit = fit_checks(invented(bodies[:120]))
     found = listed(invented(bodies, [*bodies[:120], 20]), "wrong-patient", fit, np.array([120]))
     assert found[120].other in (3, 4, 5)
+
+
+@pytest.mark.parametrize(
+    ("priors", "arrival", "misfiled", "read"),
+    [
+        ([40] * 9, 40, [], 4),
+        ([40] * 9, 7, [129], 10),
+        ([41, 41, 40, 40, 40, 40, 41, 41, 41], 40, [], 10),
+    ],
+)
+def test_all_priors_are_read_only_if_a_few_leave_a_doubt(
+    priors, arrival, misfiled, read, monkeypatch
+):
+    bodies = [*np.arange(120) // 3, *priors, arrival]
+    fit, films = fit_checks(invented(bodies[:120])), invented(bodies, [*bodies[:120], *[40] * 10])
+    rows, seen, reader = companions(films, np.array([129])), set(), Checks._read
+    assert rows.tolist() == [120, 121, 128, 129]
+    monkeypatch.setattr(Checks, "_read", lambda *given: seen.update(given[2]) or reader(*given))
+    found = check(fit, films, rows, settled=np.arange(129))
+    assert [each.row for each in found] == misfiled
+    assert len(seen - set(range(120))) == read
 
 
 def test_of_two_films_that_disagree_both_are_listed_unless_one_has_an_owner():
