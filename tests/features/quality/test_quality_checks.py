@@ -96,7 +96,7 @@ def test_a_misfiled_arrival_is_traced_among_its_nearest_films():
     [
         ([40] * 9, 40, [], 4),
         ([40] * 9, 7, [129], 10),
-        ([41, 41, 40, 40, 40, 40, 41, 41, 41], 40, [], 10),
+        ([40, 40, 7, 7, 7, 7, 40, 40, 40], 7, [], 10),
     ],
 )
 def test_all_priors_are_read_only_if_a_few_leave_a_doubt(
