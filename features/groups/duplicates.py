@@ -37,6 +37,9 @@ POSES, RIVAL, CERTAIN = 2, 0.85, 0.95
 SIDES, SAME = (16, 32, 64), 0.94
 #: Other overlays are tried only if the first correlates this well. They gain 0.06 at most.
 PROMISING = 0.85
+#: Burned-in text spoils a few of a picture's TILES x TILES tiles. If the whole correlates at least
+#: MARKED, the worst eighth of them is left out, and the rest must correlate better by SPARED.
+TILES, MARKED, SPARED = 8, 0.9, 0.02
 #: A pair's pictures are not compared if both have been compared with this many others.
 TRIES = 2
 #: An overlay is given up if it correlates less than this after half of its rounds.
@@ -142,10 +145,28 @@ def close_agreement(first: Picture, second: Picture) -> float:
         fields = [[_fields(sobel(stretch(scale(p, size=s))))[0] for s in sides] for p in pictures]
         for ones, others in fields, fields[::-1]:
             warp = UNMOVED.copy()
-            scores = [overlay(a, b, warp, 12) for a, b in zip(ones, others, strict=True)]
-            if not PROMISING <= (best := max(best, scores[-1])) < SAME:
+            *_, score = (overlay(a, b, warp, 12) for a, b in zip(ones, others, strict=True))
+            if MARKED <= score < SAME and sides == SIDES:
+                score = max(score, _without_marks(ones[-1], others[-1], warp) - SPARED)
+            if not PROMISING <= (best := max(best, score)) < SAME:
                 return best
     return best
+
+
+def _without_marks(one: Field, other: Field, warp: NDArray[np.float64]) -> float:
+    """The correlation of ``overlay``, without the eighth of the tiles that differ most."""
+    side, centre = len(one), (len(one) - 1) / 2
+    u, v = np.indices((side, side)) - centre
+    places = centre + np.array([warp[0] * u - warp[4] * v, warp[2] * v + warp[4] * u])
+    places += side * warp[[1, 3], None, None]
+    inside = ((places >= 1) & (places < side - 2)).all(axis=0)
+    channels = np.moveaxis(other, -1, 0)
+    warped = np.dstack([scipy.ndimage.map_coordinates(c, places, order=1) for c in channels])
+    products = np.array([one * warped, one * one, warped * warped]).sum(axis=-1) * inside
+    tiles = products.reshape(3, TILES, side // TILES, TILES, -1).sum(axis=(2, 4)).reshape(3, -1)
+    worst_first = np.argsort(2 * tiles[0] - tiles[1] - tiles[2])
+    ab, aa, bb = tiles[:, worst_first[TILES**2 // 8 :]].sum(axis=1)
+    return float(ab / (np.sqrt(aa * bb) or 1))
 
 
 @njit(nogil=True, cache=True)

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy.ndimage import map_coordinates
 
 from features.descriptors.gradients import sobel
 from features.descriptors.icons import scale, stretch
 from features.engine.values import Labels, References
 from features.groups import space as spaces
-from features.groups.duplicates import agreements, duplicates, overlay, posed
+from features.groups.duplicates import SAME, agreements, close_agreement, duplicates, overlay, posed
 from features.groups.sorter import Sorter, most_instructive, unusual_kinds
 from features.groups.space import Space, nearest, unit
 from features.phantoms import REGIONS, phantom
@@ -126,3 +126,12 @@ def test_cropped_copies_are_duplicates_and_like_or_blank_pictures_are_not():
     gradients = References.of([sobel(stretch(scale(each, size=32))) for each in pictures])
     found = duplicates(Space.of(gradients), gradients, pictures.__getitem__)
     assert [rows.tolist() for rows in found] == [[0, count], [5, count + 1]]
+
+
+def test_burned_in_text_hides_no_copy_and_makes_none_of_a_follow_up(monkeypatch):
+    film, later = (phantom("chest", seed, 256, patient=1, bend=0.01).pixels for seed in (0, 2))
+    marked = Image.fromarray(film).copy()
+    ImageDraw.Draw(marked).text((20, 90), "R COPY", 255, font_size=36)
+    assert close_agreement(film, np.array(marked)) >= SAME > close_agreement(film, later)
+    monkeypatch.setattr("features.groups.duplicates.MARKED", 1)
+    assert close_agreement(film, np.array(marked)) < SAME
