@@ -54,6 +54,7 @@ def test_first_visit_sets_up_the_admin_who_follows_a_job(site, page, tmp_path):
     (tmp_path / "go").touch()
     page.locator(".badge.done").wait_for()
 
+    page.locator("details", has=page.get_by_text("API", exact=True)).locator("summary").click()
     page.get_by_role("link", name="API").click()
     page.get_by_placeholder("Filter by tag").fill("jobs")
     page.locator(".opblock-summary-path[data-path='/api/v1/jobs/']").click()
