@@ -33,18 +33,22 @@ def pytest_runtest_setup(item):
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--database-only", action="store_true", help="run only the tests that use the database"
+        "--database-only", action="store_true", help="only tests with the database and no browser"
     )
 
 
 def pytest_collection_modifyitems(config, items):
-    """A real server or command has an SQLite file of its own, whichever database the tests use."""
+    """A real server or command has an SQLite file of its own, whichever database the tests use.
+
+    A browser's tests are about its scripts, and other tests make the same requests.
+    """
     if config.getoption("--database-only"):
         fixtures = {"db", "transactional_db", "live_server"}
         items[:] = [
             item
             for item in items
             if item.get_closest_marker("django_db") or fixtures.intersection(item.fixturenames)
+            if "chromium" not in item.fixturenames
         ]
 
 

@@ -19,8 +19,8 @@ from retrieval.jobs.runner import run_now
 from retrieval.regions.index import Indexed
 from retrieval.regions.models import Place
 from retrieval.regions.places import keep_up, name_place, pick_prototype
-from retrieval.search.models import Query
 from retrieval.search.fields import BoxField
+from retrieval.search.models import Query
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import fill, phantom_file
 from tests.conftest import PASSWORD
