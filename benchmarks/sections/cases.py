@@ -72,7 +72,6 @@ def _measure(size: int, files: int) -> Timings:
         yield "irma query", irma("query", file, *chosen), 2
         yield "irma find", irma("find", "--finding", NAMES[-2], *chosen), BULK
         yield "irma groups", irma("groups", *chosen), BULK
-        yield "irma evaluate --findings", irma("evaluate", "--findings", *chosen), BULK
         export = "export_cohort", Path(scratch, "cohort.zip"), "--finding", NAMES[-2]
         yield "irma export_cohort, a hundredth", irma(*export, *chosen), BULK
 
