@@ -10,7 +10,7 @@ import pytest
 
 from features import encoder
 
-#: The README's 12.2 %, and five images for processors that round differently.
+#: The README's figure of up to 12.2 %, and five images for processors that round differently.
 HIGHEST_ERROR = 0.127
 
 
