@@ -23,8 +23,9 @@ from features.engine.executor import extract
 from features.engine.network import ROOT
 from features.engine.values import Candidates, Distances, References, Sample
 from features.groups.space import positions, unit
-from features.quality.checks import check, fit_checks
+from features.quality.checks import check
 from features.quality.films import Films, SuspicionKind, folds_of
+from features.quality.fitting import fit_checks
 from features.quality.metric import patient_metric, patient_vector
 from features.quality.network import ICON, PATCHES, STORED, TOKENS, quality_plan
 from features.quality.signatures import patch_words, patient_signature

@@ -54,12 +54,6 @@ def chi_squared(query: Array, references: References[Array], candidates: Candida
     return scan_values(_chi_squared, query, references, candidates)
 
 
-def cosines(vectors: Floats, rows: NDArray[Any]) -> Floats:
-    """Of each vector with each row, and 0 where one is blank. The rows are read in their dtype."""
-    references, everyone = References.of(rows), Candidates.all(len(rows))
-    return 1 - np.array([scan(_cosine, references, everyone, each).values for each in vectors])
-
-
 @summing
 def _manhattan(data: NDArray[Any], slots: Rows, out: Floats, query: Floats) -> None:
     for i, slot in enumerate(slots):

@@ -1,17 +1,17 @@
-"""Fits the checks to a collection, and runs them on some of its films or on all."""
+"""Runs the fitted checks on some of a collection's films, or on all."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from features.descriptors.embedding import embed, token_whitening
-from features.distances.vectors import cosines
+from features.descriptors.embedding import embed
+from features.distances.products import ByteTable
 from features.engine.types import Fit
-from features.engine.values import Rows, Sample
-from features.groups.space import Vectors, positions, spaced, unit
+from features.engine.values import Rows
+from features.groups.space import Vectors, positions, unit
 from features.quality import patients, votes
 from features.quality.copies import find_copies, most_alike
 from features.quality.films import (
@@ -23,22 +23,13 @@ from features.quality.films import (
     Texts,
     folds_of,
     joined,
-    named,
     part_of,
-    shuffled,
+    silent,
 )
 from features.quality.network import ASPECT, PATCHES, TOKENS
-from features.quality.signatures import patch_words, patient_signature
-from features.quality.upright import Upright, fit_upright
+from features.quality.signatures import patient_signature
+from features.quality.upright import Upright
 
-#: Raise it whenever a stored fit would be read differently.
-VERSION = 6
-#: A fit sees this many films, and learns nothing from fewer than that.
-MEMBERS, FEWEST = 2048, 16
-#: A patient gives at most this many of the films that teach the same-patient distance.
-EACH = 12
-#: The mirror images that a fit encodes, and the films that an anatomy needs to get some.
-COPIES, FEWEST_COPIES = 480, 12
 #: The films that are described at a time.
 BLOCK = 512
 #: The probable owner is looked for among all films, for at most this many misfiled ones.
@@ -55,54 +46,8 @@ OWNER = 2.75
 BORDERLINE, PREFERRED = 1.0, 3.0
 #: A film this many times as strange as the limit of ``familiar_kind`` is taken for no radiograph.
 FOREIGN = 1.75
-#: So few films are compared with the fit's bytes, which are a quarter as much to read as floats.
-FEW = 4
-#: A limit aims at this share of the false alarms that are allowed, as it is only an estimate.
-AIM = 0.5
 #: The regressions' kernel is exp(GAMMA (cos - 1)).
 GAMMA = 1.0
-
-
-def _silent(done: int, total: int, stage: str) -> None:
-    pass
-
-
-def fit_checks(films: Films, *, false_alarms: float = 0.01, progress: Progress = _silent) -> Fit:
-    """Fits each check so that it lists about ``false_alarms`` of the sound films, or fewer."""
-    rows = _sample(films)
-    fit = fit_upright(films, rows, false_alarms)
-    if not films.encoded or len(rows) < FEWEST:
-        return fit
-    progress(0, 1, "Learning the collection's films")
-    false_alarms *= AIM
-    upright = Upright(films, fit)
-    stack = upright.stack(rows)
-    # What is no radiograph teaches nothing.
-    kept = upright.strangeness(stack[TOKENS], folds_of(films.owners(rows))) <= FOREIGN
-    rows = rows[kept]
-    stack = {name: values[kept] for name, values in stack.items()}
-    owners, (parts, views, sides) = films.owners(rows), films.stated(rows)
-    fit |= named("words", patch_words(Sample(stack[PATCHES])))
-    fit |= named("whitening", token_whitening(Sample(stack[TOKENS])))
-    signatures, looks = _vectors(fit, stack)
-    fit |= {"signatures": _rounded(signatures), "looks": _rounded(looks)}
-    fit["count"] = np.array(len(films))
-    seen = Checks(fit).describe(stack, owners, parts, views, sides)
-    folds, kernel = seen.folds, seen.kernel
-    fit |= named("parts", votes.fit_classes(kernel, parts, folds, votes.PART_MARGIN, false_alarms))
-    fit["viewed"] = np.unique(parts[views != ""])
-    for at, part in enumerate(fit["viewed"]):
-        stated = np.where(parts == part, views, "")
-        found = votes.fit_classes(kernel, stated, folds, votes.VIEW_MARGIN, false_alarms)
-        fit |= named(f"views {at}", found)
-    found = patients.fit_patients(
-        signatures, seen.products, owners, seen.anatomies, sides, false_alarms
-    )
-    return (
-        fit
-        | named("patients", found)
-        | _fit_mirrors(fit, upright, rows, seen, false_alarms, progress)
-    )
 
 
 def check(
@@ -111,7 +56,7 @@ def check(
     rows: Rows | None = None,
     *,
     settled: Rows | None = None,
-    progress: Progress = _silent,
+    progress: Progress = silent,
 ) -> list[Suspicion]:
     """The suspicions about some rows, or all. The other rows are what these are compared with.
 
@@ -154,7 +99,7 @@ def _of_patients(films: Films, rows: Rows) -> Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Described:
+class FilmBatch:
     """Some films as the fit sees them, with what is stated of them."""
 
     stack: Stack
@@ -162,10 +107,31 @@ class Described:
     parts: Texts
     views: Texts
     sides: Texts
-    signatures: Vectors
-    #: With the films of the fit: the signatures' products, and the regressions' kernel.
-    products: Vectors
-    kernel: Vectors
+    checks: "Checks"
+
+    @cached_property
+    def signatures(self) -> Vectors:
+        words = part_of(self.checks.fit, "words")
+        return np.array([patient_signature(patches, words) for patches in self.stack[PATCHES]])
+
+    @cached_property
+    def looks(self) -> Vectors:
+        """The embeddings, which also say where things lie."""
+        whitening = part_of(self.checks.fit, "whitening")
+        pairs = zip(self.stack[TOKENS], self.stack[ASPECT], strict=True)
+        looks = [embed(tokens, whitening, aspect) for tokens, aspect in pairs]
+        return unit(np.array(looks, np.float32))
+
+    @cached_property
+    def products(self) -> Vectors:
+        """Of the signatures with those of the fit's films."""
+        return self.checks.signatures.cosines(self.signatures)
+
+    @cached_property
+    def kernel(self) -> Vectors:
+        """The regressions' kernel, with the fit's films."""
+        alike = self.checks.looks.cosines(self.looks)
+        return np.exp(GAMMA * ((self.products + alike) / 2 - 1))
 
     @cached_property
     def folds(self) -> Rows:
@@ -201,17 +167,13 @@ class Checks:
         _recent[:] = [found, *(each for each in _recent if each is not found)][:2]
         return found
 
-    def describe(
-        self, stack: Stack, owners: NDArray[np.int64], parts: Texts, views: Texts, sides: Texts
-    ) -> Described:
-        signatures, looks = _vectors(self.fit, stack)
-        if 0 < len(signatures) <= FEW:
-            products = cosines(signatures, self.fit["signatures"])
-            alike = cosines(looks, self.fit["looks"])
-        else:
-            products, alike = signatures @ self._sample[0].T, looks @ self._sample[1].T
-        kernel = np.exp(GAMMA * ((products + alike) / 2 - 1))
-        return Described(stack, owners, parts, views, sides, signatures, products, kernel)
+    @cached_property
+    def signatures(self) -> ByteTable:
+        return ByteTable(self.fit["signatures"])
+
+    @cached_property
+    def looks(self) -> ByteTable:
+        return ByteTable(self.fit["looks"])
 
     def run(
         self, upright: Upright, wanted: Rows, progress: Progress, sparing: bool = False
@@ -244,16 +206,11 @@ class Checks:
             found += [_among(block, each) for each in own]
         return found
 
-    @cached_property
-    def _sample(self) -> tuple[Vectors, Vectors]:
-        signatures, looks = (self.fit[name].astype(np.float32) for name in ("signatures", "looks"))
-        return unit(signatures), unit(looks)
-
-    def _read(self, upright: Upright, rows: Rows) -> Described:
+    def _read(self, upright: Upright, rows: Rows) -> FilmBatch:
         films = upright.films
-        return self.describe(upright.stack(rows), films.owners(rows), *films.stated(rows))
+        return FilmBatch(upright.stack(rows), films.owners(rows), *films.stated(rows), self)
 
-    def _labels(self, seen: Described, strange: Vectors) -> Iterator[Suspicion]:
+    def _labels(self, seen: FilmBatch, strange: Vectors) -> Iterator[Suspicion]:
         """A film is only checked further while it is a radiograph of the stated anatomy."""
         for row in np.flatnonzero(strange > FOREIGN).tolist():
             yield Suspicion(row, SuspicionKind.NOT_A_RADIOGRAPH, float(strange[row]))
@@ -278,7 +235,7 @@ class Checks:
                     yield Suspicion(int(own[one]), SuspicionKind.MIRRORED, float(scores[one]))
 
     def _contradicted(
-        self, seen: Described, rows: Rows, name: str, stated: Texts, kind: SuspicionKind
+        self, seen: FilmBatch, rows: Rows, name: str, stated: Texts, kind: SuspicionKind
     ) -> list[Suspicion]:
         if not len(rows) or not (fit := part_of(self.fit, name)):
             return []
@@ -288,20 +245,20 @@ class Checks:
             for at in np.flatnonzero(leads > fit["limit"])
         ]
 
-    def _place(self, seen: Described, rows: Rows, fold: int) -> patients.Placed:
+    def _place(self, seen: FilmBatch, rows: Rows, fold: int) -> patients.Placed:
         if fold not in self._metrics:
             self._metrics[fold] = patients.metric_of(part_of(self.fit, "patients"), fold)
         return self._metrics[fold].place(
             seen.signatures[rows], seen.products[rows], seen.owners[rows], seen.anatomies[rows]
         )
 
-    def _limits(self, seen: Described) -> Vectors:
+    def _limits(self, seen: FilmBatch) -> Vectors:
         """The likeness to its patient that each film must have."""
         fit = part_of(self.fit, "patients")
         limits = dict(zip(fit["judged"].tolist(), fit["limits"].tolist(), strict=True))
         return np.array([limits.get(anatomy, -np.inf) for anatomy in seen.anatomies.tolist()])
 
-    def _misfiled(self, seen: Described, unfit: list[int]) -> Iterator[Suspicion]:
+    def _misfiled(self, seen: FilmBatch, unfit: list[int]) -> Iterator[Suspicion]:
         """The films unlike all comparable films of their patient. Borderline ones score below 0."""
         limit = self._limits(seen)
         limit[unfit] = -np.inf
@@ -360,7 +317,7 @@ class Checks:
             if each.against not in traced or traced[each.against].score <= each.score
         ]
 
-    def _likely_owners(self, films: Films, rows: Rows, seen: Described) -> Rows:
+    def _likely_owners(self, films: Films, rows: Rows, seen: FilmBatch) -> Rows:
         """The strangers' films that are nearest by their tokens, and then by their signatures."""
         words, found = part_of(self.fit, "words"), []
         for at, near in enumerate(most_alike(films, rows, LIKELY_OWNERS)):
@@ -376,16 +333,6 @@ class Checks:
 _recent: list[Checks] = []
 
 
-def _sample(films: Films) -> Rows:
-    """The rows that a fit sees. Those with another film of their patient come first."""
-    owners = films.owners(np.arange(len(films)))
-    groups = positions(shuffled(owners))
-    mates = [own[:EACH] for own in groups if len(own) > 1 and owners[own[0]] >= 0]
-    first = np.concatenate([np.zeros(0, np.intp), *mates])[: patients.TEACHERS]
-    rest = np.setdiff1d(np.arange(len(films)), first)
-    return np.append(first, spaced(rest, MEMBERS - len(first)))
-
-
 def _blocks(films: Films, rows: Rows) -> Iterator[Rows]:
     """The rows in blocks that keep each patient together, unless one has more than a block."""
     block: list[Rows] = []
@@ -398,44 +345,6 @@ def _blocks(films: Films, rows: Rows) -> Iterator[Rows]:
                 block, size = [], 0
     if block:
         yield np.concatenate(block)
-
-
-def _fit_mirrors(
-    fit: Fit, upright: Upright, rows: Rows, seen: Described, false_alarms: float, progress: Progress
-) -> Fit:
-    groups = [own for own in positions(seen.handed) if len(own) >= FEWEST_COPIES]
-    total, done = sum(map(len, groups)), 0
-    handed: list[str] = []
-    found: Fit = {}
-    signature = partial(patient_signature, words=part_of(fit, "words"))
-    for own in groups:
-        copied, copies = [], []
-        for at in spaced(np.arange(len(own)), max(FEWEST_COPIES, COPIES * len(own) // total)):
-            progress(min(done := done + 1, COPIES), COPIES, "Learning what is mirrored")
-            if features := upright.mirrored(int(rows[own[at]])):
-                copied.append(at)
-                copies.append(signature(features[PATCHES]))
-        if len(copied) < FEWEST_COPIES:
-            continue
-        inputs = seen.signatures[own], seen.folds[own], np.array(copied), np.array(copies)
-        if mirror := votes.fit_mirror(*inputs, false_alarms):
-            found |= named(f"mirror {len(handed)}", mirror | {"rows": own})
-            handed.append(seen.handed[own[0]])
-    return found | {"handed": np.array(handed, str)}
-
-
-def _vectors(fit: Fit, stack: Stack) -> tuple[Vectors, Vectors]:
-    """The films' signatures, and their embeddings, which also say where things lie."""
-    words, whitening = part_of(fit, "words"), part_of(fit, "whitening")
-    signatures = [patient_signature(patches, words) for patches in stack[PATCHES]]
-    pairs = zip(stack[TOKENS], stack[ASPECT], strict=True)
-    looks = np.array([embed(tokens, whitening, aspect) for tokens, aspect in pairs], np.float32)
-    return np.array(signatures), unit(looks)
-
-
-def _rounded(vectors: Vectors) -> NDArray[np.int8]:
-    greatest = np.abs(vectors).max(axis=1, keepdims=True)
-    return np.asarray(np.rint(vectors * (127 / np.maximum(greatest, 1e-9))), np.int8)
 
 
 def _among(rows: Rows, found: Suspicion) -> Suspicion:

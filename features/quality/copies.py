@@ -34,7 +34,7 @@ def find_copies(
     # The encoder tells a film from its turned copy, so such a film also searches as it should lie.
     variants = [(row, tokens) for row, tried in upright.tried.items() for tokens in tried]
     for row in sorted(mirrored) if len(films) > FARTHER else []:
-        if mirror := upright.mirrored(row):
+        if mirror := upright.mirrored(row, films.thumbnail(row)):
             variants.append((row, mirror[TOKENS]))
     stored = films.features[TOKENS if films.encoded else ICON]
     features = [_thinned(stored[row]) for row in range(len(films))]

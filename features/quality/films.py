@@ -99,6 +99,10 @@ class Films:
         return np.array(parts, str), np.array(views, str), np.array(sides, str)
 
 
+def silent(done: int, total: int, stage: str) -> None:
+    """The progress that is reported to nobody."""
+
+
 def shuffled(owners: NDArray[np.int64]) -> NDArray[np.uint64]:
     """A fixed, random-looking number for each patient."""
     mixed = owners.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from features.descriptors.familiarity import familiar_kind, strangeness
 from features.descriptors.orientation import turns, upright_edges
 from features.engine.executor import turned
-from features.engine.types import Fit
+from features.engine.types import Fit, Picture
 from features.engine.values import Rows, Sample
 from features.groups.space import Vectors
 from features.quality.films import FOLDS, Films, Stack, folds_of, named, part_of
@@ -53,9 +53,9 @@ class Upright:
         #: The turn that sets each of the turned films upright.
         self.turned: dict[int, int] = {}
 
-    def mirrored(self, row: int) -> Stack | None:
+    def mirrored(self, row: int, picture: Picture | None) -> Stack | None:
         """The features of the upright film's mirror image, unless its picture is lost."""
-        if (picture := self.films.picture(row)) is None:
+        if picture is None:
             return None
         return self.films.features_of(turned(picture, self.turned.get(row, 0))[:, ::-1].copy())
 

@@ -24,7 +24,7 @@ from features.codes.projections import Projection
 from features.engine.executor import turned
 from features.engine.types import Picture
 from features.errors import UserError
-from features.groups.duplicates import close_agreement
+from features.groups.overlay import close_agreement
 from features.imaging.likeness import SAME_EXPOSURE, agreement
 from features.imaging.pictures import jpeg
 from features.intake import THUMBNAIL

@@ -32,7 +32,7 @@ from features.engine.store import Images, Numbers
 from features.engine.types import Fit, Picture
 from features.engine.values import References, Rows
 from features.imaging import UnreadableImage
-from features.quality import checks, films
+from features.quality import checks, films, fitting
 from features.quality.films import Films, SuspicionKind
 from features.quality.network import ICON, quality_plan
 from retrieval.accounts.models import User
@@ -83,7 +83,7 @@ def state_of(collection: Collection) -> QualityCheck | None:
 
 def _basis(collection: Collection) -> str:
     contexts = checks_plan(collection).contexts({})
-    return digest(checks.VERSION, sorted(context.key for context in contexts.values()))
+    return digest(fitting.VERSION, sorted(context.key for context in contexts.values()))
 
 
 @lru_cache(maxsize=4)
@@ -246,7 +246,7 @@ class Checker:
 
     def _refit(self, whole: LoadedFilms) -> QualityCheck:
         started = time.monotonic()
-        fit = pack_fit(checks.fit_checks(whole.films, progress=self.progress))
+        fit = pack_fit(fitting.fit_checks(whole.films, progress=self.progress))
         rest = timedelta(seconds=REST * (time.monotonic() - started))
         with changing(self.collection):
             if (current_digests(whole.ids) == DELETED).any():

@@ -9,7 +9,8 @@ from features.descriptors.gradients import sobel
 from features.descriptors.icons import scale, stretch
 from features.engine.values import Labels, References
 from features.groups import space as spaces
-from features.groups.duplicates import SAME, agreements, close_agreement, duplicates, overlay, posed
+from features.groups.duplicates import duplicates
+from features.groups.overlay import SAME, agreements, close_agreement, overlay, posed
 from features.groups.sorter import Sorter, most_instructive, unusual_kinds
 from features.groups.space import Space, nearest, unit
 from features.phantoms import REGIONS, phantom
@@ -133,5 +134,5 @@ def test_burned_in_text_hides_no_copy_and_makes_none_of_a_follow_up(monkeypatch)
     marked = Image.fromarray(film).copy()
     ImageDraw.Draw(marked).text((20, 90), "R COPY", 255, font_size=36)
     assert close_agreement(film, np.array(marked)) >= SAME > close_agreement(film, later)
-    monkeypatch.setattr("features.groups.duplicates.MARKED", 1)
+    monkeypatch.setattr("features.groups.overlay.MARKED", 1)
     assert close_agreement(film, np.array(marked)) < SAME

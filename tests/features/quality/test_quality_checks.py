@@ -11,8 +11,9 @@ from features.engine.network import ROOT, Network
 from features.engine.values import Candidates, Distances, References, Sample
 from features.groups.space import unit
 from features.phantoms import phantom
-from features.quality.checks import Checks, check, companions, fit_checks
+from features.quality.checks import Checks, check, companions
 from features.quality.films import Films, folds_of
+from features.quality.fitting import fit_checks
 from features.quality.limits import limit_for
 from features.quality.metric import patient_metric, patient_vector
 from features.quality.network import ASPECT, ICON, PATCHES, STORED, TOKENS, quality_plan

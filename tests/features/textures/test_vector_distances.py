@@ -6,7 +6,8 @@ from scipy.spatial.distance import cdist
 
 from features.distances.jensen_shannon import jensen_shannon
 from features.distances.mahalanobis import mahalanobis, variances
-from features.distances.vectors import chi_squared, cosine, cosines, manhattan
+from features.distances.products import LENGTH, ByteTable
+from features.distances.vectors import chi_squared, cosine, manhattan
 from features.engine.values import Candidates, References, Sample
 
 FORMULAS = {
@@ -19,13 +20,6 @@ SEEDS = st.integers(0, 999).map(np.random.default_rng)
 
 def distances(measure, query, features, *fit):
     return measure(query, References.of(features), Candidates.all(len(features)), *fit).values
-
-
-def test_cosines_compare_floats_with_rows_of_bytes():
-    random = np.random.default_rng(0)
-    vectors, rows = random.normal(size=(3, 70)), random.integers(-127, 128, (9, 70), np.int8)
-    expected = 1 - cdist(vectors, rows, "cosine")
-    assert cosines(vectors.astype(np.float32), rows) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("measure", FORMULAS)
@@ -86,3 +80,17 @@ def test_variances_of_too_few_images_still_rank(count):
         mahalanobis, vectors[0], vectors, variances(Sample(vectors[:count]))
     )
     assert 0 == near < middle < far < np.inf
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(0, 9), st.integers(1, 150), st.integers(1, 5000))
+def test_a_byte_table_gives_the_cosines_of_rounded_vectors(count, size, width):
+    random = np.random.default_rng(width)
+    vectors = random.normal(size=(count, width)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    rows = random.integers(-127, 128, (size, width), np.int8)
+    rows[0] = 0
+    lengths = np.linalg.norm(rows.astype(float), axis=1).clip(1)
+    expected = np.rint(vectors * LENGTH).astype(float) @ rows.T / LENGTH / lengths
+    assert ByteTable(rows).cosines(vectors) == pytest.approx(expected, abs=1e-6)
+    assert expected == pytest.approx(vectors @ rows.T / lengths, abs=2e-4)
