@@ -14,8 +14,10 @@ def install() -> Path:
     import django
     from threadpoolctl import threadpool_limits
 
+    from features.allocation import keep_buffers
     from irma_web.database import prepare
 
+    keep_buffers(largest=False)  # As the irma command does.
     folder = tempfile.mkdtemp(prefix="irma-bench-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     os.environ.update(

@@ -80,10 +80,12 @@ def _run(arguments: list[str]) -> None:
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import CommandError, execute_from_command_line
 
+    from features.allocation import keep_buffers
     from irma_web.database import prepare
     from irma_web.folder import require_data_folder
     from retrieval.core.errors import outage
 
+    keep_buffers(largest=False)
     try:
         if arguments[0] == "backup" and _HELP_FLAGS.isdisjoint(arguments):
             require_data_folder()

@@ -24,6 +24,8 @@ from retrieval.pipeline.intake import Intake
 BATCH = {"files": 60, "size": 8 << 20}
 #: A chunk is one call to a decoder, which stands idle between calls.
 CHUNK = {"files": 12, "size": 2 << 20}
+#: For each decoder, this many chunks are started before a batch is written.
+AHEAD = 3
 
 
 @dataclass
@@ -58,6 +60,8 @@ Skipped = tuple[type[Exception], ...]
 
 
 def describe(items: Sequence[Item], intake: Intake, skipped: Skipped = (UnwantedImage,)) -> None:
+    if not items:
+        return
     for item, found in zip(items, intake.describe([item.data for item in items]), strict=True):
         if isinstance(found, Described):
             item.described = found
@@ -82,32 +86,46 @@ def describe_batches(
     If the caller stops early, the files of the batches that were not written are removed.
     ``size`` replaces the usual number of bytes at which a batch ends.
     """
-    window: deque[tuple[list[T], list[Future[None]]]] = deque()
+    files, size = BATCH["files"], size or BATCH["size"]
+    # The chunks that are being decoded or are not yet written, each with its call.
+    window: deque[tuple[list[T], Future[None]]] = deque()
     # There are two threads for each decoder, so that none is idle while a thread stores a file.
     threads = ThreadPoolExecutor(2 * cores(), "import")
+
+    def batches(ahead: int) -> Iterator[list[T]]:
+        """The first ones of the window, while so many chunks follow them."""
+        while window:
+            count = _chunks_in_batch([chunk for chunk, _ in window], files, size)
+            if len(window) - count < ahead:
+                return
+            first = list(window)[:count]
+            for _, call in reversed(first):
+                call.result()
+            yield [item for chunk, _ in first for item in chunk]
+            for _ in first:
+                window.popleft()
+
     try:
         with closing(items):
-            for batch in _groups(items, BATCH["files"], size or BATCH["size"]):
-                chunks = _groups(_unknown(batch, intake), **CHUNK)
-                started = [threads.submit(describe, some, intake, skipped) for some in chunks]
-                window.append((batch, started))
-                while sum(max(len(calls), 1) for _, calls in list(window)[1:]) >= 2 * cores():
-                    yield _awaited(*window[0])
-                    window.popleft()
-        while window:
-            yield _awaited(*window[0])
-            window.popleft()
+            for chunk in _groups(items, min(CHUNK["files"], files), CHUNK["size"]):
+                unknown = _unknown(chunk, intake)
+                window.append((chunk, threads.submit(describe, unknown, intake, skipped)))
+                yield from batches(AHEAD * cores())
+        yield from batches(0)
     finally:
         threads.shutdown(cancel_futures=True)
-        unwritten = [item for batch, _ in window for item in batch if not item.dry]
+        unwritten = [item for chunk, _ in window for item in chunk if not item.dry]
         if staged := [item.image for item in unwritten if item.image]:
             release(staged)
 
 
-def _awaited(batch: list[T], futures: list[Future[None]]) -> list[T]:
-    for future in reversed(futures):
-        future.result()
-    return batch
+def _chunks_in_batch(chunks: Sequence[Sequence[Item]], files: int, size: int) -> int:
+    """A batch ends with the chunk that gives it that many files or bytes."""
+    for count, chunk in enumerate(chunks, 1):
+        files, size = files - len(chunk), size - sum(len(item.data) for item in chunk)
+        if files <= 0 or size <= 0:
+            return count
+    return len(chunks)
 
 
 def _source_items(

@@ -137,10 +137,10 @@ def _tune_socket(event: evt.Event) -> None:
         # DCMTK sends a message in pieces, and waits 40 ms for a delayed acknowledgement of each.
         if hasattr(socket, "TCP_QUICKACK"):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        data = bytearray()
-        while len(data) < size and (piece := connection.recv(size - len(data))):
-            data += piece
-        return data
+        data, filled = bytearray(size), 0
+        while filled < size and (count := connection.recv_into(memoryview(data)[filled:])):
+            filled += count
+        return data if filled == size else data[:filled]
 
     channel.recv = bounded
 

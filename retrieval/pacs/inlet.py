@@ -38,7 +38,7 @@ SKIPPED = (UnwantedImage, NotOneImage, BlankImage)
 #: This many marks are looked up in one query.
 MARKS = 500
 #: Each batch is counted and forced onto the disk, so it is larger than that of a folder's import.
-BATCH_BYTES = 24 << 20
+BATCH_BYTES = 64 << 20
 #: The page that the jobs link to.
 PAGE = "/pacs/"
 

@@ -14,7 +14,7 @@ from functools import partial
 from string import ascii_uppercase, digits
 from typing import NamedTuple
 
-from retrieval.pacs.client import UID, Level, Match, NotOffered, Pacs, SourceFailed
+from retrieval.pacs.client import KEYS, UID, Level, Match, NotOffered, Pacs, SourceFailed
 
 #: A division is chosen by this many of a list's matches.
 SAMPLE = 1000
@@ -66,6 +66,8 @@ class Lister:
         self._longest = Counter[Level]()
         #: The lengths at which a list has turned out to be cut.
         self._caps: set[int] = set()
+        #: Until it fails once, a C-FIND asks for a study's instances without naming their series.
+        self._skips_series = not pacs.pages
 
     def instances(self, filters: Match, modalities: Several[str]) -> Iterator[list[Match]]:
         """In pages, each instance once. Raises CutShort after the last if some may be missing.
@@ -109,13 +111,31 @@ class Lister:
         for study in self._whole("STUDY", filters, doubts):
             kinds = set(study.get("ModalitiesInStudy", "").split("\\")) - {""}
             try:
-                if not kinds or not kinds.isdisjoint(modalities):
+                if kinds and kinds.issubset(modalities) and (found := self._at_once(study)):
+                    yield found
+                elif not kinds or not kinds.isdisjoint(modalities):
                     yield from self._of_study(study, modalities, doubts)
             except NotOffered as error:  # One damaged study must not hide the later ones.
                 refusal = error
         if refusal:
             raise refusal
         return doubts
+
+    def _at_once(self, study: Match) -> list[Match]:
+        """A study's instances from one search, if they are as many as the server has counted.
+
+        The standard does not oblige a server to answer it, so any other answer gives none.
+        """
+        size = study.get("NumberOfStudyRelatedInstances", "")
+        if not (self._skips_series and size.isdecimal() and int(size)):
+            return []
+        within, found = {UID["STUDY"]: study[UID["STUDY"]]}, list[Match]()
+        with suppress(SourceFailed):
+            asked = within | dict.fromkeys(KEYS["SERIES"], "")
+            found = list(map(_stated, self._pacs.search("IMAGE", asked, 0, int(size) + 1).found))
+        sound = [i for i in found if i.keys() >= {"Modality", *UID.values()} and _fits(i, within)]
+        self._skips_series = len(set(map(uids_of, sound))) == len(found) == int(size)
+        return [study | each for each in found] if self._skips_series else []
 
     def _of_study(
         self, study: Match, modalities: Several[str], doubts: list[Doubt]
@@ -200,7 +220,7 @@ class Lister:
             found, capped = self._pacs.search(level, filters, length)
             if found == last:  # The server ignores the offset, so its first page is its cap.
                 return FirstList(uids, sample, length, False)
-            page = [parents | {key: text for key, text in each.items() if text} for each in found]
+            page = [parents | _stated(each) for each in found]
             if not all(_fits(each, filters) for each in page):
                 raise NotOffered("The server ignores the filters of a search.")
             uids.update(each.get(UID[level], "") for each in page)
@@ -229,6 +249,10 @@ class Lister:
 
 def uids_of(instance: Match) -> tuple[str, ...]:
     return tuple(instance.get(keyword, "") for keyword in UID.values())
+
+
+def _stated(match: Match) -> Match:
+    return {key: text for key, text in match.items() if text}
 
 
 def _is_range(filters: Match) -> bool:

@@ -61,6 +61,8 @@ def matching(rows, uid, filters):
     """The first row of each study, series or instance that fits, by the rules of C-FIND."""
 
     def fits(key, wanted, value):
+        if not wanted:
+            return True
         if key in ("StudyDate", "StudyTime") and "-" in wanted:
             since, until = wanted.split("-")
             return value and since <= value <= (until or "z")

@@ -94,3 +94,44 @@ def test_server_without_a_cap_is_asked_little_more_than_it_must_be():
         server = CappedServer(held, 1000, pages)
         assert len(listed(server, StudyDate="20200101-")) == 28
         assert server.searches <= needed + 8
+
+
+def counted_studies():
+    """Eight studies of three series, whose instances the server has counted."""
+    return rows(
+        *(
+            {
+                "StudyInstanceUID": f"2.{n // 3}",
+                "StudyDate": f"2020010{1 + n // 3}",
+                "ModalitiesInStudy": "CR",
+                "NumberOfStudyRelatedInstances": "3",
+            }
+            for n in range(24)
+        )
+    )
+
+
+def test_counted_study_takes_one_search():
+    server = CappedServer(counted_studies(), 1000)
+    assert len(listed(server, StudyDate="20200101-")) == 24
+    assert server.searches <= 1 + 8 + 8
+
+
+@pytest.mark.parametrize("answer", ["refusal", "first series", "another study", "repeats"])
+def test_server_that_needs_the_series_is_asked_without_it_once(answer):
+    class Strict(CappedServer):
+        tries = 0
+
+        def search(self, level, filters, *page):
+            if level != "IMAGE" or filters.get("SeriesInstanceUID"):
+                return super().search(level, filters, *page)
+            self.tries += 1
+            if answer == "refusal":
+                raise NotOffered
+            own = super().search(level, filters).found
+            found = {"first series": own[:1], "repeats": own[:1] * 3}
+            return Matches(found.get(answer, self.rows[-3:]), False)
+
+    server = Strict(held := counted_studies(), 1000)
+    assert listed(server, StudyDate="20200101-") == sorted(row["SOPInstanceUID"] for row in held)
+    assert server.tries == 1
