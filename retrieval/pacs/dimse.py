@@ -8,13 +8,11 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from ipaddress import ip_address, ip_network
 from typing import Any
 
 from django.conf import settings
-from filelock import FileLock
 from pydicom import DataElement, Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.multival import MultiValue
@@ -22,7 +20,7 @@ from pynetdicom import Association, build_context, build_role, evt, sop_class
 from pynetdicom.presentation import PresentationContext
 
 from features.imaging.decoding import decodable_syntaxes
-from retrieval.pacs.associations import LIMITS, PDU_BYTES, SYNTAXES, StoreServer, entity
+from retrieval.pacs.associations import LIMITS, PDU_BYTES, SYNTAXES, entity
 from retrieval.pacs.client import (
     ANSWER_SECONDS,
     CONNECT_SECONDS,
@@ -41,6 +39,7 @@ from retrieval.pacs.client import (
     in_background,
 )
 from retrieval.pacs.configuration import DimseServer
+from retrieval.pacs.move_destination import listening
 
 FIND = sop_class.StudyRootQueryRetrieveInformationModelFind  # type: ignore[attr-defined]
 GET = sop_class.StudyRootQueryRetrieveInformationModelGet  # type: ignore[attr-defined]
@@ -224,40 +223,12 @@ class DimseClient:
             self._association.release()
 
     def _move(self, identifier: Dataset) -> int | None:
-        with self._destination():
+        with listening(self._server, self._store, self._note_refusal):
             association = self._associated(MOVE, 'C-MOVE. Try retrieve = "get"')
             status = _last(association.send_c_move(identifier, self._server.move_title, MOVE))
             if status.get("Status") == SUCCESS and status.get("NumberOfCompletedSuboperations"):
                 self._arrived.wait(LATE_SECONDS)
         return status.get("Status")
-
-    @contextmanager
-    def _destination(self) -> Iterator[None]:
-        """Listens for the time of one C-MOVE, so that an import and a link take turns."""
-        server = self._server
-        tls = server.tls_context(listening=True) if server.tls else None
-        turn, port = (
-            FileLock(settings.IRMA_DATA_DIR / f"move-{name}.lock", mode=0o600)
-            for name in ("turn", "port")
-        )
-        with ExitStack() as stack:
-            with turn:  # Whoever waits for the port holds this, and so is not overtaken.
-                stack.enter_context(port.acquire(poll_interval=0.005))
-            try:
-                listener: Any = entity(server.move_title).make_server(
-                    (server.move_host, server.move_port),
-                    server_class=MoveDestination,
-                    server=server,
-                    refused=self._note_refusal,
-                    tls=tls,
-                )
-            except OSError as error:
-                problem = f"IRMA cannot listen on move_host and move_port: {error.strerror}."
-                raise SourceFailed(problem) from None
-            listener.bind(evt.EVT_C_STORE, self._store)
-            listener.start(0.005)
-            stack.callback(listener.stop)
-            yield
 
     def _note_refusal(self, reason: str) -> None:
         self._refusal = reason
@@ -337,25 +308,6 @@ class DimseClient:
             "Something listens on that port, but gives no DICOM answer. Check the port, "
             "whether it uses TLS, and whether it wants a client certificate."
         )
-
-
-class MoveDestination(StoreServer):
-    def __init__(
-        self, *arguments: Any, server: DimseServer, refused: Callable[[str], None], **options: Any
-    ) -> None:
-        self.server, self.refused = server, refused
-        super().__init__(*arguments, **options)
-
-    def service_actions(self) -> None:
-        """pynetdicom would collect all garbage, which takes longer than the one C-MOVE."""
-
-    def knows(self, address: str) -> bool:
-        if self.server.move_from:
-            return ip_address(address) in ip_network(self.server.move_from)
-        return any(found[4][0] == address for found in socket.getaddrinfo(self.server.host, None))
-
-    def note_refusal(self, caller: str, reason: str) -> None:
-        self.refused(reason.replace("not listed", f"{caller}, which move_from must allow"))
 
 
 def _has_sound_uids(instance: Match) -> bool:

@@ -5,7 +5,7 @@ than another of its level is whole. The longest is divided into narrower searche
 bring more matches, and so show the cap, or are all shorter.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from collections.abc import Collection as Several
 from contextlib import suppress
@@ -14,10 +14,13 @@ from functools import partial
 from string import ascii_uppercase, digits
 from typing import NamedTuple
 
+from retrieval.core.batching import chunks
 from retrieval.pacs.client import KEYS, UID, Level, Match, NotOffered, Pacs, SourceFailed
 
 #: A division is chosen by this many of a list's matches.
 SAMPLE = 1000
+#: One C-FIND asks for the instances of this many studies.
+TOGETHER = 16
 ADVICE = (
     "The server ends its lists early, so images may be missing. Those that it listed are kept. "
     "Lift its limit (in Orthanc, LimitFindInstances and LimitFindResults)."
@@ -66,7 +69,7 @@ class Lister:
         self._longest = Counter[Level]()
         #: The lengths at which a list has turned out to be cut.
         self._caps: set[int] = set()
-        #: Until it fails once, a C-FIND asks for a study's instances without naming their series.
+        #: Until it fails once, a C-FIND asks for instances without naming their series.
         self._skips_series = not pacs.pages
 
     def instances(self, filters: Match, modalities: Several[str]) -> Iterator[list[Match]]:
@@ -108,34 +111,43 @@ class Lister:
     ) -> Generator[list[Match], None, list[Doubt]]:
         doubts: list[Doubt] = []
         refusal = None
-        for study in self._whole("STUDY", filters, doubts):
-            kinds = set(study.get("ModalitiesInStudy", "").split("\\")) - {""}
-            try:
-                if kinds and kinds.issubset(modalities) and (found := self._at_once(study)):
-                    yield found
-                elif not kinds or not kinds.isdisjoint(modalities):
+        for studies in chunks(self._whole("STUDY", filters, doubts), TOGETHER):
+            found = self._at_once([each for each in studies if _is_counted(each, modalities)])
+            if found:
+                yield [instance for instances in found.values() for instance in instances]
+            for study in studies:
+                kinds = _modalities(study)
+                if study[UID["STUDY"]] in found or (kinds and kinds.isdisjoint(modalities)):
+                    continue
+                try:
                     yield from self._of_study(study, modalities, doubts)
-            except NotOffered as error:  # One damaged study must not hide the later ones.
-                refusal = error
+                except NotOffered as error:  # One damaged study must not hide the later ones.
+                    refusal = error
         if refusal:
             raise refusal
         return doubts
 
-    def _at_once(self, study: Match) -> list[Match]:
-        """A study's instances from one search, if they are as many as the server has counted.
+    def _at_once(self, studies: list[Match]) -> dict[str, list[Match]]:
+        """By study, the instances from one search, where they are as many as the server counts.
 
-        The standard does not oblige a server to answer it, so any other answer gives none.
+        The standard does not oblige a server to answer it, so no other answer is used.
         """
-        size = study.get("NumberOfStudyRelatedInstances", "")
-        if not (self._skips_series and size.isdecimal() and int(size)):
-            return []
-        within, found = {UID["STUDY"]: study[UID["STUDY"]]}, list[Match]()
+        if not (self._skips_series and studies):
+            return {}
+        by_uid, listed = {each[UID["STUDY"]]: each for each in studies}, defaultdict(list)
+        asked = {UID["STUDY"]: "\\".join(by_uid)} | dict.fromkeys(KEYS["SERIES"], "")
         with suppress(SourceFailed):
-            asked = within | dict.fromkeys(KEYS["SERIES"], "")
-            found = list(map(_stated, self._pacs.search("IMAGE", asked, 0, int(size) + 1).found))
-        sound = [i for i in found if i.keys() >= {"Modality", *UID.values()} and _fits(i, within)]
-        self._skips_series = len(set(map(uids_of, sound))) == len(found) == int(size)
-        return [study | each for each in found] if self._skips_series else []
+            answer = self._pacs.search("IMAGE", asked, 0, sum(map(_size, studies)) + 1)
+            for each in [] if answer.capped else map(_stated, answer.found):
+                listed[each.get(UID["STUDY"])].append(each)
+        found = {
+            uid: [study | each for each in listed[uid]]
+            for uid, study in by_uid.items()
+            if all(each.keys() >= {"Modality", *UID.values()} for each in listed[uid])
+            and len(set(map(uids_of, listed[uid]))) == len(listed[uid]) == _size(study)
+        }
+        self._skips_series = bool(found)
+        return found
 
     def _of_study(
         self, study: Match, modalities: Several[str], doubts: list[Doubt]
@@ -249,6 +261,22 @@ class Lister:
 
 def uids_of(instance: Match) -> tuple[str, ...]:
     return tuple(instance.get(keyword, "") for keyword in UID.values())
+
+
+def _modalities(study: Match) -> set[str]:
+    return set(study.get("ModalitiesInStudy", "").split("\\")) - {""}
+
+
+def _size(study: Match) -> int:
+    """The number of instances, or 0 if the server does not say."""
+    size = study.get("NumberOfStudyRelatedInstances", "")
+    return int(size) if size.isdecimal() else 0
+
+
+def _is_counted(study: Match, modalities: Several[str]) -> bool:
+    """Whether the server's count is that of the wanted instances."""
+    kinds = _modalities(study)
+    return bool(kinds and kinds.issubset(modalities) and _size(study))
 
 
 def _stated(match: Match) -> Match:

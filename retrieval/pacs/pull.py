@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from collections.abc import Collection as Several
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from django.db import connections
 from django.db.models import Q
@@ -111,7 +112,9 @@ class Fetcher:
         """Fetches every missing instance that it can, and only then raises any failure."""
         unanswered = 0
         with connect(self.server, self._check_stopped) as pacs:
-            for some in chunks(self._missing(pacs), AHEAD):
+            missing = self._missing(pacs)
+            # The first group is small, because the decoders are idle until it has come.
+            for some in chain([list(islice(missing, 2))], chunks(missing, AHEAD)):
                 pacs.prefetch([instance for instance, _, _ in some])
                 for instance, mark, version in some:
                     try:

@@ -66,7 +66,7 @@ def matching(rows, uid, filters):
         if key in ("StudyDate", "StudyTime") and "-" in wanted:
             since, until = wanted.split("-")
             return value and since <= value <= (until or "z")
-        return fnmatchcase(value, wanted) if "UID" not in key else value == wanted
+        return fnmatchcase(value, wanted) if "UID" not in key else value in wanted.split("\\")
 
     found = {}
     for row in rows:

@@ -111,13 +111,18 @@ def counted_studies():
     )
 
 
-def test_counted_study_takes_one_search():
+def test_counted_studies_take_one_search():
     server = CappedServer(counted_studies(), 1000)
     assert len(listed(server, StudyDate="20200101-")) == 24
-    assert server.searches <= 1 + 8 + 8
+    assert server.searches <= 2 + 8
 
 
-@pytest.mark.parametrize("answer", ["refusal", "first series", "another study", "repeats"])
+@pytest.mark.parametrize("cap", [4, 9, 23])
+def test_study_that_the_one_search_cuts_is_listed_again(cap):
+    assert len(listed(CappedServer(counted_studies(), cap), StudyDate="20200101-")) == 24
+
+
+@pytest.mark.parametrize("answer", ["refusal", "first series", "other studies", "repeats"])
 def test_server_that_needs_the_series_is_asked_without_it_once(answer):
     class Strict(CappedServer):
         tries = 0
@@ -130,7 +135,7 @@ def test_server_that_needs_the_series_is_asked_without_it_once(answer):
                 raise NotOffered
             own = super().search(level, filters).found
             found = {"first series": own[:1], "repeats": own[:1] * 3}
-            return Matches(found.get(answer, self.rows[-3:]), False)
+            return Matches(found.get(answer, rows({}, {}, {})), False)
 
     server = Strict(held := counted_studies(), 1000)
     assert listed(server, StudyDate="20200101-") == sorted(row["SOPInstanceUID"] for row in held)
