@@ -105,7 +105,9 @@ class _Child:
                 stderr=subprocess.DEVNULL,  # Native decoders quote headers there.
                 pass_fds=[theirs.fileno()],
                 env=os.environ | threads | path,
-                start_new_session=True,  # Ctrl-C is for the parent to handle.
+                # Ctrl-C is for the parent to handle. In a session of its own, Linux would schedule
+                # the child apart from the parent, and ignore a worker's niceness.
+                process_group=0,
             )
         self._channel = Channel(ours)
         self._memory = memory

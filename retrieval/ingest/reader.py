@@ -25,7 +25,7 @@ BATCH = {"files": 60, "size": 8 << 20}
 #: A chunk is one call to a decoder, which stands idle between calls.
 CHUNK = {"files": 12, "size": 2 << 20}
 #: For each decoder, this many chunks are started before a batch is written.
-AHEAD = 3
+AHEAD = 6
 
 
 @dataclass

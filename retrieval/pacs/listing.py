@@ -11,6 +11,7 @@ from collections.abc import Collection as Several
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
+from itertools import chain
 from string import ascii_uppercase, digits
 from typing import NamedTuple
 
@@ -162,9 +163,9 @@ class Lister:
 
     def _whole(
         self, level: Level, filters: Match, doubts: list[Doubt], size: str = ""
-    ) -> list[Match]:
+    ) -> Iterator[Match]:
         """One level's matches, each once. ``size`` is their number, if their parent gives it."""
-        found: dict[str, Match] = {}
+        seen: set[str] = set()
 
         def pages() -> Iterator[list[Match]]:
             divisions = DIVISIONS if level == "STUDY" else []
@@ -172,9 +173,10 @@ class Lister:
             listed = yield from self._all(level, filters, divisions, expected)
             doubts.extend(listed.doubts)
 
-        for page in pages():
-            found |= {each[UID[level]]: each for each in page if UID[level] in each}
-        return list(found.values())
+        for each in chain.from_iterable(pages()):
+            if (uid := each.get(UID[level])) and uid not in seen:
+                seen.add(uid)
+                yield each
 
     def _all(
         self, level: Level, filters: Match, divisions: Sequence[Division], size: int | None = None

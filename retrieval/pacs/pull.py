@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from collections.abc import Collection as Several
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 
 from django.db import connections
@@ -91,10 +92,11 @@ class Fetcher:
         with ThreadPoolExecutor(1, "pull") as thread:
             try:
                 ahead = deque(thread.submit(next, fetched, None) for _ in range(AHEAD))
-                while file := awaited(ahead.popleft(), self._report):
+                while step := awaited(ahead.popleft(), self._report):
+                    deliver, version = step
                     ahead.append(thread.submit(next, fetched, None))
                     self._report()
-                    yield file
+                    yield deliver(), version
                 self._report()
             finally:
                 self.stopped = True
@@ -108,7 +110,7 @@ class Fetcher:
         if self.stopped:
             raise Cancelled
 
-    def _fetched(self) -> Generator[Versioned, None, None]:
+    def _fetched(self) -> Generator[tuple[Callable[[], Delivery], str], None, None]:
         """Fetches every missing instance that it can, and only then raises any failure."""
         unanswered = 0
         with connect(self.server, self._check_stopped) as pacs:
@@ -151,10 +153,11 @@ class Fetcher:
                     yield instance, mark, version
 
 
-def _fetch(pacs: Pacs, instance: Match, mark: str) -> Delivery:
+def _fetch(pacs: Pacs, instance: Match, mark: str) -> Callable[[], Delivery]:
+    """The job's thread makes the delivery, so that its checksum does not delay the next fetch."""
     try:
-        return Delivery.of(pacs.fetch(instance), mark)
+        return partial(Delivery.of, pacs.fetch(instance), mark)
     except TooLarge:
-        return Delivery.too_large(mark)
+        return partial(Delivery.too_large, mark)
     except NotDelivered as error:
-        return Delivery.unread(str(error), mark)
+        return partial(Delivery.unread, str(error), mark)
