@@ -66,12 +66,11 @@ def pulls(tables: dict[str, str], folder: Path, count: int) -> Iterator[Row]:
         return took
 
     from_folder = "import_archive", str(folder), "--collection", "pacs"
-    seconds(*from_folder)  # It starts the decoders and loads the kernels.
+    # The best of several, as the first starts the decoders, and fresh memory may be slow to get.
+    floor = min(seconds(*from_folder) for _ in range(4))
     for name, text in tables.items():
         Path(settings.IRMA_PACS_FILE).write_text(text)
-        pull = "import_dicomweb", "main", "--since=2020-01-01"
-        rounds = [(seconds(*pull), seconds(*from_folder)) for _ in range(3)]
-        took, floor = map(statistics.median, zip(*rounds, strict=True))
+        took = min(seconds("import_dicomweb", "main", "--since=2020-01-01") for _ in range(3))
         yield race(f"pull of {count} films, {name}", took, floor, "from a folder", must=0.7)
 
 

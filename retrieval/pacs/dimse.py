@@ -17,6 +17,7 @@ from pydicom import DataElement, Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.multival import MultiValue
 from pynetdicom import Association, build_context, build_role, evt, sop_class
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.presentation import PresentationContext
 
 from features.imaging.decoding import decodable_syntaxes
@@ -99,6 +100,8 @@ class DimseClient:
         self._arrived = threading.Event()
         self._moves_studies = server.retrieve == "move"
         self._refusal, self._started = "", 0.0
+        #: The source and the reason, if the server has rejected the association.
+        self._rejection: tuple[int, int] | None = None
 
     def close(self) -> None:
         self._closed = True
@@ -256,7 +259,12 @@ class DimseClient:
         storage = _storage_contexts(self._classes) if server.retrieve == "get" else []
         classes = {str(context.abstract_syntax) for context in storage}
         retrieval = GET if server.retrieve == "get" else MOVE
-        handlers: list[Any] = [(evt.EVT_C_STORE, self._store), (evt.EVT_CONN_OPEN, self._opened)]
+        handlers: list[Any] = [
+            (evt.EVT_C_STORE, self._store),
+            (evt.EVT_CONN_OPEN, self._opened),
+            (evt.EVT_PDU_RECV, self._note_rejection),
+        ]
+        self._rejection = None
         try:
             association = self._entity.associate(
                 server.host,
@@ -282,12 +290,15 @@ class DimseClient:
         if self._closed:
             channel.socket.shutdown(socket.SHUT_RDWR)
 
+    def _note_rejection(self, event: evt.Event) -> None:
+        """pynetdicom overlooks one if the server hangs up before the calling thread has woken."""
+        if isinstance(event.pdu, A_ASSOCIATE_RJ):
+            self._rejection = event.pdu.source or 0, event.pdu.reason_diagnostic or 0
+
     def _why_not(self, association: Association) -> SourceFailed:
-        answer: Any = association.acceptor.primitive
-        if association.is_rejected:
-            if answer.result_source == 3:
+        if reason := self._rejection:
+            if reason[0] == 3:
                 return ServerBusy("The server has too many connections. Try again later.")
-            reason = answer.result_source, answer.diagnostic
             return SourceFailed(_REJECTIONS.get(reason, _REJECTED))
         if association.rejected_contexts:
             return NotOffered("The server does not let IRMA search. Have it allow C-FIND.")

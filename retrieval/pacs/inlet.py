@@ -109,7 +109,7 @@ class Inlet:
             entries = write_batch(record, self.intake, batch)
             for item, entry in zip(batch, entries, strict=True):
                 item.entry = entry
-            flush_files(entry.image for entry in entries if entry.image)
+            flush_files((entry.image for entry in entries if entry.image), uncache=True)
             self._note(record, batch, entries)
 
     def _todays_import(self) -> Import:
@@ -174,8 +174,11 @@ def feed(
     return dict(counts)
 
 
-def flush_files(images: Iterable[Image]) -> None:
-    """Forces the images' originals and thumbnails onto the disk, with their folders."""
+def flush_files(images: Iterable[Image], uncache: bool = False) -> None:
+    """Forces the images' originals and thumbnails onto the disk, with their folders.
+
+    With ``uncache`` they leave the page cache, from which a long pull would push the index.
+    """
     names: set[Path] = set()
     for image in images:
         for name in map(Path, [original_name(image.checksum), thumbnail_name(image.digest)]):
@@ -185,6 +188,8 @@ def flush_files(images: Iterable[Image]) -> None:
             descriptor = os.open(default_storage.path(str(name)), os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+                if uncache and hasattr(os, "posix_fadvise"):
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
             finally:
                 os.close(descriptor)
 

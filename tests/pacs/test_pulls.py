@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import date
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from django.db import connection
+from pynetdicom.acse import ACSE
 
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
@@ -282,3 +284,16 @@ def test_receiver_with_tls_takes_only_callers_with_a_trusted_certificate(
         assert not Image.objects.exists()
         assert sent(*own["pacs"], *trust)
     assert Image.objects.count() == 1
+
+
+def test_rejection_is_named_when_the_server_hangs_up_at_once(db, configure, peers, monkeypatch):
+    send = ACSE.send_request
+
+    def slowly(self):
+        send(self)
+        wait_until(lambda: not self.dul.is_alive() or self.dul.peek_next_pdu())
+        time.sleep(0.05)
+
+    monkeypatch.setattr(ACSE, "send_request", slowly)
+    configure(table(**peers("orthanc get") | {"title": "OTHER"}))
+    assert "another AE title" in diagnose(named(Server, "main")).lines[-1]
