@@ -29,7 +29,7 @@ LIKELY = 0.88
 #: A pair's pictures are not compared if both have been compared with this many others.
 TRIES = 2
 #: A thread takes this many pairs at a time, and progress is reported after this many.
-BLOCK, REPORTED = 256, 16384
+BLOCK, REPORTED = 512, 16384
 
 
 def duplicates(

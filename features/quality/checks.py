@@ -36,7 +36,7 @@ BLOCK = 512
 TRACED = 512
 #: When a few arrivals are checked, it is looked for among this many nearest films. That
 #: many of them, whose signatures are the most alike, are compared in full.
-LIKELY_OWNERS, LIKELIEST_OWNERS = 48, 6
+LIKELY_OWNERS, LIKELIEST_OWNERS = 30, 6
 #: An arrival is first compared with this many of its patient's first films, and of the last.
 COMPANIONS = 2
 #: Among n strangers, the most alike reaches sqrt(2 ln n) by chance. A stranger's film must beat

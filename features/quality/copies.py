@@ -13,11 +13,12 @@ from features.quality.films import Films, Progress, Suspicion, SuspicionKind
 from features.quality.network import ICON, TOKENS
 from features.quality.upright import Upright
 
-#: A film is compared with this many neighbours, or with that many if it is turned or mirrored, or
-#: if no more than that are checked.
-NEAR, FARTHER = 4, 16
-#: So is every film when a whole collection of up to this many is checked.
-SMALL = 8192
+#: A film is compared with this many neighbours if it is turned or mirrored, if no more films than
+#: this are checked, or if a whole collection of up to SMALL is.
+FARTHER, SMALL = 16, 8192
+#: Any other is compared with this many among up to SMALL films, and with that many among more.
+#: Among nih's films, 99 in 100 altered copies have their original as the nearest.
+NEAREST, NEAR = 2, 4
 #: Up to this many comparisons, neighbours are found without reducing the features first.
 FEW = 4_000_000
 
@@ -44,7 +45,7 @@ def find_copies(
     near = rows[_neighbours(np.array(features), asking)]
     if len(asking) > FARTHER and not len(wanted) == len(films) <= SMALL:
         plain = ~np.isin(rows[asking], rows[len(films) :])
-        near[plain, NEAR + 1 :] = rows[asking[plain], None]
+        near[plain, (NEAREST if len(films) <= SMALL else NEAR) + 1 :] = rows[asking[plain], None]
     pairs = pairs_of(rows[asking], near)
     used, slots = np.unique(pairs), np.zeros(len(films), np.intp)
     slots[used] = np.arange(len(used))

@@ -48,7 +48,7 @@ def packed_patches(picture: Picture, *, encoder: EncoderName = DEFAULT) -> Packe
     """Each patch's token less the picture's mean, along 128 fixed directions, in four bits each."""
     check_picture(picture)
     tokens = load(encoder).tokens_for("packed_patches", picture)
-    values = centred(tokens) @ directions(tokens.shape[-1])
+    values = centred(tokens) @ directions(tokens.shape[-1]).astype(np.float32)
     levels = np.floor(values * (STEPS / (values.std() or 1)) + 8).clip(0, 15).astype(np.uint8)
     pairs = levels[:, : levels.shape[1] // 2 * 2]
     return pairs[:, ::2] * 16 + pairs[:, 1::2]
