@@ -24,11 +24,14 @@ from retrieval.archive.models import Collection
 from retrieval.ingest.demo import add_demo
 from retrieval.ingest.jobs import import_now
 from retrieval.ingest.options import ImportOptions
+from retrieval.review.models import QualityCheck
 from retrieval.review.quality import checks, suspicions
 
 #: A picture with its label and its patient.
 Film = tuple[Image.Image, str, str]
 NAME = "arrivals"
+#: Each time is the best of so many.
+ROUNDS = 4
 
 
 def rows(quick: bool) -> Iterator[Row]:
@@ -39,10 +42,14 @@ def rows(quick: bool) -> Iterator[Row]:
     yield Row(f"Fitting the checks and checking {size:,} images", duration(_seconds(_check)))
     _import(films, 10)  # A worker has loaded the fit and the kernels before.
     _check()
-    spent = {side: (_import(films, n, side), _seconds(_check)) for side, n in arrivals.items()}
-    for side, (imported, checked) in spent.items():
-        with patch("retrieval.pipeline.intake.with_signatures", lambda plan, checks: plan):
-            plain = _import(films, arrivals[side], side)
+    spent = {}
+    for side, count in arrivals.items():
+        before = QualityCheck.objects.get().revision
+        _import(films, count, side)
+        spent[side] = min(_checked_since(before) for _ in range(ROUNDS))
+    for side, checked in spent.items():
+        rounds = [_with_and_without(arrivals[side], side, 80 + 2 * n) for n in range(ROUNDS)]
+        imported, plain = map(min, zip(*rounds, strict=True))
         added = (imported + checked) / plain - 1
         yield Row(
             f"Checking {arrivals[side]} JPEGs of {side:,} pixels adds to their import",
@@ -71,15 +78,28 @@ def _films() -> Iterator[Film]:
         yield Image.open(root / "nih" / "images" / row["image"]), row["label"], row["patient"]
 
 
-def _import(films: Iterator[Film], count: int, side: int = 512) -> float:
+def _with_and_without(count: int, side: int, quality: int) -> tuple[float, float]:
+    """The same films are imported twice. At another JPEG quality they are new to the archive."""
+    first = _import(_films(), count, side, quality)
+    with patch("retrieval.pipeline.intake.with_signatures", lambda plan, checks: plan):
+        return first, _import(_films(), count, side, quality + 1)
+
+
+def _import(films: Iterator[Film], count: int, side: int = 512, quality: int = 90) -> float:
     folder = Path(mkdtemp(dir=install()))
     with (folder / "labels.csv").open("w") as file:
         table = csv.writer(file)
         table.writerow(["image", "label", "patient"])
         for number, (picture, *stated) in enumerate(islice(films, count)):
-            picture.convert("L").resize((side, side)).save(folder / f"{number}.jpg", quality=90)
+            resized = picture.convert("L").resize((side, side))
+            resized.save(folder / f"{number}.jpg", quality=quality)
             table.writerow([f"{number}.jpg", *stated])
     return _seconds(partial(import_now, NAME, ImportOptions(str(folder), NAME)))
+
+
+def _checked_since(revision: int) -> float:
+    QualityCheck.objects.update(revision=revision)
+    return _seconds(_check)
 
 
 def _check() -> None:
