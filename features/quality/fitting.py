@@ -88,14 +88,19 @@ def _fit_mirrors(
     fit: Fit, upright: Upright, rows: Rows, seen: FilmBatch, false_alarms: float, progress: Progress
 ) -> Fit:
     groups = [own for own in positions(seen.handed) if len(own) >= FEWEST_COPIES]
-    total, done = sum(map(len, groups)), 0
+    members = sum(map(len, groups))
+    chosen = [
+        spaced(np.arange(len(own)), max(FEWEST_COPIES, COPIES * len(own) // members))
+        for own in groups
+    ]
+    total, done = sum(map(len, chosen)), 0
     handed: list[str] = []
     found: Fit = {}
     signature = partial(patient_signature, words=part_of(fit, "words"))
-    for own in groups:
+    for own, some in zip(groups, chosen, strict=True):
         copied, copies = [], []
-        for at in spaced(np.arange(len(own)), max(FEWEST_COPIES, COPIES * len(own) // total)):
-            progress(min(done := done + 1, COPIES), COPIES, "Learning what is mirrored")
+        for at in some:
+            progress(done := done + 1, total, "Learning what is mirrored")
             row = int(rows[own[at]])
             if features := upright.mirrored(row, upright.films.picture(row)):
                 copied.append(at)

@@ -269,3 +269,10 @@ def test_altered_copies_are_listed_and_their_originals_are_not(encoder, tiny_enc
 def test_blank_films_and_few_films_are_no_trouble(count, tiny_encoder):
     films = of_pictures([np.zeros((16, 16), np.uint8)] * count, "default")
     assert check(fit_checks(films), films) == []
+
+
+def test_a_small_fit_counts_the_mirror_images_that_it_will_make():
+    reports = []
+    fit_checks(invented(list(range(20))), progress=lambda *report: reports.append(report))
+    counts = [(done, total) for done, total, stage in reports if "mirrored" in stage]
+    assert counts == [(done, 20) for done in range(1, 21)]
