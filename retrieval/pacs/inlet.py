@@ -10,7 +10,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.core.files.storage import default_storage
-from django.db import connection, transaction
+from django.db import connection
 from django.utils import timezone
 
 from features.imaging import BlankImage, NotOneImage, UnwantedImage
@@ -51,6 +51,7 @@ class Delivery(Item):
     """
 
     mark: str = ""
+    version: str = ""
     #: It is set once the file is stored.
     entry: Entry | None = None
 
@@ -122,7 +123,13 @@ class Inlet:
     def _note(self, record: Import, batch: list[Delivery], entries: list[Entry]) -> None:
         feed, _ = Feed.objects.get_or_create(key=self.source.key)
         Arrival.objects.bulk_create(
-            Arrival(feed=feed, mark=item.mark, entry=entry, failed=entry.outcome == Outcome.FAILED)
+            Arrival(
+                feed=feed,
+                mark=item.mark,
+                version=item.version,
+                entry=entry,
+                failed=entry.outcome == Outcome.FAILED,
+            )
             for item, entry in zip(batch, entries, strict=True)
         )
         added = Counter(count_entries(Entry.objects.filter(pk__in=[e.pk for e in entries])))
@@ -141,7 +148,6 @@ def feed(
     If the source fails, the files that it has given until then are stored first.
     """
     counts = Counter(run.checkpoint)
-    versions: dict[str, str] = {}
     failure = None
 
     def until_failure() -> Generator[Delivery, None, None]:
@@ -149,17 +155,13 @@ def feed(
         try:
             with closing(files):
                 for item, version in files:
-                    versions[item.mark] = version
+                    item.version = version
                     yield item
         except SourceFailed as error:
             failure = error
 
     with closing(inlet.take(until_failure())) as batches:
         for batch in batches:
-            with transaction.atomic():
-                for item in batch:
-                    arrival = Arrival.objects.filter(mark=item.mark, entry=item.entry)
-                    arrival.update(version=versions.pop(item.mark, ""))
             for item in batch:
                 stored(item)
             counts.update(str(item.entry.outcome) for item in batch if item.entry)

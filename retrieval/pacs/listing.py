@@ -72,6 +72,8 @@ class Lister:
         self._caps: set[int] = set()
         #: Until it fails once, a C-FIND asks for instances without naming their series.
         self._skips_series = not pacs.pages
+        #: Of the studies that were listed so, the most series that one has, and its UID.
+        self._widest = 0, ""
 
     def instances(self, filters: Match, modalities: Several[str]) -> Iterator[list[Match]]:
         """In pages, each instance once. Raises CutShort after the last if some may be missing.
@@ -126,6 +128,11 @@ class Lister:
                     refusal = error
         if refusal:
             raise refusal
+        # The series that were skipped may show that a wrong count, and no cap, caused a doubt.
+        most, uid = self._widest
+        if most > self._longest["SERIES"] and any(map(self._is_cut, doubts)):
+            listed = self._pacs.search("SERIES", {UID["STUDY"]: uid}).found
+            self._longest["SERIES"] = max(self._longest["SERIES"], len(listed))
         return doubts
 
     def _at_once(self, studies: list[Match]) -> dict[str, list[Match]]:
@@ -148,6 +155,10 @@ class Lister:
             and len(set(map(uids_of, listed[uid]))) == len(listed[uid]) == _size(study)
         }
         self._skips_series = bool(found)
+        self._longest["IMAGE"] = max(self._longest["IMAGE"], sum(map(len, found.values())))
+        for uid, instances in found.items():
+            series = {each[UID["SERIES"]] for each in instances}
+            self._widest = max(self._widest, (len(series), uid))
         return found
 
     def _of_study(

@@ -15,6 +15,7 @@ from retrieval.jobs.models import Job
 from retrieval.pacs import pull
 from retrieval.pacs.client import Pacs
 from retrieval.pacs.configuration import Server, named
+from retrieval.pacs.inlet import Inlet
 from retrieval.pacs.pull import AHEAD, PATIENCE
 from retrieval.pacs.services import arrivals, overview, start_search
 from tests.ingest.archives import dcm
@@ -39,6 +40,20 @@ def test_all_pages_are_imported_and_only_news_are_fetched_later(archive):
     }
     assert archive.fetched == list(range(6))
     assert archive.searches[-1]["StudyDate"] == "20200201-"
+
+
+def test_batch_is_not_fetched_again_if_the_job_ends_just_after_its_commit(archive, monkeypatch):
+    archive.files, store = [dcm(0), dcm(1)], Inlet._store
+
+    def store_and_end(*arguments):
+        store(*arguments)
+        raise runner.Cancelled
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Inlet, "_store", store_and_end)
+        fetch()
+    assert Image.objects.count() == 2
+    assert (fetch().result, archive.fetched) == ({"found": 2}, [0, 1])
 
 
 def test_import_that_the_server_broke_off_is_resumed(archive, monkeypatch):

@@ -140,3 +140,23 @@ def test_server_that_needs_the_series_is_asked_without_it_once(answer):
     server = Strict(held := counted_studies(), 1000)
     assert listed(server, StudyDate="20200101-") == sorted(row["SOPInstanceUID"] for row in held)
     assert server.tries == 1
+
+
+@pytest.mark.parametrize("count", ["NumberOfSeriesRelatedInstances", "NumberOfStudyRelatedSeries"])
+def test_wrong_count_is_no_cap_where_other_studies_have_longer_lists(count):
+    miscounted = {"StudyDate": "20200109", count: "2"} | dict.fromkeys(UID.values(), "9")
+    server = CappedServer(rows(miscounted) + counted_studies(), 1000)
+    assert len(listed(server, StudyDate="20200101-")) == 25
+
+
+@pytest.mark.parametrize("level", ["SERIES", "IMAGE"])
+def test_cap_is_reported_though_other_studies_took_one_search(level):
+    class OneCap(CappedServer):
+        def search(self, asked, *rest):
+            return Matches(super().search(asked, *rest).found[: 4 if asked == level else None])
+
+    above = list(UID.values())[: list(UID).index(level)]
+    count = "NumberOfStudyRelatedSeries" if level == "SERIES" else "NumberOfSeriesRelatedInstances"
+    long = {"StudyDate": "20200109", count: "5"} | dict.fromkeys(above, "9")
+    with pytest.raises(CutShort):
+        listed(OneCap(counted_studies() + rows(*[long] * 5), 1000), StudyDate="20200101-")
