@@ -15,8 +15,8 @@ VECTORS, ROWS = 4, 2
 SUMS = VECTORS * ROWS
 #: So many values of those vectors stay in the first cache, and of so many rows in the second.
 VALUES, BLOCK = 2048, 64
-#: A vector is rounded to whole numbers at this length, which moves a cosine by at most 2e-4. The
-#: sums fit 32 bits for rows of up to 2^18 values.
+#: A vector is rounded to whole numbers at this length, which usually moves a cosine by less than
+#: 2e-4. The sums fit 32 bits for rows of up to 2^18 values.
 LENGTH = 32_000
 
 
