@@ -38,7 +38,9 @@ def rows(quick: bool) -> Iterator[Row]:
     collection = filled(200 if quick else 12_000, experiment, 200 if quick else 800)
     yield from searches(collection, 3 if quick else 11)
     yield imports(4 if quick else 40)
-    yield agreement(collection, 6 if quick else 200)
+    yield agreement(collection, "with perturbed copies", 6 if quick else 200)
+    if not quick:
+        yield agreement(filled(800, experiment), "among the 800 films alone", 200)
 
 
 def chest(number: int) -> Picture:
@@ -100,7 +102,7 @@ def imports(count: int) -> Row:
     return race("import, JPEG Lossless, a film", each, peer, "GDCM decoding on all cores")
 
 
-def agreement(collection: Collection, count: int) -> Row:
+def agreement(collection: Collection, among: str, count: int) -> Row:
     """Only JPEG 2000 is decoded coarsely. Every other film states no window.
 
     The High-Throughput form has the same wavelet, and is far quicker to write.
@@ -120,5 +122,5 @@ def agreement(collection: Collection, count: int) -> Row:
     for start in range(0, count, cores()):
         pairs = spread(both_files, range(start, min(count, start + cores())))
         same += sum(first_category(coarse) == first_category(whole) for coarse, whole in pairs)
-    what = "first category as with all pixels, JPEG 2000"
+    what = f"JPEG 2000, first category as with all pixels, {among}"
     return Row(what, f"{same} of {count}", bar="99 %", met=same >= 0.99 * count)
