@@ -33,7 +33,6 @@ from retrieval.pacs.inlet import (
     PAGE,
     Delivery,
     Inlet,
-    Versioned,
     feed,
     mark_of,
 )
@@ -203,14 +202,15 @@ def _walk(root: Path) -> Iterator[ScannedFile]:
                 yield file
 
 
-def _complete(run: Run, files: dict[str, ScannedFile]) -> Generator[Versioned, None, None]:
+def _complete(run: Run, files: dict[str, ScannedFile]) -> Generator[Delivery, None, None]:
     """A file that has changed since it was scanned waits for a later round."""
     for done, (mark, file) in enumerate(files.items(), 1):
         run.report(done, len(files), "Reading images")
         if file.unchanged:
             item = _read(file, mark)
             if file.unchanged:
-                yield item, file.version
+                item.version = file.version
+                yield item
 
 
 def _read(file: ScannedFile, mark: str) -> Delivery:

@@ -51,6 +51,7 @@ class Delivery(Item):
     """
 
     mark: str = ""
+    #: Its ``Arrival.version``.
     version: str = ""
     #: It is set once the file is stored.
     entry: Entry | None = None
@@ -77,10 +78,6 @@ class Delivery(Item):
     def too_large(cls, mark: str) -> "Delivery":
         limit = settings.IRMA_MAX_UPLOAD_BYTES
         return cls.unread(f"The file is larger than {limit:,} bytes (IRMA_MAX_UPLOAD_BYTES).", mark)
-
-
-#: A file, and its ``Arrival.version``.
-Versioned = tuple[Delivery, str]
 
 
 def mark_of(source: Source, *identity: object) -> str:
@@ -140,7 +137,7 @@ class Inlet:
 def feed(
     run: Run,
     inlet: Inlet,
-    files: Generator[Versioned, None, None],
+    files: Generator[Delivery, None, None],
     stored: Callable[[Delivery], None] = lambda _: None,
 ) -> dict[str, int]:
     """Stores, prepares and categorises. Returns the count of each outcome, over all attempts.
@@ -153,10 +150,7 @@ def feed(
     def until_failure() -> Generator[Delivery, None, None]:
         nonlocal failure
         try:
-            with closing(files):
-                for item, version in files:
-                    item.version = version
-                    yield item
+            yield from files
         except SourceFailed as error:
             failure = error
 

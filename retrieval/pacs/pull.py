@@ -26,7 +26,7 @@ from retrieval.pacs.client import (
     awaited,
 )
 from retrieval.pacs.configuration import DimseServer, Server, WebServer
-from retrieval.pacs.inlet import Delivery, Inlet, Versioned, feed, mark_of
+from retrieval.pacs.inlet import Delivery, Inlet, feed, mark_of
 from retrieval.pacs.listing import Lister, uids_of
 from retrieval.pacs.models import Arrival
 
@@ -86,7 +86,7 @@ class Fetcher:
     stopped: bool = False
     postponed: SourceFailed | None = None
 
-    def files(self) -> Generator[Versioned, None, None]:
+    def files(self) -> Generator[Delivery, None, None]:
         """In the order of the search. Only the caller's thread writes to the database."""
         fetched = self._fetched()
         with ThreadPoolExecutor(1, "pull") as thread:
@@ -96,7 +96,9 @@ class Fetcher:
                     deliver, version = step
                     ahead.append(thread.submit(next, fetched, None))
                     self._report()
-                    yield deliver(), version
+                    item = deliver()
+                    item.version = version
+                    yield item
                 self._report()
             finally:
                 self.stopped = True
