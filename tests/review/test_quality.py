@@ -38,7 +38,7 @@ from retrieval.operations.status import status
 from retrieval.pipeline import redraw
 from retrieval.review import decisions
 from retrieval.review.models import QualityCheck, Suspicion
-from retrieval.review.quality import checks, suspicions
+from retrieval.review.quality import checker, checks, suspicions
 from retrieval.review.quality.claims import Claims
 from retrieval.review.quality.filing import filing_of
 from retrieval.search.viewer.masks import set_masks
@@ -139,7 +139,7 @@ def test_a_label_claims_a_body_part_and_a_view(label, part, view):
 def test_an_arrival_is_checked_without_a_new_fit_and_counted(collection, monkeypatch):
     assert lines(collection) == []
     fit = QualityCheck.objects.get().uuid
-    monkeypatch.setattr(checks, "NEAREST", 3)
+    monkeypatch.setattr(checker, "NEAREST", 3)
     original, copy = add_copy(collection)
     checks.submit_all()
     job = runner.finish(Job.objects.get(state="queued"))
@@ -162,7 +162,7 @@ def test_a_whole_check_goes_on_where_it_stopped(collection, monkeypatch):
         seen.append(rows.tolist())
         return [found.Suspicion(rows[0], found.SuspicionKind.MIRRORED, 1, None, None, "")]
 
-    monkeypatch.setattr(checks, "ROUND", 10)
+    monkeypatch.setattr(checker, "ROUND", 10)
     monkeypatch.setattr("features.quality.checks.check", check)
     job = runner.run_now(checks.submit(collection))
     assert (job.state, Suspicion.objects.count()) == ("cancelled", 1)
@@ -384,7 +384,7 @@ def test_an_upgrade_moves_the_last_report_on_body_parts_into_the_list(
 def test_a_wrong_header_is_listed_though_the_patients_other_images_share_it(
     empty, boss, monkeypatch
 ):
-    monkeypatch.setattr(checks, "CONFIDENT", 0.6)
+    monkeypatch.setattr(checker, "CONFIDENT", 0.6)
     fill(empty, range(10), ["chest", "skull"])
 
     def add(region, seed, part, patient=""):
@@ -427,7 +427,7 @@ def test_an_upload_is_compared_with_its_header_and_its_patient(
     monkeypatch.setattr("features.quality.checks.check", check)
     monkeypatch.setattr("retrieval.review.quality.queries.checks_encoder", lambda home: DEFAULT)
     monkeypatch.setattr("retrieval.review.quality.queries.quality_plan", lambda name: plan)
-    plan = checks.checks_plan(home)
+    plan = checker.checks_plan(home)
     (path := tmp_path / "query.dcm").write_bytes(
         film(12, BodyPartExamined="HAND", ViewPosition="PA")
     )

@@ -20,7 +20,8 @@ from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.models import Feature
 from retrieval.pipeline.signatures import checks_encoder, stored_steps
 from retrieval.review.models import QualityCheck, Suspicion
-from retrieval.review.quality.checks import films_of, fit_of, state_of, stated_by, submit
+from retrieval.review.quality.checker import films_of, fit_of, state_of, stated_by
+from retrieval.review.quality.checks import submit
 from retrieval.review.quality.claims import Claims, claims_of
 from retrieval.review.quality.suspicions import sentence
 from retrieval.search.models import Query

@@ -15,7 +15,7 @@ from retrieval.core.requests import id_in, page_of
 from retrieval.pipeline.signatures import checks_encoder
 from retrieval.review import decisions
 from retrieval.review.models import Suspicion
-from retrieval.review.quality import checks, corrections, suspicions
+from retrieval.review.quality import checker, checks, corrections, suspicions
 from retrieval.review.quality.corrections import Remedy
 from retrieval.review.terms import label_choices
 from retrieval.review.views import Context, review_page
@@ -66,9 +66,9 @@ def quality(request: HttpRequest, collection: Collection) -> Context:
     listed = [suspicions.as_seen(each, request) for each in page]
     named = [pk for each in listed for pk in (each.image_id, each.other_id, each.against_id) if pk]
     shown, job = cards(named, request), checks.submit_due(collection)
-    state = checks.state_of(collection)
+    state = checker.state_of(collection)
     # The page reloads when a job that it shows has ended. One after a decision ends in a moment.
-    brief = state and state.position is None and collection.revision - state.revision < checks.FEW
+    brief = state and state.position is None and collection.revision - state.revision < checker.FEW
     return {
         "page": page,
         "entries": [
