@@ -183,7 +183,7 @@ REDIS_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 3, "max_retries"
 MEDIA_ROOT = IRMA_DATA_DIR / "files"
 STORAGES = {
     "default": {"BACKEND": "irma_web.storage.AtomicStorage"},
-    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    "staticfiles": {"BACKEND": "irma_web.storage.StaticStorage"},
 }
 FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
@@ -207,7 +207,7 @@ WHITENOISE_MAX_AGE = 0
 AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
-    "django.contrib.auth.backends.ModelBackend",
+    "retrieval.accounts.sessions.Backend",
 ]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
@@ -215,6 +215,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "/"
+SESSION_ENGINE = "retrieval.accounts.sessions"
 SESSION_COOKIE_NAME = "irma_session"
 SESSION_COOKIE_AGE = 12 * 60 * 60
 

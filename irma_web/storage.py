@@ -1,9 +1,11 @@
 """Where originals and other stored files live."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from django.contrib.staticfiles.storage import StaticFilesStorage
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage
 
@@ -28,3 +30,11 @@ class AtomicStorage(FileSystemStorage):
             Path(draft).unlink(missing_ok=True)
             raise
         return name
+
+
+class StaticStorage(StaticFilesStorage):
+    """Remembers the addresses of static files, of which each page asks for about ten."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.url = cache(super().url)  # type: ignore[method-assign]

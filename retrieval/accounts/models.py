@@ -110,12 +110,13 @@ class TokenManager(models.Manager["Token"]):
         return secret
 
     def find(self, secret: str) -> "Token | None":
-        """The valid token with this secret, with its user, in one query."""
-        try:
-            token = self.select_related("user").get(digest=_digest(secret))
-        except Token.DoesNotExist:
-            return None
-        return token if token.user.is_active and not token.expired else None
+        """The user and the role of the valid token with this secret, in one query."""
+        holders = User.objects.raw(
+            "SELECT u.*, t.role AS token_role FROM accounts_user u JOIN accounts_token t "
+            "ON t.user_id = u.id WHERE t.digest = %s AND t.expires > %s AND u.is_active",
+            [_digest(secret), timezone.now()],
+        )
+        return next((Token(user=user, role=vars(user)["token_role"]) for user in holders), None)
 
 
 class Token(models.Model):

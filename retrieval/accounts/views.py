@@ -68,7 +68,7 @@ def setup(request: HttpRequest, key: str) -> HttpResponse:
         if not form.is_valid():
             return render(request, "accounts/setup.html", {"form": form})
         if first_admin.use_up():
-            login(request, form.save(), "django.contrib.auth.backends.ModelBackend")
+            login(request, form.save(), "retrieval.accounts.sessions.Backend")
             return redirect("/")
     return refusal(request, 404, "This set-up link is incomplete or has been used.")
 

@@ -1,6 +1,8 @@
 import pytest
 from django.contrib.auth.models import Group
+from django.contrib.sessions.models import Session
 from django.test import Client
+from django.utils import timezone
 
 from retrieval.accounts import first_admin
 from retrieval.accounts.models import User
@@ -67,6 +69,22 @@ def test_expired_session_sends_the_whole_page_to_the_login(client):
     headers = {"HX-Request": "true", "HX-Current-URL": "http://testserver/jobs/1/"}
     response = client.get("/jobs/1/progress/", headers=headers)
     assert response["HX-Redirect"] == "/login/?next=/jobs/1/"
+
+
+def test_a_session_ends_at_its_time(radiologist, as_user):
+    client = as_user(radiologist)
+    assert client.get("/queries/").status_code == 200
+    Session.objects.update(expire_date=timezone.now())
+    assert client.get("/queries/").status_code == 302
+
+
+def test_a_session_follows_its_users_role_and_ends_with_the_account(admin, as_user):
+    client = as_user(admin)
+    assert "Audit log" in client.get("/queries/").text
+    User.objects.update(role=Role.RADIOLOGIST)
+    assert "Audit log" not in client.get("/queries/").text
+    User.objects.update(is_active=False)
+    assert client.get("/queries/").status_code == 302
 
 
 def test_password_change_ends_other_sessions(radiologist, as_user):
