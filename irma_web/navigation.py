@@ -4,6 +4,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest
+from django.template.loader import render_to_string
 from django.urls import reverse
 
 from retrieval.accounts.roles import Role, has_role
@@ -46,25 +47,30 @@ class Link(NamedTuple):
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
-    """The links are functions, so that a fragment without a top bar does not pay for them."""
+    """The links are a function, so that a fragment without a top bar does not pay for them."""
     return {
         "is_developer": has_role(request, Role.DEVELOPER),
         "is_admin": has_role(request, Role.ADMIN),
-        "navigation": partial(_links, request, _PAGES),
-        "menus": partial(_menus, request),
+        "navigation": partial(_navigation, request),
     }
 
 
-def _menus(request: HttpRequest) -> list[tuple[str, list[Link]]]:
-    return [
-        (text, _links(request, pages)) for text, role, pages in _MENUS if has_role(request, role)
-    ]
-
-
-def _links(request: HttpRequest, pages: Pages) -> list[Link]:
+def _navigation(request: HttpRequest) -> str:
     # A result belongs to the search, although its address lies below the list of queries.
     is_result = request.resolver_match and request.resolver_match.url_name == "query-result"
     path = _url("query") if is_result else request.path
-    urls = dict(zip(map(_url, pages), pages.values(), strict=True))
-    above = [url for url in urls if path == url or (url != "/" and path.startswith(url))]
-    return [Link(url, text, url == max(above, key=len, default="")) for url, text in urls.items()]
+    urls = map(_url, _PAGES | _SAVED | _LABORATORY | _MANAGE)
+    above = (url for url in urls if path == url or (url != "/" and path.startswith(url)))
+    roles = tuple(role for role in Role if has_role(request, role))
+    return _drawn(roles, max(above, key=len, default=""))
+
+
+@cache
+def _drawn(roles: tuple[Role, ...], current: str) -> str:
+    """The HTML of the links. Drawing them takes a fifth of a small page's time."""
+
+    def links(pages: Pages) -> list[Link]:
+        return [Link(_url(name), text, _url(name) == current) for name, text in pages.items()]
+
+    menus = [(text, links(pages)) for text, role, pages in _MENUS if role in roles]
+    return render_to_string("_navigation.html", {"links": links(_PAGES), "menus": menus})
