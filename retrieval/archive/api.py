@@ -121,7 +121,10 @@ class ImageViewSet(mixins.DestroyModelMixin, viewsets.GenericViewSet[Image]):
         return [IsAdmin() if self.action == "destroy" else IsRadiologist()]
 
     def get_queryset(self) -> QuerySet[Image]:
-        return Image.objects.visible_to(self.request).select_related("collection")
+        images = Image.objects.visible_to(self.request)
+        return (
+            images.only("pk") if self.action == "destroy" else images.select_related("collection")
+        )
 
     @extend_schema(parameters=[COLLECTION, CATEGORY, FINDING])
     def list(self, request: Request) -> Response:
@@ -147,7 +150,8 @@ def page_of_images(view: generics.GenericAPIView[Any], ids: Ids, seen: int) -> R
     """The page that the view's request asks for."""
     listed: Any = view.paginate_queryset(ids)  # type: ignore[arg-type]
     images = Image.objects.visible_to(view.request).filter(pk__in=list(map(int, listed)))
-    page = images.select_related("collection").order_by("pk")
+    columns = {field.name for field in Image._meta.fields} & {*ImageSerializer.Meta.fields}
+    page = images.select_related("collection").only(*columns, "collection__name").order_by("pk")
     return view.get_paginated_response(_serialised(view.request, seen, *page))
 
 

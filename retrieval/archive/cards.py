@@ -1,5 +1,6 @@
 """Images as lists and grids show them, and the template tags that draw them."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +19,7 @@ from retrieval.archive.categories import code_table
 from retrieval.archive.findings import Outline, Statement, stated, statements_of
 from retrieval.archive.labels import labels_of
 from retrieval.archive.models import VOTING, Image, Source, file_name
+from retrieval.core.sql import id_list, select
 
 #: An id that ``address`` looks for in a reversed URL.
 _MARK = 9876543210
@@ -66,8 +68,12 @@ def sees_names(request: HttpRequest | None) -> bool:
 def cards(ids: Sequence[int], request: HttpRequest | None) -> dict[int, Card]:
     """A card for each of these images that still exists, in their order, in three queries."""
     named = sees_names(request)
-    rows = Image.objects.filter(pk__in=ids).values_list("pk", "path", "findings__present")
-    paths, present = {pk: path for pk, path, _ in rows}, {pk: own or {} for pk, _, own in rows}
+    rows = select(
+        "SELECT id, path, present FROM archive_image LEFT JOIN archive_findings ON image_id = id "
+        f"WHERE id IN {id_list(ids)} AND NOT deleted"
+    )
+    paths = {pk: path for pk, path, _ in rows}
+    present = {pk: json.loads(own or "{}") for pk, _, own in rows}
     labels, table = labels_of(ids), code_table()
     return {
         pk: Card(

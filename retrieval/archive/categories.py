@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from uuid import UUID
 
-from django.db import connection
-
 from features.codes import CodeTable, Level, class_at, describe, parse_code
 from features.codes.regions import region_of_words
 from features.errors import UserError
 from retrieval.archive.changes import changing
 from retrieval.archive.models import VOTING, Category, CodeTableFile, Collection, Label
 from retrieval.core.requests import id_in
+from retrieval.core.sql import select
 
 #: Marks the nodes that group codes by the start of their anatomy axis. No label can hold a tab.
 ANATOMY = "anatomy\t"
@@ -91,11 +90,8 @@ def named(collection: Collection, typed: Iterable[str]) -> dict[str, str]:
 
 def code_table() -> CodeTable | None:
     """The imported code table, if there is one."""
-    # A page asks several times, and the ORM would take ten times as long.
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT uuid FROM {CodeTableFile._meta.db_table} ORDER BY id DESC LIMIT 1")
-        newest = cursor.fetchone()
-    return _parsed(newest[0]) if newest else None
+    newest = select("SELECT uuid FROM archive_codetablefile ORDER BY id DESC LIMIT 1")
+    return _parsed(newest[0][0]) if newest else None
 
 
 def import_code_table(text: str) -> None:

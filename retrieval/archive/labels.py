@@ -8,7 +8,7 @@ from django.db.models import F
 
 from retrieval.accounts.models import User
 from retrieval.archive.categories import categories_for
-from retrieval.archive.changes import changing
+from retrieval.archive.changes import changing, one_writer
 from retrieval.archive.models import (
     VOTING,
     Collection,
@@ -19,6 +19,7 @@ from retrieval.archive.models import (
     Subject,
 )
 from retrieval.archive.signals import relabelled
+from retrieval.core.sql import id_list, select
 
 
 class Given(NamedTuple):
@@ -32,9 +33,12 @@ class Given(NamedTuple):
 def labels_of(images: Iterable[int]) -> dict[int, list[Given]]:
     """Each image's labels, in one query. An unlabelled image gives an empty list."""
     found = defaultdict(list)
-    rows = Label.objects.filter(image__in=list(images)).order_by("-likelihood", "pk")
-    for image, *label in rows.values_list("image", "category__text", "source", "likelihood"):
-        found[image].append(Given(*label))  # type: ignore[arg-type]
+    for image, *label in select(
+        "SELECT image_id, text, source, likelihood FROM archive_label "
+        "JOIN archive_category ON archive_category.id = category_id "
+        f"WHERE image_id IN {id_list(images)} ORDER BY likelihood DESC, archive_label.id"
+    ):
+        found[image].append(Given(*label))
     return found
 
 
@@ -45,7 +49,7 @@ def set_labels(
     note: str = "",
 ) -> Edit:
     """Replace all labels of each image, given by its id, and keep who did it."""
-    with changing(collection):
+    with one_writer():
         before = labels_of(labels)
         after = replace_labels(collection, labels)
         return Edit.record(collection, Subject.LABELS, before, after, by, note)

@@ -25,6 +25,11 @@ from retrieval.ingest.options import Refused
 PAGE_SIZE = 25
 LISTED = 50
 PICTURES = 12
+#: What the list of imports shows. A preview and a job's checkpoint may be large.
+COLUMNS = (
+    *("name", "chosen", "stage", "counts", "created"),
+    *("job__state", "job__cancelling", "owner__username", "collection__name"),
+)
 
 
 @requires(Role.ADMIN)
@@ -46,7 +51,7 @@ def imports(request: HttpRequest) -> HttpResponse:
     if form.is_bound and request.headers.get("X-Requested-With"):
         # The page's script keeps the form, because a new one would have lost the chosen files.
         return render(request, "ingest/_errors.html", {"form": form}, status=400)
-    records = Import.objects.select_related("job", "owner", "collection").defer("preview")
+    records = Import.objects.select_related("job", "owner", "collection").only(*COLUMNS)
     page = page_of(request, records, PAGE_SIZE)
     return render(request, "ingest/imports.html", {"form": form, "page": page})
 
