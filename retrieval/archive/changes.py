@@ -11,6 +11,7 @@ from django.db import connection, transaction
 
 from retrieval.archive.models import Change, Collection
 from retrieval.archive.words import index_notes
+from retrieval.core.sql import select
 
 #: With more changed images than this, reading everything again is quicker than following the log.
 MANY = 10_000
@@ -42,11 +43,16 @@ def changing(collection: Collection) -> Iterator[set[int]]:
         yield touched
         if touched:
             index_notes(touched)
-            collection.revision = locked.values_list("revision", flat=True).get() + len(touched)
+            collection.revision = stored_revision(collection) + len(touched)
             locked.update(revision=collection.revision)
             Change.objects.create(
                 collection=collection, number=collection.revision, images=sorted(touched)
             )
+
+
+def stored_revision(collection: Collection) -> int:
+    """The revision in the database, which may be newer than the object's."""
+    return int(select("SELECT revision FROM archive_collection WHERE id = %s", collection.pk)[0][0])
 
 
 def changed_since(collection: Collection, revision: int) -> list[int]:

@@ -133,6 +133,6 @@ def hide_erased(
     if ids:
         audit.record(request, "delete patient" if patients else "delete images", images=ids)
     pictures_erased.send(Image, images=images, patients=patients)
-    for collection in Collection.objects.filter(pk__in={image.collection_id for image in images}):
+    for collection in {image.collection for image in images}:
         mark_deleted(collection, [i.pk for i in images if i.collection_id == collection.pk])
     return ids

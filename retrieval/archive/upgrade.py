@@ -53,8 +53,9 @@ def identify(
 
 def identify_studies(images: QuerySet[Image]) -> None:
     """Identifies the images and the rest of their studies, where their copies would be."""
-    studies = images.exclude(study="").values("study")
-    identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
+    if unidentified().exists():
+        studies = images.exclude(study="").values("study")
+        identify(Image.objects.filter(Q(pk__in=images.values("pk")) | Q(study__in=studies)))
 
 
 def header_of(image: Image) -> Header | None:

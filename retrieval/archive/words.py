@@ -14,9 +14,10 @@ from functools import cache
 import numpy as np
 from django.db import OperationalError, connection, transaction
 
-from retrieval.archive.models import Image, NoteStems
+from retrieval.archive.models import NoteStems
 from retrieval.archive.rows import Ids
 from retrieval.core.batching import chunks
+from retrieval.core.sql import id_list, select
 
 Stems = tuple[str, ...]
 
@@ -77,8 +78,11 @@ def indexed_text(notes: Sequence[str]) -> list[str]:
 def index_notes(images: Iterable[int]) -> None:
     """Brings the index in step with these images. ``changing`` calls it in its transaction."""
     for some in chunks(images, BATCH):
-        rows = Image.with_deleted.filter(pk__in=some).exclude(notes="", note_stems=None)
-        found = list(rows.values_list("pk", "notes", "deleted", "note_stems__text"))
+        found = select(
+            "SELECT id, notes, deleted, text FROM archive_image "
+            "LEFT JOIN archive_notestems ON image_id = id "
+            f"WHERE id IN {id_list(some)} AND (notes <> '' OR text IS NOT NULL)"
+        )
         if not found:
             continue
         texts = indexed_text(["" if deleted else notes for _, notes, deleted, _ in found])

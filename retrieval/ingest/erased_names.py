@@ -12,17 +12,24 @@ from dataclasses import replace
 
 from retrieval.archive.identity import LOOKUPS, pseudonym
 from retrieval.core.batching import chunks
+from retrieval.core.sql import id_list, select
 from retrieval.ingest.models import Entry, Import, Stage
 
 NAMELESS = "(deleted)"
 
 
+def paths_by_import(images: Iterable[int]) -> dict[int, set[str]]:
+    """The paths under which each import has seen these images."""
+    paths = defaultdict(set)
+    sql = f"SELECT record_id, path FROM ingest_entry WHERE image_id IN {id_list(images)}"
+    for record, path in select(sql):
+        paths[record].add(path)
+    return paths
+
+
 def forget_names(images: Sequence[int]) -> None:
     """Call it inside the transaction that deletes these images for good."""
-    paths = defaultdict(set)
-    for some in chunks(images, LOOKUPS):
-        for pk, path in Entry.objects.filter(image__in=some).values_list("record", "path"):
-            paths[pk].add(path)
+    paths = paths_by_import(images)
     for record in Import.objects.filter(pk__in=paths):
         if not record.options.from_pacs:  # Files from a PACS are named by their checksums.
             _forget(record, paths[record.pk], set(images))

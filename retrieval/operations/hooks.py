@@ -5,10 +5,11 @@ from typing import Any
 from django.db.models import Q
 from django.dispatch import receiver
 
+from retrieval.archive.changes import stored_revision
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, image_redrawn, pictures_erased
-from retrieval.ingest.erased_names import forget_names
-from retrieval.ingest.models import Entry, Import
+from retrieval.ingest.erased_names import forget_names, paths_by_import
+from retrieval.ingest.models import Import
 from retrieval.operations.models import Clearing
 from retrieval.search.coarse import uploads_of
 from retrieval.search.models import Query
@@ -16,18 +17,22 @@ from retrieval.search.models import Query
 
 @receiver([deleting_images, image_redrawn])
 def note_clearing(collection: Collection, **_: Any) -> None:
-    revision = Collection.objects.values_list("revision", flat=True).get(pk=collection.pk)
-    Clearing.objects.update_or_create({"revision": revision}, collection=collection)
+    Clearing.objects.bulk_create(
+        [Clearing(collection=collection, revision=stored_revision(collection))],
+        update_conflicts=True,
+        unique_fields=["collection"],
+        update_fields=["revision"],
+    )
 
 
 @receiver(deleting_images)
 def drop_example_names(images: list[int], **_: Any) -> None:
     """An import's preview names a few of its files, and a file's name may be the patient's."""
-    gone = set(Entry.objects.filter(image__in=images).values_list("record", "path"))
-    for record in Import.objects.filter(pk__in={pk for pk, _ in gone}).only("preview"):
+    gone = paths_by_import(images)
+    for record in Import.objects.filter(pk__in=gone).only("preview"):
         examples = record.preview.get("examples", {})
         kept = {
-            kind: [e for e in some if (record.pk, e["name"]) not in gone]
+            kind: [e for e in some if e["name"] not in gone[record.pk]]
             for kind, some in examples.items()
         }
         if kept != examples:

@@ -62,8 +62,8 @@ def decide(
             raise UserError(f"There is no image {min(missing)}.")
         if len(set(homes.values())) > 1:
             raise UserError("The images must all be in one collection.")
+        home = Collection.objects.get(pk=min(homes.values()))
         if subject == Subject.LABELS:
-            home = Collection.objects.get(pk=min(homes.values()))
             meant = named(home, {text for own in values.values() for text in own})
             values = {pk: list(dict.fromkeys(map(meant.get, own))) for pk, own in values.items()}
         if seen is not None:
@@ -72,7 +72,7 @@ def decide(
         if not has_role(request, Role.ADMIN):
             audit.record(request, f"propose {subject}", images=sorted(values))
             return Decision(None, _propose(subject, values, user))
-        edit = _confirm(homes.popitem()[1], subject, values, user)
+        edit = _confirm(home, subject, values, user)
         audit.record(request, _ACTIONS[subject], images=sorted(values))
         return Decision(edit, [])
 
@@ -137,7 +137,8 @@ def accept(request: HttpRequest, ids: Iterable[int]) -> int:
                 grouped[key][proposal.image_id] = value
                 names |= _settles(proposal.subject, value)
         for (collection, subject, author), values in reversed(grouped.items()):
-            _confirm(collection, subject, values, cast(User, request.user), f"proposed by {author}")
+            home = Collection.objects.get(pk=collection)
+            _confirm(home, subject, values, cast(User, request.user), f"proposed by {author}")
             audit.record(request, _ACTIONS[subject], images=sorted(values))
     return len(proposals)
 
@@ -161,12 +162,11 @@ def undo(request: HttpRequest, edit: Edit) -> Edit:
 
 
 def _confirm(
-    collection: int, subject: str, values: dict[int, Any], by: User, note: str = ""
+    home: Collection, subject: str, values: dict[int, Any], by: User, note: str = ""
 ) -> Edit:
     """Also takes from the images' proposals what it settles."""
     waiting = Proposal.objects.filter(subject=subject, image__in=list(values))
     _trim({proposal: _settles(subject, values[proposal.image_id]) for proposal in waiting})
-    home = Collection.objects.get(pk=collection)
     if subject == Subject.NOTES:
         return set_notes(home, values, by, note)
     if subject == Subject.FINDINGS:
