@@ -1,6 +1,7 @@
 """Methods and feature types as plain data, for the catalogue, the builder and XML."""
 
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from features.engine.methods import Gather, Method, Parameter, Port, catalogue
@@ -67,6 +68,13 @@ def _replacements(network: Network, node: str) -> list[str]:
 
 
 def _method(method: Method) -> dict[str, Any]:
+    parameters = [_parameter(parameter) for parameter in method.parameters.values()]
+    return _outline(method) | {"parameters": parameters}
+
+
+@cache
+def _outline(method: Method) -> dict[str, Any]:
+    """All but the parameters, whose choices may change while the program runs."""
     paragraphs = method.description.replace("``", "").split("\n\n")
     return {
         "name": method.name,
@@ -75,7 +83,6 @@ def _method(method: Method) -> dict[str, Any]:
         "description": "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
         "inputs": [_port(port) for port in method.ports.values()],
         "output": _port(method.output),
-        "parameters": [_parameter(parameter) for parameter in method.parameters.values()],
     }
 
 

@@ -39,13 +39,13 @@ def visible(request: HttpRequest | None = None) -> QuerySet[ResultMatrix]:
     matrices = ResultMatrix.objects.select_related("context", "upload").order_by("-pk")
     if request is None:
         return matrices
-    hidden = Collection.objects.exclude(pk__in=Collection.objects.visible_to(request))
-    computed = Context.objects.filter(pk__in=ResultMatrix.objects.values("context"))
-    seen = Q(context__in=contexts.visible(request, computed))
-    seen |= Q(upload__in=Upload.objects.filter(Upload.seen_by(request)))
     if not has_role(request, Role.ADMIN):
-        matrices = matrices.filter(seen)
-    return matrices.exclude(collections__in=hidden).exclude(collections=None)
+        hidden = Collection.objects.exclude(pk__in=Collection.objects.visible_to(request))
+        computed = Context.objects.filter(pk__in=ResultMatrix.objects.values("context"))
+        seen = Q(context__in=contexts.visible(request, computed))
+        seen |= Q(upload__in=Upload.objects.filter(Upload.seen_by(request)))
+        matrices = matrices.filter(seen).exclude(collections__in=hidden)
+    return matrices.exclude(collections=None)
 
 
 def is_public(matrix: ResultMatrix, protocol: Protocol) -> bool:

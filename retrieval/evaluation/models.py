@@ -81,9 +81,10 @@ class EvaluationJob(Derived):
 
     @classmethod
     def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
-        seen = Collection.objects.visible_to(request)
-        rows = cls._default_manager.filter(collection__in=seen, test_collection__in=seen)
-        rows = rows.filter(cls.seen_by(request))
+        rows = cls._default_manager.all()
+        if not has_role(request, Role.ADMIN):
+            seen = Collection.objects.visible_to(request)
+            rows = rows.filter(cls.seen_by(request), collection__in=seen, test_collection__in=seen)
         return rows.select_related("collection", "test_collection", "owner", "job__owner")
 
     @classmethod
@@ -198,6 +199,11 @@ class Run(EvaluationJob):
     def visible_to(cls, request: HttpRequest) -> models.QuerySet[Self]:
         rows = super().visible_to(request).select_related("origin__network")
         return rows.defer("outcomes", "job__arguments")
+
+    @classmethod
+    def named_for(cls, request: HttpRequest) -> models.QuerySet[Self]:
+        """The visible ones for a list of links, which needs none of the related rows."""
+        return cls.visible_to(request).select_related(None).defer(None).defer("outcomes")
 
     @classmethod
     def networks_for(cls, request: HttpRequest) -> Iterator[tuple[Any, dict[str, Any]]]:

@@ -114,7 +114,7 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
     if run.figures:
         context |= exports.overview(Report(run, request, request.GET.get("fold", "")))
         alike = {"test_collection": run.test_collection, "options__level": run.options["level"]}
-        finished = Run.visible_to(request).filter(**alike).exclude(outcomes=None)
+        finished = Run.named_for(request).filter(**alike).exclude(outcomes=None)
         context["rivals"] = finished.exclude(pk=pk)[:MOST_RIVALS]
     return render(request, "evaluation/report.html", context)
 

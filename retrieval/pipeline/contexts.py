@@ -1,19 +1,20 @@
 """Contexts and per-image features in the database."""
 
-from collections import defaultdict
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
-from django.db.models.expressions import RawSQL
 from numpy.typing import NDArray
 
 from features.engine.contexts import Context
 from features.engine.store import Numbers
 from retrieval.archive.models import Image
+from retrieval.core.sql import select
 from retrieval.pipeline import models
 from retrieval.pipeline.encoding import pack
 from retrieval.pipeline.models import Feature, Input
@@ -75,8 +76,11 @@ def present(context: int, images: Numbers) -> NDArray[np.bool_]:
 _ANCESTORS = """
 WITH RECURSIVE found(id) AS (
     SELECT * FROM ({start}) AS start
-    UNION SELECT source_id FROM {inputs} JOIN found ON context_id = found.id
-) SELECT id FROM found
+    UNION SELECT source_id FROM pipeline_input JOIN found ON context_id = found.id
+)
+SELECT c.id, c.key, c.method, c.type, c.name, c.version, c.settings, c.salt, i.port, i.source_id
+FROM found JOIN pipeline_context c ON c.id = found.id
+LEFT JOIN pipeline_input i ON i.context_id = c.id ORDER BY c.id, i.id
 """
 
 
@@ -89,22 +93,16 @@ class Stored:
 
     @classmethod
     def of(cls, rows: QuerySet[models.Context]) -> "Stored":
-        """These contexts and all that they come from, in two queries."""
+        """These contexts and all that they come from, in one query."""
         start, parameters = rows.values("pk").query.sql_with_params()
-        sql = _ANCESTORS.format(start=start, inputs=models.Input._meta.db_table)
-        found = RawSQL(sql, parameters)
-        ordered = list(models.Context.objects.filter(pk__in=found).order_by("pk"))
-        sources = defaultdict(list)
-        for link in models.Input.objects.filter(context__in=found).order_by("pk"):
-            sources[link.context_id].append(link)
+        found = select(_ANCESTORS.format(start=start), *parameters)
         made: dict[int, Context] = {}
-        for row in ordered:
-            inputs = {link.port: made[link.source_id] for link in sources[row.pk]}
-            made[row.pk] = Context(
-                row.method, row.type, row.name, row.version, row.settings, inputs, row.salt
-            )
+        for row, links in groupby(found, lambda link: link[:-2]):
+            pk, key, method, kind, name, version, settings, salt = row
+            inputs = {port: made[source] for *_, port, source in links if source}
+            made[pk] = Context(method, kind, name, version, json.loads(settings), inputs, salt)
             # A database may respell a number in the settings, which would change the hash.
-            vars(made[row.pk])["key"] = row.key
+            vars(made[pk])["key"] = key
         return cls({c.key: c for c in made.values()}, {c.key: pk for pk, c in made.items()})
 
     def following(self, contexts: Iterable[Context]) -> set[str]:

@@ -1,6 +1,7 @@
 """What is stored for a collection, by the experiment that uses it and the node that gives it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -8,11 +9,12 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import urlencode
 
+from retrieval.archive.cards import address
 from retrieval.archive.models import Collection
 from retrieval.evaluation import contexts, matrices
 from retrieval.evaluation.models import Run
 from retrieval.pipeline.contexts import Stored
-from retrieval.pipeline.experiments import Experiment, visible
+from retrieval.pipeline.experiments import Experiment
 from retrieval.workbench.sheets.base import listed_fits
 from retrieval.workbench.switch import choices
 
@@ -42,12 +44,13 @@ class Shelf:
     columns: dict[str, list[tuple[str, Holding]]]
 
 
-def shelves(request: HttpRequest, collection: Collection, default: Experiment) -> list[Shelf]:
+def shelves(
+    request: HttpRequest, collection: Collection, default: Experiment, usable: list[Experiment]
+) -> list[Shelf]:
     """The default experiment first, then those that are prepared or evaluated, then the rest."""
     held = _holdings(request, collection, default)
     prepared = set(collection.preparations.values_list("plan", flat=True))
-    usable = [each for each in visible(request) if not each.obstacle]
-    evaluated = Run.visible_to(request).filter(collection=collection)[:NEWEST]
+    evaluated = Run.named_for(request).filter(collection=collection)[:NEWEST]
     ready = [default, *(each for each in usable if each.plan.key in prepared)]
     networks: list[tuple[str, Any, list[Run]]] = [(e.name, e.network.as_dict(), []) for e in ready]
     networks += [(str(run), run.network, [run]) for run in evaluated if run.network]
@@ -78,14 +81,20 @@ def _holdings(
     ]
     fits = listed_fits(request, collection.fits.all()).order_by("-pk")[:NEWEST]
     for pk, key, name in fits.values_list("pk", "context__key", "context__name"):
-        keyed.append((key, Holding(FITS, name, reverse("feature-fit", args=[pk]))))
+        keyed.append((key, Holding(FITS, name, address(pk, "feature-fit"))))
     tables = matrices.visible(request).filter(collections=collection).defer("samples", "references")
     for matrix in tables[:NEWEST]:
-        url = reverse("feature-matrix", args=[matrix.pk])
+        url = address(matrix.pk, "feature-matrix")
         holding = Holding(MATRICES, matrices.name_of(matrix), url)
         keyed.append((matrix.context.key if matrix.context else url, holding))
-    shapes = contexts.shapes_by_key(Stored.with_keys([key for key, _ in keyed]).contexts.values())
+    shapes = _shapes(tuple(key for key, _ in keyed))
     found: dict[str, Holding] = {}
     for key, holding in keyed:
         found.setdefault(shapes.get(key, key), holding)
     return found
+
+
+@lru_cache(maxsize=16)
+def _shapes(keys: tuple[str, ...]) -> dict[str, str]:
+    """A context never changes, so the same keys give the same answer."""
+    return contexts.shapes_by_key(Stored.with_keys(keys).contexts.values())

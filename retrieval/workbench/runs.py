@@ -51,9 +51,14 @@ def start(request: HttpRequest, experiment: str, collection: str) -> Job:
     return submit_run(chosen, found, cast(User, request.user))
 
 
+def runs_on(request: HttpRequest, collections: list[int]) -> QuerySet[Job]:
+    """The user's runs on these collections, which they must be allowed to see."""
+    jobs = Job.objects.listed_for(request)
+    return jobs.filter(handler=HANDLER, arguments__collection__in=collections)
+
+
 def visible_runs(request: HttpRequest) -> QuerySet[Job]:
-    seen = list(Collection.objects.visible_to(request).values_list("pk", flat=True))
-    return Job.objects.listed_for(request).filter(handler=HANDLER, arguments__collection__in=seen)
+    return runs_on(request, [each.pk for each in Collection.objects.visible_to(request)])
 
 
 def run_page(request: HttpRequest, pk: int) -> dict[str, Any]:

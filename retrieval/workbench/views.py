@@ -255,12 +255,13 @@ def feature_browser(request: HttpRequest) -> HttpResponse:
 def _contents(request: HttpRequest, collection: Collection) -> dict[str, Any]:
     default = current_default(collection)
     images = collection.images.filter(held=False).order_by("pk").values_list("pk", flat=True)
+    usable = [each for each in visible(request) if not each.obstacle]
     return {
         "images": images[:LISTED],
-        "shelves": shelves(request, collection, default),
-        "experiments": [each.name for each in visible(request) if not each.obstacle],
+        "shelves": shelves(request, collection, default, usable),
+        "experiments": [each.name for each in usable],
         "default": default.name,
-        "runs": runs.visible_runs(request).filter(arguments__collection=collection.pk)[:5],
+        "runs": runs.runs_on(request, [collection.pk])[:5],
     }
 
 
