@@ -10,7 +10,6 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
@@ -21,7 +20,7 @@ from features.imaging.depth import DeepPicture, read_deep
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive import files
-from retrieval.archive.cards import cards, findings_context
+from retrieval.archive.cards import address, cards, findings_context
 from retrieval.archive.decoding import decoders, from_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
@@ -258,7 +257,7 @@ def picture_urls(source: Query | Image) -> dict[str, str]:
         names, version = ("thumbnail", "image-pixels"), f"?v={source.digest[:8]}"
     else:
         names, version = ("query-picture", "query-pixels"), ""
-    preview, pixels = (reverse(name, args=[source.pk]) + version for name in names)
+    preview, pixels = (address(source.pk, name) + version for name in names)
     return {"preview": preview, "pixels": pixels}
 
 
