@@ -1,5 +1,7 @@
 """The ``irma`` command: Django's command line, on a data folder that is ready to use."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -76,6 +78,9 @@ def main() -> None:
 
 def _run(arguments: list[str]) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "irma_web.settings"
+    # This spares Python's last search for garbage among Django's and Numba's objects, which takes
+    # a quarter of a short command's time.
+    atexit.register(gc.freeze)
     import django
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import CommandError, execute_from_command_line

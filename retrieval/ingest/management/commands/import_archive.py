@@ -1,5 +1,3 @@
-import atexit
-import gc
 import json
 from pathlib import Path
 from typing import Any
@@ -48,12 +46,6 @@ class Command(commands.Command):
         add("--group", action="append", default=[], help="only these see the new collection")
         add("--dry-run", action="store_true", help="show what would happen, and store nothing")
         add("--yes", action="store_true", help="with --undo: even if the only copy goes")
-
-    def run_from_argv(self, argv: list[str]) -> None:
-        # This spares Python's last search for garbage among Django's and Numba's objects, which
-        # takes a quarter of a small import's time.
-        atexit.register(gc.freeze)
-        super().run_from_argv(argv)
 
     def handle(self, *, path: str | None, **flags: Any) -> None:
         if path is None:
