@@ -49,5 +49,5 @@ def delete_uploads(images: list[Image], patients: set[str], **_: Any) -> None:
     """Deletes each query, with all its steps, that uploaded one of these pictures or patients."""
     digests = {digest for image in images for digest in (image.digest, image.original_digest)}
     same = Q(digest__in=digests) | Q(patient__in=patients) | Q(pk__in=uploads_of(images))
-    roots = {step.first for step in Query.objects.filter(same).only("root")}
-    Query.objects.filter(pk__in=roots).only("pk").delete()
+    if roots := {step.first for step in Query.objects.filter(same).only("root")}:
+        Query.objects.filter(pk__in=roots).only("pk").delete()

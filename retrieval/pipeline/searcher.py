@@ -99,8 +99,10 @@ def searcher_for(
     preparations = collection.preparations.filter(plan=experiment.plan.key)
     preparation, searcher = preparations.first(), _searchers.get(key)
     if preparation and searcher and searcher.is_current(collection.revision, preparation.salts):
+        if not searcher.behind:
+            return searcher
         jobs = Job.objects.filter(key=preparation_key(collection, experiment), state__in=UNFINISHED)
-        if not searcher.behind or (allow_stale and jobs.exists()):
+        if allow_stale and jobs.exists():
             return searcher
     if not len(roster_of(collection)):
         raise EmptyCollection(f"The collection {collection.name} has no images yet.")

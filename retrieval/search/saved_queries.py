@@ -87,11 +87,8 @@ def listed(request: HttpRequest, words: str = "") -> QuerySet[Query]:
     steps = Query.objects.filter(Q(root=OuterRef("pk")) | Q(pk=OuterRef("pk"))).values("pk")
     newest = Subquery(steps.order_by("-pk")[:1])
     shared = Subquery(Query.objects.filter(pk=OuterRef("shared_step")).values("pk"))
-    opened = Case(
-        When(owner=request.user.pk, then=newest),
-        default=Coalesce(shared, newest),
-        output_field=BigIntegerField(),
-    )
+    for_colleague = Case(When(owner=request.user.pk, then=None), default=shared)
+    opened = Coalesce(for_colleague, newest, output_field=BigIntegerField())
     ordered = roots.annotate(opened=opened).order_by(F("expires").desc(nulls_first=True), "-pk")
     return ordered.select_related("owner").prefetch_related("shared_with")
 
