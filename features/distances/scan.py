@@ -49,7 +49,8 @@ def scan(
     pace = run(slice(0, done))
     while left := len(slots) - done:
         deadline.check()
-        shares = max(min(int(left * pace / WORTH_A_THREAD_SECONDS), cores(), left), 1)
+        worthwhile = min(int(left * pace / WORTH_A_THREAD_SECONDS), left)
+        shares = min(worthwhile, cores()) if worthwhile > 1 else 1
         count = min(left, shares * max(int(ROUND_SECONDS / pace), 1))
         ends = [done + count * share // shares for share in range(shares + 1)]
         pace = min(spread(run, [slice(*pair) for pair in pairwise(ends)]))
