@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import scipy  # It loads a subpackage at its first use. Those here would slow the server's start.
 from numpy.typing import NDArray
-from scipy.linalg import eigh
 
 from features.engine.values import References, Rows
 
@@ -144,6 +143,7 @@ def _reduced(features: References[Any]) -> Vectors:
     mean = sample.mean(axis=0)
     sample -= mean
     width = sample.shape[1]
-    _, axes = eigh(sample.T @ sample, subset_by_index=[max(width - AXES, 0), width - 1])
+    largest = [max(width - AXES, 0), width - 1]
+    _, axes = scipy.linalg.eigh(sample.T @ sample, subset_by_index=largest)
     blocks = np.split(np.arange(len(features)), range(BLOCK, len(features), BLOCK))
     return np.concatenate([unit((read(rows) - mean) @ axes) for rows in blocks])

@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # It loads a subpackage at its first use, which spares the commands that need none.
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 
 from features.engine.types import Fit
 from features.engine.values import Rows
@@ -144,7 +144,7 @@ def within_patients(products: Vectors, groups: NDArray[Any]) -> Vectors:
     scatter = centring @ products @ centring
     ridge = max(RIDGE * products.diagonal().mean(), 1e-3)
     lower = np.linalg.cholesky(scatter + ridge * np.eye(len(groups), dtype=np.float32))
-    return np.asarray(solve_triangular(lower, centring, lower=True).T, np.float32)
+    return np.asarray(scipy.linalg.solve_triangular(lower, centring, lower=True).T, np.float32)
 
 
 def fit_patients(

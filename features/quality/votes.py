@@ -4,8 +4,8 @@ Each is a ridge regression with a model for each fold of patients.
 """
 
 import numpy as np
+import scipy  # It loads a subpackage at its first use, which spares the commands that need none.
 from numpy.typing import NDArray
-from scipy.linalg import solve
 
 from features.engine.types import Fit
 from features.engine.values import Labels, Rows
@@ -33,7 +33,9 @@ def dual_weights(kernel: Vectors, targets: Vectors, folds: Rows, ridge: float = 
     for fold in range(FOLDS):
         if len(rows := np.flatnonzero(folds != fold)):
             system = kernel[np.ix_(rows, rows)] + ridge * np.eye(len(rows), dtype=np.float32)
-            weights[fold, rows] = solve(system, targets[rows], assume_a="pos", check_finite=False)
+            weights[fold, rows] = scipy.linalg.solve(
+                system, targets[rows], assume_a="pos", check_finite=False
+            )
     return weights
 
 
