@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from features.classifiers.doubt import Support
 from features.classifiers.kernel_density import OUTLIERS, Floats
 from features.classifiers.neighbours import class_distances
 from features.classifiers.ridge import Votes
@@ -24,22 +25,29 @@ Blend = Annotated[Fit, FeatureType("blend", "The weights of the votes and the di
 #: Votes much below this are the regression's noise.
 NOISE = 0.2
 #: The weights that a collection has until its labels speak for others.
-USUAL = np.array([3.0, 8.0, 3.0])
+USUAL = np.array([3.0, 8.0, 3.0, 3.0])
 #: The precision of the prior on a weight's logarithm.
 PRIOR = 4.0
 
 
 @method(version=2)
-def blend_weights(votes: Sample[Votes], distances: Sample[Distances], labels: Labels) -> Blend:
+def blend_weights(
+    votes: Sample[Votes],
+    distances: Sample[Distances],
+    labels: Labels,
+    support: Sample[Support] | None = None,
+) -> Blend:
     """Fit the weights that make the sample's labels most likely, then calibrate them.
 
     Their common factor is set so that the first class is right as often as its posterior says. That
     also counts the images whose class no other patient has, which the likelihood must pass over.
     """
     probes = np.flatnonzero(labels.labelled[: len(distances)])
+    usual = USUAL[:3] if support is None else USUAL
     if not len(probes):
-        return {"weights": USUAL}
-    evidence = np.array([_evidence(votes[row], distances[row], labels) for row in probes])
+        return {"weights": usual}
+    given = support or [None] * len(votes)
+    evidence = np.array([_evidence(votes[at], distances[at], labels, given[at]) for at in probes])
     truth = labels.votes(probes) > 0
     present = np.isfinite([class_distances(distances[row], labels) for row in probes])
     winnable = (truth & present).any(axis=1)
@@ -47,7 +55,7 @@ def blend_weights(votes: Sample[Votes], distances: Sample[Distances], labels: La
     def of_truth(weights: Floats) -> Floats:
         return np.asarray((_softmax(evidence @ weights) * truth).sum(axis=1)[winnable])
 
-    weights = _most_probable(of_truth, USUAL)
+    weights = _most_probable(of_truth, usual)
     scores = evidence @ weights
     right = truth[np.arange(len(probes)), scores.argmax(axis=1)]
 
@@ -59,25 +67,35 @@ def blend_weights(votes: Sample[Votes], distances: Sample[Distances], labels: La
 
 
 @method(version=2)
-def blend(votes: Votes, distances: Distances, labels: Labels, weights: Blend) -> Posteriors:
-    """p(c | x) is proportional to (votes_c + 0.2) ^ a * exp(-b d_c) * s_c ^ g.
+def blend(
+    votes: Votes,
+    distances: Distances,
+    labels: Labels,
+    weights: Blend,
+    support: Support | None = None,
+) -> Posteriors:
+    """p(c | x) goes with (votes_c + 0.2) ^ a * exp(-b d_c) * s_c ^ g * (support_c + 0.2) ^ h.
 
     d_c is the distance to the class's nearest reference, over the mean distance to all. Where
     classes are IRMA codes, s_c is the geometric mean over the four axes of 0.2 plus the votes of
-    all classes that agree with c on that axis.
+    all classes that agree with c on that axis. The support counts only if the fit had it too.
     """
-    scores = _evidence(votes, distances, labels) @ weights["weights"]
+    evidence, fitted = _evidence(votes, distances, labels, support), weights["weights"]
+    scores = evidence[:, : len(fitted)] @ fitted[: evidence.shape[1]]
     return Posteriors(labels.names, _softmax(scores), np.argsort(-scores, kind="stable"))
 
 
-def _evidence(votes: Votes, distances: Distances, labels: Labels) -> Floats:
-    """Classes x 3. A class with no candidate is as far away as the farthest one, or an anchor."""
+def _evidence(
+    votes: Votes, distances: Distances, labels: Labels, support: Support | None
+) -> Floats:
+    """A row for each class. One with no candidate is as far as the farthest one, or an anchor."""
     nearest = np.minimum(class_distances(distances, labels), distances.values.max(initial=0))
     closeness = -nearest / (distances.mean() or 1)
-    return np.stack([_support(votes), closeness, _along_axes(votes, labels.names)], axis=1)
+    columns = [_logarithm(votes), closeness, _along_axes(votes, labels.names)]
+    return np.stack(columns if support is None else [*columns, _logarithm(support)], axis=1)
 
 
-def _support(votes: Floats) -> Floats:
+def _logarithm(votes: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(votes, 0) + NOISE))
 
 
@@ -86,7 +104,7 @@ def _along_axes(votes: Votes, names: tuple[str, ...]) -> Floats:
     if groups is None:
         return np.zeros(len(names))
     shared = np.bincount(groups.ravel(), np.repeat(votes, len(AXES))).astype(np.float64)
-    return np.asarray(_support(shared)[groups].mean(axis=1))
+    return np.asarray(_logarithm(shared)[groups].mean(axis=1))
 
 
 @lru_cache(maxsize=16)

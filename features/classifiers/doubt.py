@@ -19,9 +19,7 @@ SupportScale = Annotated[
 ]
 
 #: Where classes are easy to tell apart, 19 in 20 rightly classified films have this much support.
-CLEAR = 0.25
-#: Between these values of the strangeness, a film comes to count as from other equipment.
-OTHER_EQUIPMENT = 1.4, 1.8
+CLEAR = 0.38
 
 
 @method()
@@ -32,13 +30,15 @@ def support(
     labels: Labels,
     *,
     neighbours: Annotated[int, Range(1, 1024)] = 128,
-    gamma: Annotated[float, Range(0.01, 100)] = 2.0,
-    ridge: Annotated[float, Range(1e-4, 100)] = 0.02,
+    gamma: Annotated[float, Range(0.01, 100)] = 0.2,
+    ridge: Annotated[float, Range(1e-4, 100)] = 0.002,
+    crowding: Annotated[float, Range(0, 1)] = 0.2,
 ) -> Support:
-    """For each class, the vote for its body part, from a regression with a narrow kernel.
+    """For each class, the vote for its body part, from a regression as in ``local_ridge``.
 
-    Such votes fall towards 0 far from all references. The classes of one body part count together,
-    so that an uncertain view or side casts no doubt on the anatomy.
+    The classes of one body part count together, so that an uncertain view or side casts no doubt on
+    the anatomy. A part that many neighbours show gets votes more easily, so its vote is divided by
+    ((n + 1) / 32) ^ ``crowding``, for n such neighbours.
     """
     rows, weights = neighbour_weights(
         query, references, distances, labels, neighbours, gamma, ridge
@@ -47,7 +47,7 @@ def support(
     # The padding of a row's classes, -1, marks the spare last column.
     shows = np.zeros((len(rows), len(parts) + 1))
     np.put_along_axis(shows, np.append(parts, -1)[labels.classes[rows]], 1, axis=1)
-    return np.asarray((weights @ shows)[parts])
+    return np.asarray((weights @ shows / ((shows.sum(axis=0) + 1) / 32) ** crowding)[parts])
 
 
 @method()
@@ -73,19 +73,19 @@ def doubt(
     posteriors: Posteriors,
     strangeness: Scalar,
     *,
-    own: Annotated[float, Range(0, 1)] = 0.4,
-    other: Annotated[float, Range(0, 1)] = 0.1,
+    least: Annotated[float, Range(0, 1)] = 0.47,
+    usual: Annotated[float, Range(1, 1000)] = 1.4,
     foreign: Annotated[float, Range(1, 1000)] = 3.5,
 ) -> Scalar:
     """Above 1, the first category cannot be trusted. ``strangeness`` is 1 for a median film.
 
-    Either the picture is ``foreign`` times as strange as that, or its first category has too little
-    support: less than ``own`` for a film like the collection's, or less than ``other`` for one from
-    other equipment, which gets little support even when its category is right.
+    Either the picture is ``foreign`` times as strange as that, or its first category has less
+    support than ``least``. Films from other equipment get little support even when their category
+    is right, so beyond the ``usual`` strangeness that demand falls with its square.
     """
     strange, lack = float(strangeness[0]), 0.0
     if strange and len(support):
-        asked = scale["scale"][0] * np.interp(strange, OTHER_EQUIPMENT, [own, other])
+        asked = scale["scale"][0] * least * min(1, usual / strange) ** 2
         lack = asked / max(support[posteriors.ranking[0]], 1e-3)
     return np.array([max(strange / foreign, lack)], np.float32)
 

@@ -64,9 +64,10 @@ class Network:
     def bind(self, settings: Mapping[str, Setting]) -> "Network":
         """This network with other parameters.
 
-        A key is ``node.parameter``, or ``parameter`` where that is unambiguous. A node's own name
-        as the key replaces its method: ``classifier=knn``. A port that only the new method has
-        takes the node of its own name, and ``kernel_density`` gets a node for its widths.
+        A key is ``node.parameter``, or ``parameter`` where that is unambiguous. A bare ``encoder``
+        is set in every node that has one. A node's own name as the key replaces its method:
+        ``classifier=knn``. A port that only the new method has takes the node of its own name, and
+        ``kernel_density`` gets a node for its widths.
         """
         complete = self.completed()
         nodes = {name: dict(node) for name, node in complete.nodes.items()}
@@ -82,8 +83,7 @@ class Network:
                 node["widths"] = width = bound._free_name("width")
                 nodes[width] = {"method": "kernel_width", "distances": node["distances"]}
         for key, value in settings.items():
-            if key not in swaps:
-                name, parameter = bound.locate(key)
+            for name, parameter in [] if key in swaps else bound.places(key):
                 try:
                     nodes[name][parameter] = bound.method(name).parameters[parameter].clean(value)
                 except ValueError as error:
@@ -103,12 +103,18 @@ class Network:
         return [(name, key) for name in self.nodes for key in self.method(name).parameters]
 
     def locate(self, key: str) -> tuple[str, str]:
-        """The node and parameter that a key of ``bind`` means."""
+        """The first of a key's ``places``."""
+        return self.places(key)[0]
+
+    def places(self, key: str) -> list[tuple[str, str]]:
+        """The nodes and parameters that a key of ``bind`` sets: one, but for ``encoder``."""
         known = self.parameters()
         found = [(node, name) for node, name in known if key in (name, f"{node}.{name}")]
         meant = [(node, name) for node, name in found if name in self.nodes[node]] or found
+        if found and key == "encoder":
+            return found
         if len(meant) == 1:
-            return meant[0]
+            return meant
         choices = ", ".join(f"{node}.{name}" for node, name in meant or known)
         problem = "could mean any of" if meant else "is not a parameter. The parameters are"
         raise NetworkError(f"{key} {problem}: {choices}.")

@@ -70,7 +70,7 @@ def visible_networks(request: HttpRequest) -> QuerySet[models.Network]:
 
 
 #: The default is the first of these that can run here.
-PREFERRED = ("best", "icons")
+PREFERRED = ("best", "embedding", "icons")
 LONGEST_DESCRIPTION = 300
 #: A name such as best@run-12 means the network that this run evaluated, with its parameters.
 OF_RUN = "@run-"

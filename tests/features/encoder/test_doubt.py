@@ -33,9 +33,10 @@ def test_support_is_a_kernel_regression_on_each_body_part():
     labels = [[["hand"], ["hand", "wrist"], ["knee"]][c] for c in classes]
     to_query = np.square(vectors - query).sum(axis=1)
     between = np.square(vectors[:, None] - vectors).sum(axis=2)
-    kernel = np.exp(-2 * between / to_query.mean()) + 0.02 * np.eye(30)
+    kernel = np.exp(-0.2 * between / to_query.mean()) + 0.002 * np.eye(30)
     shows = np.array([classes < 2, classes == 2, classes == 1], float).T
-    wanted = np.exp(-2 * to_query / to_query.mean()) @ np.linalg.solve(kernel, shows)
+    wanted = np.exp(-0.2 * to_query / to_query.mean()) @ np.linalg.solve(kernel, shows)
+    wanted /= (np.array([21, 11, 11]) / 32) ** 0.2
     assert support_of(query, films(classes), labels) == pytest.approx(wanted, abs=1e-4)
 
 

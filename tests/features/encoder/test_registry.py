@@ -61,7 +61,8 @@ def test_missing_weights_name_their_own_download():
 @pytest.mark.parametrize(
     ("name", "key"),
     [
-        ("best", "2b5c4361e49eed2f2d117308b1cf5bb9"),
+        ("best", "42f88e90416abbfef4301322077c4958"),
+        ("embedding", "1150415d555f935d829a13b5e2bd2eb9"),  # The first release's best.
         ("icons", "4d7b2bc517ff02a4f074ca2846cbb44c"),
         ("regions", "e4b0ca7de881006594838894a576af11"),
     ],
@@ -72,10 +73,15 @@ def test_plans_keep_the_keys_under_which_archives_are_prepared(name, key):
     assert Plan.of(experiments()[name]).key == key
 
 
-def test_best_without_its_doubt_is_the_first_releases_so_stored_features_still_serve():
-    cache_folder().mkdir(parents=True)
-    (cache_folder() / f"dinov2-small-{SMALL.sha256[:16]}-1.onnx").touch()
-    best, added = experiments()["best"], {"usual", "novelty", "support", "supported", "doubt"}
-    nodes = {name: node for name, node in best.nodes.items() if name not in added}
-    outputs = {sink: name for sink, name in best.outputs.items() if name not in added}
-    assert Plan.of(Network(nodes, outputs)).key == "1150415d555f935d829a13b5e2bd2eb9"
+def test_a_bare_encoder_is_set_in_every_node_and_a_named_one_in_its_own():
+    def encoders(key):
+        nodes = experiments()["best"].bind({key: "dinov2-base"}).nodes
+        return [nodes[name].get("encoder", "default") for name in ("tokens", "correlations")]
+
+    assert encoders("encoder") == ["dinov2-base", "dinov2-base"]
+    assert encoders("tokens.encoder") == ["dinov2-base", "default"]
+
+
+@pytest.mark.parametrize("key", ["neighbours", "gamma", "ridge"])
+def test_the_regressions_bare_parameters_are_those_of_the_votes(key):
+    assert experiments()["best"].places(key) == [("votes", key)]
