@@ -129,4 +129,6 @@ def fetch_ahead(data: Any, slots: Any, n: int) -> None:
     size = data.size // len(data)
     # A long item may be mostly padding, which leaves gaps even between neighbours.
     if n + 2 < len(slots) and (slots[n + 2] != slots[n] + 2 or size > FETCHED_AHEAD):
-        fetch(data, slots[n + 2])
+        # Written out: with a call to ``fetch`` here, the Euclidean kernel takes twice as long.
+        for i in range(0, min(size, FETCHED_AHEAD), CACHE_LINE):
+            _prefetch(data, slots[n + 2] * size + i)
