@@ -125,7 +125,7 @@ def _at_true_depth(values: Stored, coded_bits: int, dataset: Dataset) -> Stored:
         return values
     levels = 1 << bits
     lowest = -levels // 2 if kind == "i" else 0
-    low, high = int(values.min()), int(values.max())
+    low, high = int(values.min()) if values.dtype.kind == "i" else 0, int(values.max())
     excess = max(lowest - low, high - (lowest + levels - 1))
     if excess <= 0:
         return values  # The usual case, which needs no copy.

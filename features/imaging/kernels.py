@@ -1,7 +1,7 @@
-"""Compiled forms of the two slowest steps of reading a film. They change no pixel.
+"""Compiled forms of the slowest steps of reading a film. They change no pixel.
 
-One is the look-up of grey levels. The other decodes the usual kind of lossless JPEG (ITU-T T.81,
-annex H), which has one channel and the first predictor.
+One is the look-up of grey levels, and one their reduction. The others decode the usual kind of
+lossless JPEG (ITU-T T.81, annex H), which has one channel and the first predictor.
 
 Where a code starts is known only once the one before it is read, which leaves a processor mostly
 idle. But a reader that starts anywhere soon falls into step with the true codes. So several
@@ -28,12 +28,37 @@ LONGEST_BITS = 32
 u64 = np.uint64
 i64: Any = np.int64
 _LOOK_UP = void(types.Array(uint16, 1, "C", readonly=True), uint8[::1], uint8[::1])
+_REDUCE = uint8[:, ::1](types.Array(uint8, 2, "C", readonly=True), types.intp)
 
 
 @njit(_LOOK_UP, nogil=True, cache=True)
 def look_up(patterns: Samples, table: Bytes, levels: Bytes) -> None:
     for at in range(len(patterns)):
         levels[at] = table[patterns[at]]
+
+
+@njit(_REDUCE, nogil=True, cache=True)
+def reduce(pixels: Bytes, factor: int) -> Bytes:
+    """The mean of each square, or of what the edge leaves of it, rounded as Pillow's ``reduce``."""
+    rows, columns = pixels.shape
+    means = np.empty((-(-rows // factor), -(-columns // factor)), np.uint8)
+    width = means.shape[1]
+    down, sums = np.empty(width * factor, np.uint32), np.empty(width, np.uint32)
+    for row in range(len(means)):
+        band = pixels[row * factor : (row + 1) * factor]
+        down[:], sums[:] = 0, 0
+        for line in range(len(band)):
+            for at in range(columns):
+                down[at] += band[line, at]
+        for offset in range(factor):
+            for at in range(width):
+                sums[at] += down[u64(at * factor + offset)]
+        for first, count in (0, factor), (width - 1, columns - (width - 1) * factor):
+            area = count * len(band)
+            share = np.uint32(np.float32(1 << 24) / np.float32(area))
+            for at in range(u64(first), u64(width)):
+                means[row, at] = np.uint32((sums[at] + area // 2) * share) >> 24
+    return means
 
 
 def decode_lossless(

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from features.imaging.grey import loaded_kernels
+
 Pixels = NDArray[np.uint8]
 #: Left, top, right and bottom, as fractions of the upright picture.
 Box = Sequence[float]
@@ -71,4 +73,6 @@ class Radiograph:
         factor = -(-max(self.pixels.shape) // side)
         if factor == 1:
             return self
+        if kernels := loaded_kernels():
+            return replace(self, pixels=kernels.reduce(np.ascontiguousarray(self.pixels), factor))
         return replace(self, pixels=np.asarray(Image.fromarray(self.pixels).reduce(factor)))

@@ -1,4 +1,4 @@
-"""The kernels, against libjpeg-turbo and NumPy."""
+"""The kernels, against libjpeg-turbo, NumPy and Pillow."""
 
 import sys
 
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from features.imaging import grey, kernels, streams
 
@@ -72,3 +73,10 @@ def test_the_look_up_changes_no_pixel(kind, monkeypatch):
     compiled = rendered()
     monkeypatch.delitem(sys.modules, grey.KERNELS)
     assert all(map(np.array_equal, compiled, rendered()))
+
+
+@seeded
+@given(st.integers(1, 200), st.integers(1, 200), st.integers(2, 40), st.sampled_from([0, 254]))
+def test_the_reduction_changes_no_pixel(rows, columns, factor, darkest):
+    pixels = np.random.default_rng(rows).integers(darkest, 256, (rows, columns), np.uint8)
+    assert np.array_equal(kernels.reduce(pixels, factor), Image.fromarray(pixels).reduce(factor))
