@@ -26,6 +26,7 @@ from retrieval.pipeline.jobs import submit_chosen_downloads
 from retrieval.pipeline.prune import prune
 from retrieval.pipeline.readings import plan_for
 from tests.archive_fixtures import fill, prepared
+from tests.encoders import write_encoder
 from tests.features.encoder.test_encoder import PICTURE, WEIGHTS
 from tests.regions.conftest import forget_the_encoder
 
@@ -176,6 +177,15 @@ def test_an_admin_chooses_it_and_the_earlier_search_serves_meanwhile(empty, as_u
     assert client.get(f"/?image={images[0].pk}", follow=True).status_code == 200
     prune()
     assert current_default(empty).name == f"best@{NAME}"
+
+
+def test_the_first_releases_best_serves_until_todays_is_prepared(empty, monkeypatch, tmp_path):
+    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "own.onnx")))
+    fill(empty, range(3), ["chest", "skull"])
+    prepared(empty, "embedding")
+    assert current_default(empty).name == "embedding"
+    prepared(empty, "best")
+    assert current_default(empty).name == "best"
 
 
 def test_the_admin_site_refuses_what_would_not_serve(hub, empty, as_user, admin):
