@@ -23,6 +23,10 @@ class QuickCommand(BaseCommand):
         "--version",
     }
 
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        # Otherwise --set would pass for Django's hidden --settings, and be ignored.
+        return super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
+
     def execute(self, *args: Any, **options: Any) -> Any:
         """Prints a ``UserError`` as its message alone, and exits with status 1."""
         try:

@@ -1,5 +1,5 @@
 import pytest
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandError, CommandParser, call_command
 
 from features.errors import UserError
 from retrieval.core.options import Choice, Number, Options, Switch, Text, TextList
@@ -48,3 +48,8 @@ def test_a_limit_holds_for_all_three(name, value):
 def test_a_flag_offers_only_its_choices():
     with pytest.raises(CommandError, match="invalid choice"):
         flags("--leave-out", "study")
+
+
+def test_a_command_without_set_does_not_take_it_for_djangos_settings():
+    with pytest.raises(CommandError, match="unrecognized arguments: --set"):
+        call_command("query", "knee.png", "--set", "strength=0")
