@@ -36,8 +36,8 @@ from retrieval.review.models import Proposal
 
 #: For each experiment that can sort, the collector of its vectors and the cells that they are
 #: summed over to find unusual images.
-VECTORS = {"best": ("embeddings", 9), "icons": ("histograms", 1)}
-#: In both, this collects the icons' gradients.
+VECTORS = {"best": ("embeddings", 9), "embedding": ("embeddings", 9), "icons": ("histograms", 1)}
+#: In each, this collects the icons' gradients.
 GRADIENTS = "references"
 #: A request looks for duplicates among this many images. More are a job's work.
 AT_ONCE = 2000
