@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import urlencode
 
+from features.codes import Level
 from retrieval.archive.cards import address
 from retrieval.archive.models import Collection
 from retrieval.evaluation import contexts, matrices
@@ -48,8 +49,10 @@ def shelves(
     request: HttpRequest, collection: Collection, default: Experiment, usable: list[Experiment]
 ) -> list[Shelf]:
     """The default experiment first, then those that are prepared or evaluated, then the rest."""
-    held = _holdings(request, collection, default)
-    prepared = set(collection.preparations.values_list("plan", flat=True))
+    prepared = dict(collection.preparations.values_list("plan", "salts"))
+    # The findings' preparation has no levels.
+    in_use = {salt for salts in prepared.values() for salt in salts.get(Level.LABEL, {}).values()}
+    held = _holdings(request, collection, default, in_use)
     evaluated = Run.named_for(request).filter(collection=collection)[:NEWEST]
     ready = [default, *(each for each in usable if each.plan.key in prepared)]
     networks: list[tuple[str, Any, list[Run]]] = [(e.name, e.network.as_dict(), []) for e in ready]
@@ -71,16 +74,20 @@ def _shelf(title: str, named: list[tuple[str, Holding]]) -> Shelf:
 
 
 def _holdings(
-    request: HttpRequest, collection: Collection, default: Experiment
+    request: HttpRequest, collection: Collection, default: Experiment, in_use: set[str]
 ) -> dict[str, Holding]:
-    """The newest of each shape. An imported matrix has no context, and is keyed by its address."""
+    """The newest of each shape. An imported matrix has no context, and is keyed by its address.
+
+    Each level has its own fits, and those with a salt ``in_use`` go before newer ones.
+    """
     archive = f"{reverse('archive')}?{urlencode({'collection': collection.name})}"
     keyed = [
         (choice.key, Holding(FEATURES, choice.name, f"{archive}&context={choice.key}"))
         for choice in choices(request, collection, default)
     ]
     fits = listed_fits(request, collection.fits.all()).order_by("-pk")[:NEWEST]
-    for pk, key, name in fits.values_list("pk", "context__key", "context__name"):
+    rows = fits.values_list("pk", "context__key", "context__name", "context__salt")
+    for pk, key, name, _ in sorted(rows, key=lambda row: row[-1] not in in_use):
         keyed.append((key, Holding(FITS, name, address(pk, "feature-fit"))))
     tables = matrices.visible(request).filter(collections=collection).defer("samples", "references")
     for matrix in tables[:NEWEST]:

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 
+from features.codes import Level
 from features.descriptors.icons import scale
 from features.engine.contexts import ROOT_CONTEXT
 from features.engine.network import Network
@@ -11,6 +12,7 @@ from retrieval.archive.decoding import decode_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Collection
 from retrieval.pipeline.contexts import context_id
+from retrieval.pipeline.experiments import find
 from retrieval.pipeline.models import Feature, Fit, ResultMatrix
 from tests.workbench.helpers import PCA, irma, key_of, save
 
@@ -133,3 +135,11 @@ def test_outsider_finds_nothing(image, client, hidden):
     assert {client.get(url).status_code for url in urls} == {200}
     set_held(image, True) if hidden == "image" else Collection.objects.update(open=False)
     assert {client.get(url).status_code for url in urls} == {404}
+
+
+def test_listed_fits_are_those_of_the_whole_labels(collection, client):
+    salts = collection.preparations.get(plan=find("icons").plan.key).salts[Level.LABEL]
+    in_use = Fit.objects.filter(context__salt__in=salts.values())
+    shelf = client.get("/features/").context["shelves"][0]
+    listed = {holding.url for _, holding in shelf.columns["Fits"]}
+    assert listed == {f"/features/fits/{fit.pk}/" for fit in in_use}
