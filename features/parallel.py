@@ -3,9 +3,9 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _thread = threading.local()
+#: The threads that are inside ``computing``.
+_computing: set[int] = set()
+_released = threading.Condition()
 
 
 def cores() -> int:
@@ -45,9 +48,34 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
     return min(filter(None, quotas), default=None)
 
 
+@contextmanager
+def computing(patience: float = 0) -> Iterator[None]:
+    """Claims a core for the block. If none is free, it first waits up to ``patience`` seconds.
+
+    Threads that take turns finish sooner than those that evict each other from the caches.
+    """
+    own = {threading.get_ident()} - _computing
+    with _released:
+        if own and patience:
+            _released.wait_for(lambda: len(_computing) < cores(), patience)
+        _computing.update(own)
+    try:
+        yield
+    finally:
+        if own:
+            with _released:
+                _computing.difference_update(own)
+                _released.notify()
+
+
+def free_cores() -> int:
+    """The cores that no other thread is ``computing`` on, or else 1."""
+    return max(cores() - len(_computing - {threading.get_ident()}), 1)
+
+
 def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """``map`` on all cores. Inside another ``spread`` the cores are taken, so it stays serial."""
-    if len(items) < 2 or cores() == 1 or getattr(_thread, "pooled", False):
+    """``map`` on all cores. It stays serial while they are taken, as inside another ``spread``."""
+    if len(items) < 2 or getattr(_thread, "pooled", False) or free_cores() == 1:
         return [function(item) for item in items]
     if len(items) > cores():
         return list(_pool(os.getpid()).map(function, items))

@@ -17,8 +17,9 @@ from features.engine.values import Candidates, Distances, References
 LARGEST_SQUARE = 255**2
 Threshold = Annotated[int, Range(0, LARGEST_SQUARE)]
 
-LANES = 128
+LANES = 2 * simd.REGISTER_BYTES
 HALF = LANES // 2
+SKETCH = 64
 #: The most bytes for which no 32-bit lane can overflow.
 MOST_BYTES = 2**31 // LARGEST_SQUARE * HALF
 #: Values of a dtype that numba lacks, or seldom meets, become float32 this many at a time.
@@ -33,7 +34,7 @@ def euclidean(
     check_alike(query, references)
     if query.dtype in (np.uint8, np.int8) and query.size <= MOST_BYTES:
         values = simd.in_blocks(query.ravel(), LANES, np.int16)
-        if query.size == HALF and not threshold:
+        if query.size == SKETCH and not threshold:
             return scan(_one_vector, references, candidates, values)
         return scan(_bytes, references, candidates, values, threshold)
     kernel = _floats if query.dtype == np.float32 else _converted
@@ -64,9 +65,9 @@ def _bytes(data: Any, slots: Any, out: Any, query: Any, threshold: int) -> None:
 @njit(nogil=True, cache=True, error_model="numpy")
 def _one_vector(data: Any, slots: Any, out: Any, query: Any) -> None:
     """For sketches, so short that the general loop would spend its time on bookkeeping."""
-    own = simd.load(query, 0, HALF)
+    own = simd.load(query, 0, SKETCH)
     for n in range(len(slots)):
-        d = simd.widen(simd.load(simd.address(data, slots[n] * HALF), 0, HALF), np.int16) - own
+        d = simd.widen(simd.load(simd.address(data, slots[n] * SKETCH), 0, SKETCH), np.int16) - own
         out[n] = simd.total(simd.pair_products(d, d))
 
 

@@ -7,7 +7,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from features.distances import simd
-from features.parallel import spread
+from features.parallel import cores, spread
 
 LANES = simd.REGISTER_BYTES // 2
 #: The vectors and the rows whose sums are kept in registers.
@@ -28,9 +28,10 @@ class ByteTable:
     def cosines(self, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
         """Of each vector, whose length is 1 or 0, with each row. A blank row gives 0."""
         whole = _padded(np.rint(vectors * LENGTH), VECTORS, np.int16)
-        starts = range(0, len(self._rows), BLOCK)
-        blocks = spread(lambda start: products(whole, self._rows[start : start + BLOCK]), starts)
-        found = np.hstack(blocks)[: len(vectors), : len(self._lengths)]
+        share = ROWS * -(-len(self._rows) // (ROWS * cores()))
+        starts = range(0, len(self._rows), share)
+        parts = spread(lambda start: products(whole, self._rows[start : start + share]), starts)
+        found = np.hstack(parts)[: len(vectors), : len(self._lengths)]
         return np.divide(found, LENGTH * self._lengths, dtype=np.float32)
 
 
@@ -48,17 +49,18 @@ def products(vectors: NDArray[np.int16], rows: NDArray[np.int8]) -> NDArray[np.i
     zeros = simd.full(LANES, np.int16(0))
     zero = simd.pair_products(zeros, zeros)
     sums = simd.registers(zero, SUMS)
-    for start in range(0, width, VALUES):
-        for i in range(0, len(vectors), VECTORS):
-            for j in range(0, len(rows), ROWS):
-                for n in range(SUMS):
-                    sums[n] = zero
-                for k in range(start, min(start + VALUES, width), LANES):
-                    for r in range(ROWS):
-                        row = simd.widen(simd.load(rows, (j + r) * width + k, LANES), np.int16)
-                        for v in range(VECTORS):
-                            vector = simd.load(vectors, (i + v) * width + k, LANES)
-                            sums[v * ROWS + r] += simd.pair_products(vector, row)
-                for n in range(SUMS):
-                    found[i + n // ROWS, j + n % ROWS] += simd.total(sums[n])
+    for block in range(0, len(rows), BLOCK):
+        for start in range(0, width, VALUES):
+            for i in range(0, len(vectors), VECTORS):
+                for j in range(block, min(block + BLOCK, len(rows)), ROWS):
+                    for n in range(SUMS):
+                        sums[n] = zero
+                    for k in range(start, min(start + VALUES, width), LANES):
+                        for r in range(ROWS):
+                            row = simd.widen(simd.load(rows, (j + r) * width + k, LANES), np.int16)
+                            for v in range(VECTORS):
+                                vector = simd.load(vectors, (i + v) * width + k, LANES)
+                                sums[v * ROWS + r] += simd.pair_products(vector, row)
+                    for n in range(SUMS):
+                        found[i + n // ROWS, j + n % ROWS] += simd.total(sums[n])
     return found

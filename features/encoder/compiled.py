@@ -5,7 +5,6 @@ Both round to 8 bits at the same places, so tokens from either can be compared w
 
 import math
 import tempfile
-import threading
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
@@ -20,7 +19,7 @@ from numpy.typing import NDArray
 from features.distances import simd
 from features.encoder.kernels import BLOCK, ROWS, STAGE_COUNT, TILE, run
 from features.encoder.layout import HEAD_WIDTH
-from features.parallel import spread
+from features.parallel import computing, free_cores, spread
 
 Array = NDArray[Any]
 #: Part of the name of a model's file of arrays. Raise it whenever ``Model`` changes.
@@ -87,22 +86,19 @@ class Transformer:
         self._tiles = len(self.model.positions)
         self._grid, self._patch = map(math.isqrt, (self.model.tokens, len(self.model.embedding)))
         self.shape = 1, self._grid * self._patch, self._grid * self._patch
-        self._threads, self._passes = min(threads, self._tiles), set[int]()
+        self._threads = min(threads, self._tiles)
 
     def __call__(self, grey: NDArray[np.float32]) -> NDArray[np.float32]:
         """From grey values in 0..1 to tokens x channels, the same on any number of threads."""
         state, stages = self._start(grey), 1 + STAGE_COUNT * len(self.model.taps)
         ends = [self._tiles * part // self._threads for part in range(self._threads + 1)]
-        self._passes.add(threading.get_ident())
-        try:
+        with computing():
             done = 0
-            # Beside other passes it keeps to one core, and so need not wait for anyone.
-            while done < stages and len(self._passes) == 1 and self._threads > 1:
+            # Beside other work it keeps to one core, and so need not wait for anyone.
+            while done < stages and 1 < self._threads <= free_cores():
                 spread(partial(run, self.model, state, (done, done + 1)), list(pairwise(ends)))
                 done += 1
             run(self.model, state, (done, stages), (0, self._tiles))
-        finally:
-            self._passes.remove(threading.get_ident())
         return state.result.swapaxes(1, 2).reshape(self._tiles * TILE, -1)[: self.model.tokens]
 
     def _start(self, grey: NDArray[np.float32]) -> State:

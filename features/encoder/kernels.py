@@ -320,7 +320,8 @@ def _add_block(sums: Any, words: Any, weights: Any, halves: Any, zero: int, fits
     for k in range(WORDS):
         given = _at(words, k * TILE)
         for r in range(ROWS):
-            short[r] += simd.byte_pairs(given, simd.full(TILE, weights[k * ROWS + r]))
+            pairs = simd.byte_pairs(given, simd.full(TILE, weights[k * ROWS + r]))
+            short[r] = simd.settled(short[r] + pairs)
     for r in range(ROWS):
         sums[r] += simd.pair_products(short[r], ones)
 

@@ -78,6 +78,11 @@ def check(
     return sorted(found, key=lambda each: (each.kind, -each.score, each.row))
 
 
+def may_be_mirrored(fit: Fit, films: Films, rows: Rows) -> bool:
+    """If not, ``check`` calls none of these rows mirrored. This takes a third of its time."""
+    return "signatures" in fit and Checks.of(fit).any_mirrored(Upright(films, fit), rows)
+
+
 def companions(films: Films, rows: Rows) -> Rows:
     """These rows, and the first and the last few comparable films of their patients.
 
@@ -192,6 +197,9 @@ class Checks:
         found += self._traced(upright, misfiled, len(wanted) <= min(BLOCK, len(films) / 2))
         return [each for each in found if each.row in asked]
 
+    def any_mirrored(self, upright: Upright, rows: Rows) -> bool:
+        return any(self._mirrored(self._read(upright, rows), np.arange(len(rows))))
+
     def _judge(self, upright: Upright, rows: Rows, progress: Progress) -> list[Suspicion]:
         """Compares each film with the others of its patient that are among these rows."""
         found, done = [], 0
@@ -226,11 +234,15 @@ class Checks:
             )
             yield from wrong
             rows = np.setdiff1d(rows, [each.row for each in wrong if not seen.keeps_anatomy(each)])
+        yield from self._mirrored(seen, rows)
+
+    def _mirrored(self, seen: FilmBatch, rows: Rows) -> Iterator[Suspicion]:
         for at, anatomy in enumerate(self.fit["handed"]):
-            if len(own := rows[seen.handed[rows] == anatomy]):
-                fit = part_of(self.fit, f"mirror {at}")
-                scores = votes.mirror_scores(fit, seen.signatures[own], seen.folds[own])
-                high = np.flatnonzero(scores > fit["limit"])
+            if not len(own := rows[seen.handed[rows] == anatomy]):
+                continue
+            fit = part_of(self.fit, f"mirror {at}")
+            scores = votes.mirror_scores(fit, seen.signatures[own], seen.folds[own])
+            if len(high := np.flatnonzero(scores > fit["limit"])):
                 for one in high[votes.has_usual_way(fit, seen.kernel[own[high]][:, fit["rows"]])]:
                     yield Suspicion(int(own[one]), SuspicionKind.MIRRORED, float(scores[one]))
 

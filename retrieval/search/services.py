@@ -18,6 +18,7 @@ from features.engine.executor import Answer, StepFailed
 from features.engine.network import LABELS
 from features.engine.values import Posteriors
 from features.imaging import UnreadableImage
+from features.parallel import computing
 from retrieval.archive.cards import Card, cards
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Image
@@ -43,6 +44,8 @@ FAILURES = EmptyCollection, StepFailed, UnreadableImage
 
 #: A page does not list a category whose probability it would show as 0 %.
 LEAST = 0.005
+#: A search waits this long for a free core, and then shares one with slower searches.
+PATIENCE_SECONDS = 0.5
 
 #: Making a serializer copies all its fields, which is slow, so this one writes every result.
 _serializer = ResultSerializer()
@@ -138,7 +141,7 @@ def find(search: Search, request: HttpRequest | None, suggest: bool = False) -> 
     If an image that the search has used is deleted under it, it begins again without that image.
     """
     for attempt in range(1, ATTEMPTS + 1):
-        with suppress(Image.DoesNotExist, FileNotFoundError):
+        with suppress(Image.DoesNotExist, FileNotFoundError), computing(PATIENCE_SECONDS):
             return _find(search, request, suggest, whole=attempt < ATTEMPTS)
         search.collection.refresh_from_db(fields=["revision"])
     raise UnreadableImage("An image of this query was deleted, or its original is missing.")

@@ -37,7 +37,7 @@ from features.distances.simd.memory import (
     store,
 )
 from features.distances.simd.vector import REGISTER_BYTES, has, inlined, specialised
-from features.distances.simd.x86 import VNNI, add_byte_quads, byte_pairs
+from features.distances.simd.x86 import VNNI, add_byte_quads, byte_pairs, settled
 
 __all__ = [
     "REGISTER_BYTES",
@@ -68,6 +68,7 @@ __all__ = [
     "root",
     "saturating_add",
     "saturating_sub",
+    "settled",
     "specialised",
     "store",
     "total",

@@ -26,14 +26,20 @@ _QUADS = f"avx512.vpdpbusd.{8 * REGISTER_BYTES}"
 _LANES = REGISTER_BYTES // 4
 
 
-def _by_register(builder: Any, name: str, given: int, made: int, vectors: Any) -> Any:
-    """An instruction on each register of the vectors. It reads and makes lanes of so many bits."""
+def _by_register(builder: Any, name: str | None, given: int, made: int, vectors: Any) -> Any:
+    """An instruction on each register of the vectors. It reads and makes lanes of so many bits.
+
+    Without a name it is an empty piece of assembly, which does nothing.
+    """
     taken, result = (ir.VectorType(ir.IntType(n), 32 * _LANES // n) for n in (given, made))
     kind = ir.FunctionType(result, [taken] * len(vectors))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}")
-    parts = []
-    for first in range(0, vectors[0].type.count, _LANES):
-        registers = (pick(builder, vector, range(first, first + _LANES)) for vector in vectors)
+    if name:
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}")
+    else:
+        function = ir.InlineAsm(kind, "", "=v,0")
+    parts, lanes = [], 32 * _LANES // vectors[0].type.element.width
+    for first in range(0, vectors[0].type.count, lanes):
+        registers = (pick(builder, vector, range(first, first + lanes)) for vector in vectors)
         parts.append(builder.call(function, [builder.bitcast(each, taken) for each in registers]))
     while len(parts) > 1:
         both = numbers(range(2 * parts[0].type.count))
@@ -65,3 +71,13 @@ def add_byte_quads(_: Any, sums: Any, left: Any, right: Any) -> Any:
         return builder.add(arguments[0], _by_register(builder, _WIDEN, 16, 32, [words, ones]))
 
     return sums(sums, left, right), emit
+
+
+@operation
+def settled(_: Any, sums: Any) -> Any:
+    """The same whole numbers. LLVM would regroup a chain of sums, and run out of registers."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return _by_register(builder, None, sums.dtype.bitwidth, sums.dtype.bitwidth, arguments)
+
+    return sums(sums), emit

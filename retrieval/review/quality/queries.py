@@ -89,8 +89,11 @@ def _checked(query: Query, result: Result) -> list[Doubt]:
     for name in steps:
         data = np.stack([*(film[name] for film in films), compute(model.plan, name, values)])
         features[name] = References[Any](data, np.arange(len(data)))
-    row = np.array([len(films)])
-    found = checks.check(fit_of(state.uuid), films_of(features, [*others, claims], encoder), row)
+    fit, row = fit_of(state.uuid), np.array([len(films)])
+    compared = films_of(features, [*others, claims], encoder)
+    if not (_states_something(query) or checks.may_be_mirrored(fit, compared, row)):
+        return []
+    found = checks.check(fit, compared, row)
     doubts = [(each.kind, stated_by(stated, each.kind), each.suggestion) for each in found]
     # A view or a body part that nobody has stated cannot be wrong.
     return [(kind, own, new) for kind, own, new in doubts if kind in KINDS and (own or not new)]
