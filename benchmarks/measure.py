@@ -68,7 +68,7 @@ def best_time(
 
 def on_cores(count: int) -> Any:
     """A context in which distances use ``count`` cores."""
-    return patch("features.distances.scan.cores", return_value=count)
+    return patch("features.distances.scan.cores", lambda: count)
 
 
 def core_time(work: Callable[[], Any], repeats: int) -> float:

@@ -19,6 +19,7 @@ Threshold = Annotated[int, Range(0, LARGEST_SQUARE)]
 
 LANES = 2 * simd.REGISTER_BYTES
 HALF = LANES // 2
+#: The bytes of a sketch, which have a kernel of their own.
 SKETCH = 64
 #: The most bytes for which no 32-bit lane can overflow.
 MOST_BYTES = 2**31 // LARGEST_SQUARE * HALF

@@ -17,7 +17,8 @@ from features.distances import simd
 from features.distances.euclidean import LARGEST_SQUARE
 from features.engine.types import Picture
 
-BYTES = 256
+#: The pixels of a step. AVX2 has a quarter of the room in its registers.
+BYTES = 256 if simd.REGISTER_BYTES == 64 else 64
 WORDS, INTS = BYTES // 2, BYTES // 4
 
 
