@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from features.encoder.colours import IMAGENET_DEVIATION, IMAGENET_MEAN
 from features.encoder.registry import DEFAULT, Dinov2, HubModel, source_of
+from features.encoder.resizing import resized
 from features.encoder.weights import EncoderUnavailable, Progress
 from features.engine.types import Picture
 from features.parallel import cores
@@ -78,10 +78,7 @@ class Encoder:
 
     def __call__(self, picture: Picture) -> NDArray[np.float32]:
         """The tokens of the whole picture, uncropped: rows x columns x channels."""
-        resized = Image.fromarray(picture).resize(
-            (self.columns, self.rows), Image.Resampling.BICUBIC
-        )
-        grey = np.asarray(resized, np.float32)[None, None] / 255
+        grey = resized(picture, self.rows, self.columns).astype(np.float32, "C")[None, None] / 255
         if self.channels == 3:
             grey = (grey - IMAGENET_MEAN[:, None, None]) / IMAGENET_DEVIATION[:, None, None]
         tokens = _as_grid(self._run(grey))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from features.parallel import cores, spread
+
 Stored = NDArray[Any]
 Values = NDArray[np.float64]
 Curve = Callable[[Values], Values]
@@ -101,7 +103,9 @@ def render(
         patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
         table = grey_levels(patterns.view(stored.dtype), curve, padding, white)
         if (kernels := loaded_kernels()) and (stored.itemsize, pixels.itemsize) == (2, 1):
-            kernels.look_up(stored.ravel().view(np.uint16), table, pixels.ravel())
+            both = stored.ravel().view(np.uint16), pixels.ravel()
+            shares = list(zip(*(np.array_split(each, cores()) for each in both), strict=True))
+            spread(lambda share: kernels.look_up(share[0], table, share[1]), shares)
         else:
             for rows in _bands(stored):
                 table.take(stored[rows].view(patterns.dtype), out=pixels[rows], mode="clip")
