@@ -17,6 +17,7 @@ from pathlib import Path
 import psycopg
 import redis
 
+from tests.scratch import use_memory
 from tests.server import wait_until
 
 
@@ -102,6 +103,7 @@ class Redis(Service):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the servers are stopped.
+    use_memory()
     with Postgres() as database, Redis() as broker:
         urls = {"TEST_DATABASE_URL": database.url(), "TEST_REDIS_URL": broker.url()}
         sys.exit(subprocess.call(sys.argv[1:], env=os.environ | urls))

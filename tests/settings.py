@@ -5,6 +5,9 @@ import os
 import shutil
 import tempfile
 
+from tests.scratch import use_memory
+
+use_memory()
 for _name in [name for name in os.environ if name.startswith("IRMA_")]:
     if _name not in ("IRMA_CACHE_DIR", "IRMA_DATASETS"):
         del os.environ[_name]
