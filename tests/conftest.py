@@ -1,4 +1,7 @@
+import hashlib
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import hypothesis
@@ -10,6 +13,7 @@ from rest_framework.test import APIClient
 from retrieval.accounts.api import RequestsPerMinute
 from retrieval.accounts.models import Token, User
 from retrieval.accounts.roles import Role
+from retrieval.operations.schema import migrate
 from tests.browser import open_page, start_chromium
 from tests.modules import import_product
 from tests.server import PASSWORD, Server
@@ -62,6 +66,32 @@ def django_db_setup(django_db_setup, django_db_blocker):
                 "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
                 " WHERE datname = current_database() AND pid <> pg_backend_pid()"
             )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_migrations(tmp_path_factory):
+    """A snapshot is migrated once. A later one with the same bytes gets a copy of the result.
+
+    Migrating takes seconds. Each test of an upgrade begins with the same release's file, and each
+    backup of PostgreSQL with an empty one.
+    """
+    folder = tmp_path_factory.mktemp("migrated")
+
+    def migrate_or_copy():
+        empty = not connection.introspection.table_names()
+        content = b"" if empty else connection.connection.serialize()
+        result = folder / hashlib.sha256(content).hexdigest()
+        if result.exists():
+            with closing(sqlite3.connect(result)) as migrated:
+                migrated.backup(connection.connection)
+        else:
+            migrate()
+            with closing(sqlite3.connect(result)) as migrated:
+                connection.connection.backup(migrated)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("retrieval.operations.backup.snapshots.migrate", migrate_or_copy)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -135,6 +165,6 @@ def page(chromium):
 @pytest.fixture
 def server(tmp_path):
     """A real ``irma serve``, ready for queries, with a data folder of its own."""
-    with Server(tmp_path / "served") as running:
+    with Server(tmp_path / "served").migrated() as running:
         running.start()
         yield running

@@ -4,6 +4,7 @@ import json
 import shutil
 import tarfile
 from pathlib import Path
+from unittest.mock import patch
 
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS
@@ -37,7 +38,8 @@ class Release:
         shutil.copytree(self.data, settings.IRMA_DATA_DIR, dirs_exist_ok=True)
         settings.IRMA_DATA_DIR.chmod(0o700)
         database = settings.IRMA_DATA_DIR / "irma.sqlite3"
-        with snapshots.opened(database, DEFAULT_DB_ALIAS):
+        remembered = patch("irma_web.database.migrate", snapshots.migrate)  # See conftest.py.
+        with snapshots.opened(database, DEFAULT_DB_ALIAS), remembered:
             prepare()
         snapshots.load(database)  # Other threads know only the tests' database.
         self._move_sources()

@@ -4,7 +4,12 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
+from functools import cache
+from pathlib import Path
+
+from irma_web.folder import DATABASE
 
 PASSWORD = "lateral-oblique-42"
 
@@ -28,6 +33,13 @@ class Server:
         self.log = folder.with_suffix(".log")
         self.environment = {**os.environ, "IRMA_DATA_DIR": str(folder), **environment}
         self.process = None
+
+    def migrated(self):
+        """Gives the new folder its empty tables, which spares its first command the migrations."""
+        self.folder.mkdir(mode=0o700)
+        (database := self.folder / DATABASE).touch(0o600)
+        database.write_bytes(_empty_database())
+        return self
 
     def irma(self, *arguments):
         """Runs a command on the same data folder."""
@@ -65,3 +77,11 @@ class Server:
         if self.process:
             self.process.terminate()
             self.process.wait()
+
+
+@cache
+def _empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        result = Server(Path(folder)).irma("migrate", "--skip-checks")
+        assert result.returncode == 0, result.stderr
+        return Path(folder, DATABASE).read_bytes()

@@ -16,6 +16,14 @@ from tests.server import Server
 PROJECT = Path(__file__).parent.parent
 
 
+@pytest.fixture
+def server(tmp_path):
+    """Unlike the usual one, it starts without a data folder."""
+    with Server(tmp_path / "served") as running:
+        running.start()
+        yield running
+
+
 def test_set_up_import_and_upload(server, page, tmp_path):
     drawn = {f"{r}{seed}": phantom_file(r, seed) for r in REGIONS for seed in range(4)}
     files = {f"films/{name}.png": data for name, (data, _) in drawn.items()}

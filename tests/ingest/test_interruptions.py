@@ -32,7 +32,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def empty_data(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("empty") / "data")
+    server = Server(tmp_path_factory.mktemp("empty") / "data").migrated()
     assert server.irma("shell", "-c", QUICK_COLLECTION).returncode == 0
     return server.folder
 

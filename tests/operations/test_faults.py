@@ -52,7 +52,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture
 def site(tmp_path, source):
-    with Site(tmp_path / "data", IRMA_IMPORT_ROOTS=str(source)) as site:
+    with Site(tmp_path / "data", IRMA_IMPORT_ROOTS=str(source)).migrated() as site:
         yield site
 
 
@@ -135,7 +135,7 @@ def test_same_archive_is_imported_twice_while_it_is_verified(site, source, reque
 
 
 def test_backup_of_a_running_server_goes_to_postgresql_and_back(source, site, services, tmp_path):
-    with Site(tmp_path / "first") as first:
+    with Site(tmp_path / "first").migrated() as first:
         first.set_up().result("import_archive", source / "few")
         last = max(first.images())[0]
         first.result("delete_images", last)
@@ -163,7 +163,7 @@ def small_disk(tmp_path):
 
 
 def test_import_stops_at_a_full_disk_and_goes_on_when_there_is_room(small_disk, source, tmp_path):
-    site = Site(small_disk / "data").set_up()
+    site = Site(small_disk / "data").migrated().set_up()
     site.result("import_archive", source / "few")
     free = os.statvfs(small_disk)
     (ballast := small_disk / "ballast").write_bytes(bytes(free.f_bavail * free.f_frsize - 2**22))

@@ -359,7 +359,7 @@ def test_no_history_loses_leaks_or_stops_a_search(
     monkeypatch.setattr("retrieval.pipeline.experiments.PREFERRED", ("euclidean",))
     # The test's own threads have the database open.
     monkeypatch.setattr("retrieval.operations.management.commands.restore.check_alone", bool)
-    # A backup of PostgreSQL first builds an SQLite schema, which takes seconds.
+    # Each history takes seconds, and the run on PostgreSQL only repeats what SQLite has passed.
     examples = 8 if connection.vendor == "sqlite" else 2
     run_state_machine_as_test(
         lambda: History(settings, tmp_path_factory, api, as_user),

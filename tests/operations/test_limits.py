@@ -18,7 +18,7 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
     # Lower than by default only where passing the limit would itself take long.
     limits = {"IRMA_MAX_ARCHIVE_MEMBERS": "5000", "IRMA_REQUESTS_PER_MINUTE": "50"}
-    with Site(folder / "data", **limits) as site:
+    with Site(folder / "data", **limits).migrated() as site:
         files = {f"{'chest' if n % 2 else 'hand'}/{n}.png": png(n) for n in range(8)}
         site.set_up().result("import_archive", folder_of(folder / "in", files))
         site.launcher = ["prlimit", f"--as={2 * 10**9}"]

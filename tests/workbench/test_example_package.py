@@ -48,7 +48,8 @@ def test_installed_method_answers_a_query(tmp_path):
     script = (
         f"from django.core.management import call_command\nfor c in {commands}: call_command(*c)"
     )
-    done = Server(tmp_path / "data", PYTHONPATH=str(tmp_path / "site")).irma("shell", "-c", script)
+    site = Server(tmp_path / "data", PYTHONPATH=str(tmp_path / "site")).migrated()
+    done = site.irma("shell", "-c", script)
     assert done.returncode == 0, done.stderr
     nearest = json.loads(done.stdout.splitlines()[-1])["neighbours"][0]
     assert (nearest["name"], nearest["distance"]) == ("dark.png", 48 * 3**2)
