@@ -7,8 +7,9 @@ import numpy as np
 
 from features.classifiers.ridge import neighbour_weights
 from features.codes.syntax import Level, parse_code, split
+from features.descriptors.icons import check_picture
 from features.engine.methods import Range, method
-from features.engine.types import FIT, VECTOR, Array, FeatureType, Fit, Scalar
+from features.engine.types import FIT, VECTOR, Array, FeatureType, Fit, Picture, Scalar
 from features.engine.values import Distances, Labels, Posteriors, References, Rows, Sample
 
 Support = Annotated[
@@ -20,6 +21,8 @@ SupportScale = Annotated[
 
 #: Where classes are easy to tell apart, 19 in 20 rightly classified films have this much support.
 CLEAR = 0.38
+#: A round picture's middle is brighter than its corners, by this share of its own grey.
+ROUND = 0.2
 
 
 @method()
@@ -67,27 +70,48 @@ def support_scale(support: Sample[Support], labels: Labels) -> SupportScale:
 
 
 @method()
+def foreignness(
+    strangeness: Scalar,
+    icon: Picture,
+    *,
+    limit: Annotated[float, Range(1, 1000)] = 4.5,
+    round_limit: Annotated[float, Range(1, 1000)] = 2.5,
+) -> Scalar:
+    """Above 1, a picture is taken for no radiograph. ``strangeness`` is 1 for a median film.
+
+    A radiograph from elsewhere can be as strange as a CT or MR slice. But a slice is round, with a
+    filled middle and dark corners, and so has the lower ``round_limit``.
+    """
+    check_picture(icon)
+    radii = np.hypot.outer(*((2 * np.arange(side) + 1) / side - 1 for side in icon.shape))
+    middle, corners = icon[radii < 0.6], icon[radii > 1.1]
+    is_round = len(corners) and (
+        np.quantile(middle, 0.25) - np.quantile(corners, 0.75) > ROUND * max(np.median(middle), 1)
+    )
+    return strangeness / np.float32(round_limit if is_round else limit)
+
+
+@method()
 def doubt(
     support: Support,
     scale: SupportScale,
     posteriors: Posteriors,
-    strangeness: Scalar,
+    foreignness: Scalar,
+    equipment: Scalar,
     *,
-    least: Annotated[float, Range(0, 1)] = 0.47,
-    usual: Annotated[float, Range(1, 1000)] = 1.4,
-    foreign: Annotated[float, Range(1, 1000)] = 3.5,
+    least: Annotated[float, Range(0, 1)] = 0.43,
+    usual: Annotated[float, Range(1, 1000)] = 4.0,
 ) -> Scalar:
-    """Above 1, the first category cannot be trusted. ``strangeness`` is 1 for a median film.
+    """Above 1, the picture is foreign, or its first category has less support than ``least``.
 
-    Either the picture is ``foreign`` times as strange as that, or its first category has less
-    support than ``least``. Films from other equipment get little support even when their category
-    is right, so beyond the ``usual`` strangeness that demand falls with its square.
+    Films from other equipment get little even when they are right. ``equipment`` is 1 for a median
+    film, and beyond the ``usual`` the demand falls with its square, to 30 %.
     """
-    strange, lack = float(strangeness[0]), 0.0
-    if strange and len(support):
-        asked = scale["scale"][0] * least * min(1, usual / strange) ** 2
-        lack = asked / max(support[posteriors.ranking[0]], 1e-3)
-    return np.array([max(strange / foreign, lack)], np.float32)
+    if not (foreignness[0] and len(support)):
+        return foreignness
+    demand = scale["scale"][0] * least * max((usual / max(equipment[0], usual)) ** 2, 0.3)
+    lack = demand / max(support[posteriors.ranking[0]], 1e-3)
+    return np.array([max(foreignness[0], lack)], np.float32)
 
 
 @lru_cache(maxsize=16)

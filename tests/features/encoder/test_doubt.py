@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from features.classifiers.doubt import CLEAR, doubt, support, support_scale
+from features.classifiers.doubt import CLEAR, doubt, foreignness, support, support_scale
 from features.distances.euclidean import euclidean
 from features.engine.values import Candidates, Labels, Posteriors, References
 
@@ -20,11 +20,10 @@ def support_of(query, vectors, labels):
     return support(query, references, distances, Labels.of(labels))
 
 
-def doubt_of(supports, strangeness, scale=1):
+def doubt_of(supports, equipment=1.0, foreign=0.3):
     first = Posteriors(("a",) * len(supports), np.ones(len(supports)), np.arange(len(supports)))
-    return doubt(np.array(supports), {"scale": np.array([scale])}, first, np.array([strangeness]))[
-        0
-    ]
+    given = np.array([foreign]), np.array([equipment])
+    return doubt(np.array(supports), {"scale": np.ones(1)}, first, *given)[0]
 
 
 def test_support_is_a_kernel_regression_on_each_body_part():
@@ -61,24 +60,38 @@ def test_a_film_of_an_unknown_class_is_doubted_and_a_known_one_is_not():
     known, unknown = (
         support_of(query, films(classes), list(map(str, classes))) for query in films([0, 3], 1)
     )
-    assert doubt_of([unknown.max()], 1) > 1 > doubt_of([known.max()], 1)
+    assert doubt_of([unknown.max()]) > 1 > doubt_of([known.max()])
 
 
 @pytest.mark.parametrize(
-    ("supports", "strangeness", "marked"),
+    ("supports", "equipment", "foreign", "marked"),
     [
-        ([0.3], 1.0, True),
-        ([0.3], 2.0, False),
-        ([0.05], 2.0, True),
-        ([-0.1], 2.0, True),
-        ([0.9], 4.0, True),
-        ([], 1.0, False),
-        ([], 4.0, True),
-        ([0.0], 0.0, False),
+        ([0.3], 1, 0.3, True),
+        ([0.3], 1, 0.9, True),
+        ([0.3], 6, 0.3, False),
+        ([0.1], 60, 0.3, True),
+        ([-0.1], 6, 0.3, True),
+        ([0.9], 1, 1.1, True),
+        ([], 1, 0.3, False),
+        ([], 1, 1.1, True),
+        ([0.0], 0, 0, False),
     ],
 )
-def test_less_support_is_asked_of_films_from_other_equipment(supports, strangeness, marked):
-    assert (doubt_of(supports, strangeness) > 1) == marked
+def test_less_support_is_asked_of_films_from_other_equipment(supports, equipment, foreign, marked):
+    assert (doubt_of(supports, equipment, foreign) > 1) == marked
+
+
+def test_a_round_picture_is_foreign_sooner_than_a_limb_or_a_full_film():
+    y, x = np.mgrid[:32, :32] - 15.5
+    disc, limb, full = np.hypot(y, x) < 14, abs(x) < 4, np.ones((32, 32))
+
+    def foreign(shape, strangeness):
+        return foreignness(np.float32([strangeness]), np.uint8(shape * 120))[0] > 1
+
+    assert [foreign(shape, 3) for shape in (disc, limb, full)] == [True, False, False]
+    assert not foreign(disc, 2)
+    assert not foreign(np.ones((1, 1)), 3)
+    assert foreign(limb, 5)
 
 
 @pytest.mark.parametrize(
