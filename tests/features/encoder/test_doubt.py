@@ -55,12 +55,15 @@ def test_the_views_of_one_body_part_support_each_other(one, other, together):
     assert (found[0] == found[1]) == together
 
 
-def test_a_film_of_an_unknown_class_is_doubted_and_a_known_one_is_not():
+def test_most_films_of_an_unknown_class_are_doubted_and_no_known_one_is():
     classes = np.arange(90) % 3
+    vectors, labels = films(classes), list(map(str, classes))
     known, unknown = (
-        support_of(query, films(classes), list(map(str, classes))) for query in films([0, 3], 1)
+        [doubt_of([support_of(query, vectors, labels).max()]) for query in films([kind] * 15, 1)]
+        for kind in (0, 3)
     )
-    assert doubt_of([unknown.max()]) > 1 > doubt_of([known.max()])
+    assert np.median(unknown) > 1 > max(known)
+    assert min(unknown) > max(known)
 
 
 @pytest.mark.parametrize(
