@@ -26,6 +26,7 @@ from features.parallel import cores, spread
 from features.phantoms import phantom
 from retrieval.archive.models import Collection
 from retrieval.pipeline.experiments import current_default
+from retrieval.review.quality.checks import check_now
 from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.services import find
 
@@ -36,6 +37,7 @@ JPEG_LS, JPEG_2000 = uid.JPEGLSLossless, uid.JPEG2000Lossless
 def rows(quick: bool) -> Iterator[Row]:
     experiment = "best" if encoder.available() else "icons"
     collection = filled(200 if quick else 12_000, experiment, 200 if quick else 800)
+    check_now(collection)  # Or the worker would, beside the searches.
     yield from searches(collection, 3 if quick else 11)
     yield imports(4 if quick else 40)
     yield agreement(collection, "with perturbed copies", 6 if quick else 200)
