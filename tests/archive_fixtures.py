@@ -38,15 +38,25 @@ def add_file(collection, data, labels=(), path="image.png", **fields):
     return _store(intake, [(_describe(intake, data), data, labels, path)], **fields)[0]
 
 
+def add_files(collection, contents, labels=()):
+    """Like ``add_file`` for each, but in one batch. Each is described only once."""
+    intake = Intake(collection)
+    return _store(intake, [(_recall(intake, data), data, labels, "image.png") for data in contents])
+
+
 def fill(collection, seeds=range(4), regions=REGIONS):
     """Adds a phantom with its code for each region and seed. Each is described only once."""
     intake, files = Intake(collection), []
     for region, seed in product(regions, seeds):
         data, code = phantom_file(region, seed)
-        if (key := (region, seed, intake.plan.key, *intake.plan.stored)) not in _described:
-            _described[key] = _describe(intake, data)
-        files.append((deepcopy(_described[key]), data, [code], f"{region}-{seed}.png"))
+        files.append((_recall(intake, data), data, [code], f"{region}-{seed}.png"))
     return _store(intake, files)
+
+
+def _recall(intake, data):
+    if (key := (data, intake.plan.key, *intake.plan.stored)) not in _described:
+        _described[key] = _describe(intake, data)
+    return deepcopy(_described[key])
 
 
 def _describe(intake, data):

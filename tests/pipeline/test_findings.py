@@ -34,7 +34,7 @@ from retrieval.pipeline.roster import numbers
 from retrieval.pipeline.runner import no_progress
 from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.ranking import Ranking
-from tests.archive_fixtures import add_file, prepared
+from tests.archive_fixtures import add_file, add_files, prepared
 from tests.encoders import forget_the_encoder, write_encoder
 
 SIDE, MARGIN, PLATE = 96, 32, 24
@@ -72,7 +72,7 @@ def tiny_encoder(tmp_path_factory):
 @pytest.fixture
 def images(empty):
     """By seed, 40 images that nobody has read."""
-    return [add_file(empty, png(film(seed)[0]), ["chest"]) for seed in range(40)]
+    return add_files(empty, [png(film(seed)[0]) for seed in range(40)], ["chest"])
 
 
 @pytest.fixture

@@ -12,21 +12,15 @@ from retrieval.archive.images import delete_images
 from retrieval.archive.models import Findings, Image
 from retrieval.pipeline.findings import prepare_findings
 from retrieval.review.models import Proposal
-from tests.archive_fixtures import add_file
+from tests.archive_fixtures import add_file, add_files
 from tests.browser import log_in
-from tests.encoders import forget_the_encoder, write_encoder
+from tests.encoders import forget_the_encoder
+from tests.regions.conftest import tiny_encoder  # noqa: F401
 
 API, PAGE = "/api/v1/review/findings/", "/review/findings/?finding=plate"
 PLATE = Statement("plate", True)
 
-
-@pytest.fixture(autouse=True)
-def tiny_encoder(monkeypatch, tmp_path):
-    monkeypatch.delenv("IRMA_ENCODER", raising=False)
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
-    forget_the_encoder()
-    yield
-    forget_the_encoder()
+pytestmark = pytest.mark.usefixtures("tiny_encoder")
 
 
 def chest(seed, plated):
@@ -41,7 +35,8 @@ def chest(seed, plated):
 @pytest.fixture
 def plates(empty):
     """The four unread chests with a plate. Five more are marked, and 18 have none."""
-    ids = [add_file(empty, chest(seed, seed % 3 == 2), ["chest"]).pk for seed in range(27)]
+    chests = [chest(seed, seed % 3 == 2) for seed in range(27)]
+    ids = [image.pk for image in add_files(empty, chests, ["chest"])]
     add_file(empty, png(phantom("skull", 0, side=96).pixels), ["skull"])
     set_findings(empty, {pk: [PLATE] for pk in ids[2::3][:5]})
     prepare_findings(empty)
@@ -137,7 +132,7 @@ def test_a_radiologist_proposes_and_undoes_only_that(plates, radiologist, admin,
     assert [each.value for each in Proposal.objects.all()] == [[["cast", True, None]]]
 
 
-def test_the_page_says_what_is_missing(empty, admin, client, monkeypatch):
+def test_the_page_says_what_is_missing(empty, admin, client, monkeypatch, request):
     image = add_file(empty, chest(0, True), ["chest"])
     client.force_login(admin)
     assert "first mark about five" in client.get(PAGE).text
@@ -145,6 +140,7 @@ def test_the_page_says_what_is_missing(empty, admin, client, monkeypatch):
     assert "has “cast” yet" in client.get("/review/findings/?finding=cast").text
     monkeypatch.delenv("IRMA_ENCODER_ONNX")
     monkeypatch.setenv("IRMA_ENCODER", "off")
+    request.addfinalizer(forget_the_encoder)
     assert "only with the encoder" in client.get(PAGE).text
 
 

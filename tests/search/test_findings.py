@@ -17,7 +17,7 @@ from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.models import Source
 from retrieval.pipeline.findings import prepare_findings
 from retrieval.search.models import Query
-from tests.archive_fixtures import add_file, fill, prepared
+from tests.archive_fixtures import add_files, fill, prepared
 from tests.pipeline.test_findings import film, stated, tiny_encoder, touches  # noqa: F401
 from tests.search.conftest import Asker, ids, upload
 
@@ -38,7 +38,7 @@ def noise(seed):
 @pytest.fixture
 def images(empty):
     """By seed, 40 read images and 4 unread ones, of which one has a predicted absence."""
-    images = [add_file(empty, png(film(seed)[0]), ["chest"]) for seed in range(READ + 4)]
+    images = add_files(empty, [png(film(seed)[0]) for seed in range(READ + 4)], ["chest"])
     said = {images[seed].pk: [*stated(seed), noise(seed)] for seed in range(READ)}
     set_findings(empty, said | {images[READ].pk: [Statement("plate", False, Source.PREDICTED)]})
     prepare_findings(prepared(empty, "best"))
