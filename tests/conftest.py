@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 import sqlite3
@@ -28,6 +29,13 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("irma")
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays, so the garbage collector need not walk it again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

@@ -10,9 +10,13 @@ from tests.web.furnishing import furnish, other_pages
 
 #: Closed tools are opened first. Only contrast can differ in the other theme.
 JUDGE = """async () => {
+  const loaded = async () => {
+    while (document.querySelector(".htmx-request")) await new Promise(requestAnimationFrame);
+  };
+  await loaded();
   for (const tool of document.querySelectorAll("details")) { tool.name = ""; tool.open = true; }
   await new Promise((resolve) => setTimeout(resolve)); // A tool fetches its panel once it is open.
-  while (document.querySelector(".htmx-request")) await new Promise(requestAnimationFrame);
+  await loaded();
   const found = [], serious = ["serious", "critical"];
   for (const [theme, runOnly] of [["dark"], ["light", ["color-contrast"]]]) {
     document.documentElement.dataset.theme = theme;
@@ -42,7 +46,6 @@ def test_no_page_has_a_serious_violation(
 
     def judged(url):
         assert page.goto(live_server.url + url).ok, url
-        page.wait_for_function("() => !document.querySelector('.htmx-request')")
         return [f"{url}: {violation}" for violation in page.evaluate(JUDGE)]
 
     client = as_user(admin)
