@@ -329,22 +329,3 @@ def test_unfinished_restore_overwrites_no_other_database(later_log, backup, monk
     monkeypatch.setattr(state, "_database", lambda: "another")
     with pytest.raises(BackupError, match="holds an archive"):
         restore(backup)
-
-
-KILLED_AFTER_LOADING = """
-import os, signal
-from pathlib import Path
-from retrieval.operations.backup import restore
-restore._move_into_place = lambda staging: os.kill(os.getpid(), signal.SIGKILL)
-restore.restore(Path({!r}))
-"""
-
-
-def test_killed_restore_is_repeated_and_a_bad_pacs_file_stops_nothing(release, tmp_path):
-    site = Server(tmp_path / "new")
-    assert site.irma("shell", "-c", KILLED_AFTER_LOADING.format(str(release.backup))).returncode < 0
-    assert "Run irma restore FILE again" in site.irma("query", "any.png").stderr
-    site.environment["IRMA_PACS_FILE"] = str(tmp_path / "missing.toml")
-    result = site.irma("restore", release.backup, "--later-log", release.data / "deletions.log")
-    assert "Images deleted again: 1." in result.stdout, result.stderr
-    assert "holds 18 images" in site.irma("backup", tmp_path / "next.zip").stdout

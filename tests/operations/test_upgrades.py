@@ -16,7 +16,7 @@ from retrieval.pacs.configuration import Receiver
 from retrieval.pacs.inlet import Delivery, Inlet
 from tests.archive_fixtures import phantom_file
 from tests.operations.contents import finish_jobs
-from tests.server import PASSWORD
+from tests.server import PASSWORD, Server
 
 DELETED = {"deleted-image.dcm", "deleted-patient.dcm", "deleted-later.dcm"}
 RESTRICTED = {"chest-6.png", "skull-6.png", "skull-8.png", "header.dcm"}
@@ -105,3 +105,22 @@ def test_work_goes_on_where_it_stopped(upgraded, as_user):
     assert [item.entry.outcome for batch in inlet.take(sent) for item in batch] == ["skipped"] * 3
     finish_jobs()
     assert verify() == []
+
+
+KILLED_AFTER_LOADING = """
+import os, signal
+from pathlib import Path
+from retrieval.operations.backup import restore
+restore._move_into_place = lambda staging: os.kill(os.getpid(), signal.SIGKILL)
+restore.restore(Path({!r}))
+"""
+
+
+def test_killed_restore_is_repeated_and_a_bad_pacs_file_stops_nothing(release, tmp_path):
+    site = Server(tmp_path / "new")
+    assert site.irma("shell", "-c", KILLED_AFTER_LOADING.format(str(release.backup))).returncode < 0
+    assert "Run irma restore FILE again" in site.irma("query", "any.png").stderr
+    site.environment["IRMA_PACS_FILE"] = str(tmp_path / "missing.toml")
+    result = site.irma("restore", release.backup, "--later-log", release.data / "deletions.log")
+    assert "Images deleted again: 1." in result.stdout, result.stderr
+    assert "holds 18 images" in site.irma("backup", tmp_path / "next.zip").stdout
