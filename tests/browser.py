@@ -11,16 +11,6 @@ _LOCAL = ("127.0.0.1", "localhost")
 # Intercepting requests would block other hosts too, but it turns the browser's cache off.
 _OFFLINE += ["--host-resolver-rules=MAP * ~NOTFOUND" + "".join(f", EXCLUDE {h}" for h in _LOCAL)]
 
-# Even without a window, each context would render the address bar's pop-ups in a process of its
-# own and start a spare one. Chromium reads only the last such list, so Playwright's is repeated.
-_UNUSED = """WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup InitialWebUI
-WebUIReloadButton PreloadTopChromeWebUI SpareRendererForSitePerProcess"""
-_PLAYWRIGHTS = """AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades
-HttpsFirstBalancedModeAutoEnable LensOverlay MediaRouter PaintHolding ThirdPartyStoragePartitioning
-SuppressFullscreenFromUnfocusedView AvoidCorsURLLoaderRestartOnRedirect OptimizationHints
-NetworkTimeServiceQuerying AimEnabled PreconnectToSearch"""
-_LEAN = ["--disable-gpu", "--disable-features=" + ",".join(f"{_UNUSED} {_PLAYWRIGHTS}".split())]
-
 
 def chromium_path():
     return next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
@@ -35,7 +25,7 @@ def start_chromium():
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         # Django takes Playwright's event loop for asynchronous code and would refuse queries.
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-        browser = playwright.chromium.launch(executable_path=path, args=_OFFLINE + _LEAN)
+        browser = playwright.chromium.launch(executable_path=path, args=_OFFLINE)
         yield browser
         browser.close()
 
