@@ -18,11 +18,11 @@ LARGEST_SQUARE = 255**2
 Threshold = Annotated[int, Range(0, LARGEST_SQUARE)]
 
 LANES = 2 * simd.REGISTER_BYTES
-HALF = LANES // 2
+HALF, QUARTER = LANES // 2, LANES // 4
 #: The bytes of a sketch, which have a kernel of their own.
 SKETCH = 64
 #: The most bytes for which no 32-bit lane can overflow.
-MOST_BYTES = 2**31 // LARGEST_SQUARE * HALF
+MOST_BYTES = 2**31 // LARGEST_SQUARE * QUARTER
 #: Values of a dtype that numba lacks, or seldom meets, become float32 this many at a time.
 CONVERTED = 2**16
 
@@ -47,20 +47,27 @@ def euclidean(
 def _bytes(data: Any, slots: Any, out: Any, query: Any, threshold: int) -> None:
     size = data.size // len(data)
     whole, limit = size // LANES * LANES, threshold or LARGEST_SQUARE
+    small = size * limit < 2**31
     for n in range(len(slots)):
         simd.fetch_ahead(data, slots, n)
         reference = simd.address(data, slots[n] * size)
-        sums = simd.full(HALF, np.int32(0))
+        sums = simd.full(QUARTER, np.int32(0))
         for i in range(0, whole, LANES):
-            d = simd.widen(simd.load(reference, i, LANES), np.int16) - simd.load(query, i, LANES)
-            if threshold:
-                sums += simd.pair_sums(np.minimum(simd.reinterpret(d * d, np.uint16), threshold))
-            else:
-                sums += simd.pair_products(d, d)
-        rest = 0
+            first = _squares(reference, query, i, threshold)
+            sums += first + _squares(reference, query, i + HALF, threshold)
+        total = np.int64(simd.total(sums)) if small else simd.total(simd.widen(sums, np.int64))
         for i in range(whole, size):
-            rest += min((np.int32(reference[i]) - query[i]) ** 2, limit)
-        out[n] = simd.total(simd.widen(sums, np.int64)) + rest
+            total += min((np.int32(reference[i]) - query[i]) ** 2, limit)
+        out[n] = total
+
+
+@simd.inlined
+def _squares(reference: Any, query: Any, i: int, threshold: int) -> Any:
+    """The squared differences of HALF values, added in pairs."""
+    d = simd.widen(simd.load(reference, i, HALF), np.int16) - simd.load(query, i, HALF)
+    if threshold:
+        return simd.pair_sums(np.minimum(simd.reinterpret(d * d, np.uint16), threshold))
+    return simd.pair_products(d, d)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
