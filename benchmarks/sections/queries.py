@@ -17,7 +17,8 @@ def rows(quick: bool) -> Iterator[Row]:
     uploads = [png(augmented(10**6 + 7 * number)) for number in range(20 if quick else 100)]
     for name in ["icons", "best"] if encoder.available() and not quick else ["icons"]:
         collection = filled(size, name, files)
-        check_now(collection)  # Or the worker would, beside the uploads.
+        if not quick:
+            check_now(collection)  # Or the worker would, beside the uploads.
         with served() as server:
             path = f"/api/v1/queries/?collection={collection.name}"
             upload = partial(server.upload, path)
