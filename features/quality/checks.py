@@ -79,7 +79,7 @@ def check(
 
 
 def may_be_mirrored(fit: Fit, films: Films, rows: Rows) -> bool:
-    """If not, ``check`` calls none of these rows mirrored. This takes a third of its time."""
+    """If not, ``check`` calls none of these rows mirrored. Most films pass this far sooner."""
     return "signatures" in fit and Checks.of(fit).any_mirrored(Upright(films, fit), rows)
 
 
@@ -242,6 +242,7 @@ class Checks:
                 continue
             fit = part_of(self.fit, f"mirror {at}")
             scores = votes.mirror_scores(fit, seen.signatures[own], seen.folds[own])
+            # Only a high score is worth the kernel, which reads all of the fit's films.
             if len(high := np.flatnonzero(scores > fit["limit"])):
                 for one in high[votes.has_usual_way(fit, seen.kernel[own[high]][:, fit["rows"]])]:
                     yield Suspicion(int(own[one]), SuspicionKind.MIRRORED, float(scores[one]))
