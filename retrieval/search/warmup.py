@@ -21,7 +21,7 @@ from retrieval.archive.models import Collection
 from retrieval.archive.tree import tree_of
 from retrieval.pipeline.experiments import current_default, find, wanted_default
 from retrieval.pipeline.models import Preparation
-from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
+from retrieval.pipeline.searcher import EmptyCollection, Preparing, Searcher, searcher_for
 from retrieval.search import services
 from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.signals import warnings_about
@@ -62,18 +62,25 @@ def _follow(example: Example, seen: Fits) -> None:
 def _query_refitted(example: Example, seen: Fits) -> Fits:
     fits = set(Preparation.objects.values_list("collection", "plan", "revision"))
     collections = list(Collection.objects.filter(pk__in={fit[0] for fit in fits - seen}))
+    searchers = []
     for collection in collections:
         try:
             for experiment in (current_default(collection), find("regions")):
                 with suppress(Preparing, EmptyCollection, Unavailable):
                     warnings_about(services.find(Search(collection, experiment).of(example), None))
-                    page_in = searcher_for(collection, experiment).page_in
-                    threading.Thread(target=page_in, name="page-in", daemon=True).start()
+                    searchers.append(searcher_for(collection, experiment))
         except Exception:
             log.exception("Collection %d cannot be searched.", collection.pk)
     if collections:
+        threading.Thread(target=_page_in, args=(searchers,), daemon=True).start()
         threading.Thread(target=_read_trees, args=(collections,), daemon=True).start()
     return fits
+
+
+def _page_in(searchers: list[Searcher]) -> None:
+    """Starts after the queries, whose rows would otherwise wait behind gigabytes from the disk."""
+    for searcher in searchers:
+        searcher.page_in()
 
 
 def _read_trees(collections: list[Collection]) -> None:
