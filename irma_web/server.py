@@ -23,7 +23,7 @@ import uvicorn
 from django.conf import settings
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from irma_web.uploads import ALLOWANCE, ASKING, FORM_BYTES
+from irma_web.uploads import ALLOWANCE, ASKING, FORM_BYTES, LARGE_BYTES
 
 THREADS = 8
 #: A connection is dropped when its client has kept the server waiting for this long at a stretch.
@@ -65,7 +65,7 @@ def web_server(application: Any, listener: socket.socket) -> uvicorn.Server:
 
 
 class Connection(H11Protocol):
-    """Adds a timeout, because uvicorn would wait for ever for the rest of a request."""
+    """Adds a timeout, as uvicorn would wait for ever, and a short cut for large bodies."""
 
     #: The open connections, by the addresses of their two ends.
     by_ends: ClassVar[dict[Any, "Connection"]] = {}
@@ -78,6 +78,8 @@ class Connection(H11Protocol):
         )
         self._abort, self._new = transport.abort, True
         self._timer: asyncio.TimerHandle | None = None
+        self._body: IO[bytes] | None = None
+        self._missing = 0
         self.by_ends[self._ends] = self
         self.start_waiting()
 
@@ -86,7 +88,24 @@ class Connection(H11Protocol):
         self.stop_waiting()
         self.by_ends.pop(self._ends, None)
 
+    def divert(self, body: IO[bytes], missing: int) -> None:
+        """Write the rest of a body straight to its file, because uvicorn would copy it five times.
+
+        uvicorn gets only the last byte, which ``receive`` then returns. Having lost count, it could
+        not tell where another request begins, so the answer must close the connection.
+        """
+        self._body, self._missing = body, missing
+
     def data_received(self, data: bytes) -> None:
+        if self._body is not None:
+            if not self._missing:
+                return
+            self.start_waiting()
+            written = self._body.write(memoryview(data)[: self._missing - 1])
+            data = data[written : self._missing]
+            self._missing -= written + len(data)
+            if not data:
+                return
         # Some monitors send no Host, which only HTTP/1.0 allows.
         if self._new and _PROBE.match(data) and b"\nhost:" not in data.lower():
             data = data.replace(b"HTTP/1.1", b"HTTP/1.0", 1)
@@ -130,11 +149,13 @@ class Gateway:
             if scope["path"] == "/livez":
                 await _say_alive(send)
             else:
-                await self._handle(scope, connection.timed(receive), connection.timed(send))
+                await self._handle(scope, connection, receive, connection.timed(send))
         finally:
             connection.start_waiting()
 
-    async def _handle(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def _handle(
+        self, scope: Message, connection: Connection, receive: Receive, send: Send
+    ) -> None:
         headers = dict(scope["headers"])
         chunked = b"transfer-encoding" in headers
         size = 0 if chunked else int(headers.get(b"content-length", 0))
@@ -147,11 +168,14 @@ class Gateway:
             # A chunked body stops when it is too large, and Django then refuses it for its size.
             more = chunked or size > 0
             while more and body.tell() <= allowed:
-                message = await receive()
+                message = await connection.timed(receive)()
                 if message["type"] == "http.disconnect":
                     return
                 body.write(message["body"])
-                more = message["more_body"]
+                more = message["more_body"] and body.tell() != size
+                if size - body.tell() > LARGE_BYTES:
+                    connection.divert(body, size - body.tell())
+                    send = _closing(send)
             size = body.truncate()
             body.seek(0)
             await self._run(scope, size, body, send)
@@ -211,6 +235,17 @@ class Gateway:
         finally:
             abandoned.set()
             room.release()
+
+
+def _closing(send: Send) -> Send:
+    """``send`` for the last answer of a connection."""
+
+    async def send_last(message: Message) -> None:
+        if "headers" in message:
+            message["headers"].append((b"connection", b"close"))
+        await send(message)
+
+    return send_last
 
 
 def _environ(scope: Message) -> Message:
