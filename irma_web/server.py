@@ -172,7 +172,7 @@ class Gateway:
                 if message["type"] == "http.disconnect":
                     return
                 body.write(message["body"])
-                more = message["more_body"] and body.tell() != size
+                more = message["more_body"] if chunked else body.tell() < size
                 if size - body.tell() > LARGE_BYTES:
                     connection.divert(body, size - body.tell())
                     send = _closing(send)

@@ -1,12 +1,15 @@
 """The HTTP server, over real sockets, in front of the real middleware."""
 
 import json
+import random
 import re
 import resource
 import socket
 import subprocess
 import sys
 import threading
+import time
+import zlib
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
@@ -29,8 +32,9 @@ busy, release = [], threading.Event()
 
 @api_view(["GET", "POST"])
 def echo(request):
-    size = len(request.stream.read()) if request.stream else 0
-    return JsonResponse({"size": size, "user": request.headers.get("X-Remote-User")})
+    body = request.stream.read() if request.stream else b""
+    user = request.headers.get("X-Remote-User")
+    return JsonResponse({"size": len(body), "checksum": zlib.crc32(body), "user": user})
 
 
 @api_view()
@@ -129,6 +133,39 @@ def test_body_arrives_whole_with_a_length_or_in_chunks(address, radiologist, set
     assert post([bytes(2**20)] * 3, {}) == (401, None)
     settings.IRMA_MAX_UPLOAD_BYTES = 2**20
     assert post([bytes(2**20)] * 3, headers) == (413, None)
+
+
+@pytest.mark.parametrize("memory", [0, server.MEMORY_BYTES])
+@pytest.mark.parametrize("held_back", [0, 1, 2, 2**20])
+def test_large_body_ends_at_its_length_and_so_does_its_connection(
+    address, radiologist, memory, held_back
+):
+    body = random.Random(0).randbytes(3 * 2**20 + 1)
+    following, cut = b"GET /livez HTTP/1.1\r\nHost: localhost\r\n\r\n", len(body) - held_back
+    waiting = token(radiologist) | {"Expect": "100-continue"}
+    with (
+        announce(address, "/api/echo/", server.MEMORY_BYTES - memory, waiting) as other,
+        ExitStack() as stack,
+    ):
+        assert other.recv(9) == b"HTTP/1.1 "  # It has taken its memory by now.
+        client = stack.enter_context(announce(address, "/api/echo/", len(body), token(radiologist)))
+        client.sendall(body[:cut])
+        client.sendall(body[cut:] + following)
+        head, answer = stack.enter_context(client.makefile("rb")).read().split(b"\r\n\r\n")
+    assert b"connection: close" in head
+    assert json.loads(answer) == {"size": len(body), "checksum": zlib.crc32(body), "user": None}
+
+
+def test_large_body_may_be_slow_but_not_stop(address, radiologist, monkeypatch):
+    monkeypatch.setattr(server, "PATIENCE_SECONDS", 1.5)
+    with announce(address, "/api/echo/", 2**23, token(radiologist)) as stalled:
+        stalled.sendall(bytes(2**22))
+        client = announce(address, "/api/echo/", 2**23, token(radiologist))
+        for _ in range(8):
+            client.sendall(bytes(2**20))
+            time.sleep(0.3)
+        assert status(client) == 200
+        assert stalled.recv(1) == b""
 
 
 def test_bodies_beyond_the_memory_for_them_wait_in_files(address, radiologist):
