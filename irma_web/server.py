@@ -76,10 +76,8 @@ class Connection(H11Protocol):
             transport.get_extra_info("peername")[:2],
             transport.get_extra_info("sockname")[:2],
         )
-        self._abort, self._new = transport.abort, True
+        self._transport, self._new = transport, True
         self._timer: asyncio.TimerHandle | None = None
-        self._body: IO[bytes] | None = None
-        self._missing = 0
         self.by_ends[self._ends] = self
         self.start_waiting()
 
@@ -88,24 +86,15 @@ class Connection(H11Protocol):
         self.stop_waiting()
         self.by_ends.pop(self._ends, None)
 
-    def divert(self, body: IO[bytes], missing: int) -> None:
-        """Write the rest of a body straight to its file, because uvicorn would copy it five times.
+    def fill(self, room: memoryview) -> None:
+        """Receive the next bytes straight into ``room``, which is then released.
 
-        uvicorn gets only the last byte, which ``receive`` then returns. Having lost count, it could
-        not tell where another request begins, so the answer must close the connection.
+        uvicorn would copy them five times. It does not see them, and so cannot tell where another
+        request begins: the answer must close the connection.
         """
-        self._body, self._missing = body, missing
+        self._transport.set_protocol(_Filler(self, self._transport, room))
 
     def data_received(self, data: bytes) -> None:
-        if self._body is not None:
-            if not self._missing:
-                return
-            self.start_waiting()
-            written = self._body.write(memoryview(data)[: self._missing - 1])
-            data = data[written : self._missing]
-            self._missing -= written + len(data)
-            if not data:
-                return
         # Some monitors send no Host, which only HTTP/1.0 allows.
         if self._new and _PROBE.match(data) and b"\nhost:" not in data.lower():
             data = data.replace(b"HTTP/1.1", b"HTTP/1.0", 1)
@@ -114,7 +103,7 @@ class Connection(H11Protocol):
 
     def start_waiting(self) -> None:
         self.stop_waiting()
-        self._timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._abort)
+        self._timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._transport.abort)
 
     def stop_waiting(self) -> None:
         if self._timer:
@@ -131,6 +120,27 @@ class Connection(H11Protocol):
                 self.stop_waiting()
 
         return call
+
+
+class _Filler(asyncio.BufferedProtocol):
+    """Stands in for a connection until a buffer is full."""
+
+    def __init__(self, connection: Connection, transport: asyncio.Transport, room: memoryview):
+        self._connection, self._transport, self._room, self._filled = connection, transport, room, 0
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._room[self._filled :]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._connection.start_waiting()
+        self._filled += nbytes
+        if self._filled == len(self._room):
+            self._room.release()
+            self._transport.set_protocol(self._connection)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._room.release()
+        self._connection.connection_lost(exc)
 
 
 class Gateway:
@@ -173,10 +183,11 @@ class Gateway:
                     return
                 body.write(message["body"])
                 more = message["more_body"] if chunked else body.tell() < size
-                if size - body.tell() > LARGE_BYTES:
-                    connection.divert(body, size - body.tell())
+                if isinstance(body, io.BytesIO) and size - body.tell() > LARGE_BYTES:
+                    # The last byte is left to `receive`, which so waits for the others too.
+                    connection.fill(body.getbuffer()[body.tell() : body.seek(size - 1)])
                     send = _closing(send)
-            size = body.truncate()
+            size = body.truncate(None if chunked else size)
             body.seek(0)
             await self._run(scope, size, body, send)
 

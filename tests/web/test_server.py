@@ -135,23 +135,15 @@ def test_body_arrives_whole_with_a_length_or_in_chunks(address, radiologist, set
     assert post([bytes(2**20)] * 3, headers) == (413, None)
 
 
-@pytest.mark.parametrize("memory", [0, server.MEMORY_BYTES])
 @pytest.mark.parametrize("held_back", [0, 1, 2, 2**20])
-def test_large_body_ends_at_its_length_and_so_does_its_connection(
-    address, radiologist, memory, held_back
-):
+def test_large_body_ends_at_its_length_and_so_does_its_connection(address, radiologist, held_back):
     body = random.Random(0).randbytes(3 * 2**20 + 1)
     following, cut = b"GET /livez HTTP/1.1\r\nHost: localhost\r\n\r\n", len(body) - held_back
-    waiting = token(radiologist) | {"Expect": "100-continue"}
-    with (
-        announce(address, "/api/echo/", server.MEMORY_BYTES - memory, waiting) as other,
-        ExitStack() as stack,
-    ):
-        assert other.recv(9) == b"HTTP/1.1 "  # It has taken its memory by now.
-        client = stack.enter_context(announce(address, "/api/echo/", len(body), token(radiologist)))
+    with announce(address, "/api/echo/", len(body), token(radiologist)) as client:
         client.sendall(body[:cut])
         client.sendall(body[cut:] + following)
-        head, answer = stack.enter_context(client.makefile("rb")).read().split(b"\r\n\r\n")
+        with client.makefile("rb") as answers:
+            head, answer = answers.read().split(b"\r\n\r\n")
     assert b"connection: close" in head
     assert json.loads(answer) == {"size": len(body), "checksum": zlib.crc32(body), "user": None}
 
@@ -166,6 +158,19 @@ def test_large_body_may_be_slow_but_not_stop(address, radiologist, monkeypatch):
             time.sleep(0.3)
         assert status(client) == 200
         assert stalled.recv(1) == b""
+
+
+def test_abandoned_upload_gives_its_memory_back(address, radiologist, caplog):
+    for _ in range(3):
+        with announce(
+            address, "/api/echo/", server.MEMORY_BYTES // 2, token(radiologist)
+        ) as client:
+            client.sendall(bytes(2**24))
+    wait_until(lambda: not server.Connection.by_ends)
+    with announce(address, "/api/echo/", 2**22, token(radiologist)) as client:
+        client.sendall(bytes(2**22))
+        assert b"connection: close" in client.recv(999)  # A body in a file would keep it open.
+    assert not caplog.records
 
 
 def test_bodies_beyond_the_memory_for_them_wait_in_files(address, radiologist):
