@@ -8,6 +8,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 from django.db import connection
+from django.db.models.signals import post_migrate
 from django.test import Client
 from rest_framework.test import APIClient
 
@@ -19,7 +20,7 @@ from tests.browser import open_page, start_chromium
 from tests.modules import import_product
 from tests.server import PASSWORD, Server
 
-pytest_plugins = ["tests.archive_fixtures"]
+pytest_plugins = ["tests.archive_fixtures", "tests.encoders"]
 
 hypothesis.settings.register_profile(
     "irma",
@@ -36,6 +37,11 @@ def pytest_collection_finish():
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def pytest_sessionstart():
+    """Roles decide, and nothing reads the permissions that Django would make after each flush."""
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 
 
 def pytest_runtest_setup(item):

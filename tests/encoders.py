@@ -1,7 +1,11 @@
 """A tiny encoder with random weights, so that tests of ``best`` need no download."""
 
+import os
+from functools import lru_cache
+
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from retrieval.archive import decoding
@@ -39,7 +43,44 @@ def write_encoder(path, *, channels=1, output="map", seed=0):
 
 
 def forget_the_encoder():
-    """Decoders read the environment when they start, and an experiment keeps its key."""
-    decoding.decoders().close()
-    decoding._pool.cache_clear()
+    """An experiment keeps its key."""
     experiments._built_in.cache_clear()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def decoders_by_encoder():
+    """Decoders read the environment only at their slow start, so each setting keeps its own."""
+    start = decoding._pool.__wrapped__
+    pool = lru_cache(3)(lambda process, *environment: start(process))
+    names = "IRMA_ENCODER", "IRMA_ENCODER_ONNX", "IRMA_ENCODER_DIR", "IRMA_CACHE_DIR"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decoding, "_pool", lambda process: pool(process, *map(os.getenv, names)))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return str(write_encoder(tmp_path_factory.mktemp("encoder") / "tiny.onnx"))
+
+
+@pytest.fixture(scope="module")
+def tiny_encoder(tiny_model):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("IRMA_ENCODER")
+        patch.setenv("IRMA_ENCODER_ONNX", tiny_model)
+        forget_the_encoder()
+        yield
+    forget_the_encoder()
+
+
+@pytest.fixture
+def with_encoder(monkeypatch, tiny_model):
+    """``with_encoder()`` switches the tiny encoder on for the rest of the test."""
+
+    def switch_on():
+        monkeypatch.delenv("IRMA_ENCODER")
+        monkeypatch.setenv("IRMA_ENCODER_ONNX", tiny_model)
+        forget_the_encoder()
+
+    yield switch_on
+    forget_the_encoder()

@@ -166,15 +166,18 @@ def save_fits(collection: Collection, fits: list[tuple[Context, Fit]], members: 
 
     A fit with a deleted member is marked as outdated, so that a later purge replaces it.
     """
+    lacking = {context.key: (context, fit) for context, fit in fits}
     with one_writer():
-        for context, fit in fits:
-            if not collection.fits.filter(context__key=context.key).exists():
-                collection.fits.create(
-                    context_id=contexts.context_id(context),
-                    value=encoding.pack_fit(fit),
-                    members=encoding.pack(members.digests),
-                    outdated=not unchanged(members).all(),
-                )
+        stored = collection.fits.filter(context__key__in=[*lacking])
+        for key in stored.values_list("context__key", flat=True):
+            del lacking[key]
+        for context, fit in lacking.values():
+            collection.fits.create(
+                context_id=contexts.context_id(context),
+                value=encoding.pack_fit(fit),
+                members=encoding.pack(members.digests),
+                outdated=not unchanged(members).all(),
+            )
 
 
 def stored_fit(collection: Collection, context: Context) -> Fit | None:

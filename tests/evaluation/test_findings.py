@@ -19,7 +19,6 @@ from retrieval.evaluation.runs import prune_runs
 from retrieval.jobs.runner import run_now
 from tests.archive_fixtures import add_file
 from tests.pipeline.test_findings import film, stated
-from tests.regions.conftest import tiny_encoder  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("tiny_encoder")
 

@@ -21,7 +21,7 @@ from retrieval.jobs.runner import run_now
 from tests.fuzzing.grounding import ground, with_surrogates
 from tests.fuzzing.installation import API, Installation
 from tests.pacs.conftest import archive, configure  # noqa: F401
-from tests.regions.conftest import tiny_encoder, unindexed  # noqa: F401
+from tests.regions.conftest import unindexed  # noqa: F401
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Generating overly large repr"),

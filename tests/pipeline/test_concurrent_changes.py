@@ -35,7 +35,7 @@ from retrieval.pipeline.store import DatabaseStore
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import phantom_file, prepared
 from tests.operations.test_deletion import command
-from tests.pipeline.test_searcher import run_jobs, searched, searcher, with_encoder  # noqa: F401
+from tests.pipeline.test_searcher import run_jobs, searched, searcher
 
 BOX = [[0, 0, 0.4, 0.3]]
 MOMENTS = range(5, 10_000, 11)
@@ -121,7 +121,7 @@ def test_work_ends_under_a_stream_of_changes(collection, work, change):
 
 
 @pytest.mark.parametrize("change", [delete, redraw])
-def test_region_indexing_ends_under_a_stream_of_changes(collection, with_encoder, change):  # noqa: F811
+def test_region_indexing_ends_under_a_stream_of_changes(collection, with_encoder, change):
     with_encoder()
     with changing(change, range(20, 10_000, 23)):
         command("run_experiment", "regions")

@@ -39,6 +39,8 @@ from tests.encoders import forget_the_encoder, write_encoder
 
 SIDE, MARGIN, PLATE = 96, 32, 24
 
+pytestmark = pytest.mark.usefixtures("tiny_encoder")
+
 
 @cache
 def film(seed):
@@ -56,17 +58,6 @@ def film(seed):
 def stated(seed):
     place = film(seed)[1]
     return [Statement("plate", bool(place), outlines=[box(*place)] if place else ())]
-
-
-@pytest.fixture(autouse=True, scope="module")
-def tiny_encoder(tmp_path_factory):
-    path = write_encoder(tmp_path_factory.mktemp("encoder") / "tiny.onnx")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("IRMA_ENCODER", raising=False)
-        patch.setenv("IRMA_ENCODER_ONNX", str(path))
-        forget_the_encoder()
-        yield
-    forget_the_encoder()
 
 
 @pytest.fixture

@@ -26,9 +26,8 @@ from retrieval.pipeline.jobs import submit_chosen_downloads
 from retrieval.pipeline.prune import prune
 from retrieval.pipeline.readings import plan_for
 from tests.archive_fixtures import fill, prepared
-from tests.encoders import write_encoder
+from tests.encoders import forget_the_encoder, write_encoder
 from tests.features.encoder.test_encoder import PICTURE, WEIGHTS
-from tests.regions.conftest import forget_the_encoder
 
 NAME = "clinic/chest"
 CONFIG = {"model_type": "dinov2", "hidden_size": 64, "num_attention_heads": 1}

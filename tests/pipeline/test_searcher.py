@@ -5,7 +5,6 @@ import pytest
 
 from features import encoder
 from features.codes import Level
-from retrieval.archive.decoding import decoders
 from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Source
@@ -18,7 +17,6 @@ from retrieval.pipeline.jobs import submit_download
 from retrieval.pipeline.preparation import prepare, prepare_defaults
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from tests.archive_fixtures import fill
-from tests.encoders import write_encoder
 
 
 def searcher(collection, name="icons"):
@@ -32,18 +30,6 @@ def searched(collection, name="icons"):
 
 def run_jobs():
     return [run_now(job).state for job in Job.objects.filter(state=Job.State.QUEUED)]
-
-
-@pytest.fixture
-def with_encoder(monkeypatch, tmp_path):
-    def switch_on():
-        monkeypatch.delenv("IRMA_ENCODER")
-        monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
-        decoders().close()  # They keep the environment that they started with.
-
-    yield switch_on
-    decoders().close()
-    experiments._built_in.cache_clear()
 
 
 def test_an_empty_collection_says_so(empty):

@@ -1,20 +1,6 @@
-import os
-
 import pytest
 
 from tests.archive_fixtures import fill, prepared
-from tests.encoders import forget_the_encoder, write_encoder
-
-
-@pytest.fixture(scope="module")
-def tiny_encoder(tmp_path_factory):
-    path = write_encoder(tmp_path_factory.mktemp("encoder") / "tiny.onnx")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("IRMA_ENCODER")
-        patch.setenv("IRMA_ENCODER_ONNX", os.fspath(path))
-        forget_the_encoder()
-        yield
-    forget_the_encoder()
 
 
 @pytest.fixture

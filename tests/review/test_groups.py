@@ -15,7 +15,6 @@ from retrieval.review.groups import offers
 from retrieval.review.models import Proposal
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
 from tests.browser import log_in
-from tests.encoders import forget_the_encoder, write_encoder
 
 GROUPS, PAGE = "/api/v1/groups/", "/review/groups/one/"
 
@@ -232,13 +231,8 @@ def test_back_leaves_no_stray_out_of_another_group(page, live_server, unsorted, 
     expect(page.locator(".member input:not(:checked)")).to_have_count(0)
 
 
-def test_groups_need_no_job_while_the_first_releases_best_serves(
-    empty, api, admin, monkeypatch, tmp_path, request
-):
-    monkeypatch.delenv("IRMA_ENCODER")
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "own.onnx")))
-    forget_the_encoder()
-    request.addfinalizer(forget_the_encoder)
+def test_groups_need_no_job_while_the_first_releases_best_serves(empty, api, admin, with_encoder):
+    with_encoder()
     images = fill(empty, range(3), ["chest", "skull"])
     set_labels(empty, {image.pk: [] for image in images}, None)
     prepared(empty, "embedding")

@@ -15,7 +15,6 @@ from retrieval.review.models import Proposal
 from tests.archive_fixtures import add_file, add_files
 from tests.browser import log_in
 from tests.encoders import forget_the_encoder
-from tests.regions.conftest import tiny_encoder  # noqa: F401
 
 API, PAGE = "/api/v1/review/findings/", "/review/findings/?finding=plate"
 PLATE = Statement("plate", True)

@@ -18,8 +18,10 @@ from retrieval.archive.models import Source
 from retrieval.pipeline.findings import prepare_findings
 from retrieval.search.models import Query
 from tests.archive_fixtures import add_files, fill, prepared
-from tests.pipeline.test_findings import film, stated, tiny_encoder, touches  # noqa: F401
+from tests.pipeline.test_findings import film, stated, touches
 from tests.search.conftest import Asker, ids, upload
+
+pytestmark = pytest.mark.usefixtures("tiny_encoder")
 
 #: The seeds from here on are unread. An odd seed has a plate.
 READ = 40

@@ -5,7 +5,6 @@ from django.urls import reverse
 
 from retrieval.accounts import first_admin
 from tests.browser import log_in
-from tests.regions.conftest import tiny_encoder  # noqa: F401
 from tests.web.furnishing import furnish, other_pages
 
 #: Closed tools are opened first. Only contrast can differ in the other theme.
@@ -34,7 +33,7 @@ JUDGE = """async () => {
 
 
 def test_no_page_has_a_serious_violation(
-    tiny_encoder,  # noqa: F811
+    tiny_encoder,
     page,
     live_server,
     as_user,

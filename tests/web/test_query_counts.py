@@ -12,7 +12,6 @@ from retrieval.jobs.models import Job
 from retrieval.review.models import Proposal
 from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
-from tests.regions.conftest import tiny_encoder  # noqa: F401
 from tests.web.furnishing import furnish, irma, other_pages
 from tests.web.test_access import address, patterns
 from tests.workbench.helpers import PCA, save
@@ -59,7 +58,7 @@ def add_more(client, admin, result, folder):
     irma("categorise")
 
 
-def test_queries_do_not_grow(tiny_encoder, db, as_user, admin, tmp_path, monkeypatch):  # noqa: F811
+def test_queries_do_not_grow(tiny_encoder, db, as_user, admin, tmp_path, monkeypatch):
     monkeypatch.setattr("features.evaluation.evaluator.FOLDS", 2)
     client = as_user(admin)
     named = furnish(client, admin, tmp_path)

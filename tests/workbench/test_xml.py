@@ -12,7 +12,6 @@ from features.experiments import experiments
 from features.phantoms import REGIONS, phantom
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import find
-from tests.encoders import write_encoder
 from tests.workbench.networks import NETWORKS, bind, figure_2, save
 
 
@@ -31,14 +30,9 @@ def phantoms():
     return [phantom(region, seed, side=64) for region in REGIONS for seed in range(2)]
 
 
-@pytest.fixture
-def encoder(monkeypatch, tmp_path):
-    monkeypatch.delenv("IRMA_ENCODER")
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "encoder.onnx")))
-
-
 @pytest.mark.parametrize("name", experiments())
-def test_built_in_survives_with_identical_results(api, developer, phantoms, encoder, name):
+def test_built_in_survives_with_identical_results(api, developer, phantoms, with_encoder, name):
+    with_encoder()
     client = api(developer)
     data = client.get(f"/api/v1/experiments/{name}/xml/").content
     assert upload(client, data, name="copy").status_code == 201

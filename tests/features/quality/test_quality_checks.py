@@ -19,15 +19,8 @@ from features.quality.metric import patient_metric, patient_vector
 from features.quality.network import ASPECT, ICON, PATCHES, STORED, TOKENS, quality_plan
 from features.quality.patients import RIDGE, SHARED, by_chance, within_patients
 from features.quality.votes import fit_classes, fit_mirror
-from tests.encoders import write_encoder
 
 KINDS = np.random.default_rng(0).normal(size=(2, 64, 32))
-
-
-@pytest.fixture
-def tiny_encoder(tmp_path, monkeypatch):
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
-    monkeypatch.delenv("IRMA_ENCODER", raising=False)
 
 
 def invented(bodies, patients=None, parts=None):
