@@ -94,7 +94,7 @@ def agreements(
         coarse, other_coarse, fits = _halved(fields[1]), _halved(others[1]), np.empty(16)
         for pose in range(8):
             fits[pose] = (coarse * _posed(other_coarse, pose)).sum()
-        fits[8:] = -fits[:8]
+            fits[pose + 8] = -fits[pose]
         for pose in np.argsort(-fits)[:POSES]:
             if fits[pose] < RIVAL * fits.max() or found[pair] >= CERTAIN:
                 break

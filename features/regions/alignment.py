@@ -85,15 +85,16 @@ def _align(template: Any, own: Any, picture: Any, other: Any, poses: Any, steps:
     seen, terms = np.empty((3, side, side), np.float32), np.empty((6, side * side), np.float32)
     correlations = np.zeros(len(poses))
     for n in range(len(poses)):
-        pose, before = poses[n], poses[n].copy()
+        pose = poses[n].copy()
         for step in range(steps + 1):
             _warp(picture, other, pose, own, seen)
             moments = _moments(template, own, seen, terms)
             correlation = moments[4, 5] / np.sqrt(moments[4, 4] * moments[5, 5] + 1e-6)
             if step and correlation <= correlations[n]:
-                pose[:] = before
                 break
-            correlations[n], before[:] = correlation, pose
+            correlations[n] = correlation
+            for at in range(4):
+                poses[n, at] = pose[at]
             solved = _solve(moments)
             length = np.abs(solved[:4]).max() / solved[4]
             if step == steps or solved[4] <= 0 or not length > SETTLED / side:

@@ -129,7 +129,8 @@ def _merged(means: Any, side: int) -> Any:
     """
     count = len(means)
     history, sizes = np.empty((count + 1, count), np.intp), np.ones(count)
-    history[count] = np.arange(count)
+    for patch in range(count):  # An assignment between arrays would take seconds to compile.
+        history[count, patch] = patch
     for left in range(count, 1, -1):
         region, least, kept, gone = history[left], np.inf, 0, 0
         for patch in range(count):
@@ -142,8 +143,10 @@ def _merged(means: Any, side: int) -> Any:
                     if cost < least:
                         least, kept, gone = cost, a, b
         sizes[kept] += sizes[gone]
-        means[kept] += (means[gone] - means[kept]) * (sizes[gone] / sizes[kept])
-        history[left - 1] = np.where(region == gone, kept, region)
+        for k in range(means.shape[1]):
+            means[kept, k] += (means[gone, k] - means[kept, k]) * (sizes[gone] / sizes[kept])
+        for patch in range(count):
+            history[left - 1, patch] = kept if region[patch] == gone else region[patch]
     return history
 
 
