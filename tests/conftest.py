@@ -2,6 +2,8 @@ import gc
 import hashlib
 import os
 import sqlite3
+import tempfile
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -55,19 +57,23 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("--database-only"):
+        items[:] = filter(_is_about_the_database, items)
+    # Files with few tests have the long ones. They go first, so that the workers end together.
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: (counts[item.path], item.path))
+
+
+def _is_about_the_database(item):
     """A real server or command has an SQLite file of its own, whichever database the tests use.
 
     A browser's tests are about its scripts, and other tests make the same requests.
     """
-    if config.getoption("--database-only"):
-        fixtures = {"db", "transactional_db", "live_server"}
-        items[:] = [
-            item
-            for item in items
-            if item.get_closest_marker("django_db") or fixtures.intersection(item.fixturenames)
-            if "chromium" not in item.fixturenames
-        ]
+    fixtures = {"db", "transactional_db", "live_server"}
+    uses_it = item.get_closest_marker("django_db") or fixtures.intersection(item.fixturenames)
+    return bool(uses_it) and "chromium" not in item.fixturenames
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +95,9 @@ def remembered_migrations(tmp_path_factory):
     Migrating takes seconds. Each test of an upgrade begins with the same release's file, and each
     backup of PostgreSQL with an empty one.
     """
-    folder = tmp_path_factory.mktemp("migrated")
+    # Each worker of xdist has a folder of its own inside the run's.
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
     def migrate_or_copy():
         empty = not connection.introspection.table_names()
@@ -100,8 +108,9 @@ def remembered_migrations(tmp_path_factory):
                 migrated.backup(connection.connection)
         else:
             migrate()
-            with closing(sqlite3.connect(result)) as migrated:
+            with closing(sqlite3.connect(own / "migrated")) as migrated:
                 connection.connection.backup(migrated)
+            (own / "migrated").replace(result)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("retrieval.operations.backup.snapshots.migrate", migrate_or_copy)
@@ -111,7 +120,8 @@ def remembered_migrations(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def data_folder(settings, tmp_path_factory):
     """Each test has an empty data folder, as it has an empty database."""
-    settings.IRMA_DATA_DIR = tmp_path_factory.mktemp("data")
+    # `mktemp` would list all earlier folders to find the next number.
+    settings.IRMA_DATA_DIR = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
     settings.MEDIA_ROOT = settings.IRMA_DATA_DIR / "files"
     settings.IRMA_INDEX_DIR = settings.IRMA_DATA_DIR / "index"
     RequestsPerMinute.windows.clear()

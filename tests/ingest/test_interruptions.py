@@ -69,6 +69,7 @@ def assert_every_image_once(server):
     assert len(list(server.folder.glob("files/originals/*/[!.]*"))) == COUNT
 
 
+@pytest.mark.faults
 def test_the_same_command_finishes_a_killed_import(installation, source):
     kill_midway(installation, source)
     result = json.loads(installation.irma("import_archive", source, "--json").stdout)
@@ -76,6 +77,7 @@ def test_the_same_command_finishes_a_killed_import(installation, source):
     assert_every_image_once(installation)
 
 
+@pytest.mark.faults
 def test_the_server_finishes_a_killed_import(installation, source):
     kill_midway(installation, source)
     installation.start()

@@ -4,6 +4,7 @@ each upgrade takes seconds.
 
 import io
 
+import pytest
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 from retrieval.accounts.models import User
@@ -116,6 +117,7 @@ restore.restore(Path({!r}))
 """
 
 
+@pytest.mark.faults
 def test_killed_restore_is_repeated_and_a_bad_pacs_file_stops_nothing(release, tmp_path):
     site = Server(tmp_path / "new")
     assert site.irma("shell", "-c", KILLED_AFTER_LOADING.format(str(release.backup))).returncode < 0

@@ -79,6 +79,7 @@ def test_long_jobs_do_not_hold_up_a_short_one(site, tmp_path):
     (tmp_path / "go").touch()
 
 
+@pytest.mark.faults
 def test_killed_worker_is_replaced_and_goes_on_from_the_checkpoint(site, tmp_path):
     job = submit(site, "wait_for", file=str(tmp_path / "go"))
     os.kill(int(wait_until(lambda: job("stage"))), signal.SIGKILL)
@@ -89,6 +90,7 @@ def test_killed_worker_is_replaced_and_goes_on_from_the_checkpoint(site, tmp_pat
     assert result["niceness"] == min(os.nice(0) + 10, 19)
 
 
+@pytest.mark.faults
 def test_worker_leaves_with_a_killed_server_and_hands_its_job_back(site, tmp_path):
     job = submit(site, "wait_for", file=str(tmp_path / "go"))
     wait_until(lambda: job("stage"))
