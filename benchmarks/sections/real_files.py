@@ -67,6 +67,8 @@ def searches(collection: Collection, rounds: int) -> Iterator[Row]:
         }
         work["gdcm"] = partial(by_pydicom, files[LOSSLESS], "gdcm")
         work["openjpeg"] = partial(by_pydicom, files[JPEG_2000], "pylibjpeg")
+        # After the peers' turn, any search finds the caches cold, so that one has its own row.
+        work["after a pause"] = work["small"]
         # They take turns, so that other load slows all alike. The first rounds warm up.
         times = [[clocked(each)[0] for each in work.values()] for _ in range(3 + rounds)][3:]
     took = dict(zip(work, map(statistics.median, zip(*times, strict=True)), strict=True))
@@ -79,6 +81,7 @@ def searches(collection: Collection, rounds: int) -> Iterator[Row]:
     name = what("JPEG 2000", JPEG_2000)
     yield race(name, took[JPEG_2000], took["openjpeg"], "OpenJPEG decoding", must=3, goal=6)
     yield race(what("JPEG-LS", JPEG_LS), took[JPEG_LS], took["small"], "a small JPEG")
+    yield race("search, a small JPEG after a pause", took["after a pause"], took["small"], "warm")
     longer = took[PLAIN] / took["small"]
     yield Row(
         what("uncompressed", PLAIN),
