@@ -87,10 +87,10 @@ class Connection(H11Protocol):
         self.by_ends.pop(self._ends, None)
 
     def fill(self, room: memoryview) -> None:
-        """Receive the next bytes straight into ``room``, which is then released.
+        """Receive the next bytes straight into ``room``, as uvicorn would copy them five times.
 
-        uvicorn would copy them five times. It does not see them, and so cannot tell where another
-        request begins: the answer must close the connection.
+        Not having seen them, it cannot tell where another request begins, so the answer must close
+        the connection. The view is released at the end, as it keeps its file from being written.
         """
         self._transport.set_protocol(_Filler(self, self._transport, room))
 
@@ -182,11 +182,14 @@ class Gateway:
                 if message["type"] == "http.disconnect":
                     return
                 body.write(message["body"])
-                more = message["more_body"] if chunked else body.tell() < size
-                if isinstance(body, io.BytesIO) and size - body.tell() > LARGE_BYTES:
-                    # The last byte is left to `receive`, which so waits for the others too.
-                    connection.fill(body.getbuffer()[body.tell() : body.seek(size - 1)])
+                received = body.tell()
+                more = message["more_body"] if chunked else received < size
+                if not chunked and size - received > LARGE_BYTES and isinstance(body, io.BytesIO):
+                    # uvicorn gets the last byte, so `receive` returns once the buffer is full.
+                    connection.fill(body.getbuffer()[received : size - 1])
+                    body.seek(size - 1)
                     send = _closing(send)
+            # After `fill`, uvicorn would pass whatever follows the body on as a part of it.
             size = body.truncate(None if chunked else size)
             body.seek(0)
             await self._run(scope, size, body, send)

@@ -93,7 +93,7 @@ def _align(template: Any, own: Any, picture: Any, other: Any, poses: Any, steps:
             if step and correlation <= correlations[n]:
                 break
             correlations[n] = correlation
-            for at in range(4):
+            for at in range(len(pose)):  # An assignment between arrays is slow to compile.
                 poses[n, at] = pose[at]
             solved = _solve(moments)
             length = np.abs(solved[:4]).max() / solved[4]

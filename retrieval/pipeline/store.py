@@ -166,12 +166,11 @@ def save_fits(collection: Collection, fits: list[tuple[Context, Fit]], members: 
 
     A fit with a deleted member is marked as outdated, so that a later purge replaces it.
     """
-    lacking = {context.key: (context, fit) for context, fit in fits}
+    by_key = {context.key: (context, fit) for context, fit in fits}
     with one_writer():
-        stored = collection.fits.filter(context__key__in=[*lacking])
-        for key in stored.values_list("context__key", flat=True):
-            del lacking[key]
-        for context, fit in lacking.values():
+        rows = collection.fits.filter(context__key__in=[*by_key])
+        stored = set(rows.values_list("context__key", flat=True))
+        for context, fit in (pair for key, pair in by_key.items() if key not in stored):
             collection.fits.create(
                 context_id=contexts.context_id(context),
                 value=encoding.pack_fit(fit),

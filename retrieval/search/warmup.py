@@ -72,13 +72,13 @@ def _query_refitted(example: Example, seen: Fits) -> Fits:
         except Exception:
             log.exception("Collection %d cannot be searched.", collection.pk)
     if collections:
-        threading.Thread(target=_page_in, args=(searchers,), daemon=True).start()
+        # Any earlier, the queries' rows would wait behind gigabytes from the disk.
+        threading.Thread(target=_page_in, args=(searchers,), name="page-in", daemon=True).start()
         threading.Thread(target=_read_trees, args=(collections,), daemon=True).start()
     return fits
 
 
 def _page_in(searchers: list[Searcher]) -> None:
-    """Starts after the queries, whose rows would otherwise wait behind gigabytes from the disk."""
     for searcher in searchers:
         searcher.page_in()
 
