@@ -9,10 +9,11 @@ from django.db import connection
 from retrieval.archive.deletion import erase_patients
 from retrieval.archive.findings import set_notes
 from retrieval.archive.models import NoteStems
-from retrieval.archive.words import noted_with
+from retrieval.archive.words import noted_with, rewrite_index
 from retrieval.operations.backup import snapshots
 from tests.archive_fixtures import add_file, phantom_file
 from tests.cases.conftest import add_case
+from tests.server import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 # An index shares the start of a word with its neighbour, so their first letters differ.
@@ -37,8 +38,21 @@ def stored():
         return b"".join(bytes(data) for (data,) in cursor.fetchall())
 
 
+def rewrite_after_older_transactions():
+    """PostgreSQL keeps dead rows for them, even for those of the tests in another database."""
+    with connection.cursor() as cursor:
+        mark = cursor.execute("SELECT pg_snapshot_xmax(pg_current_snapshot())::text").fetchone()
+        older = "SELECT xid FROM pg_snapshot_xip(pg_current_snapshot()) xid WHERE xid < %s::xid8"
+        wait_until(lambda: not cursor.execute(older, mark).fetchall(), seconds=300)
+    rewrite_index()
+
+
 @pytest.mark.parametrize("others", [0, 3])
-def test_a_deleted_patients_words_leave_the_storage(empty, others):
+def test_a_deleted_patients_words_leave_the_storage(empty, others, monkeypatch):
+    if connection.vendor == "postgresql":
+        monkeypatch.setattr(
+            "retrieval.archive.images.rewrite_index", rewrite_after_older_transactions
+        )
     kept = [add_case(empty, f"other {number}", notes="cast") for number in range(others)]
     image = add_file(empty, phantom_file("chest", 0)[0], notes=FIRST, patient="a" * 32)
     set_notes(empty, {image.pk: LATER})
