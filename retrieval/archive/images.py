@@ -19,10 +19,10 @@ from retrieval.archive.identity import (
     link_patients,
     pseudonym,
 )
+from retrieval.archive.jobs import erase_removed_words
 from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
-from retrieval.archive.words import rewrite_index
 from retrieval.core.batching import chunks, write_batches
 
 BATCH = 100
@@ -118,7 +118,7 @@ def purge_deleted(ids: Iterable[int] | None = None) -> None:
     deleted = Image.with_deleted.filter(deleted=True)
     due = list(deleted.values_list("pk", flat=True)) if ids is None else ids
     if due and deleted.filter(note_stems__isnull=False).exists():
-        rewrite_index()
+        erase_removed_words()
     for some in write_batches(due, BATCH):
         rows = deleted.filter(pk__in=some)
         release(images := list(rows.only("checksum", "digest")))

@@ -110,6 +110,19 @@ def noted_with(phrase: Stems) -> Ids:
         return np.fromstring(cursor.fetchone()[0] or "", np.int64, sep=",")
 
 
+def open_transactions() -> set[str]:
+    """Those of other connections for which PostgreSQL keeps dead rows. SQLite keeps none."""
+    if connection.vendor == "sqlite":
+        return set()
+    # A writer counts in every database of the server, and a reader only in this one.
+    found = select(
+        "SELECT virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid) "
+        "WHERE virtualxid = virtualtransaction AND pid <> pg_backend_pid() AND "
+        "(backend_xid IS NOT NULL OR backend_xmin IS NOT NULL AND datname = current_database())"
+    )
+    return {name for (name,) in found}
+
+
 def rewrite_index() -> None:
     """Both indexes keep a removed word in their storage until they are written anew."""
     with connection.cursor() as cursor:

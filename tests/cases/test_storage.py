@@ -1,19 +1,22 @@
 """The full-text index through deletions and backups, on the database that the tests run on."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 from django.db import connection
 
+from retrieval.archive import jobs
 from retrieval.archive.deletion import erase_patients
 from retrieval.archive.findings import set_notes
-from retrieval.archive.models import NoteStems
-from retrieval.archive.words import noted_with, rewrite_index
+from retrieval.archive.models import Image, NoteStems
+from retrieval.archive.words import noted_with
+from retrieval.jobs.models import Job
+from retrieval.jobs.runner import run_now
 from retrieval.operations.backup import snapshots
 from tests.archive_fixtures import add_file, phantom_file
 from tests.cases.conftest import add_case
-from tests.server import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 # An index shares the start of a word with its neighbour, so their first letters differ.
@@ -38,29 +41,37 @@ def stored():
         return b"".join(bytes(data) for (data,) in cursor.fetchall())
 
 
-def rewrite_after_older_transactions():
-    """PostgreSQL keeps dead rows for them, even for those of the tests in another database."""
-    with connection.cursor() as cursor:
-        mark = cursor.execute("SELECT pg_snapshot_xmax(pg_current_snapshot())::text").fetchone()
-        older = "SELECT xid FROM pg_snapshot_xip(pg_current_snapshot()) xid WHERE xid < %s::xid8"
-        wait_until(lambda: not cursor.execute(older, mark).fetchall(), seconds=300)
-    rewrite_index()
+def finish_erasing():
+    for job in Job.objects.filter(handler=jobs.HANDLER):
+        assert run_now(job).state == Job.State.DONE
 
 
 @pytest.mark.parametrize("others", [0, 3])
-def test_a_deleted_patients_words_leave_the_storage(empty, others, monkeypatch):
-    if connection.vendor == "postgresql":
-        monkeypatch.setattr(
-            "retrieval.archive.images.rewrite_index", rewrite_after_older_transactions
-        )
+def test_a_deleted_patients_words_leave_the_storage(empty, others):
     kept = [add_case(empty, f"other {number}", notes="cast") for number in range(others)]
     image = add_file(empty, phantom_file("chest", 0)[0], notes=FIRST, patient="a" * 32)
     set_notes(empty, {image.pk: LATER})
     assert [word.encode() in stored() for word in (FIRST, LATER)] == [True, True]
     set_notes(empty, {image.pk: ""})
     erase_patients([image.patient], None)
+    finish_erasing()
     assert [word.encode() in stored() for word in (FIRST, LATER)] == [False, False]
     assert sorted(noted_with(("cast",))) == kept
+
+
+@pytest.mark.parametrize("statement", ["SELECT pg_current_xact_id()", "SELECT 1"])
+def test_words_leave_once_an_older_writer_or_reader_has_ended(empty, statement, monkeypatch):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite keeps no dead rows")
+    image = add_file(empty, phantom_file("chest", 0)[0], notes=FIRST, patient="a" * 32)
+    with closing(connection.copy()) as other:
+        other.cursor().execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {statement}")
+        erase_patients([image.patient], None)
+        assert FIRST.encode() in stored()
+        assert not Image.with_deleted.exists()
+        monkeypatch.setattr(jobs, "sleep", lambda seconds: (other.close(), time.sleep(seconds)))
+        finish_erasing()
+    assert FIRST.encode() not in stored()
 
 
 def test_a_snapshot_has_a_working_index_and_loads_into_one(empty, tmp_path):
