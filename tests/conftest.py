@@ -78,7 +78,7 @@ def _is_about_the_database(item):
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup, django_db_blocker):
-    """Thread pools keep their connections, and PostgreSQL drops no database that is in use."""
+    """Servers' threads keep their connections, and PostgreSQL drops no database that is in use."""
     yield
     if connection.vendor == "postgresql":
         with django_db_blocker.unblock(), connection.cursor() as cursor:

@@ -1,13 +1,14 @@
 """The engine's store, on the database, the index and the file storage."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from django.conf import settings
 from django.core.files.storage import default_storage
+from django.db import connection
 from numpy.typing import NDArray
 
 from features.engine.batch import Batch
@@ -36,6 +37,17 @@ BLOCK, BLOCK_BYTES = 4096, 64 << 20
 ATTEMPTS = 3
 
 
+@contextmanager
+def _in_any_thread() -> Iterator[None]:
+    """Closes a database connection that the block opened, as a pooled thread never would."""
+    was_connected = connection.connection is not None
+    try:
+        yield
+    finally:
+        if not was_connected:
+            connection.close()
+
+
 class DatabaseStore:
     """Fits belong to the first of the collections, and result matrices to all of them.
 
@@ -58,6 +70,7 @@ class DatabaseStore:
         self.deleted: set[int] = set()
         self._copies: dict[str, Mapping[int, Numbers]] = {}
 
+    @_in_any_thread()
     def picture(self, image: int) -> Picture:
         row = Image.objects.filter(pk=image)
         try:
@@ -72,6 +85,7 @@ class DatabaseStore:
             self._copies[images.key] = copies_of_images(images.ids)
         return self._copies[images.key]
 
+    @_in_any_thread()
     def is_turned_copy(self, image: int, other: int) -> bool:
         rows = Image.objects.in_bulk([image, other])
         return len(rows) == 2 and is_turned_copy(rows[image].original_digest, rows[other])

@@ -1,16 +1,12 @@
 import io
-import os
 import stat
-import threading
 from zipfile import ZipFile
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, call_command
-from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from features import parallel
 from irma_web.database import prepare
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive import deletion_log
@@ -35,23 +31,11 @@ def backup(tmp_path):
     return tmp_path / "irma.backup"
 
 
-def disconnect_pooled_threads():
-    """A restore would take the connections that earlier tests left them for a running server's."""
-    together = threading.Barrier(parallel.cores())
-
-    def disconnect(_):
-        together.wait(60)
-        connection.close()
-
-    list(parallel._pool(os.getpid()).map(disconnect, range(together.parties)))
-
-
 @pytest.fixture
 def move_house(settings, tmp_path):
     """Leaves for an empty folder and database, whose ids start anew."""
 
     def move():
-        disconnect_pooled_threads()
         call_command("flush", interactive=False, verbosity=0)
         settings.IRMA_DATA_DIR = folder = tmp_path / "new"
         settings.MEDIA_ROOT, settings.IRMA_INDEX_DIR = folder / "files", folder / "index"

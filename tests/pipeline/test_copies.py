@@ -1,7 +1,10 @@
 """What a search leaves out as a copy of its query does not vote in an evaluation either."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from django.db import connection
 
 from features.codes import Level
 from features.engine.batch import Batch
@@ -73,3 +76,14 @@ def test_a_masked_copy_is_a_copy(collection, original, other, masked):
 @pytest.mark.parametrize("turn", [1, 4])
 def test_a_turned_copy_is_a_copy(collection, original, other, turn):
     assert left_out(add_file(other, png(turned(PIXELS, turn))), collection) == [original.pk]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_pooled_thread_keeps_no_connection(empty):
+    if connection.vendor == "sqlite":
+        pytest.skip("a database in memory is never closed")
+    pk, store = add_file(empty, png(PIXELS)).pk, DatabaseStore([empty])
+    with ThreadPoolExecutor(1) as pool:
+        assert (pool.submit(store.picture, pk).result() == PIXELS).all()
+        assert not pool.submit(store.is_turned_copy, pk, pk + 1).result()
+        assert pool.submit(lambda: connection.connection).result() is None
