@@ -15,7 +15,7 @@ import tempfile
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import IO, Any, ClassVar
 from urllib.parse import unquote_to_bytes
 
@@ -174,23 +174,12 @@ class Gateway:
             allowed = await self._ask(scope, size, send)
             if not allowed:
                 return
-        with self._room_for(allowed if chunked else size) as body:
-            # A chunked body stops when it is too large, and Django then refuses it for its size.
-            more = chunked or size > 0
-            while more and body.tell() <= allowed:
-                message = await connection.timed(receive)()
-                if message["type"] == "http.disconnect":
-                    return
-                body.write(message["body"])
-                received = body.tell()
-                more = message["more_body"] if chunked else received < size
-                if not chunked and size - received > LARGE_BYTES and isinstance(body, io.BytesIO):
-                    # uvicorn gets the last byte, so `receive` returns once the buffer is full.
-                    connection.fill(body.getbuffer()[received : size - 1])
-                    body.seek(size - 1)
-                    send = _closing(send)
-            # After `fill`, uvicorn would pass whatever follows the body on as a part of it.
-            size = body.truncate(None if chunked else size)
+        with self._room_for(allowed if chunked else size) as body, suppress(_ClientLeft):
+            if chunked:
+                await _receive_chunks(connection.timed(receive), body, allowed)
+            elif await _receive_sized(connection, connection.timed(receive), body, size):
+                send = _closing(send)
+            size = body.truncate()
             body.seek(0)
             await self._run(scope, size, body, send)
 
@@ -249,6 +238,42 @@ class Gateway:
         finally:
             abandoned.set()
             room.release()
+
+
+class _ClientLeft(Exception):
+    pass
+
+
+async def _receive_piece(receive: Receive, body: IO[bytes]) -> bool:
+    """Writes what has arrived, and says whether more is to come."""
+    message = await receive()
+    if message["type"] == "http.disconnect":
+        raise _ClientLeft
+    body.write(message["body"])
+    return bool(message["more_body"])
+
+
+async def _receive_chunks(receive: Receive, body: IO[bytes], allowed: int) -> None:
+    """Stops when the body is too large, and Django then refuses it for its size."""
+    while await _receive_piece(receive, body) and body.tell() <= allowed:
+        pass
+
+
+async def _receive_sized(
+    connection: Connection, receive: Receive, body: IO[bytes], size: int
+) -> bool:
+    """Says whether it used ``Connection.fill``."""
+    filled = False
+    while body.tell() < size:
+        await _receive_piece(receive, body)
+        if size - body.tell() > LARGE_BYTES and isinstance(body, io.BytesIO):
+            # uvicorn gets the last byte, so `receive` returns once the buffer is full.
+            connection.fill(body.getbuffer()[body.tell() : size - 1])
+            body.seek(size - 1)
+            filled = True
+    # After `fill`, uvicorn passes whatever follows the body on as a part of it.
+    body.seek(size)
+    return filled
 
 
 def _closing(send: Send) -> Send:

@@ -149,13 +149,13 @@ def test_large_body_ends_at_its_length_and_so_does_its_connection(address, radio
 
 
 def test_large_body_may_be_slow_but_not_stop(address, radiologist, monkeypatch):
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 1.5)
+    monkeypatch.setattr(server, "PATIENCE_SECONDS", 3)
     with announce(address, "/api/echo/", 2**23, token(radiologist)) as stalled:
         stalled.sendall(bytes(2**22))
         client = announce(address, "/api/echo/", 2**23, token(radiologist))
-        for _ in range(8):
-            client.sendall(bytes(2**20))
-            time.sleep(0.3)
+        for _ in range(128):  # Longer than the patience in all, and far shorter at a stretch.
+            client.sendall(bytes(2**16))
+            time.sleep(0.03)
         assert status(client) == 200
         assert stalled.recv(1) == b""
 
