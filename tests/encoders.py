@@ -1,7 +1,7 @@
 """A tiny encoder with random weights, so that tests of ``best`` need no download."""
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import onnx
@@ -63,12 +63,16 @@ def tiny_model(tmp_path_factory):
     return str(write_encoder(tmp_path_factory.mktemp("encoder") / "tiny.onnx"))
 
 
+def switch_on(patch, model):
+    patch.delenv("IRMA_ENCODER")
+    patch.setenv("IRMA_ENCODER_ONNX", model)
+    forget_the_encoder()
+
+
 @pytest.fixture(scope="module")
 def tiny_encoder(tiny_model):
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("IRMA_ENCODER")
-        patch.setenv("IRMA_ENCODER_ONNX", tiny_model)
-        forget_the_encoder()
+        switch_on(patch, tiny_model)
         yield
     forget_the_encoder()
 
@@ -76,11 +80,5 @@ def tiny_encoder(tiny_model):
 @pytest.fixture
 def with_encoder(monkeypatch, tiny_model):
     """``with_encoder()`` switches the tiny encoder on for the rest of the test."""
-
-    def switch_on():
-        monkeypatch.delenv("IRMA_ENCODER")
-        monkeypatch.setenv("IRMA_ENCODER_ONNX", tiny_model)
-        forget_the_encoder()
-
-    yield switch_on
+    yield partial(switch_on, monkeypatch, tiny_model)
     forget_the_encoder()

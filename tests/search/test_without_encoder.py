@@ -5,7 +5,6 @@ from features import encoder
 from retrieval.pipeline import experiments
 from retrieval.pipeline.jobs import download_for_command, submit_download
 from tests.archive_fixtures import add_file, phantom_file
-from tests.encoders import write_encoder
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +15,7 @@ def no_weights(monkeypatch, tmp_path):
     monkeypatch.setattr(experiments, "_built_in", experiments._built_in.__wrapped__)
 
 
-def test_the_page_says_how_to_add_the_encoder(empty, as_user, admin, monkeypatch, tmp_path):
+def test_the_page_says_how_to_add_the_encoder(empty, as_user, admin, monkeypatch, tiny_model):
     add_file(empty, phantom_file("chest", 0)[0])
     client = as_user(admin)
     page = client.get("/").text
@@ -24,7 +23,7 @@ def test_the_page_says_how_to_add_the_encoder(empty, as_user, admin, monkeypatch
     assert "IRMA_ENCODER_DIR" in page
     submit_download()
     assert "being downloaded" in client.get("/").text
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
+    monkeypatch.setenv("IRMA_ENCODER_ONNX", tiny_model)
     assert 'id="encoder"' not in client.get("/").text
 
 

@@ -12,7 +12,6 @@ from features.evaluation.judge import Judge
 from features.evaluation.metrics import summary
 from features.experiments import experiments
 from features.phantoms import REGIONS, phantom
-from tests.encoders import write_encoder
 
 COUNT = 48
 SYNERGETIC = "cooccurrence", {"classifier": "synergetic"}
@@ -44,10 +43,9 @@ def nearest_neighbour(k=1):
 
 
 @pytest.mark.parametrize(("name", "changes"), [*((n, {}) for n in experiments()), SYNERGETIC])
-def test_shuffled_labels_do_not_leak(name, changes, monkeypatch, tmp_path):
+def test_shuffled_labels_do_not_leak(name, changes, monkeypatch, with_encoder):
     monkeypatch.setattr("features.evaluation.evaluator.FOLDS", 3)
-    monkeypatch.delenv("IRMA_ENCODER")
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
+    with_encoder()
     labels = np.random.default_rng(0).permutation(list(REGIONS) * (COUNT // 6)).tolist()
     outcomes = leave_one_out(phantoms(), plan(name, changes), labels)
     assert outcomes.right.mean() <= 1 / 6 + 3 * np.sqrt(5 / 36 / COUNT)

@@ -23,7 +23,6 @@ from features.regions.registration import choose_prototypes, in_contrast_of, reg
 from features.regions.ribs import rib_ridges
 from features.regions.selection import place_scatter, select_features
 from features.regions.windows import best_windows, template_of
-from tests.encoders import write_encoder
 
 SEEDS = st.integers(0, 2**32)
 PLAIN = {"mean": np.zeros((12, 12, 64), np.float32), "axes": np.eye(64, 55, dtype=np.float32)}
@@ -35,9 +34,8 @@ def posteriors(**shares):
 
 
 @pytest.fixture
-def ask(monkeypatch, tmp_path):
-    monkeypatch.delenv("IRMA_ENCODER")
-    monkeypatch.setenv("IRMA_ENCODER_ONNX", str(write_encoder(tmp_path / "tiny.onnx")))
+def ask(with_encoder):
+    with_encoder()
 
     def ask(collection, picture, box=WHOLE, **changes):
         plan = Plan.of(experiments()["regions"].bind(changes))
