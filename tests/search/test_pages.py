@@ -3,15 +3,15 @@
 import csv
 import io
 import re
+from functools import partial
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import phantom_file, prepared
+from tests.queries import queries_for
 from tests.search.conftest import upload
 
 
@@ -68,12 +68,7 @@ def test_a_query_is_named_kept_shared_and_deleted(client, colleague):
 
 
 def test_pages_ask_the_database_no_more_for_listing_more(client):
-    def cost(url):
-        client.get(url)
-        with CaptureQueriesContext(connection) as made:
-            client.get(url)
-        return len(made)
-
+    cost = partial(queries_for, client)
     url = client.post("/", {"image": upload()}).url
     client.post("/", {"image": upload()})
     few = [cost(f"{url}?k=2"), cost(f"{url}?k=2&as=sheet"), cost("/queries/")]

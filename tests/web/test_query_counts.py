@@ -1,7 +1,5 @@
 """No page or list of the API makes more database queries when it lists more."""
 
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver
 
 from retrieval.accounts.models import Token, User
@@ -12,6 +10,7 @@ from retrieval.jobs.models import Job
 from retrieval.review.models import Proposal
 from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
+from tests.queries import queries_for
 from tests.web.furnishing import furnish, irma, other_pages
 from tests.web.test_access import address, patterns
 from tests.workbench.helpers import PCA, save
@@ -24,13 +23,6 @@ def lists(client):
             url = address(name, pattern)
             if client.get(url).status_code == 200:
                 yield url
-
-
-def count(client, url):
-    client.get(url).getvalue()  # What a process keeps is read once.
-    with CaptureQueriesContext(connection) as queries:
-        client.get(url).getvalue()
-    return len(queries)
 
 
 def add_more(client, admin, result, folder):
@@ -63,9 +55,9 @@ def test_queries_do_not_grow(tiny_encoder, db, as_user, admin, tmp_path, monkeyp
     client = as_user(admin)
     named = furnish(client, admin, tmp_path)
     urls = [*named.values(), *other_pages(client, named), *lists(client)]
-    before = {url: count(client, url) for url in urls}
+    before = {url: queries_for(client, url) for url in urls}
     (folder := tmp_path / "more").mkdir()
     add_more(client, admin, named["query-result"], folder)
-    after = {url: count(client, url) for url in urls}
+    after = {url: queries_for(client, url) for url in urls}
     assert len(urls) > 70
     assert {url: (before[url], after[url]) for url in urls if after[url] > before[url]} == {}
