@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # It loads a subpackage at its first use. Those here would slow the server's start.
 from numpy.typing import NDArray
 
 from features.engine.values import Labels, References, Rows
@@ -103,7 +104,8 @@ class Sorter:
         rows = labelled[np.argsort(ranks, kind="stable")[:EXAMPLES]]
         examples = self._points(rows)
         kernel = _kernel(examples, examples) + RIDGE * np.eye(len(rows), dtype=np.float32)
-        return examples, np.linalg.solve(kernel, self.labels.votes(rows)).astype(np.float32)
+        votes = self.labels.votes(rows).astype(np.float32)
+        return examples, scipy.linalg.cho_solve(scipy.linalg.cho_factor(kernel), votes)
 
     def _points(self, rows: Rows) -> Vectors:
         return unit(np.hstack([self.space.vectors[rows], self.space.smooth[rows]]))
@@ -143,7 +145,9 @@ def unusual_kinds(space: Space, features: References[Any], cells: int = 1) -> li
 
 
 def _kernel(first: Vectors, second: Vectors) -> NDArray[np.float32]:
-    return np.asarray(np.exp(GAMMA * (first @ second.T - 1)))
+    kernel = (GAMMA * first) @ second.T
+    kernel -= GAMMA
+    return np.asarray(np.exp(kernel, out=kernel))
 
 
 def _by_size(groups: list[Group]) -> list[Group]:

@@ -66,7 +66,7 @@ class Space:
             points = unit(sums @ points)
         if len(points) < 2:
             return [rows]
-        tree = scipy.cluster.hierarchy.linkage(points, "ward")
+        tree = scipy.cluster.hierarchy.linkage(_between(points), "ward")
         # Ranks in place of heights give exactly ``count`` parts, even where distances are equal.
         tree[:, 2] = np.arange(1, len(tree) + 1)
         parts = scipy.cluster.hierarchy.fcluster(tree, len(points) - count + 0.5, "distance")[point]
@@ -117,6 +117,15 @@ def best_of(queries: Vectors, references: Vectors, count: int) -> Rows:
             found[start : start + step, rank] = best = products.argmax(axis=1)
             products[np.arange(len(best)), best] = -np.inf
     return found
+
+
+def _between(points: Vectors) -> NDArray[np.float64]:
+    """As SciPy's ``pdist``, but by a product of matrices, which is far quicker."""
+    exact = points.astype(np.float64)
+    products = exact @ exact.T
+    squares = products.diagonal()
+    rows = (squares[at] + squares[at + 1 :] - 2 * row[at + 1 :] for at, row in enumerate(products))
+    return np.sqrt(np.concatenate([*rows]).clip(0))
 
 
 def _homes(vectors: Vectors) -> Rows:

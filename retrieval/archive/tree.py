@@ -201,13 +201,19 @@ class Tree:
     def with_finding(self, wanted: str) -> Ids:
         """The images in which it is present, ascending. Its name may have any capitals."""
         named = [name for name in self.findings if name.casefold() == wanted.strip().casefold()]
-        return np.unique(np.concatenate([self.images[:0], *(self.members[name] for name in named)]))
+        found = [self.members[name] for name in named]
+        return found[0] if len(found) == 1 else np.unique(np.concatenate([self.images[:0], *found]))
 
     def find(self, wanted: str) -> Node | None:
         """The node with this text, code or handle."""
-        key = key_of(wanted)
-        named = (n for n in self.nodes.values() if key in (n.category.key, n.handle))
-        return next(named, self.terms.get(key))
+        return self._named.get(key_of(wanted))
+
+    @cached_property
+    def _named(self) -> dict[str, Node]:
+        nodes = reversed(self.nodes.values())  # Of two with one name, the first wins.
+        return self.terms | {
+            key: node for node in nodes for key in (node.category.key, node.handle)
+        }
 
     def lines(self, table: CodeTable | None) -> list[Line]:
         """Every node, each followed by its children, in order of name."""

@@ -16,6 +16,7 @@ from features.findings.readings import ABSENT, PRESENT, UNREAD, Box, Film, Outli
 from retrieval.archive.changes import Follower
 from retrieval.archive.findings import images_by_finding, statements_of
 from retrieval.archive.models import Collection, Findings
+from retrieval.archive.rows import among
 from retrieval.core.batching import chunks
 from retrieval.pipeline import contexts, runner
 from retrieval.pipeline.encoding import unpack
@@ -94,14 +95,18 @@ def _around(points: NDArray[np.float64]) -> Box:
 _stated = Follower(_Stated.read, _Stated.updated)
 
 
-def readings_of(collection: Collection, images: Numbers | None = None) -> Readings:
-    """Of all searchable images, or of those with the given ids. Predictions count as unread.
+def images_read_for(collection: Collection, finding: str) -> Numbers:
+    """The images in which somebody has stated that it is present or absent."""
+    stated = _stated.get(collection)
+    return stated.ids[stated.column(finding) != UNREAD]
+
+
+def readings_of(collection: Collection) -> Readings:
+    """Of all searchable images. Predictions count as unread.
 
     A finding has a column if it is present on one of them. An image's category is its main label.
     """
     roster, stated = roster_of(collection), _stated.get(collection)
-    if images is not None:
-        roster = roster.only(np.isin(roster.images.ids, images))
     ids, labels = roster.images.ids, roster.labels(Level.LABEL)
     here, there = np.isin(ids, stated.ids), np.isin(stated.ids, ids)
     names = sorted(name for name, own in stated.states.items() if (own[there] == PRESENT).any())
@@ -111,7 +116,7 @@ def readings_of(collection: Collection, images: Numbers | None = None) -> Readin
     columns = {name: at for at, name in enumerate(names)}
     outlines = [
         Outline(image, columns[name], boxes)
-        for image in np.intersect1d(list(stated.boxes), ids).astype(int).tolist()
+        for image in ids[among(ids, np.fromiter(stated.boxes, np.int64))].tolist()
         for name, boxes in stated.boxes[image].items()
         if name in columns and states[ids.searchsorted(image), columns[name]] == PRESENT
     ]

@@ -42,8 +42,9 @@ def waiting(request: HttpRequest, collection: Collection) -> QuerySet[Prediction
 def unsorted(request: HttpRequest, collection: Collection) -> int:
     """How many images have no label and no proposal by this user, whether predicted or not."""
     roster = roster_of(collection)
-    proposed = Proposal.objects.filter(author=request.user.pk, subject=Subject.LABELS)
-    settled = np.union1d(roster.links["image"], list(proposed.values_list("image", flat=True)))
+    own = Proposal.objects.filter(author=request.user.pk, subject=Subject.LABELS)
+    proposed = own.values_list("image", flat=True)
+    settled = np.append(roster.links["image"], np.fromiter(proposed, np.int64))
     return int(np.isin(roster.images.ids, settled, invert=True).sum())
 
 

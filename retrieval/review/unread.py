@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from features.errors import UserError
 from features.findings.models import Summary
-from features.findings.readings import UNREAD
 from retrieval.archive.cards import Card, cards
 from retrieval.archive.findings import finding_text
 from retrieval.archive.models import Collection, Subject
-from retrieval.archive.rows import Ids, image_in
+from retrieval.archive.rows import Ids, among, image_in
 from retrieval.archive.tree import Tree, tree_of
 from retrieval.pipeline.findings import CollectionModels
-from retrieval.pipeline.readings import readings_of
+from retrieval.pipeline.readings import images_read_for
+from retrieval.pipeline.roster import roster_of
 from retrieval.review.models import Proposal
 
 #: Stands for the whole collection wherever a category is taken.
@@ -75,11 +75,8 @@ def rank(
     whose features are yet to be computed.
     """
     summary = models.summaries[finding]
-    readings = readings_of(collection)
-    ids = np.intersect1d(readings.images.ids, _within(tree_of(collection), summary, category))
-    if finding in readings.names:
-        states = readings.states[:, readings.names.index(finding)]
-        ids = ids[states[readings.images.ids.searchsorted(ids)] == UNREAD]
+    ids, within = roster_of(collection).images.ids, _within(tree_of(collection), summary, category)
+    ids = ids[among(ids, within) & ~among(ids, images_read_for(collection, finding))]
     ids = ids[~np.isin(ids, _proposed(request, collection, finding))]
     # An unread image may have taught the model as a weak absence, which lowers its own likelihood.
     # A model that is not yet reliable shows none, and cannot spare any of its few marks.
