@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, dcmread, filereader, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.pixels import apply_color_lut
 
 from features.imaging import grey, header, metadata, ranges, scope
@@ -93,7 +94,15 @@ def listed_ids(heads: list[bytes], *, max_pixels: int) -> list[list[tuple[str, s
 def _parse(data: bytes, max_pixels: int) -> Dataset:
     data = data.removeprefix(b"DICM") if data[128:132] != b"DICM" else data
     _check_expansion(data, 4 * max_pixels + _HEADER_BYTES)
-    return dcmread(io.BytesIO(data), force=True)
+    file = io.BytesIO(data)
+    dataset = dcmread(file, force=True, defer_size=_HEADER_BYTES)
+    raw = dataset.get_item("PixelData", keep_deferred=True)
+    # pydicom skips large values until they are used. Uncompressed pixels then need no copy.
+    if isinstance(raw, RawDataElement) and raw.value is None and dataset.buffer is file:
+        view = memoryview(data)[raw.value_tell :][: raw.length]
+        if len(view) == raw.length:
+            dataset["PixelData"] = raw._replace(value=view)
+    return dataset
 
 
 def _check_expansion(data: bytes, max_bytes: int) -> None:

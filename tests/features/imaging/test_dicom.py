@@ -57,6 +57,26 @@ def test_native_encodings_give_identical_pixels(syntax, dtype):
     assert_array_equal(pixels(dicom(DEEP.astype(dtype), syntax)), GREY)
 
 
+@pytest.mark.parametrize(
+    "syntax",
+    [
+        uid.ImplicitVRLittleEndian,
+        uid.ExplicitVRLittleEndian,
+        uid.ExplicitVRBigEndian,
+        uid.DeflatedExplicitVRLittleEndian,
+        uid.JPEGLosslessSV1,
+    ],
+)
+def test_pixel_data_above_a_megabyte_is_read_whole_or_refused(syntax):
+    grey = np.random.default_rng(0).integers(256, size=(1100, 1001))
+    stored = (grey * 257).astype("<u2" if syntax.is_little_endian else ">u2")
+    data = compressed(syntax, stored) if syntax.is_compressed else dicom(stored, syntax)
+    assert len(data) > 2**20
+    assert_array_equal(pixels(data), grey)
+    with pytest.raises(UnreadableImage, match="truncated"):
+        pixels(data[:-1000])
+
+
 def test_float_pixel_data():
     made = dataset(DEEP.astype("f4") / 7)
     made.FloatPixelData = made.pop("PixelData").value
