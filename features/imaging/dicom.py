@@ -94,11 +94,11 @@ def listed_ids(heads: list[bytes], *, max_pixels: int) -> list[list[tuple[str, s
 def _parse(data: bytes, max_pixels: int) -> Dataset:
     data = data.removeprefix(b"DICM") if data[128:132] != b"DICM" else data
     _check_expansion(data, 4 * max_pixels + _HEADER_BYTES)
-    file = io.BytesIO(data)
-    dataset = dcmread(file, force=True, defer_size=_HEADER_BYTES)
+    dataset = dcmread(io.BytesIO(data), force=True, defer_size=_HEADER_BYTES)
     raw = dataset.get_item("PixelData", keep_deferred=True)
     # pydicom skips large values until they are used. Uncompressed pixels then need no copy.
-    if isinstance(raw, RawDataElement) and raw.value is None and dataset.buffer is file:
+    is_plain = dataset.file_meta.get("TransferSyntaxUID") in _SYNTAX_OF_ENCODING.values()
+    if is_plain and isinstance(raw, RawDataElement) and raw.value is None:
         view = memoryview(data)[raw.value_tell :][: raw.length]
         if len(view) == raw.length:
             dataset["PixelData"] = raw._replace(value=view)

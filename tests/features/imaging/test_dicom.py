@@ -77,6 +77,13 @@ def test_pixel_data_above_a_megabyte_is_read_whole_or_refused(syntax):
         pixels(data[:-1000])
 
 
+def test_large_rle_data_may_state_its_length():
+    grey = np.random.default_rng(0).integers(256, size=(1100, 1001), dtype="u1")
+    head, _, rest = compressed(uid.RLELossless, grey).partition(b"OB\0\0\xff\xff\xff\xff")
+    items = rest[:-8]  # Without the delimiter.
+    assert_array_equal(pixels(head + b"OB\0\0" + len(items).to_bytes(4, "little") + items), grey)
+
+
 def test_float_pixel_data():
     made = dataset(DEEP.astype("f4") / 7)
     made.FloatPixelData = made.pop("PixelData").value
