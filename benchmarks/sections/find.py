@@ -27,7 +27,7 @@ from retrieval.archive.changes import changing  # noqa: E402
 from retrieval.archive.findings import Statement, insert_findings, set_notes  # noqa: E402
 from retrieval.archive.labels import Given, insert_labels  # noqa: E402
 from retrieval.archive.models import Collection, Image  # noqa: E402
-from retrieval.archive.words import rewrite_index  # noqa: E402
+from retrieval.archive.words import moment, rewrite_index  # noqa: E402
 from retrieval.core.batching import chunks  # noqa: E402
 
 LIMIT, GROWTH = 0.1, 2
@@ -92,7 +92,7 @@ def _measured(quick: bool) -> Iterator[Row]:
         else:
             yield Row(what, duration(ours), peer)
     start = time.perf_counter()
-    rewrite_index()
+    rewrite_index(moment())
     yield Row(f"Rewrite the index on {database}", duration(time.perf_counter() - start))
 
 

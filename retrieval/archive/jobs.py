@@ -1,28 +1,48 @@
 """Erases the words of deleted notes from the full-text index, now or as soon as it can be done."""
 
+from datetime import timedelta
 from time import sleep
 
-from retrieval.archive.words import open_transactions, rewrite_index
-from retrieval.jobs.handlers import REPORT_SECONDS, Run, handler
-from retrieval.jobs.models import Job
+from django.utils import timezone
+
+from retrieval.archive.words import moment, rewrite_index
+from retrieval.jobs.handlers import Run, handler
+from retrieval.jobs.models import UNFINISHED, Job, State
 from retrieval.jobs.runner import submit
 
 HANDLER = "erase-words"
+RETRY_SECONDS = 1
+#: A job that was cancelled or has failed is followed by another after this long.
+REST = timedelta(minutes=5)
 
 
 def erase_removed_words() -> None:
-    """A rewrite keeps what open transactions may still read, so then a job repeats it."""
-    if open_transactions() and not Job.objects.filter(handler=HANDLER, state=Job.State.QUEUED):
-        submit(HANDLER, {}, title="Erasing the words of deleted notes")
-    rewrite_index()
+    if not rewrite_index(moment()):
+        _submit()
+
+
+def unfinished_erasing() -> Job | None:
+    """The latest job, unless it is done."""
+    last = Job.objects.filter(handler=HANDLER).order_by("pk").last()
+    return None if last is None or last.state == State.DONE else last
+
+
+def repeat_after_rest() -> None:
+    """A chore."""
+    if (job := unfinished_erasing()) and job.ended and job.ended < timezone.now() - REST:
+        _submit()
 
 
 @handler(HANDLER)
 def erasing_job(run: Run) -> None:
-    # Whatever began beside one of the first may read as far back as it does.
-    for _ in range(2):
-        older = open_transactions()
-        while older := older & open_transactions():
-            run.report(0, 0, "Waiting for older transactions in the database")
-            sleep(REPORT_SECONDS)
-    rewrite_index()
+    """It leaves the work to a later job of its kind, so that only one waits."""
+    later = Job.objects.filter(handler=HANDLER, state__in=UNFINISHED, pk__gt=run.job.pk)
+    began = moment()
+    while not later.exists() and not rewrite_index(began):
+        run.report(0, 0, "Waiting for older transactions in the database")
+        sleep(RETRY_SECONDS)
+
+
+def _submit() -> None:
+    if not Job.objects.filter(handler=HANDLER, state=State.QUEUED).exists():
+        submit(HANDLER, {}, title="Erasing the words of deleted notes")

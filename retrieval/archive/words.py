@@ -5,7 +5,6 @@ The migration that adds ``NoteStems`` also adds what keeps each index in step wi
 """
 
 import sqlite3
-import time
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -25,6 +24,16 @@ BATCH = 5000
 #: This many characters of an image's stems are indexed. PostgreSQL's vectors end at a megabyte.
 LONGEST = 100_000
 _LOCK_NOT_AVAILABLE = "55P03"
+#: For an older writer in any database of the server, or an older reader here or on a standby.
+_DEAD_ROWS_ARE_KEPT = """
+    SELECT pg_snapshot_xmin(pg_current_snapshot()) < %(moment)s::xid8 OR EXISTS (
+        SELECT FROM (
+            SELECT backend_xmin FROM pg_stat_activity
+            WHERE coalesce(datname, current_database()) = current_database()
+            UNION ALL SELECT xmin FROM pg_replication_slots
+        ) readers (oldest) WHERE age(oldest) > age(%(moment)s::xid8::xid)
+    )
+"""
 #: Forms that Porter's rules for English do not bring together. Stored stems depend on this list.
 FORMS = """
     abdomen abdominal, atelectasis atelectases atelectatic, bronchus bronchi bronchial,
@@ -96,7 +105,7 @@ def noted_with(phrase: Stems) -> Ids:
     words = " ".join(phrase)
     with connection.cursor() as cursor:
         # One long text is read ten times as fast as a row for each image.
-        if connection.vendor == "postgresql":
+        if _is_postgresql():
             cursor.execute(
                 "SELECT string_agg(image_id::text, ',') FROM archive_notestems "
                 "WHERE vector @@ phraseto_tsquery('simple', %s)",
@@ -110,35 +119,36 @@ def noted_with(phrase: Stems) -> Ids:
         return np.fromstring(cursor.fetchone()[0] or "", np.int64, sep=",")
 
 
-def open_transactions() -> set[str]:
-    """Those of other connections for which PostgreSQL keeps dead rows. SQLite keeps none."""
-    if connection.vendor == "sqlite":
-        return set()
-    # A writer counts in every database of the server, and a reader only in this one.
-    found = select(
-        "SELECT virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid) "
-        "WHERE virtualxid = virtualtransaction AND pid <> pg_backend_pid() AND "
-        "(backend_xid IS NOT NULL OR backend_xmin IS NOT NULL AND datname = current_database())"
-    )
-    return {name for (name,) in found}
+def moment() -> str:
+    """Names the present for ``rewrite_index``. On PostgreSQL it is a new transaction's id."""
+    return select("SELECT pg_current_xact_id()::text")[0][0] if _is_postgresql() else ""
 
 
-def rewrite_index() -> None:
-    """Both indexes keep a removed word in their storage until they are written anew."""
-    with connection.cursor() as cursor:
-        if connection.vendor == "sqlite":
+def rewrite_index(removed_by: str) -> bool:
+    """Both indexes keep a removed word in their storage until they are written anew.
+
+    False means that the words removed by that ``moment`` cannot be erased yet.
+    """
+    if not _is_postgresql():
+        with connection.cursor() as cursor:
             cursor.execute("INSERT INTO archive_noteindex (archive_noteindex) VALUES ('optimize')")
-            return
-        # Searches would queue behind a lock that waits for a backup, so it is asked for afresh.
-        while True:
-            try:
-                with transaction.atomic():
-                    cursor.execute("SET LOCAL lock_timeout = '100ms'")
-                    cursor.execute("CLUSTER archive_notestems USING archive_notestems_pkey")
-                    cursor.execute("SET LOCAL lock_timeout = DEFAULT")
-                    cursor.execute("ANALYZE archive_notestems")
-                return
-            except OperationalError as error:
-                if getattr(error.__cause__, "sqlstate", "") != _LOCK_NOT_AVAILABLE:
-                    raise
-                time.sleep(1)
+        return True
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(_DEAD_ROWS_ARE_KEPT, {"moment": removed_by})
+            if cursor.fetchone()[0]:
+                return False
+            # Searches would queue behind a lock that waits for a backup.
+            cursor.execute("SET LOCAL lock_timeout = '100ms'")
+            cursor.execute("CLUSTER archive_notestems USING archive_notestems_pkey")
+            cursor.execute("SET LOCAL lock_timeout = DEFAULT")
+            cursor.execute("ANALYZE archive_notestems")
+    except OperationalError as error:
+        if getattr(error.__cause__, "sqlstate", "") != _LOCK_NOT_AVAILABLE:
+            raise
+        return False
+    return True
+
+
+def _is_postgresql() -> bool:
+    return connection.vendor == "postgresql"

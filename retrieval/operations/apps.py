@@ -13,6 +13,7 @@ class OperationsConfig(AppConfig):
         chores.register("retrieval.operations.status.report_alive", 10)
         chores.register("retrieval.operations.jobs.submit_after_rest", 10)
         chores.register("retrieval.archive.images.purge_deleted", 10)
+        chores.register("retrieval.archive.jobs.repeat_after_rest", 60)
         chores.register("retrieval.pipeline.redraw.submit_due", 10)
         chores.register("retrieval.operations.jobs.sweep_if_changed", 60)
         chores.register("retrieval.operations.jobs.clear_sessions", 24 * 60 * 60)

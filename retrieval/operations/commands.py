@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from django.core.management import CommandError
 
 from retrieval.archive.images import purge_deleted
+from retrieval.archive.jobs import unfinished_erasing
 from retrieval.core import commands
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import progress_on_stderr, run_now
@@ -32,6 +33,10 @@ class DeletingCommand(commands.Command):
         purge_deleted()
         if (job := submit_due()) and run_now(job).state != Job.State.DONE:
             raise CommandError(f"The images are deleted, but their fits are not. {job.error}")
+        if job := unfinished_erasing():
+            self.stderr.write(
+                f"The notes' words stay in the index until a worker has run job {job.pk}."
+            )
 
     def finish(self, deleted: list[int]) -> None:
         self.clear_up()

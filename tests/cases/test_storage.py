@@ -3,8 +3,10 @@
 import sqlite3
 import time
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.db import connection
 
 from retrieval.archive import jobs
@@ -13,7 +15,7 @@ from retrieval.archive.findings import set_notes
 from retrieval.archive.models import Image, NoteStems
 from retrieval.archive.words import noted_with
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import run_now
+from retrieval.jobs.runner import cancel, run_now
 from retrieval.operations.backup import snapshots
 from tests.archive_fixtures import add_file, phantom_file
 from tests.cases.conftest import add_case
@@ -59,19 +61,49 @@ def test_a_deleted_patients_words_leave_the_storage(empty, others):
     assert sorted(noted_with(("cast",))) == kept
 
 
-@pytest.mark.parametrize("statement", ["SELECT pg_current_xact_id()", "SELECT 1"])
-def test_words_leave_once_an_older_writer_or_reader_has_ended(empty, statement, monkeypatch):
+@pytest.fixture
+def other():
+    """Another connection, inside a transaction."""
     if connection.vendor != "postgresql":
         pytest.skip("SQLite keeps no dead rows")
-    image = add_file(empty, phantom_file("chest", 0)[0], notes=FIRST, patient="a" * 32)
-    with closing(connection.copy()) as other:
-        other.cursor().execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {statement}")
-        erase_patients([image.patient], None)
-        assert FIRST.encode() in stored()
-        assert not Image.with_deleted.exists()
-        monkeypatch.setattr(jobs, "sleep", lambda seconds: (other.close(), time.sleep(seconds)))
-        finish_erasing()
+    with closing(connection.copy()) as copy:
+        copy.cursor().execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        yield copy
+
+
+def erase_noted_patient(collection, word=FIRST):
+    image = add_file(collection, phantom_file("chest", len(word))[0], notes=word, patient="a" * 32)
+    erase_patients([image.patient], None)
+
+
+@pytest.mark.parametrize("read", ["pg_current_xact_id()", "1", "* FROM archive_notestems"])
+def test_words_leave_once_an_older_transaction_has_ended(empty, other, read, monkeypatch):
+    other.cursor().execute(f"SELECT {read}")
+    erase_noted_patient(empty)
+    assert FIRST.encode() in stored()
+    assert not Image.with_deleted.exists()
+    monkeypatch.setattr(jobs, "sleep", lambda seconds: (other.close(), time.sleep(0.1)))
+    finish_erasing()
     assert FIRST.encode() not in stored()
+
+
+def test_a_waiting_job_gives_way_to_that_of_a_later_deletion(empty, other, monkeypatch):
+    other.cursor().execute("SELECT 1")
+    erase_noted_patient(empty)
+    monkeypatch.setattr(jobs, "sleep", lambda seconds: erase_noted_patient(empty, LATER))
+    assert run_now(first := jobs.unfinished_erasing()).state == Job.State.DONE
+    assert jobs.unfinished_erasing().pk > first.pk
+
+
+def test_a_cancelled_job_is_followed_by_another(empty, monkeypatch, capsys):
+    monkeypatch.setattr(jobs, "rewrite_index", lambda moment: False)
+    call_command("delete_images", add_case(empty, "a", notes=FIRST))
+    assert f"has run job {jobs.unfinished_erasing().pk}." in capsys.readouterr().err
+    cancel(jobs.unfinished_erasing())
+    for rest, state in (jobs.REST, Job.State.CANCELLED), (timedelta(0), Job.State.QUEUED):
+        monkeypatch.setattr(jobs, "REST", rest)
+        jobs.repeat_after_rest()
+        assert jobs.unfinished_erasing().state == state
 
 
 def test_a_snapshot_has_a_working_index_and_loads_into_one(empty, tmp_path):
