@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.ndimage import map_coordinates
 
 from features.descriptors.gradients import sobel
@@ -86,6 +87,14 @@ def test_landmarks_and_cells_keep_a_rare_kind(monkeypatch):
     ]
     exact = np.argsort(-space.vectors @ space.vectors.T)[:, 1]
     assert (space.neighbours[:, 1] == exact).mean() > 0.7
+
+
+@pytest.mark.parametrize("count", [2, 7, 30])
+def test_a_cut_is_wards(count):
+    vectors = unit(np.random.default_rng(count).normal(size=(90, 16)))
+    parts = Space(vectors, nearest(vectors, 2), vectors).cut(np.arange(90), count)
+    expected = spaces.positions(fcluster(linkage(vectors, "ward"), count, "maxclust"))
+    assert sorted(map(list, parts)) == sorted(map(list, expected))
 
 
 def test_nearest_sorts_by_cosine():
