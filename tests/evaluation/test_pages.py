@@ -3,6 +3,8 @@ from html import unescape
 from re import findall
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from PIL import Image as Pillow
 
 from retrieval.archive.images import delete_images
@@ -12,7 +14,6 @@ from retrieval.evaluation.exports import NAMES
 from retrieval.evaluation.models import Run
 from retrieval.jobs.runner import run_now
 from tests.archive_fixtures import add_file, fill, phantom_file
-from tests.queries import queries_for
 
 
 def text(response):
@@ -64,8 +65,13 @@ def test_the_matrix_folds_and_each_cell_opens_its_samples(run, api, developer):
 
 
 def test_queries_do_not_grow_with_the_samples(run, as_user, admin):
-    client, url = as_user(admin), f"/evaluation/{run.pk}/samples/"
-    assert queries_for(client, f"{url}?only=suspects") == queries_for(client, url)
+    counts, client = [], as_user(admin)
+    client.get(f"/evaluation/{run.pk}/samples/?only=suspects")  # What a process keeps is read once.
+    for query in ("only=suspects", ""):
+        with CaptureQueriesContext(connection) as queries:
+            client.get(f"/evaluation/{run.pk}/samples/?{query}")
+        counts.append(len(queries))
+    assert counts[0] == counts[1]
 
 
 def test_a_likely_wrong_label_is_corrected_and_restored(run, mislabelled, as_user, admin, irma):

@@ -6,6 +6,8 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth.models import Group
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from retrieval.accounts.models import AuditEntry
@@ -14,7 +16,6 @@ from retrieval.ingest.models import Import
 from retrieval.ingest.services import remove_abandoned
 from retrieval.jobs import runner
 from tests.ingest.archives import folder_of, png, stored, zipped
-from tests.queries import queries_for
 
 API = "/api/v1/imports/"
 NEW = {"name": "ward", "access": "open"}
@@ -71,8 +72,9 @@ def test_the_list_takes_as_many_queries_for_many_imports(admin, as_user, api):
     def queries():
         for _ in range(2):
             api(admin).post(API, {"archive": archive()})
-        assert client.get("/imports/").status_code == client.get(API).status_code == 200
-        return queries_for(client, "/imports/"), queries_for(client, API)
+        with CaptureQueriesContext(connection) as captured:
+            assert client.get("/imports/").status_code == client.get(API).status_code == 200
+        return len(captured)
 
     client = as_user(admin)
     assert queries() == queries()

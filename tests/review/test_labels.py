@@ -2,6 +2,8 @@ import io
 
 import pytest
 from django.core.management import call_command
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from features.codes import describe
 from retrieval.archive.labels import Given, labels_of, set_labels
@@ -9,7 +11,6 @@ from retrieval.archive.models import Collection, Edit, Image
 from retrieval.review.models import Proposal
 from tests.archive_fixtures import add_file, phantom_file
 from tests.ingest.archives import folder_of
-from tests.queries import queries_for
 
 API = "/api/v1"
 
@@ -109,8 +110,9 @@ def test_queries_do_not_grow_with_a_page(collection, unlabelled, page, admin, as
         for image in images:
             set_labels(collection, {image.pk: [Given(f"term {image.pk}")]}, admin)
             Proposal.objects.create(image=image, author=admin, value=["hand"])
-        assert client.get(f"/review/{page}").status_code == 200
-        return queries_for(client, f"/review/{page}")
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(f"/review/{page}").status_code == 200
+        return len(queries)
 
     client, images = as_user(admin), list(Image.objects.order_by("pk"))
     assert count(images[:1]) >= count(images[1:6])

@@ -1,6 +1,8 @@
 from urllib.parse import urlencode
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from features.experiments import experiments
 from retrieval.accounts.roles import Role
@@ -8,7 +10,6 @@ from retrieval.jobs.models import Job
 from retrieval.jobs.runner import run_now
 from retrieval.pipeline import models
 from retrieval.pipeline.experiments import current_default, find, wanted_default
-from tests.queries import queries_for
 from tests.workbench.networks import NETWORKS, bind, figure_2, save
 
 MINE = "/api/v1/experiments/mine/"
@@ -147,7 +148,8 @@ def test_list_takes_as_many_queries_however_long_it_is(api, as_user, developer):
         for name in names:
             bind(api(developer), name)
         client = as_user(developer)
-        assert names[-1] in client.get("/networks/").text
-        return queries_for(client, "/networks/")
+        with CaptureQueriesContext(connection) as captured:
+            assert names[-1] in client.get("/networks/").text
+        return len(captured)
 
     assert queries(["one"]) == queries(["two", "three", "four"])
