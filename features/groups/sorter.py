@@ -145,9 +145,7 @@ def unusual_kinds(space: Space, features: References[Any], cells: int = 1) -> li
 
 
 def _kernel(first: Vectors, second: Vectors) -> NDArray[np.float32]:
-    kernel = (GAMMA * first) @ second.T
-    kernel -= GAMMA
-    return np.asarray(np.exp(kernel, out=kernel))
+    return np.asarray(np.exp(GAMMA * (first @ second.T - 1)))
 
 
 def _by_size(groups: list[Group]) -> list[Group]:

@@ -105,7 +105,7 @@ def noted_with(phrase: Stems) -> Ids:
     words = " ".join(phrase)
     with connection.cursor() as cursor:
         # One long text is read ten times as fast as a row for each image.
-        if _is_postgresql():
+        if connection.vendor == "postgresql":
             cursor.execute(
                 "SELECT string_agg(image_id::text, ',') FROM archive_notestems "
                 "WHERE vector @@ phraseto_tsquery('simple', %s)",
@@ -121,7 +121,9 @@ def noted_with(phrase: Stems) -> Ids:
 
 def moment() -> str:
     """Names the present for ``rewrite_index``. On PostgreSQL it is a new transaction's id."""
-    return select("SELECT pg_current_xact_id()::text")[0][0] if _is_postgresql() else ""
+    if connection.vendor == "sqlite":
+        return ""
+    return str(select("SELECT pg_current_xact_id()::text")[0][0])
 
 
 def rewrite_index(removed_by: str) -> bool:
@@ -129,7 +131,7 @@ def rewrite_index(removed_by: str) -> bool:
 
     False means that the words removed by that ``moment`` cannot be erased yet.
     """
-    if not _is_postgresql():
+    if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             cursor.execute("INSERT INTO archive_noteindex (archive_noteindex) VALUES ('optimize')")
         return True
@@ -148,7 +150,3 @@ def rewrite_index(removed_by: str) -> bool:
             raise
         return False
     return True
-
-
-def _is_postgresql() -> bool:
-    return connection.vendor == "postgresql"

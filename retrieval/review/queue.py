@@ -10,6 +10,7 @@ from features.codes import describe
 from retrieval.archive.cards import Card, ShownLabel
 from retrieval.archive.categories import code_table
 from retrieval.archive.models import Collection, Image, Subject
+from retrieval.archive.rows import among
 from retrieval.archive.tree import LIKELY
 from retrieval.core.requests import id_in
 from retrieval.pipeline.roster import roster_of
@@ -45,7 +46,7 @@ def unsorted(request: HttpRequest, collection: Collection) -> int:
     own = Proposal.objects.filter(author=request.user.pk, subject=Subject.LABELS)
     proposed = own.values_list("image", flat=True)
     settled = np.append(roster.links["image"], np.fromiter(proposed, np.int64))
-    return int(np.isin(roster.images.ids, settled, invert=True).sum())
+    return int((~among(roster.images.ids, settled)).sum())
 
 
 def in_order(predictions: QuerySet[Prediction], group: str, surest: bool) -> QuerySet[Prediction]:
