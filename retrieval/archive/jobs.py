@@ -1,19 +1,14 @@
 """Erases the words of deleted notes from the full-text index, now or as soon as it can be done."""
 
-from datetime import timedelta
 from time import sleep
-
-from django.utils import timezone
 
 from retrieval.archive.words import moment, rewrite_index
 from retrieval.jobs.handlers import Run, handler
 from retrieval.jobs.models import UNFINISHED, Job, State
-from retrieval.jobs.runner import submit
+from retrieval.jobs.runner import resting, submit
 
 HANDLER = "erase-words"
 RETRY_SECONDS = 1
-#: A job that was cancelled or has failed is followed by another after this long.
-REST = timedelta(minutes=5)
 
 
 def erase_removed_words() -> None:
@@ -29,7 +24,7 @@ def unfinished_erasing() -> Job | None:
 
 def repeat_after_rest() -> None:
     """A chore."""
-    if (job := unfinished_erasing()) and job.ended and job.ended < timezone.now() - REST:
+    if (job := unfinished_erasing()) and job.resumable and not resting(handler=HANDLER):
         _submit()
 
 

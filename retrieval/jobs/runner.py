@@ -4,22 +4,26 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandError
 from django.db import IntegrityError, transaction
 from django.db.models import Model
+from django.utils import timezone
 
 from retrieval.accounts.models import User
 from retrieval.jobs import leases
 from retrieval.jobs.handlers import REPORT_SECONDS, Cancelled, Run, Watcher, attempt
 from retrieval.jobs.models import RESUMABLE, UNFINISHED, Job, State
 
-__all__ = ["Cancelled", "Run", "cancel", "finish", "resume", "run_now", "submit"]
+__all__ = ["Cancelled", "Run", "cancel", "finish", "resting", "resume", "run_now", "submit"]
 
 #: Without a terminal, progress is printed as a line this often.
 LINE_SECONDS = 5
+#: A chore waits this long before it starts again what has failed or was cancelled.
+REST = timedelta(minutes=5)
 
 
 def submit(
@@ -94,6 +98,16 @@ def resume(job: Job) -> Job:
         return _unfinished(job.key) or resume(job)
     job.refresh_from_db()
     return job
+
+
+def resting(rest: timedelta = REST, **which: str) -> Job | None:
+    """The latest job with this ``key`` or ``handler``, if it failed or was cancelled lately.
+
+    Chores ask first, so that cancelling has an effect and a lasting fault does not flood the list.
+    """
+    jobs = Job.objects.filter(**which)
+    stopped = jobs.filter(state__in=RESUMABLE, ended__gt=timezone.now() - rest).first()
+    return None if stopped is None or jobs.filter(pk__gt=stopped.pk).exists() else stopped
 
 
 def _unfinished(key: str) -> Job | None:

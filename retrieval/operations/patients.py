@@ -148,7 +148,7 @@ def _catch_up(request: HttpRequest | None) -> None:
     """No patient can be told apart before an upgraded archive's headers have been read."""
     try_unread_again()
     if request and (left := unidentified().count()) > MOST_HEADERS:
-        redraw.submit_due()
+        redraw.submit_due(asked=True)
         raise UnclearPatient(
             f"After the upgrade, the headers of {left:,} images have yet to be read. "
             "Try again when the job that reads the originals has got past them."

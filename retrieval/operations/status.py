@@ -17,6 +17,7 @@ from django.template.defaultfilters import filesizeformat, pluralize
 from django.utils import timezone
 
 from retrieval.archive import files
+from retrieval.archive.jobs import unfinished_erasing
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.tree import tree_of
 from retrieval.jobs.models import Job, State
@@ -163,7 +164,10 @@ def _workers() -> Component:
 def _jobs() -> Component:
     counts = dict(Job.objects.order_by().values_list("state").annotate(Count("pk")))
     shown = State.RUNNING, State.QUEUED, State.FAILED
-    return Component("Jobs", True, ", ".join(f"{counts.get(s, 0):,} {s.label}" for s in shown))
+    detail = ", ".join(f"{counts.get(s, 0):,} {s.label}" for s in shown)
+    if job := unfinished_erasing():
+        detail += f". The words of deleted notes wait for job {job.pk} to erase them."
+    return Component("Jobs", True, detail)
 
 
 def _pacs() -> Component:

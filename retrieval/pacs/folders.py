@@ -8,7 +8,6 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from time import monotonic
@@ -17,15 +16,13 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db import connection
 from django.db.models import F
-from django.utils import timezone
 
 from retrieval.archive.files import is_intact
 from retrieval.archive.identity import pseudonym
 from retrieval.archive.models import Image
 from retrieval.core.batching import chunks
 from retrieval.ingest.sources.kinds import Kind, kind_of
-from retrieval.jobs.models import RESUMABLE, Job
-from retrieval.jobs.runner import Run, submit
+from retrieval.jobs.runner import Run, resting, submit
 from retrieval.pacs.client import SourceFailed, in_background
 from retrieval.pacs.configuration import Folder, configured
 from retrieval.pacs.inlet import (
@@ -40,8 +37,6 @@ from retrieval.pacs.models import Arrival, Feed
 
 #: Programs give a file such a name while they are still writing it.
 UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload")
-#: A folder is left alone for this long after its job has failed or been cancelled.
-REST = timedelta(minutes=5)
 #: The chore waits this long for its scans. A slower one goes on by itself.
 SCAN_SECONDS = 20
 #: A page waits this long for the names of failed files.
@@ -112,8 +107,7 @@ def _scan(folder: Folder) -> None:
 
 
 def _submit_if_due(folder: Folder) -> None:
-    stopped = Job.objects.filter(key=folder.key, state__in=RESUMABLE)
-    if stopped.filter(ended__gt=timezone.now() - REST).exists():
+    if resting(key=folder.key):
         return
     try:
         due = any(_new_files(folder))

@@ -35,7 +35,7 @@ from features.findings.readings import UNREAD, Box, Film, Readings
 from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import submit
+from retrieval.jobs.runner import resting, submit
 from retrieval.pipeline import contexts, runner
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.models import Preparation
@@ -235,17 +235,12 @@ def _serves(current: Preparation, plan: Plan) -> bool:
     return current.collection.fits.filter(context__key=key, outdated=False).exists()
 
 
-def submit_findings(collection: Collection) -> Job | None:
+def submit_findings(collection: Collection, asked: bool = False) -> Job | None:
     """A job that brings the models up to date, unless they are or there can be none."""
-    if not _is_due(collection):
+    arguments, key = {"collection": collection.pk}, f"findings {collection.uuid}"
+    if not _is_due(collection) or (not asked and resting(key=key)):
         return None
-    return submit(
-        HANDLER,
-        {"collection": collection.pk},
-        title="Learning the findings",
-        collection=collection,
-        key=f"findings {collection.uuid}",
-    )
+    return submit(HANDLER, arguments, title="Learning the findings", collection=collection, key=key)
 
 
 def submit_all() -> None:

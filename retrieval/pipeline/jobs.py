@@ -7,7 +7,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.db.models import Min
-from django.utils import timezone
 
 from features import encoder
 from features.codes import Level
@@ -18,7 +17,7 @@ from retrieval.archive.encoders import download_key, submit_encoder
 from retrieval.archive.models import Collection, Image
 from retrieval.jobs.handlers import REPORT_SECONDS, handler
 from retrieval.jobs.models import UNFINISHED, Job
-from retrieval.jobs.runner import Run, run_now, submit
+from retrieval.jobs.runner import Run, resting, run_now, submit
 from retrieval.pipeline import findings, matrix_shards, runner
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, find
 from retrieval.pipeline.models import Failure
@@ -31,7 +30,7 @@ HANDLER = "run-experiment"
 #: The most failed images that a result lists.
 LISTED = 1000
 DOWNLOAD_KEY = "download the encoder"
-#: After a failed download, the next one waits this long unless someone asks for it.
+#: After a failed or cancelled download, the next one waits this long unless someone asks for it.
 RETRY = timedelta(days=1)
 
 
@@ -96,7 +95,7 @@ def _fits(collection: Collection, plan: Plan) -> dict[str, str]:
 
 def submit_download(asked: bool = False) -> Job | None:
     """Also a chore. There is no job where nothing is to be downloaded."""
-    if not encoder.downloadable() or (not asked and _failed_lately(DOWNLOAD_KEY)):
+    if not encoder.downloadable() or (not asked and resting(RETRY, key=DOWNLOAD_KEY)):
         return None
     return submit("download-encoder", {}, title="Downloading the encoder", key=DOWNLOAD_KEY)
 
@@ -104,13 +103,8 @@ def submit_download(asked: bool = False) -> Job | None:
 def submit_chosen_downloads() -> None:
     """A chore: downloads the collections' own encoders where they are missing."""
     for name in set(Collection.objects.exclude(encoder="").values_list("encoder", flat=True)):
-        if not (encoder.available(name) or _failed_lately(download_key(name))):
+        if not (encoder.available(name) or resting(RETRY, key=download_key(name))):
             submit_encoder(name)
-
-
-def _failed_lately(key: str) -> bool:
-    failed = Job.objects.filter(key=key, state=Job.State.FAILED)
-    return failed.filter(ended__gt=timezone.now() - RETRY).exists()
 
 
 def download_for_command(experiment: str | None = None) -> None:

@@ -14,7 +14,7 @@ from features.errors import UserError
 from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import submit
+from retrieval.jobs.runner import resting, submit
 from retrieval.pipeline import runner
 from retrieval.pipeline.experiments import Experiment, wanted_default
 from retrieval.pipeline.models import Preparation
@@ -173,5 +173,7 @@ def prepare_defaults() -> None:
         experiment = wanted_default(collection)
         current = prepared.get((collection.pk, experiment.plan.key))
         due = current is None or current.is_stale(collection.revision)
-        if due and collection.images.filter(held=False).exists():
+        if not due or resting(key=preparation_key(collection, experiment)):
+            continue
+        if collection.images.filter(held=False).exists():
             submit_preparation(collection, experiment)

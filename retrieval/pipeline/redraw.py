@@ -23,12 +23,13 @@ from retrieval.archive.signals import image_redrawn
 from retrieval.archive.upgrade import identify
 from retrieval.core.batching import write_batches
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import submit
+from retrieval.jobs.runner import resting, submit
 from retrieval.pipeline.hooks import drop_computed_matrices
 from retrieval.pipeline.intake import Intake
 from retrieval.pipeline.runner import Progress
 
 BATCH = 20
+KEY = "redraw"
 
 
 class ChangedMeanwhile(Exception):
@@ -90,11 +91,11 @@ def _due() -> QuerySet[Image]:
     return Image.objects.filter(reading__lt=Reading.CURRENT)
 
 
-def submit_due() -> Job | None:
+def submit_due(asked: bool = False) -> Job | None:
     """Also a chore."""
-    if not _due().exists():
+    if not _due().exists() or (not asked and resting(key=KEY)):
         return None
-    return submit("redraw", {}, title="Reading originals again", key="redraw")
+    return submit("redraw", {}, title="Reading originals again", key=KEY)
 
 
 def read_again(images: QuerySet[Image], progress: Progress) -> int:

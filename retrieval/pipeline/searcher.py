@@ -20,6 +20,7 @@ from features.engine.values import Rows
 from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import UNFINISHED, Job
+from retrieval.jobs.runner import resting
 from retrieval.pipeline import runner
 from retrieval.pipeline.contexts import context_id, present
 from retrieval.pipeline.experiments import Experiment
@@ -98,11 +99,12 @@ def searcher_for(
     key = collection.uuid, experiment.plan.key, experiment.plan.wiring
     preparations = collection.preparations.filter(plan=experiment.plan.key)
     preparation, searcher = preparations.first(), _searchers.get(key)
+    job_key = preparation_key(collection, experiment)
     if preparation and searcher and searcher.is_current(collection.revision, preparation.salts):
         if not searcher.behind:
             return searcher
-        jobs = Job.objects.filter(key=preparation_key(collection, experiment), state__in=UNFINISHED)
-        if allow_stale and jobs.exists():
+        jobs = Job.objects.filter(key=job_key, state__in=UNFINISHED)
+        if allow_stale and (jobs.exists() or resting(key=job_key)):
             return searcher
     if not len(roster_of(collection)):
         raise EmptyCollection(f"The collection {collection.name} has no images yet.")
@@ -122,9 +124,10 @@ def searcher_for(
     if not searcher:
         raise Preparing(submit_preparation(collection, experiment))
     if searcher.behind or (preparation and preparation.is_stale(collection.revision)):
-        job = submit_preparation(collection, experiment)
         if not allow_stale:
-            raise Preparing(job)
+            raise Preparing(submit_preparation(collection, experiment))
+        if not resting(key=job_key):
+            submit_preparation(collection, experiment)
     return searcher
 
 

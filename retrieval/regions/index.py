@@ -21,7 +21,7 @@ from retrieval.accounts.models import User
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.models import Category, Collection
 from retrieval.jobs.models import Job, State
-from retrieval.jobs.runner import submit
+from retrieval.jobs.runner import resting, submit
 from retrieval.pipeline.experiments import Experiment, find
 from retrieval.pipeline.jobs import run_key, submit_run
 from retrieval.pipeline.searcher import Searcher, searcher_for
@@ -70,13 +70,9 @@ def turn_off(collection: Collection) -> None:
 
 def submit_refit(collection: Collection) -> None:
     arguments, key = {"collection": collection.pk}, f"refit regions {collection.uuid}"
-    submit(
-        "index-regions",
-        arguments,
-        title="Choosing new prototypes",
-        collection=collection,
-        key=key,
-    )
+    if not resting(key=key):
+        title = "Choosing new prototypes"
+        submit("index-regions", arguments, title=title, collection=collection, key=key)
 
 
 def last_job(collection: Collection) -> Job | None:

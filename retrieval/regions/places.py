@@ -16,10 +16,11 @@ from retrieval.archive.changes import changing
 from retrieval.archive.models import Category, Collection, Image
 from retrieval.core.batching import chunks
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import submit
+from retrieval.jobs.runner import resting, submit
+from retrieval.pipeline.preparation import preparation_key
 from retrieval.pipeline.runner import Progress
 from retrieval.pipeline.searcher import EmptyCollection, Preparing
-from retrieval.regions.index import Indexed, is_on, submit_refit
+from retrieval.regions.index import Indexed, experiment, is_on, submit_refit
 from retrieval.regions.models import Name, Pick, Place
 from retrieval.search.fields import SMALLEST_BOX, FiniteField
 
@@ -82,12 +83,15 @@ def carrying(category: Category) -> Job | None:
 def keep_up() -> None:
     """A chore: indexes new images where the search by region is on, and carries names to them."""
     for collection in filter(is_on, Collection.objects.all()):
+        if resting(key=preparation_key(collection, experiment())):
+            continue
         with suppress(Preparing, EmptyCollection):
             if Indexed.of(collection).has_lost_a_prototype():
                 submit_refit(collection)
             names = Name.objects.filter(category__collection=collection)
             for name in names.filter(revision__lt=collection.revision):
-                _submit(name)
+                if not resting(key=_key(name)):
+                    _submit(name)
 
 
 def carry_name(name: int, progress: Progress) -> dict[str, Any]:

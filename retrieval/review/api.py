@@ -190,7 +190,7 @@ class UnreadQueue(APIView):
         given, seen = validated(UnreadQuerySerializer, request.query_params), history.last_change()
         collection = collection_of(request)
         name = unread.named_finding(collection, given["finding"])
-        job, models = submit_findings(collection), models_of(collection)
+        job, models = submit_findings(collection, asked=True), models_of(collection)
         answer = {"finding": name, "predicted": True, "learning": bool(job), "seen": seen}
         if models and name in models.summaries:
             ranking = unread.rank(request, collection, models, name, given["category"])

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from django.db.models import Exists, OuterRef
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.http import urlencode
 from numpy.typing import NDArray
 
@@ -25,8 +23,8 @@ from retrieval.archive.images import BATCH
 from retrieval.archive.labels import set_predictions
 from retrieval.archive.models import VOTING, Collection, Label
 from retrieval.core.batching import chunks, write_batches
-from retrieval.jobs.models import RESUMABLE, UNFINISHED, Job
-from retrieval.jobs.runner import Run, submit
+from retrieval.jobs.models import UNFINISHED, Job
+from retrieval.jobs.runner import Run, resting, submit
 from retrieval.pipeline.experiments import current_default
 from retrieval.pipeline.roster import Roster, roster_of
 from retrieval.pipeline.searcher import searcher_for
@@ -41,8 +39,6 @@ NEAREST = 5
 CHUNK = 512
 #: Predictions are made again when a category has grown or shrunk by this factor.
 GROWTH = 1.25
-#: The chore leaves a collection alone for this long after its job has failed or been cancelled.
-REST = timedelta(minutes=1)
 
 T = TypeVar("T")
 
@@ -116,10 +112,9 @@ class Categoriser:
 
 def categorise_all() -> None:
     """A chore: starts the job for each collection that needs it."""
-    stopped = Job.objects.filter(state__in=RESUMABLE, ended__gt=timezone.now() - REST)
-    resting = stopped.filter(handler="categorise", collection=OuterRef("pk"))
-    for collection in Collection.objects.filter(~Exists(resting), revision__gt=0):
-        submit_categorising(collection)
+    for collection in Collection.objects.filter(revision__gt=0):
+        if not resting(key=job_key(collection)):
+            submit_categorising(collection)
 
 
 def submit_categorising(collection: Collection) -> Job | None:

@@ -212,7 +212,7 @@ def findings(request: HttpRequest, collection: Collection) -> Context:
     }
     try:
         name = context["finding"] = unread.named_finding(collection, wanted or tree.findings[0])
-        job, models = submit_findings(collection), models_of(collection)
+        job, models = submit_findings(collection, asked=True), models_of(collection)
         if models is None or name not in models.summaries:
             return context | {"job": job, "problem": "" if job else why_no_models(collection)}
         outdated, until = request.session.get("unread wait", ("", 0))

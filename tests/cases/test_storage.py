@@ -3,7 +3,6 @@
 import sqlite3
 import time
 from contextlib import closing
-from datetime import timedelta
 
 import pytest
 from django.core.management import call_command
@@ -15,10 +14,12 @@ from retrieval.archive.findings import set_notes
 from retrieval.archive.models import Image, NoteStems
 from retrieval.archive.words import noted_with
 from retrieval.jobs.models import Job
-from retrieval.jobs.runner import cancel, run_now
+from retrieval.jobs.runner import run_now
 from retrieval.operations.backup import snapshots
+from retrieval.operations.status import status
 from tests.archive_fixtures import add_file, phantom_file
 from tests.cases.conftest import add_case
+from tests.jobs.resting import check_rest
 
 pytestmark = pytest.mark.django_db(transaction=True)
 # An index shares the start of a word with its neighbour, so their first letters differ.
@@ -99,11 +100,8 @@ def test_a_cancelled_job_is_followed_by_another(empty, monkeypatch, capsys):
     monkeypatch.setattr(jobs, "rewrite_index", lambda moment: False)
     call_command("delete_images", add_case(empty, "a", notes=FIRST))
     assert f"has run job {jobs.unfinished_erasing().pk}." in capsys.readouterr().err
-    cancel(jobs.unfinished_erasing())
-    for rest, state in (jobs.REST, Job.State.CANCELLED), (timedelta(0), Job.State.QUEUED):
-        monkeypatch.setattr(jobs, "REST", rest)
-        jobs.repeat_after_rest()
-        assert jobs.unfinished_erasing().state == state
+    assert f"deleted notes wait for job {jobs.unfinished_erasing().pk} " in str(status()["parts"])
+    check_rest(jobs.repeat_after_rest)
 
 
 def test_a_snapshot_has_a_working_index_and_loads_into_one(empty, tmp_path):

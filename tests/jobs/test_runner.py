@@ -46,6 +46,16 @@ def test_key_is_shared_only_while_unfinished():
     assert submit(to=1, key="k") != first
 
 
+def test_a_failed_job_rests_until_a_later_one_takes_its_place():
+    first = submit(to=1, key="k")
+    assert runner.resting(key="k") is None
+    leases.release(Job.objects.all(), State.FAILED)
+    assert (runner.resting(key="k"), runner.resting(key="other")) == (first, None)
+    assert runner.resting(timedelta(0), key="k") is None
+    runner.run_now(submit(to=1, key="k"))
+    assert runner.resting(key="k") is None
+
+
 def test_cancelled_job_resumes_from_its_checkpoint():
     job = runner.run_now(submit(to=5, cancel_at=2))
     assert (job.state, job.done) == ("cancelled", 3)

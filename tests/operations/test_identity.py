@@ -26,6 +26,7 @@ from retrieval.pipeline import redraw
 from retrieval.search.viewer.masks import set_masks
 from tests.features.imaging.files import dicom, item
 from tests.ingest.archives import folder_of, png
+from tests.jobs.resting import check_rest
 from tests.operations.contents import finish_jobs, tables
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -263,6 +264,12 @@ def test_pacs_corrects_an_image_whose_header_is_not_read_yet():
     as_released()
     send(film(1, "P-8", WindowCenter=2000, WindowWidth=2400))
     assert Image.objects.get().patient == pseudonym("|P-8")
+
+
+def test_the_chore_lets_a_cancelled_reading_rest():
+    send(film(1))
+    as_released()
+    check_rest(redraw.submit_due)
 
 
 def test_original_that_was_away_during_the_upgrade_is_read_later(data_folder):

@@ -36,6 +36,7 @@ from retrieval.search.queries import Example, Search, read_upload
 from retrieval.search.ranking import Ranking
 from tests.archive_fixtures import add_file, add_files, prepared
 from tests.encoders import forget_the_encoder, write_encoder
+from tests.jobs.resting import check_rest
 
 SIDE, MARGIN, PLATE = 96, 32, 24
 
@@ -167,6 +168,11 @@ def test_old_models_serve_until_a_job_has_learned_a_change(read, images):
     assert Fit.objects.filter(context__method="finding_models").count() == 1
     submit_all()
     assert Job.objects.filter(handler=HANDLER).count() == 1
+
+
+def test_neither_the_chore_nor_a_search_restarts_cancelled_learning_at_once(read, images):
+    set_findings(read, {images[0].pk: [Statement("nodule", True)]})
+    check_rest(lambda: (submit_all(), models_of(read)))
 
 
 def test_a_deleted_image_leaves_the_models(read, images):

@@ -17,6 +17,7 @@ from retrieval.pipeline.jobs import submit_download
 from retrieval.pipeline.preparation import prepare, prepare_defaults
 from retrieval.pipeline.searcher import EmptyCollection, Preparing, searcher_for
 from tests.archive_fixtures import fill
+from tests.jobs.resting import check_rest
 
 
 def searcher(collection, name="icons"):
@@ -81,6 +82,11 @@ def test_a_lost_index_is_rebuilt_from_the_database(collection):
     expected = searcher(collection).shared(Level.LABEL)["references"][7].copy()
     shutil.rmtree(folder())
     assert (searcher(collection).shared(Level.LABEL)["references"][7] == expected).all()
+
+
+def test_the_chore_lets_a_cancelled_preparation_rest(collection, with_encoder):
+    with_encoder()
+    check_rest(prepare_defaults)
 
 
 def test_a_collection_gains_best_and_stays_searchable_meanwhile(collection, with_encoder):

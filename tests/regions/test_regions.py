@@ -24,6 +24,7 @@ from retrieval.search.models import Query
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import fill, phantom_file
 from tests.conftest import PASSWORD
+from tests.jobs.resting import check_rest
 
 CHEST = phantom_file("chest", 0)[1]
 LEFT_LUNG = "0.6,0.2,0.9,0.7"
@@ -157,7 +158,7 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
     delete_images(indexed, [picked.pk])
     fill(indexed, [6], ["chest"])
     for _ in ("index", "carry"):
-        keep_up()
+        check_rest(keep_up)
         work_off()
     found = api(radiologist).get("/api/v1/regions/places/?name=FLÜGEL linker").json()["results"]
     seeds = {image(f"chest-{seed}").pk: seed for seed in (0, 2, 6)}
@@ -204,7 +205,7 @@ def test_a_deleted_prototype_leaves_the_fit(indexed):
     typical = Indexed.of(indexed).prototypes()[category]
     icon = Indexed.of(indexed).features(typical)[0].copy()
     delete_images(indexed, [typical])
-    keep_up()
+    check_rest(keep_up)
     work_off()
     indexed.refresh_from_db()
     kept = Indexed.of(indexed).model.fits["prototypes"]["pictures"]

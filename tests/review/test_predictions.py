@@ -14,6 +14,7 @@ from retrieval.review.models import Prediction
 from retrieval.review.predictions import Categoriser, categorise_all, submit_categorising
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import add_file, fill, phantom_file, prepared
+from tests.jobs.resting import check_rest
 
 
 def test_predictions_reach_the_tree_but_neither_vote_nor_count_as_changes(collection, unlabelled):
@@ -107,9 +108,7 @@ def test_a_new_class_is_suggested_without_waiting_for_a_refit(collection, unlabe
 
 def test_the_chore_does_not_restart_a_cancelled_job_at_once(collection):
     add_file(collection, phantom_file("chest", 8)[0])
-    runner.cancel(submit_categorising(collection))
-    categorise_all()
-    assert not Job.objects.filter(state="queued").exists()
+    check_rest(categorise_all)
 
 
 def test_the_queue_counts_what_it_does_not_show(collection, unlabelled, admin, as_user):

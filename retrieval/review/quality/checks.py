@@ -4,7 +4,6 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.http import urlencode
 
 from features.engine.methods import Unavailable
@@ -51,10 +50,7 @@ def submit_due(collection: Collection, thrifty: bool = False) -> Job | None:
     """The job that the list waits for, or the one that has lately failed or was cancelled."""
     if not is_due(collection, thrifty):
         return None
-    last = Job.objects.filter(key=_key(collection)).order_by("-pk").first()
-    if last and last.resumable and last.ended and last.ended > timezone.now() - RETRY:
-        return last
-    return submit(collection, thrifty=thrifty)
+    return jobs.resting(RETRY, key=_key(collection)) or submit(collection, thrifty=thrifty)
 
 
 def submit_all() -> None:

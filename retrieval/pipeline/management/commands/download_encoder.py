@@ -34,7 +34,7 @@ class Command(commands.Command):
             audit.record(None, "change", what=f"collection {chosen}", changes=f"encoder: {encoder}")
             if chosen.images.filter(held=False).exists():
                 finish(submit_preparation(chosen, wanted_default(chosen)))
-            if job := submit_findings(chosen):
+            if job := submit_findings(chosen, asked=True):
                 finish(job)
             text += f" The collection {chosen} is searched with {wanted_default(chosen).name}."
         self.emit({"encoder": encoder, "fingerprint": fingerprint(encoder)}, text)
