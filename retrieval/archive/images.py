@@ -24,6 +24,8 @@ from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
 from retrieval.core.batching import chunks, write_batches
+from retrieval.jobs.models import UNFINISHED
+from retrieval.jobs.runner import cancel
 
 BATCH = 100
 
@@ -137,6 +139,10 @@ def delete_images(collection: Collection, ids: Iterable[int]) -> int:
 
 
 def delete_collection(collection: Collection) -> None:
+    """Its jobs are cancelled, and lose their links to pages that go with it."""
+    for job in collection.jobs.filter(state__in=UNFINISHED):
+        cancel(job)
+    collection.jobs.update(link="")
     while True:
         mark_deleted(collection, list(collection.images.values_list("pk", flat=True)))
         purge_deleted()

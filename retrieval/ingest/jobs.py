@@ -29,7 +29,7 @@ from retrieval.ingest.tables.cases import Case
 from retrieval.ingest.undo import take_back
 from retrieval.ingest.writer import add_entries, write_batch
 from retrieval.jobs import leases, runner
-from retrieval.jobs.handlers import handler
+from retrieval.jobs.handlers import COLLECTION_DELETED, handler
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import Run
 from retrieval.jobs.shards import plan_shards, run_shards, withdraw
@@ -80,7 +80,10 @@ def import_now(name: str, options: ImportOptions) -> Import:
         name=name, chosen=asdict(pinned(options))
     )
     job = runner.run_now(runner.resume(start(record)))
-    record.refresh_from_db()
+    try:
+        record.refresh_from_db()
+    except Import.DoesNotExist:
+        raise Refused(COLLECTION_DELETED) from None
     if job.state == Job.State.DONE:
         return record
     problem = record.preview.get("problem") or job.error or "The import was cancelled."
@@ -167,7 +170,8 @@ def _begin(run: Run, record: Import, background: Executor) -> ImportPlan:
         record.store(preview=refusal(error))
         # The reason may quote a file's name, which a job never holds.
         raise UserError("It could not begin. The import's page says why.") from None
-    Job.objects.filter(pk=run.job.pk).update(collection=record.collection)
+    run.job.collection = record.collection
+    run.job.save(update_fields=["collection"])
     if code_table:
         import_code_table(code_table)
     record.entries.filter(found_early=True).delete()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
+from django.apps import apps
 from django.db.models import QuerySet
 from django.utils.module_loading import autodiscover_modules
 
@@ -15,6 +16,7 @@ from retrieval.jobs import leases
 from retrieval.jobs.models import Job, State
 
 REPORT_SECONDS = 0.25
+COLLECTION_DELETED = "Its collection has been deleted."
 
 Watcher = Callable[[Job], None]
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -118,6 +120,7 @@ def attempt(job_id: int, watcher: Watcher | None = None) -> None:
     with leases.claim(job_id) as row:
         if row is None:
             return
+        run = None
         try:
             run = Run(row, watcher)
             result = handler_named(run.job.handler)(run, **run.job.arguments)
@@ -132,6 +135,16 @@ def attempt(job_id: int, watcher: Watcher | None = None) -> None:
         except Exception as error:
             if outage(error) == DATABASE_AWAY:
                 raise  # The sweep queues it again, as after a crash.
+            if _lost_its_collection(run, error):
+                leases.release(row, State.FAILED, error=COLLECTION_DELETED)
+                return
             log.exception("Job %d failed.", job_id)
             message = f"An unexpected error stopped it. See the server's log, under job {job_id}."
             leases.release(row, State.FAILED, error=outage(error) or message)
+
+
+def _lost_its_collection(run: Run | None, error: Exception) -> bool:
+    """Whatever the job then stumbled over, such as a foreign key, is no fault."""
+    model = apps.get_model("archive", "Collection")
+    own = run and run.job.collection_id
+    return isinstance(error, model.DoesNotExist) or bool(own and not model.objects.filter(pk=own))

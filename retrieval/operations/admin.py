@@ -96,7 +96,7 @@ class CollectionAdmin(AuditedAdmin):
     about = "A collection is searched as one, and has its own access. An import can make a new one."
     loss = (
         "The images go for good, with their original files, labels and findings, and the queries "
-        "on them. Backups keep them."
+        "on them. Backups keep them. An import or other job on the collection is cancelled."
     )
     form = CollectionForm
     list_display = ["name", "description", "size", "seen_by"]

@@ -21,7 +21,7 @@ from retrieval.jobs.runner import Run, resting, run_now, submit
 from retrieval.pipeline import findings, matrix_shards, runner
 from retrieval.pipeline.experiments import Experiment, UnknownExperiment, find
 from retrieval.pipeline.models import Failure
-from retrieval.pipeline.preparation import expected_failures, prepare, prepare_defaults
+from retrieval.pipeline.preparation import prepare, prepare_defaults
 from retrieval.pipeline.redraw import read_again
 from retrieval.pipeline.runner import Tally, counts
 from retrieval.pipeline.store import shard_rows
@@ -63,10 +63,9 @@ def run_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, 
             written = time.monotonic()
             Job.objects.filter(pk=run.job.pk, holder=run.job.holder).update(result=_so_far(tallies))
 
-    with expected_failures():
-        plan, chosen = Experiment.of(**experiment).plan, Collection.objects.get(pk=collection)
-        before = _fits(chosen, plan)
-        failed = prepare(chosen, plan, progress, retry=True, tallies=tallies)["failed"]
+    plan, chosen = Experiment.of(**experiment).plan, Collection.objects.get(pk=collection)
+    before = _fits(chosen, plan)
+    failed = prepare(chosen, plan, progress, retry=True, tallies=tallies)["failed"]
     after = _fits(chosen, plan)
     failures = Failure.objects.filter(context__key__in=tallies, image__collection=chosen)
     listed = failures.filter(image__held=False).values("image").annotate(why=Min("reason"))
@@ -134,15 +133,13 @@ def download_job(run: Run, name: str = DEFAULT) -> dict[str, Any]:
 
 @handler("prepare")
 def preparation_job(run: Run, collection: int, experiment: dict[str, Any]) -> dict[str, int]:
-    with expected_failures():
-        plan = Experiment.of(**experiment).plan
-        return prepare(Collection.objects.get(pk=collection), plan, run.report)
+    plan = Experiment.of(**experiment).plan
+    return prepare(Collection.objects.get(pk=collection), plan, run.report)
 
 
 @handler(findings.HANDLER)
 def findings_job(run: Run, collection: int) -> dict[str, int]:
-    with expected_failures():
-        models = findings.prepare_findings(Collection.objects.get(pk=collection), run.report)
+    models = findings.prepare_findings(Collection.objects.get(pk=collection), run.report)
     return {"models": len(models.summaries) if models else 0}
 
 
@@ -159,6 +156,5 @@ def feature_shard_job(run: Run, **shard: Any) -> dict[str, Any]:
 
 @handler(matrix_shards.HANDLER, shard=True)
 def matrix_shard_job(run: Run, **shard: Any) -> dict[str, Any]:
-    with expected_failures():
-        shard_rows(matrix_shards.MatrixShard(**shard), run.report)
+    shard_rows(matrix_shards.MatrixShard(**shard), run.report)
     return {}

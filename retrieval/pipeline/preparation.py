@@ -1,7 +1,6 @@
 """Makes a collection searchable with an experiment: features, fits and index."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from features.codes import Level
@@ -10,7 +9,6 @@ from features.engine.executor import Model, StepFailed
 from features.engine.fitting import Fitter
 from features.engine.plan import Plan, Scope
 from features.engine.store import Images
-from features.errors import UserError
 from retrieval.archive.changes import one_writer
 from retrieval.archive.models import Collection
 from retrieval.jobs.models import Job
@@ -155,15 +153,6 @@ def submit_preparation(collection: Collection, experiment: Experiment) -> Job:
 
 def preparation_key(collection: Collection, experiment: Experiment) -> str:
     return f"prepare {collection.uuid} {experiment.plan.key}"
-
-
-@contextmanager
-def expected_failures() -> Iterator[None]:
-    """Ends a job with a plain message if its collection was deleted meanwhile."""
-    try:
-        yield
-    except Collection.DoesNotExist:
-        raise UserError("Its collection has been deleted.") from None
 
 
 def prepare_defaults() -> None:

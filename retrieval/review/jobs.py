@@ -3,7 +3,6 @@
 from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.handlers import Run, handler
-from retrieval.pipeline.preparation import expected_failures
 from retrieval.pipeline.searcher import Preparing
 from retrieval.review import predictions
 from retrieval.review.groups import jobs  # noqa: F401  # It registers its own handler.
@@ -14,12 +13,11 @@ from retrieval.review.quality import checks
 def categorise(run: Run, collection: int) -> dict[str, int]:
     try:
         return predictions.categorise(run, Collection.objects.get(pk=collection))
-    except (Preparing, UserError, Collection.DoesNotExist) as error:
+    except (Preparing, UserError) as error:
         raise UserError(f"{error} It starts again by itself.") from None
 
 
 @handler(checks.HANDLER)
 @handler("check-body-parts")  # Release 0.1.0 may have left such a job.
 def check_quality(run: Run, collection: int, thrifty: bool = False) -> dict[str, int]:
-    with expected_failures():
-        return checks.bring_up_to_date(Collection.objects.get(pk=collection), run.report, thrifty)
+    return checks.bring_up_to_date(Collection.objects.get(pk=collection), run.report, thrifty)

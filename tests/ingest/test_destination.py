@@ -6,9 +6,13 @@ import pytest
 from django.contrib.auth.models import Group
 from django.core.management import CommandError, call_command
 
+from retrieval.archive.images import delete_collection
 from retrieval.archive.models import Collection
+from retrieval.ingest import jobs
 from retrieval.ingest.models import Import
 from retrieval.jobs import runner
+from retrieval.jobs.handlers import COLLECTION_DELETED
+from retrieval.jobs.models import Job
 from tests.ingest.archives import folder_of, png
 
 API = "/api/v1/imports/"
@@ -108,3 +112,31 @@ def test_the_issuer_is_named_in_the_command_the_api_and_the_form(
     assert 'name="issuer"' in client.get(page).text
     client.post(f"{page}options/", {"issuer": "South"})
     assert issuer() == "South"
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(
+    ("delete", "ending"),
+    [(delete_collection, ("cancelled", "")), (Collection.delete, ("failed", COLLECTION_DELETED))],
+    ids=["it is told in time", "it stumbles"],
+)
+def test_an_import_whose_collection_is_deleted_says_so(source, monkeypatch, delete, ending):
+    def delete_after_reading(batches):
+        for batch in batches:
+            delete(Collection.objects.get(name="new"))
+            yield batch
+
+    monkeypatch.setattr(jobs, "paced", delete_after_reading)
+    with pytest.raises(CommandError, match=COLLECTION_DELETED):
+        call_command("import_archive", source, "--collection", "new")
+    assert Job.objects.values_list("state", "error").get(handler="import") == ending
+    assert "new" not in sizes()
+
+
+def test_deleting_a_collection_cancels_its_jobs(ward):
+    arguments = {"collection": ward.pk}
+    job = runner.submit("check-quality", arguments, title="Test", collection=ward, link="/quality/")
+    delete_collection(ward)
+    job.refresh_from_db()
+    assert (job.state, job.link) == (Job.State.CANCELLED, "")
+    assert runner.run_now(runner.resume(job)).error == COLLECTION_DELETED

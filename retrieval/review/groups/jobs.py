@@ -5,16 +5,14 @@ from typing import Any
 from features.errors import UserError
 from retrieval.archive.models import Collection
 from retrieval.jobs.handlers import Run, handler
-from retrieval.pipeline.preparation import expected_failures
 from retrieval.pipeline.searcher import Preparing
 from retrieval.review.groups.offers import Offers
 
 
 @handler("duplicates")
 def find_duplicates(run: Run, collection: int) -> dict[str, Any]:
-    with expected_failures():
-        try:
-            offers = Offers(None, Collection.objects.get(pk=collection))
-        except Preparing:
-            raise UserError("The collection is being prepared. Try again after that.") from None
+    try:
+        offers = Offers(None, Collection.objects.get(pk=collection))
+    except Preparing:
+        raise UserError("The collection is being prepared. Try again after that.") from None
     return {"images": offers.searcher.roster.images.key, "sets": offers.search_duplicates(run)}
