@@ -16,11 +16,12 @@ from features.imaging import UnreadableImage
 from features.imaging.pictures import jpeg
 from retrieval.accounts import audit
 from retrieval.accounts.middleware import refusal
-from retrieval.accounts.roles import Role, requires
+from retrieval.accounts.roles import Role, has_role, requires
 from retrieval.archive import files
 from retrieval.archive.cards import cards, findings_context
 from retrieval.archive.decoding import decode_original
 from retrieval.archive.deletion import erase_images
+from retrieval.archive.identity import with_copies
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 
@@ -32,6 +33,8 @@ briefly_cached = cache_control(private=True, max_age=600)
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     image = get_object_or_404(Image.objects.visible_to(request).select_related("collection"), pk=pk)
     context = {"image": image, "card": cards([pk], request)[pk]} | findings_context(image)
+    if has_role(request, Role.ADMIN):
+        context["its_copies"] = _and_copies(pk, [each.pk for each in with_copies([image])])
     return render(request, "archive/image.html", context)
 
 
@@ -48,9 +51,14 @@ def hold(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     collection = get_object_or_404(Image, pk=pk).collection
-    erase_images(Image.objects.filter(pk=pk), request)
-    messages.success(request, f"Image {pk} is deleted.")
+    erased = erase_images(Image.objects.filter(pk=pk), request)
+    messages.success(request, f"Image {pk} is deleted.{_and_copies(pk, erased)}")
     return redirect(f"{reverse('archive')}?{urlencode({'collection': collection.name})}")
+
+
+def _and_copies(pk: int, ids: list[int]) -> str:
+    others = [f"image {each}" for each in ids if each != pk]
+    return f" Copies go with it: {', '.join(others)}." if others else ""
 
 
 @require_safe

@@ -173,13 +173,16 @@ def test_other_picture_with_the_same_uids_is_not_lost(bring):
     assert Image.objects.get().name == "b"
 
 
-def test_lossy_copy_goes_with_its_image(bring):
+def test_lossy_copy_goes_with_its_image(bring, admin, as_user):
     purpose = [item(CodeValue="121320")]
     source = item(ReferencedSOPInstanceUID="1.3.1", PurposeOfReferenceCodeSequence=purpose)
     window = {"WindowCenter": 2000, "WindowWidth": 2400}
     copy = film(1, SOPInstanceUID="1.4", SourceImageSequence=[source], **window)
     bring({"a": film(1), "b": copy, "c": film(2)})
-    assert len(command("delete_images", ids()[0])["images"]) == 2
+    first, second, _ = ids()
+    page = as_user(admin).get(Image.objects.get(pk=first).get_absolute_url()).text
+    assert f"findings? Copies go with it: image {second}." in page
+    assert command("delete_images", first)["images"] == [first, second]
 
 
 def test_resent_instance_corrects_its_patient_everywhere(bring, data_folder):
