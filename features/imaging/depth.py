@@ -25,12 +25,15 @@ class DeepPicture:
     values: Stored = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
     window: tuple[float, float] = (0, 255)
     curve: list[int] = field(default_factory=lambda: list(range(256)))
+    #: The bits that the file's own grey levels need. ``values`` may have more, for padding.
+    bits: int = 8
 
     def render(
         self, stored: Stored, curve: Curve, padding: tuple[int, int] | None, shutter: Shutter | None
     ) -> Stored:
         """Stands in for ``grey.render``: it notes the curve, and leaves it unapplied."""
         dark, bright, white = _extent(stored, padding, shutter)
+        self.bits = max(white.bit_length(), 8)
         with np.errstate(all="ignore"):
             shown = np.nan_to_num(curve(np.linspace(dark, bright, white + 1))).clip(0, 1)
         if shown[0] > shown[-1]:

@@ -41,7 +41,7 @@ def pixels_response(picture: DeepPicture) -> HttpResponse:
     """The length of a JSON header, that header, and the values row by row, all little-endian."""
     height, width = picture.values.shape
     white = max(int(picture.values.max()), 255)
-    described = {"width": width, "height": height, "white": white}
+    described = {"width": width, "height": height, "white": white, "bits": picture.bits}
     header = json.dumps(described | {"window": picture.window, "curve": picture.curve}).encode()
     header += b" " * (len(header) % 2)  # A browser reads 16-bit values only from an even offset.
     values = picture.values.astype("<u2" if white > 255 else "u1", copy=False)
@@ -110,7 +110,7 @@ def about(request: HttpRequest) -> HttpResponse:
     image, (_, result) = chosen_image(request), chosen_result(request)
     why = explain(result, image.pk)
     context = case_context(request, image) | {"why": why, "field": json.dumps(why["field"])}
-    context |= in_words(why["shares"])
+    context |= in_words(why["shares"]) | {"is_copy": image.pk in result.copies}
     return render(request, "search/viewer/_about.html", context)
 
 

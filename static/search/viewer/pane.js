@@ -122,10 +122,9 @@ export class Pane {
     const { centre, width } = this.picture.windowFor(this.contrast);
     const full = this.picture.level(0);
     const state = this.element.dataset.state;
-    const bits = Math.max(8, Math.ceil(Math.log2(this.picture.white + 1)));
     const pending = state === "failed" ? "Preview only: the full picture cannot be loaded" : "Preview, loading…";
     const zoom = `${Math.round(100 * this.scale * devicePixelRatio)} %`;
-    this.element.querySelector(".size").textContent = state === "full" ? `${full.width} × ${full.height} · ${bits} bit · ${zoom}` : pending;
+    this.element.querySelector(".size").textContent = state === "full" ? `${full.width} × ${full.height} · ${this.picture.bits} bit · ${zoom}` : pending;
     // The turn that put a query upright is none of the aligned picture's.
     const { a, b, c, d } = this.isAligned ? this.guide.pane.orientation.rotate(90 * this.guide.pane.turn) : this.orientation;
     const turned = a * d - b * c < 0 ? "mirrored" : a < 0.5 && "rotated";

@@ -4,8 +4,8 @@ const STRAIGHT = Array.from({ length: 256 }, (_, level) => level);
 const KEPT = 5;
 
 class Picture {
-  constructor({ width, height, white, window, curve }, values) {
-    Object.assign(this, { white, window, curve, levels: [{ width, height, values }] });
+  constructor({ width, height, white, bits, window, curve }, values) {
+    Object.assign(this, { white, bits, window, curve, levels: [{ width, height, values }] });
   }
 
   /** The picture halved `count` times, which a small view is drawn from without aliasing. */

@@ -35,6 +35,13 @@ def test_pixels_arrive_at_full_depth_with_their_window(empty, radiologist, as_us
     assert (np.frombuffer(body[start:], "<u2") == STORED.ravel()).all()
 
 
+def test_a_window_beyond_the_values_adds_no_bit(empty, radiologist, as_user):
+    image = add_file(empty, dicom(STORED, WindowCenter=1000, WindowWidth=8000))
+    body = as_user(radiologist).get(reverse("image-pixels", args=[image.pk])).content
+    header = json.loads(body[4 : 4 + int.from_bytes(body[:4], "little")])
+    assert (header["white"] > 4095, header["bits"]) == (True, 12)
+
+
 def test_case_shows_findings_notes_and_safe_metadata_only(empty, radiologist, as_user):
     data = dicom(STORED, PatientName="ROE^JANE", ViewPosition="AP")
     image = add_file(empty, data, path="Roe.dcm", notes="<b>Healed</b>")
