@@ -24,7 +24,7 @@ from retrieval.search.services import FAILURES, LEAST, find
 
 MOST_FILES = 200
 COLUMNS = ["file", "query", "category", "description", "probability"]
-COLUMNS += ["second", "second_probability", "code", "unfamiliar", "problem"]
+COLUMNS += ["second", "second_probability", "code", "unfamiliar", "problem", "unsure"]
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -78,7 +78,11 @@ def _cells(row: dict[str, Any]) -> dict[str, Any]:
     if result := row.get("result"):
         if result.unfamiliar:  # The table gives no category and no finding for it either.
             return values | {"unfamiliar": "yes"}
-        values |= {"code": result.code, "unfamiliar": "no"}
+        values |= {
+            "code": result.code,
+            "unfamiliar": "no",
+            "unsure": "yes" if result.unsure else "no",
+        }
         for first in result.posteriors[:1]:
             values |= {"category": first.category, "description": first.name}
             values["probability"] = round(first.probability, 4)

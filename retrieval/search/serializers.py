@@ -162,6 +162,13 @@ class ResultSerializer(serializers.Serializer[Any]):
     )
     code = serializers.CharField(allow_null=True, help_text="The IRMA code, `*` where unsure.")
     unfamiliar = serializers.BooleanField(help_text="Whether no category can be trusted.")
+    unsure = serializers.BooleanField(help_text="Whether no category reaches 50 %.")
     warnings = serializers.ListField(child=serializers.DictField(), help_text="`kind` and `text`.")
     rotation = serializers.IntegerField(help_text="Degrees by which it was turned anticlockwise.")
     inverted = serializers.BooleanField(help_text="Whether it was read as a negative.")
+
+
+def turn_in_words(rotation: int, inverted: bool) -> str:
+    """Such as "turned left and inverted". It is empty for a query that was searched as it came."""
+    turned = {90: "turned left", 180: "turned upside down", 270: "turned right"}.get(rotation)
+    return " and ".join(filter(None, [turned, "inverted" if inverted else None]))

@@ -131,6 +131,7 @@ class Result:
             for each in self.likelihoods.all
         ]
         said = {"findings": findings, "about": self.about or None, "warnings": self.warnings}
+        said["unsure"] = self.unsure
         return _serializer.to_representation(vars(self) | given | turn | said)
 
 

@@ -43,14 +43,13 @@ from retrieval.search.pages import (
 )
 from retrieval.search.panel import groups_of, panel_of
 from retrieval.search.queries import Example, stored, with_options
-from retrieval.search.serializers import plain_reasons
+from retrieval.search.serializers import plain_reasons, turn_in_words
 from retrieval.search.services import FAILURES, LEAST, Result, find
 
 MOST_RESULTS = 200
 #: The button More adds this many neighbours.
 MORE = 24
 BARS = 5
-TURNS = {90: "turned left", 180: "turned upside down", 270: "turned right"}
 
 
 @dataclass(frozen=True)
@@ -242,7 +241,6 @@ def _shown(result: Result) -> dict[str, Any]:
     search, k, bars = result.search, result.search.options["k"], result.posteriors[:BARS]
     bars = [posterior for posterior in bars if posterior.probability >= LEAST] or bars[:1]
     boxes = {n.card.id: n.box for n in result.neighbours if n.box}
-    turning = [TURNS.get(result.rotation), "inverted" if result.inverted else None]
     more = min(k + MORE, MOST_NEIGHBOURS)
     others = [n for n in result.neighbours if not n.same_image]
     return panel_of(result) | {
@@ -257,7 +255,7 @@ def _shown(result: Result) -> dict[str, Any]:
         "bars": bars,
         "rest": [each for each in result.posteriors[len(bars) :] if each.probability >= LEAST],
         "safer": safer_answer(result.posteriors) if search.level is Level.LABEL else "",
-        "turning": " and ".join(filter(None, turning)),
+        "turning": turn_in_words(result.rotation, result.inverted),
         "more": more if k < more and _has_more(result) else None,
     }
 

@@ -1,10 +1,13 @@
 """Second steps on a result page: its modes, sharing, the list of queries, and plain answers."""
 
+import csv
 import html
+import io
 import re
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from retrieval.accounts.models import User
@@ -14,6 +17,7 @@ from retrieval.archive.labels import Given, set_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.search.certainty import safer_answer
 from retrieval.search.models import Query, TeachingSet
+from retrieval.search.serializers import turn_in_words
 from retrieval.search.services import Posterior
 from tests.archive_fixtures import prepared
 from tests.search.conftest import ids, upload
@@ -181,12 +185,25 @@ def test_an_unfamiliar_file_gets_no_category_on_the_page_or_in_the_csv(client, f
     assert {name for name, value in row.items() if value} == {"file", "query", "unfamiliar"}
 
 
-def test_a_page_whose_guesses_are_all_unlikely_says_that_it_does_not_know(client, collection):
+def test_every_interface_warns_when_all_guesses_are_unlikely(client, collection, ask, tmp_path):
+    assert ask.query()["unsure"] is False
     assert "does not know" not in client.post("/", {"image": upload()}, follow=True).text
     images = collection.images.values_list("pk", flat=True)
     set_labels(collection, {pk: [Given(f"{name} {pk}") for name in "abc"] for pk in images})
     assert "does not know what this is" in client.post("/", {"image": upload()}, follow=True).text
     assert "not sure" in client.post("/batch/", {"image": upload()}).text
+    form = {"name": "q", "query": Query.objects.latest("pk").pk, "problem": ""}
+    text = client.post("/batch/predictions.csv", form).getvalue().decode()
+    [row] = csv.DictReader(io.StringIO(text))
+    assert (row["unsure"], ask.query()["unsure"]) == ("yes", True)
+    (file := tmp_path / "query.png").write_bytes(upload().read())
+    call_command("query", file, stdout=(out := io.StringIO()))
+    assert "more likely wrong than right" in out.getvalue()
+
+
+def test_a_turn_is_named_only_as_far_as_there_was_one():
+    named = [turn_in_words(*turn) for turn in [(0, False), (0, True), (90, True)]]
+    assert named == ["", "inverted", "turned left and inverted"]
 
 
 def test_free_text_beside_a_few_codes_gives_one_answer(ask, collection):

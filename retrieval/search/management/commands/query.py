@@ -7,6 +7,7 @@ from retrieval.archive.collections import collection_named
 from retrieval.archive.models import DEFAULT_COLLECTION
 from retrieval.core import commands
 from retrieval.search.forms import SearchOptions
+from retrieval.search.serializers import turn_in_words
 
 NOTHING_LIKELY = "No finding stands out, which rules nothing out"
 
@@ -37,12 +38,13 @@ def _text(result: dict[str, Any]) -> str:
         return name if name == category else f"{name} ({category})"
 
     lines = [f"{result['query']}, with {result['experiment']} in {result['collection']}"]
-    if result["rotation"] or result["inverted"]:
-        negative = " and inverted" if result["inverted"] else ""
-        lines.append(f"  It was turned by {result['rotation']} degrees anticlockwise{negative}.")
+    if turning := turn_in_words(result["rotation"], result["inverted"]):
+        lines.append(f"  It was {turning} to match the archive.")
     lines += [f"  Warning: {each['text']}" for each in result["warnings"]]
     if result["unfamiliar"]:
-        lines.append("  It is unlike the collection's images, so no class can be trusted.")
+        lines.append("  It fits no category of the collection well enough to be trusted.")
+    elif result["unsure"]:
+        lines.append("  Each category is more likely wrong than right.")
     for each in result["posteriors"][:3]:
         lines.append(f"  {each['probability']:6.1%}  {named(each['category'], each['name'])}")
     for each in result["findings"]:
