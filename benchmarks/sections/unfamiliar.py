@@ -22,6 +22,8 @@ from features.imaging import read_reduced
 FOLDS = 5
 #: Of the data sets that serve only as queries, about so many films are taken.
 VISITORS = 200
+#: Of a body part that is left out, at most so many films of the other hospital are taken.
+PER_PART = 40
 #: The body parts that the data sets' labels and the anatomy of IRMA codes have in common.
 PARTS = {
     **{"2": "skull", "31": "cervical spine", "32": "thoracic spine", "33": "lumbar spine"},
@@ -85,6 +87,7 @@ def rows(quick: bool) -> Iterator[Row]:
     yield Row(what, f"{share:.1%}", f"mean over classes {mean:.1%}", None, bar, share >= 0.7)
     for data, other in ("unifesp", "irma-2007"), ("irma-2007", "unifesp"):
         yield from _false_alarms(trial, data, other)
+        yield _unknown_visitors(trial, data, other)
 
 
 def _false_alarms(trial: Trial, data: str, other: str) -> Iterator[Row]:
@@ -98,6 +101,18 @@ def _false_alarms(trial: Trial, data: str, other: str) -> Iterator[Row]:
         asked = trial.ask(own, trial.rows_of(visitor))
         judged = [(_part(first) in map(_part, f.labels), marked) for f, first, marked in asked]
         yield _marked(f"{data}, films of {visitor}", judged, bar)
+
+
+def _unknown_visitors(trial: Trial, data: str, other: str) -> Row:
+    """Each body part is left out of one set, which is searched with the other's films of it."""
+    own, visitors, marked = trial.rows_of(data), trial.rows_of(other), []
+    parts = [set(map(_part, film.labels)) for film in trial.films]
+    for part in sorted({part for row in own for part in parts[row]}):
+        queries = visitors[[parts[row] == {part} for row in visitors]][:PER_PART]
+        if len(queries):
+            asked = trial.ask(own[[part not in parts[row] for row in own]], queries)
+            marked += [mark for *_, mark in asked]
+    return Row(f"{data}, each part left out: films of {other} marked", f"{np.mean(marked):.1%}")
 
 
 def _marked(what: str, judged: list[tuple[bool, bool]], most: float | None) -> Row:

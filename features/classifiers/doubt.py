@@ -23,6 +23,9 @@ SupportScale = Annotated[
 CLEAR = 0.38
 #: A round picture's middle is brighter than its corners, by this share of its own grey.
 ROUND = 0.2
+#: The least share of the demand for support that is made of a film from other equipment, where its
+#: body part is certain, and where that is a mere guess.
+CERTAIN, GUESSED = 0.3, 0.7
 
 
 @method()
@@ -74,8 +77,8 @@ def foreignness(
     strangeness: Scalar,
     icon: Picture,
     *,
-    limit: Annotated[float, Range(1, 1000)] = 4.5,
-    round_limit: Annotated[float, Range(1, 1000)] = 2.5,
+    limit: Annotated[float, Range(1, 1000)] = 5.5,
+    round_limit: Annotated[float, Range(1, 1000)] = 3.0,
 ) -> Scalar:
     """Above 1, a picture is taken for no radiograph. ``strangeness`` is 1 for a median film.
 
@@ -105,12 +108,15 @@ def doubt(
     """Above 1, the picture is foreign, or its first category has less support than ``least``.
 
     Films from other equipment get little even when they are right. ``equipment`` is 1 for a median
-    film, and beyond the ``usual`` the demand falls with its square, to 30 %.
+    film, and beyond the ``usual`` the demand falls with its square. It stays at 30 % or more, and
+    at 70 % times the posterior of all other body parts.
     """
     if not (foreignness[0] and len(support)):
         return foreignness
-    demand = scale["scale"][0] * least * max((usual / max(equipment[0], usual)) ** 2, 0.3)
-    lack = demand / max(support[posteriors.ranking[0]], 1e-3)
+    first, parts = posteriors.ranking[0], _body_parts(posteriors.names)
+    others = posteriors.probabilities[parts != parts[first]].sum()
+    share = max((usual / max(equipment[0], usual)) ** 2, CERTAIN, GUESSED * others)
+    lack = scale["scale"][0] * least * share / max(support[first], 1e-3)
     return np.array([max(foreignness[0], lack)], np.float32)
 
 

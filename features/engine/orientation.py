@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
-from features.engine.methods import Range, method
+from features.engine.methods import Added, Range, method
 from features.engine.types import FeatureType, Vector
 from features.engine.values import Distances
 
@@ -31,6 +31,7 @@ class TurnPolicy:
 
     margin: float
     strangeness_power: float
+    nearest: int
 
     def choose(self, costs: Vector, search: Callable[[int], A]) -> A:
         """Searches with each turn whose cost is finite, and returns the best of these searches."""
@@ -46,10 +47,10 @@ class TurnPolicy:
         return upright if 0 in turns or upright.strangeness < best.strangeness else best
 
     def _misfit(self, tried: Attempt) -> float:
-        nearest = tried.distances.nearest(1)[1]
+        nearest = tried.distances.nearest(self.nearest)[1]
         margin = self.margin if tried.turn else 1
         factor = margin * (tried.strangeness or 1) ** self.strangeness_power
-        return float(nearest[0] * factor) if len(nearest) else 0.0
+        return float(nearest.mean() * factor) if len(nearest) else 0.0
 
 
 @method()
@@ -57,9 +58,11 @@ def turn_policy(
     *,
     turn_margin: Annotated[float, Range(1, 100)] = 1.1,
     strangeness_power: Annotated[float, Range(0, 4)] = 0.25,
+    turn_neighbours: Annotated[int, Range(1, 64), Added(1)] = 1,
 ) -> TurnPolicy:
     """Prefers the turn with the least nearest distance times strangeness ^ ``strangeness_power``.
 
-    Most films are upright, so a turned one must be better by the factor ``turn_margin``.
+    Most films are upright, so a turned one must be better by the factor ``turn_margin``. The
+    distance is a mean over ``turn_neighbours``, so that one stray negative need not decide.
     """
-    return TurnPolicy(turn_margin, strangeness_power)
+    return TurnPolicy(turn_margin, strangeness_power, turn_neighbours)

@@ -84,6 +84,14 @@ def test_less_support_is_asked_of_films_from_other_equipment(supports, equipment
     assert (doubt_of(supports, equipment, foreign) > 1) == marked
 
 
+@pytest.mark.parametrize(("rival", "marked"), [("knee", True), ("hand/lateral", False)])
+def test_other_equipment_excuses_less_where_the_body_part_is_a_guess(rival, marked):
+    names = "hand/PA", rival, f"{rival}/left"
+    posteriors = Posteriors(names, np.array([0.4, 0.3, 0.3]), np.arange(3))
+    given = np.array([0.3]), np.array([60.0])
+    assert (doubt(np.full(3, 0.15), {"scale": np.ones(1)}, posteriors, *given)[0] > 1) == marked
+
+
 def test_a_round_picture_is_foreign_sooner_than_a_limb_or_a_full_film():
     y, x = np.mgrid[:32, :32] - 15.5
     disc, limb, full = np.hypot(y, x) < 14, abs(x) < 4, np.ones((32, 32))
@@ -91,10 +99,10 @@ def test_a_round_picture_is_foreign_sooner_than_a_limb_or_a_full_film():
     def foreign(shape, strangeness):
         return foreignness(np.float32([strangeness]), np.uint8(shape * 120))[0] > 1
 
-    assert [foreign(shape, 3) for shape in (disc, limb, full)] == [True, False, False]
-    assert not foreign(disc, 2)
-    assert not foreign(np.ones((1, 1)), 3)
-    assert foreign(limb, 5)
+    assert [foreign(shape, 3.5) for shape in (disc, limb, full)] == [True, False, False]
+    assert not foreign(disc, 2.9)
+    assert not foreign(np.ones((1, 1)), 3.5)
+    assert [foreign(limb, strangeness) for strangeness in (5, 6)] == [False, True]
 
 
 @pytest.mark.parametrize(

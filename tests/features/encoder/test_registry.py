@@ -61,7 +61,7 @@ def test_missing_weights_name_their_own_download():
 @pytest.mark.parametrize(
     ("name", "key"),
     [
-        ("best", "741502334fb9f8fc5ffe49a07c30a62e"),
+        ("best", "4bdadfb4ea2da5d3a96cc92156c391c0"),
         ("embedding", "1150415d555f935d829a13b5e2bd2eb9"),  # The first release's best.
         ("icons", "4d7b2bc517ff02a4f074ca2846cbb44c"),
         ("regions", "e4b0ca7de881006594838894a576af11"),

@@ -11,8 +11,8 @@ from features.experiments import experiments
 PLAN = Plan({}, {sink: sink for sink in ("distances", "turns", "policy", "strangeness")})
 
 
-def nearest_at(distance):
-    return Distances(Candidates.all(1), np.array([distance], np.float32))
+def nearest_at(*distances):
+    return Distances(Candidates.all(len(distances)), np.array(distances, np.float32))
 
 
 @pytest.mark.parametrize(
@@ -58,3 +58,12 @@ def test_the_margin_decides_a_close_case():
     turned = {"distances": nearest_at(0.95), "strangeness": [0]}
     upright = {"distances": nearest_at(1), "policy": turn_policy(turn_margin=1), "turns": costs}
     assert answer(PLAN, turned, upright, lambda: np.zeros((4, 4), np.uint8)).turn == 4
+
+
+@pytest.mark.parametrize(("nearest", "turn"), [((0.45, 0.75), 0), ((0.45, 0.5), 4), ((0, 0.75), 4)])
+def test_one_stray_negative_inverts_only_its_own_copy(nearest, turn):
+    costs = np.array([1, *[np.inf] * 3, 1, *[np.inf] * 3])
+    turned = {"distances": nearest_at(*nearest), "strangeness": [0]}
+    policy = turn_policy(**Plan.of(experiments()["best"])["policy"].settings)
+    upright = {"distances": nearest_at(0.55, 0.56), "policy": policy, "turns": costs}
+    assert answer(PLAN, turned, upright, lambda: np.zeros((4, 4), np.uint8)).turn == turn
