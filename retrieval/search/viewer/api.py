@@ -14,7 +14,7 @@ from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.core.requests import validated
 from retrieval.search.viewer.explanation import explain
-from retrieval.search.viewer.masks import BadMasks
+from retrieval.search.viewer.masks import BadMasks, masks_version
 from retrieval.search.viewer.views import chosen_image, chosen_result, mask
 
 
@@ -58,6 +58,9 @@ class WhySerializer(serializers.Serializer[Any]):
 class MasksSerializer(serializers.Serializer[Image]):
     masks = _grid(serializers.FloatField(), help_text="Left, top, right, bottom, as fractions.")
     held = serializers.BooleanField(required=False, help_text="False releases the image.")
+    seen = serializers.CharField(
+        required=False, help_text="Send it back to get 409 if the picture has changed meanwhile."
+    )
 
 
 class Why(APIView):
@@ -80,13 +83,14 @@ class Masks(APIView):
 
     def get(self, request: Request, pk: int) -> Response:
         """The boxes that are black in every picture and feature of an image."""
-        return Response(MasksSerializer(get_object_or_404(Image, pk=pk)).data)
+        image = get_object_or_404(Image, pk=pk)
+        return Response({"masks": image.masks, "held": image.held, "seen": masks_version(image)})
 
     def put(self, request: Request, pk: int) -> Response:
         """Replaces the masks."""
         image, given = get_object_or_404(Image, pk=pk), validated(MasksSerializer, request.data)
         try:
-            mask(request, image, given["masks"])
+            mask(request, image, given["masks"], given.get("seen"))
         except BadMasks as error:
             raise serializers.ValidationError({"masks": [str(error)]}) from None
         if "held" in request.data:

@@ -34,7 +34,7 @@ from retrieval.search.queries import Example, read_upload
 from retrieval.search.services import FAILURES, Result
 from retrieval.search.sets import sets_for
 from retrieval.search.viewer.explanation import explain, in_words, posteriors_of
-from retrieval.search.viewer.masks import BadMasks, set_masks
+from retrieval.search.viewer.masks import BadMasks, masks_version, set_masks
 
 
 def pixels_response(picture: DeepPicture) -> HttpResponse:
@@ -120,7 +120,7 @@ def masks(request: HttpRequest, pk: int) -> HttpResponse:
     image = get_object_or_404(Image, pk=pk)
     if request.method == "POST":
         try:
-            mask(request, image, _posted_boxes(request))
+            mask(request, image, _posted_boxes(request), request.POST.get("seen"))
         except BadMasks as error:
             messages.error(request, str(error))
             return redirect(request.path)
@@ -128,8 +128,10 @@ def masks(request: HttpRequest, pk: int) -> HttpResponse:
             set_held(image, False)
         messages.success(request, "The masks are saved.")
         return redirect(image)
-    boxes = [_percentages(box) for box in image.masks]
-    return _alone(request, image, masking=True, boxes=boxes, new_box=_percentages([0, 0, 0.3, 0.1]))
+    boxes, new_box = [_percentages(box) for box in image.masks], _percentages([0, 0, 0.3, 0.1])
+    return _alone(
+        request, image, masking=True, boxes=boxes, new_box=new_box, masks_seen=masks_version(image)
+    )
 
 
 @require_safe
@@ -166,10 +168,10 @@ def study(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(url)
 
 
-def mask(request: HttpRequest, image: Image, boxes: list[list[float]]) -> None:
-    """Raises BadMasks."""
+def mask(request: HttpRequest, image: Image, boxes: list[list[float]], seen: str | None) -> None:
+    """Raises BadMasks or Outdated."""
     with _original():
-        set_masks(image, boxes)
+        set_masks(image, boxes, seen)
     audit.record(request, "mask", image=image.pk, boxes=len(boxes))
 
 

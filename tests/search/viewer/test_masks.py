@@ -10,13 +10,14 @@ from PIL import Image as Pillow
 from features.engine.executor import Model, extract
 from features.imaging import read_radiograph
 from retrieval.archive import files
-from retrieval.archive.images import release
+from retrieval.archive.images import release, set_held
 from retrieval.archive.models import Collection, Image
 from retrieval.pipeline.encoding import unpack
 from retrieval.pipeline.experiments import find
 from retrieval.pipeline.index import Index
+from retrieval.pipeline.redraw import set_mirrored
 from retrieval.pipeline.roster import numbers
-from retrieval.search.viewer.masks import set_masks
+from retrieval.search.viewer.masks import masks_version, set_masks
 from tests.archive_fixtures import add_file, phantom_file, prepared
 
 DATA = phantom_file("chest", 0)[0]
@@ -36,7 +37,8 @@ def search(client, data):
 def test_mask_replaces_every_derived_picture(image, admin, api, as_user):
     old = image.digest
     answer = api(admin).put(f"/api/v1/images/{image.pk}/masks/", {"masks": [TOP_HALF]}, "json")
-    assert answer.json() == {"masks": [TOP_HALF], "held": False}
+    seen = masks_version(Image.objects.get(pk=image.pk))
+    assert answer.json() == {"masks": [TOP_HALF], "held": False, "seen": seen}
 
     for name in ("thumbnail", "picture"):
         sent = as_user(admin).get(reverse(name, args=[image.pk])).content
@@ -78,3 +80,25 @@ def test_bad_box_changes_nothing(empty, admin, api, box):
     image = add_file(empty, DATA)
     answer = api(admin).put(f"/api/v1/images/{image.pk}/masks/", {"masks": [box]}, "json")
     assert (answer.status_code, Image.objects.get().digest) == (400, image.digest)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda image: set_masks(image, [TOP_HALF]), lambda image: set_mirrored(image, True)]
+)
+def test_boxes_drawn_on_an_earlier_picture_neither_mask_nor_release(
+    empty, admin, as_user, api, change
+):
+    image, client = add_file(empty, DATA), as_user(admin)
+    set_held(image, True)
+    page, address = reverse("image-masks", args=[image.pk]), f"/api/v1/images/{image.pk}/masks/"
+    form = {"left": 0, "top": 80, "right": 30, "bottom": 100, "release": "on"}
+    stale = {"seen": client.get(page).context["masks_seen"]}
+    change(image)
+    before = api(admin).get(address).json()
+    assert client.post(page, form | stale).status_code == 409
+    assert api(admin).put(address, {"masks": [], "held": False} | stale, "json").status_code == 409
+    assert api(admin).get(address).json() == before
+
+    for _ in ("click", "second click"):
+        assert client.post(page, form | {"seen": before["seen"]}).status_code == 302
+    assert Image.objects.values_list("masks", "held").get() == ([[0, 0.8, 0.3, 1]], False)
