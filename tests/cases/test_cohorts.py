@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from django.contrib.auth.models import Group
 from django.core.management import CommandError, call_command
+from django.urls import reverse
 from django.utils import timezone
 from PIL import Image as Picture
 from playwright.sync_api import expect
@@ -332,6 +333,18 @@ def test_a_set_and_all_hits_give_only_open_images(three, api, admin, developer):
         assert len(rows(ZipFile(io.BytesIO(api(user).get(address).getvalue())))) == count
     for given in {}, {"images": [three[0].pk]}, {"set": chosen.pk, "test_percent": 101}:
         assert api(admin).post(API, given, format="json").status_code == 400
+
+
+def test_a_set_that_has_grown_since_its_count_was_shown_asks_first(three, as_user, developer):
+    chosen, client = TeachingSet.objects.create(owner=developer, name="Hands"), as_user(developer)
+    chosen.images.set(three[:1])
+    form = {"set": chosen.pk}
+    form |= {"start": "", "seen": client.post(reverse("cohort-new"), form).context["seen"]}
+    chosen.images.set(three)
+    asked = client.post(reverse("cohort-new"), form)
+    assert (asked.status_code, Cohort.objects.count()) == (409, 0)
+    client.post(reverse("cohort-new"), form | {"seen": asked.context["details"]["seen"]})
+    assert Cohort.objects.count() == 1
 
 
 CHANGES = {

@@ -13,7 +13,7 @@ from retrieval.archive.models import Change
 from retrieval.cases.models import Cohort, CohortImage, cohort_folder
 from retrieval.core.batching import chunks
 
-WITHDRAWN = "One of its images has been deleted, held or masked."
+WITHDRAWN = "One of its images has been deleted, held, masked, flipped or replaced."
 
 
 class NoFile(UserError):
