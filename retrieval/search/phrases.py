@@ -187,6 +187,8 @@ class Interpretation:
             yield _listed("category", [line.name for line in highest]), images
         if found := [self._tree.findings[at] for at in _having(self._tree.findings, term.stems)]:
             yield _listed("finding", found), self._of(*(self._tree.members[n] for n in found))
+        if term.stems == ("no", "find"):  # It was typed in quotes.
+            yield from self._without_findings()
         facts = list(self._facts)
         for at in _having([value for _, value in facts], term.stems):
             yield "{}: {}".format(*facts[at]), self._facts[facts[at]]()

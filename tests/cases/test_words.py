@@ -37,6 +37,7 @@ WORDS = {
     "left hand": "a",
     "radiographs of women": "ad",
     "no findings": "b",
+    '"no finding"': "b",
     "lateral": "c",
     "c_1.png": "c",
     "the": "f",
