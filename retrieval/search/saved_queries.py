@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import BigIntegerField, Case, Exists, F, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
@@ -79,9 +80,13 @@ def listed(request: HttpRequest, words: str = "") -> QuerySet[Query]:
     """The first step of each query that a user may open: the kept ones, and then the newest.
 
     Each has ``opened``, the id of the step to show: for a colleague the one that was shared, and
-    for its owner the newest. With ``words``, only the queries that match all of them are listed.
+    for its owner the newest. Its ``collection`` is a name, or None if that is closed to the user.
+    With ``words``, only the queries that match all of them are listed.
     """
     roots = Query.objects.visible_to(request).filter(root=None).defer("picture")
+    searched = Collection.objects.visible_to(request).filter(name=OuterRef("named"))
+    roots = roots.alias(named=KT("asked__options__collection"))
+    roots = roots.annotate(collection=Subquery(searched.values("name")))
     for word in words.split()[:MOST_WORDS]:
         roots = roots.filter(_matching(word))
     steps = Query.objects.filter(Q(root=OuterRef("pk")) | Q(pk=OuterRef("pk"))).values("pk")
@@ -102,7 +107,7 @@ def _matching(word: str) -> Q:
         Q(name__iregex=pattern)
         | Q(pk=id_in(word) or 0)
         | Q(owner__username__iregex=pattern)
-        | Q(asked__options__collection__iregex=pattern)
+        | Q(collection__iregex=pattern)
         | Q(Exists(steps))
         | Q(Exists(shares.filter(user__username__iregex=pattern)))
     )
