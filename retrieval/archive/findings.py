@@ -15,6 +15,7 @@ from retrieval.archive.models import (
     LONGEST_FINDING,
     Collection,
     Edit,
+    EditedImage,
     Findings,
     Image,
     Source,
@@ -158,11 +159,18 @@ def flipped(outlines: Iterable[Outline]) -> tuple[Outline, ...]:
     return tuple(_inside([(1 - x, y) for x, y in outline]) for outline in outlines)
 
 
+def flipped_statements(statements: Iterable[Sequence[Any]]) -> tuple[Statement, ...]:
+    return tuple(each._replace(outlines=flipped(each.outlines)) for each in normalised(statements))
+
+
 def flip_outlines(image: int) -> None:
-    """Exchanges left and right, inside the ``changing`` that flips the picture."""
+    """Also those in its history, for an undo. Call it inside the ``changing`` that flips it."""
     for row in Findings.objects.filter(image=image).exclude(outlines={}):
         row.outlines = {name: flipped(own) for name, own in row.outlines.items()}
         row.save(update_fields=["outlines"])
+    for entry in EditedImage.objects.filter(image=image, edit__subject=Subject.FINDINGS):
+        entry.before, entry.after = map(flipped_statements, (entry.before, entry.after))
+        entry.save()
 
 
 def set_notes(

@@ -12,3 +12,5 @@ relabelled = Signal()
 pictures_erased = Signal()
 #: Sent inside the transaction, with ``image`` (an id) and ``collection``, once it is redrawn.
 image_redrawn = Signal()
+#: Sent inside the transaction, with ``image`` (an id). What was drawn on it must change sides too.
+image_flipped = Signal()

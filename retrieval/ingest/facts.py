@@ -10,7 +10,7 @@ from retrieval.archive.categories import key_of
 from retrieval.archive.changes import changing
 from retrieval.archive.findings import (
     Statement,
-    flipped,
+    flipped_statements,
     normalised,
     set_findings,
     set_notes,
@@ -70,10 +70,10 @@ class Facts(NamedTuple):
         facts = self._replace(patient=corrected_patient(self.patient, image), details=details)
         if not self.classes.isdisjoint(image.overruled.get("labels", ())):
             facts = facts._replace(labels=tuple(labels_of([image.pk])[image.pk]))
-        if not image.mirrored:
-            return facts
-        findings = (each._replace(outlines=flipped(each.outlines)) for each in self.findings)
-        return facts._replace(findings=tuple(findings))
+        return facts.flipped() if image.mirrored else facts
+
+    def flipped(self) -> "Facts":
+        return self._replace(findings=flipped_statements(self.findings))
 
     def same_as(self, other: "Facts") -> bool:
         """Apart from spelling, predictions and details."""

@@ -7,8 +7,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.dispatch import receiver
 
 from retrieval.archive.models import Collection, Image
+from retrieval.archive.signals import image_flipped
+from retrieval.ingest.facts import Facts
 from retrieval.ingest.options import ImportOptions, saved_mapping
 from retrieval.jobs.models import Job
 
@@ -141,3 +144,12 @@ class Binding(models.Model):
 
     def __str__(self) -> str:
         return f"{self.source} into {self.name}"
+
+
+@receiver(image_flipped)
+def flip_entries(image: int, **_: Any) -> None:
+    """Undoing an import compares these outlines with the image's, and may restore them."""
+    for entry in Entry.objects.filter(image=image):
+        sides = entry.brought, entry.before
+        entry.brought, entry.before = (side and Facts.restored(side).flipped() for side in sides)
+        entry.save(update_fields=["brought", "before"])

@@ -19,7 +19,7 @@ from retrieval.archive.findings import flip_outlines
 from retrieval.archive.identity import corrected_facts
 from retrieval.archive.images import release
 from retrieval.archive.models import Image, Reading
-from retrieval.archive.signals import image_redrawn
+from retrieval.archive.signals import image_flipped, image_redrawn
 from retrieval.archive.upgrade import identify
 from retrieval.core.batching import write_batches
 from retrieval.jobs.models import Job
@@ -75,13 +75,14 @@ def _file_digest(row: QuerySet[Image]) -> str:
 
 
 def set_mirrored(image: Image, mirrored: bool) -> None:
-    """Flips an image, with its masks and outlines, unless it is that way round. See ``redraw``."""
+    """Flips an image, with all that is drawn on it, unless it is that way round. See ``redraw``."""
     if image.mirrored == mirrored:
         return
     image.mirrored, image.masks = mirrored, flipped_boxes(image.masks)
     image.unmasked = image.original_digest if image.masks or mirrored else ""
     with changing(image.collection):
         flip_outlines(image.pk)
+        image_flipped.send(Image, image=image.pk)
         redraw([image])
     image.refresh_from_db()
 

@@ -1,8 +1,13 @@
 """What people have said about categories: their prototypes, and the names of places on them."""
 
-from django.db import models
+from typing import Any
 
+from django.db import models
+from django.dispatch import receiver
+
+from features.mirror import flipped_boxes
 from retrieval.archive.models import Category, Image
+from retrieval.archive.signals import image_flipped
 
 
 class Pick(models.Model):
@@ -53,3 +58,14 @@ class Place(models.Model):
     def option(self) -> str:
         """The box as a query takes it."""
         return ",".join(f"{side:.4f}" for side in self.box)
+
+
+@receiver(image_flipped)
+def flip_places(image: int, **_: Any) -> None:
+    """A marked place changes sides. Those that were carried to or from it are carried again."""
+    carried = Place.objects.filter(confidence__lt=1)
+    carried.filter(image=image).delete()
+    for place in Place.objects.filter(image=image):
+        [place.box] = flipped_boxes([place.box])
+        place.save()
+        carried.filter(name=place.name_id).delete()

@@ -47,7 +47,7 @@ def marker_of(index: Indexed, example: Example) -> dict[str, Any]:
     # The larger blobs lie underneath, so that each can be clicked.
     blobs = sorted(index.blobs(example)[1:], key=lambda blob: -blob.across * blob.down)
     return {
-        "picture": reverse("picture" if example.in_archive else "query-picture", args=[source.pk]),
+        "picture": example.picture_url,
         "frame": "0 0 {} {}".format(*size),
         "scales": SCALES.values(),
         "blobs": [_shape(blob, size) for blob in blobs],

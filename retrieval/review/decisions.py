@@ -81,6 +81,7 @@ def _check_seen(subject: Subject, values: Mapping[int, Any], seen: int) -> None:
     """Labels may be overwritten after a question. The other editors show the new state."""
     entries = history.changes_after(seen, subject, values)
     if subject == Subject.FINDINGS:
+        _check_not_flipped(values, seen)
         entries = [
             entry
             for entry in entries
@@ -97,6 +98,16 @@ def _check_seen(subject: Subject, values: Mapping[int, Any], seen: int) -> None:
     table, newest = code_table(), {entry.image_id: entry for entry in entries}
     changes = [summaries.conflict(entry, values[pk], table) for pk, entry in newest.items()]
     raise Outdated(message, changes, max(entry.edit_id for entry in entries))
+
+
+def _check_not_flipped(values: Mapping[int, list[verdicts.Verdict]], seen: int) -> None:
+    drawn_on = [pk for pk, own in values.items() if any(verdict.outlines for verdict in own)]
+    for entry in history.changes_after(seen, Subject.FILING, drawn_on):
+        if "mirrored" in entry.after:
+            raise Outdated(
+                f"Image {entry.image_id} has been flipped since you saw it, so nothing was saved. "
+                "Look at it as it is now, and draw again."
+            )
 
 
 def _propose(subject: Subject, values: dict[int, Any], user: User) -> list[Proposal]:

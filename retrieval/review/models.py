@@ -6,9 +6,10 @@ from django.db import models
 from django.db.models import Q
 from django.dispatch import receiver
 
+from retrieval.archive.findings import flipped
 from retrieval.archive.labels import Given
 from retrieval.archive.models import VOTING, Category, Collection, Image, Subject
-from retrieval.archive.signals import deleting_images, image_redrawn, relabelled
+from retrieval.archive.signals import deleting_images, image_flipped, image_redrawn, relabelled
 
 
 class Prediction(models.Model):
@@ -160,3 +161,10 @@ def update_queue(labels: dict[int, list[Given]], **_: Any) -> None:
 @receiver(image_redrawn)
 def predict_again(image: int, **_: Any) -> None:
     Prediction.objects.filter(pk=image).update(basis="")
+
+
+@receiver(image_flipped)
+def flip_proposals(image: int, **_: Any) -> None:
+    for proposal in Proposal.objects.filter(image=image, subject=Subject.FINDINGS):
+        verdicts = [(name, said, drawn and flipped(drawn)) for name, said, drawn in proposal.value]
+        Proposal.objects.filter(pk=proposal.pk).update(value=verdicts)

@@ -9,6 +9,7 @@ from django import forms
 from django.conf import settings
 from django.http import Http404, HttpRequest
 from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
 from rest_framework.exceptions import ValidationError
 
 from features.codes import Level
@@ -54,6 +55,13 @@ class Example:
     def coarse(self) -> Query | None:
         """Its upload, if that was decoded coarsely."""
         return self.source if isinstance(self.source, Query) and self.source.coarse else None
+
+    @property
+    def picture_url(self) -> str:
+        """An image's digest keeps a browser from showing it as it was before a mask or a flip."""
+        if isinstance(self.source, Image):
+            return f"{reverse('picture', args=[self.source.pk])}?v={self.source.digest[:8]}"
+        return reverse("query-picture", args=[self.source.pk])
 
     @cached_property
     def picture(self) -> Picture:

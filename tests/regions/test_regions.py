@@ -16,6 +16,7 @@ from retrieval.archive.images import delete_images, set_held
 from retrieval.archive.models import Category, Image
 from retrieval.jobs.models import Job, State
 from retrieval.jobs.runner import run_now
+from retrieval.pipeline.redraw import set_mirrored
 from retrieval.regions.index import Indexed
 from retrieval.regions.models import Place
 from retrieval.regions.places import keep_up, name_place, pick_prototype
@@ -172,6 +173,23 @@ def test_a_name_reaches_the_category_and_its_new_images(indexed, api, admin, rad
     assert api(radiologist).get("/api/v1/regions/places/?collection=default").status_code == 404
     api(admin).delete(f"/api/v1/regions/names/{named.json()['id']}/")
     assert not Place.objects.exists()
+
+
+def test_a_flip_takes_a_named_place_and_a_stored_box_along(indexed, radiologist):
+    category, prototype = Category.objects.get(text=CHEST), image("chest-2")
+    pick_prototype(category, prototype.pk)
+    name_place(Category.objects.get(text=CHEST), "left lung", [0.6, 0.2, 0.9, 0.7])
+    work_off()
+    assert Place.objects.count() == 3
+    step = Query.begin(prototype, {"box": LEFT_LUNG}, radiologist)
+    step.save()
+    set_mirrored(prototype, True)
+    assert [place.box for place in Place.objects.all()] == [[0.1, 0.2, 0.4, 0.7]]
+    assert Query.objects.get().spec["options"]["box"] == "0.1,0.2,0.4,0.7"
+    for _ in ("index", "carry"):
+        keep_up()
+        work_off()
+    assert [place.box[2] < 0.55 for place in Place.objects.all()] == [True] * 3
 
 
 def test_the_smallest_named_place_can_be_searched_for_in_every_image(indexed):

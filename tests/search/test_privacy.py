@@ -9,6 +9,7 @@ from django.http import Http404
 from django.test import RequestFactory
 from django.utils import timezone
 
+from retrieval.archive.models import Collection
 from retrieval.pipeline.models import Context, Feature
 from retrieval.search.models import Query
 from retrieval.search.pages import result_at
@@ -93,7 +94,7 @@ def test_a_colleague_refines_a_shared_query_until_it_is_withdrawn(ask, api, coll
     assert reachable(other.client, first["id"]) == reachable(other.client, refined["id"]) == {404}
 
 
-def test_sharing_opens_no_closed_collection(ask, api, admin, colleague, collection):
+def test_sharing_opens_no_closed_collection(ask, api, as_user, admin, colleague, collection):
     owner = Asker(api(admin))
     first = owner.query()
     share(owner, first, shared_with=["colleague"])
@@ -102,6 +103,19 @@ def test_sharing_opens_no_closed_collection(ask, api, admin, colleague, collecti
     other = api(colleague)
     assert other.get(f"/api/v1/queries/{first['id']}/").status_code == 404
     assert "thumbnail.jpg" not in other.get(f"/queries/{first['id']}/?as=sheet").text
+    for user, named in (admin, True), (colleague, False):
+        assert (f", in {collection.name}" in as_user(user).get("/queries/").text) == named
+        found = as_user(user).get("/queries/", {"words": collection.name}).context["page"]
+        assert bool(found) == named
+
+
+def test_a_query_follows_its_collection_to_another_name(ask, collection):
+    first = ask.query()
+    both = ask.step(first, "combine", {"operator": "or", "other": ask.query(upload("skull"))["id"]})
+    former, collection.name = collection.name, "renamed"
+    collection.save(update_fields=["name"])
+    Collection.objects.create(name=former)
+    assert [ids(ask.again(step)) for step in (first, both)] == [ids(first), ids(both)]
 
 
 def test_a_query_expires_with_its_steps_unless_it_is_kept(ask, monkeypatch):
