@@ -76,13 +76,10 @@ def _row(request: HttpRequest, pk: int) -> dict[str, Any]:
 def _cells(row: dict[str, Any]) -> dict[str, Any]:
     values = {"query": row.get("pk"), "problem": row.get("problem")}
     if result := row.get("result"):
+        values["unsure"] = "yes" if result.unsure else "no"
         if result.unfamiliar:  # The table gives no category and no finding for it either.
             return values | {"unfamiliar": "yes"}
-        values |= {
-            "code": result.code,
-            "unfamiliar": "no",
-            "unsure": "yes" if result.unsure else "no",
-        }
+        values |= {"code": result.code, "unfamiliar": "no"}
         for first in result.posteriors[:1]:
             values |= {"category": first.category, "description": first.name}
             values["probability"] = round(first.probability, 4)

@@ -182,7 +182,12 @@ def test_an_unfamiliar_file_gets_no_category_on_the_page_or_in_the_csv(client, f
     assert ("does not know what this is" in page, 'id="posteriors"' in page) == (True, False)
     form = {"name": ["ct"], "query": [first.split("/")[2]], "problem": [""]}
     [row] = table(client.post("/batch/predictions.csv", form))
-    assert {name for name, value in row.items() if value} == {"file", "query", "unfamiliar"}
+    assert {name for name, value in row.items() if value} == {
+        "file",
+        "query",
+        "unfamiliar",
+        "unsure",
+    }
 
 
 def test_every_interface_warns_when_all_guesses_are_unlikely(client, collection, ask, tmp_path):
