@@ -342,8 +342,9 @@ def test_a_set_that_has_grown_since_its_count_was_shown_asks_first(three, as_use
     form |= {"start": "", "seen": client.post(reverse("cohort-new"), form).context["seen"]}
     chosen.images.set(three)
     asked = client.post(reverse("cohort-new"), form)
-    assert (asked.status_code, Cohort.objects.count()) == (409, 0)
-    client.post(reverse("cohort-new"), form | {"seen": asked.context["details"]["seen"]})
+    assert ("The set has changed" in asked.text, Cohort.objects.count()) == (True, 0)
+    assert "Export 3 images" in asked.text
+    client.post(reverse("cohort-new"), form | {"seen": asked.context["seen"]})
     assert Cohort.objects.count() == 1
 
 

@@ -13,7 +13,7 @@ from retrieval.cases.cohorts import services, storage
 from retrieval.cases.models import KEPT_FOR, Cohort
 from retrieval.cases.selections import Selection
 from retrieval.core.requests import id_in, page_of
-from retrieval.core.versions import check_seen, version_of
+from retrieval.core.versions import version_of
 from retrieval.search.sets import sets_for
 
 PAGE = 20
@@ -38,11 +38,11 @@ def new(request: HttpRequest) -> HttpResponse:
         messages.error(request, str(error))
         audit.refused(request)
         return redirect(back)
-    # Its owner may have added to a set since the count was shown.
-    shown = {"Images": ids} if "set" in request.POST else None
+    seen = version_of({"images": ids})
     form = services.CohortOptions(request.POST if "start" in request.POST else None)
+    if form.is_bound and request.POST.get("seen", seen) != seen:
+        form.add_error(None, "The set has changed since you saw it. Export it as it is now?")
     if form.is_valid():
-        check_seen(request.POST.get("seen"), "The set", shown, action="Export")
         try:
             services.start(ids, form.cleaned_data, request)
             return redirect("cohorts")
@@ -54,7 +54,7 @@ def new(request: HttpRequest) -> HttpResponse:
         "count": count,
         "held": len(ids) - count,
         "choice": [(name, value) for name in CHOICE for value in request.POST.getlist(name)],
-        "seen": version_of(shown),
+        "seen": seen,
         "back": back,
         "warning": services.WARNING,
     }
