@@ -12,6 +12,7 @@ from rest_framework.views import exception_handler
 from features.errors import UserError
 from irma_web import readiness
 from retrieval.accounts.middleware import is_api, refusal
+from retrieval.archive.collections import NoCollection
 from retrieval.core.errors import json_body, outage
 from retrieval.operations.status import can_answer
 
@@ -59,6 +60,8 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, NoCollection):
+        return refusal(request, 404, f"{exception} It may have been renamed.")
     return refusal(request, 404, "There is nothing at this address, or not any more.")
 
 

@@ -7,6 +7,10 @@ from features.errors import UserError
 from retrieval.archive.models import DEFAULT_COLLECTION, Collection
 
 
+class NoCollection(Http404):
+    """Its message reaches the user, and is the same for a collection that is closed to them."""
+
+
 def chosen_collection(
     request: HttpRequest, name: str | None = None
 ) -> tuple[Collection | None, list[Collection]]:
@@ -21,7 +25,7 @@ def chosen_collection(
     for collection in visible:
         if collection.name == name:
             return collection, visible
-    raise Http404(f"There is no collection named {name}.")
+    raise NoCollection(f"There is no collection named {name}.")
 
 
 def collection_of(request: HttpRequest, name: str | None = None) -> Collection:

@@ -98,7 +98,7 @@ def _described(changed: set[str], search: Search) -> str:
     """The caption for a change of these options."""
     options, words = search.options, []
     if "collection" in changed:
-        words.append(f"in {search.collection.name}")
+        words.append("in another collection")  # Its name may be closed to a colleague.
     if changed & {"experiment", "box", "turn"} and search.experiment.plan.by_region:
         words.append("a region of the picture" if search.box else "the picture as a crop")
     elif "box" in changed:

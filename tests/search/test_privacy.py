@@ -14,6 +14,7 @@ from retrieval.pipeline.models import Context, Feature
 from retrieval.search.models import Query
 from retrieval.search.pages import result_at
 from retrieval.search.saved_queries import delete_expired
+from tests.archive_fixtures import add_file, prepared
 from tests.search.conftest import Asker, ids, upload
 
 
@@ -109,6 +110,16 @@ def test_sharing_opens_no_closed_collection(ask, api, as_user, admin, colleague,
         assert bool(found) == named
 
 
+def test_a_step_does_not_name_its_collection(ask, api, admin, colleague):
+    add_file(closed := Collection.objects.create(name="ward", open=False), upload().read())
+    owner = Asker(api(admin))
+    first = owner.query()
+    owner.step(first, "options", {}, collection=prepared(closed, "icons").name, experiment="icons")
+    share(owner, first, shared_with=["colleague"])
+    steps = api(colleague).get(f"/api/v1/queries/{first['id']}/history/").text
+    assert ("In another collection" in steps, "ward" in steps) == (True, False)
+
+
 def test_a_query_follows_its_collection_to_another_name(ask, collection):
     first = ask.query()
     both = ask.step(first, "combine", {"operator": "or", "other": ask.query(upload("skull"))["id"]})
@@ -116,6 +127,14 @@ def test_a_query_follows_its_collection_to_another_name(ask, collection):
     collection.save(update_fields=["name"])
     Collection.objects.create(name=former)
     assert [ids(ask.again(step)) for step in (first, both)] == [ids(first), ids(both)]
+
+
+def test_a_page_tells_of_a_closed_collection_as_of_a_renamed_one(as_user, radiologist):
+    Collection.objects.create(name="ward", open=False)
+    for name in "ward", "former":
+        page = as_user(radiologist).get("/archive/", {"collection": name})
+        assert page.status_code == 404
+        assert f"no collection named {name}. It may have been renamed." in page.text
 
 
 def test_a_query_expires_with_its_steps_unless_it_is_kept(ask, monkeypatch):
