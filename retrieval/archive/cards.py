@@ -18,7 +18,7 @@ from retrieval.accounts.roles import Role, has_role
 from retrieval.archive.categories import code_table
 from retrieval.archive.findings import Outline, Statement, stated, statements_of
 from retrieval.archive.labels import labels_of
-from retrieval.archive.models import VOTING, Image, Source, file_name
+from retrieval.archive.models import VOTING, Image, Source, file_name, picture_version
 from retrieval.core.sql import id_list, select
 
 #: An id that ``address`` looks for in a reversed URL.
@@ -54,6 +54,8 @@ class Card:
     #: The names of the findings that are present, and of those that are only predicted to be.
     findings: tuple[str, ...]
     predicted_findings: tuple[str, ...]
+    #: As ``Image.version``.
+    version: str
 
     @property
     def voting(self) -> list[ShownLabel]:
@@ -69,11 +71,12 @@ def cards(ids: Sequence[int], request: HttpRequest | None) -> dict[int, Card]:
     """A card for each of these images that still exists, in their order, in three queries."""
     named = sees_names(request)
     rows = select(
-        "SELECT id, path, present FROM archive_image LEFT JOIN archive_findings ON image_id = id "
-        f"WHERE id IN {id_list(ids)} AND NOT deleted"
+        "SELECT id, path, digest, present FROM archive_image "
+        f"LEFT JOIN archive_findings ON image_id = id WHERE id IN {id_list(ids)} AND NOT deleted"
     )
-    paths = {pk: path for pk, path, _ in rows}
-    present = {pk: json.loads(own or "{}") for pk, _, own in rows}
+    paths = {pk: path for pk, path, _, _ in rows}
+    versions = {pk: picture_version(digest) for pk, _, digest, _ in rows}
+    present = {pk: json.loads(own or "{}") for pk, _, _, own in rows}
     labels, table = labels_of(ids), code_table()
     return {
         pk: Card(
@@ -82,6 +85,7 @@ def cards(ids: Sequence[int], request: HttpRequest | None) -> dict[int, Card]:
             [ShownLabel(text, describe(text, table=table), *rest) for text, *rest in labels[pk]],  # type: ignore[arg-type]
             tuple(stated(present[pk])),
             tuple(present[pk].get(Source.PREDICTED, ())),
+            versions[pk],
         )
         for pk in ids
         if pk in paths
@@ -123,14 +127,19 @@ register.filter(address)
 
 
 @register.simple_tag(takes_context=True)
-def thumbnail(context: template.Context, image: int) -> str:
-    """The image, or its feature inside ``{% switched %}``."""
+def thumbnail(context: template.Context, image: Card | Image | int) -> str:
+    """The image, or its feature inside ``{% switched %}``.
+
+    Given only an id, a browser may show the picture that it cached before a mask or a flip.
+    """
+    if isinstance(image, Card | Image):
+        pk, version = image.id, f"?v={image.version}"
+    else:
+        pk, version = image, ""
     if switch := context.get("switch"):
-        return SafeString(switch.thumbnail(image))
-    source = address(image, "thumbnail")
-    return SafeString(
-        f'<img class="thumbnail" src="{source}" alt="Image {image:d}" loading="lazy">'
-    )
+        return SafeString(switch.thumbnail(pk))
+    source = address(pk, "thumbnail") + version
+    return SafeString(f'<img class="thumbnail" src="{source}" alt="Image {pk:d}" loading="lazy">')
 
 
 @register.filter

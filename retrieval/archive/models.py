@@ -85,6 +85,15 @@ def file_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
+def picture_version(digest: str) -> str:
+    """It changes with a mask, a flip or another original.
+
+    In an address it keeps a browser from showing the former picture, and with a box it says which
+    picture that was drawn on.
+    """
+    return digest[:8]
+
+
 class ImageQuerySet(models.QuerySet["Image"]):
     def visible_to(self, request: HttpRequest) -> "ImageQuerySet":
         if has_role(request, Role.ADMIN):
@@ -196,6 +205,10 @@ class Image(models.Model):
     @property
     def name(self) -> str:
         return file_name(self.path)
+
+    @property
+    def version(self) -> str:
+        return picture_version(self.digest)
 
     @property
     def safe_facts(self) -> dict[str, str]:

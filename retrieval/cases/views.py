@@ -91,8 +91,8 @@ def browse(request: HttpRequest) -> HttpResponse:
     return render(request, "archive/browse.html", context, status=status)
 
 
-def _tiles(shown: list[Card], searchable: bool) -> list[tuple[int, SafeString]]:
-    """Each image's id, and the HTML after its picture. A template is several times slower at it."""
+def _tiles(shown: list[Card], searchable: bool) -> list[tuple[Card, SafeString]]:
+    """Each card, and the HTML after its picture. A template is several times slower at it."""
     start, tiles = reverse("query"), []
     for card in shown:
         pk = card.id
@@ -102,7 +102,7 @@ def _tiles(shown: list[Card], searchable: bool) -> list[tuple[int, SafeString]]:
                 f'<a class="similar" href="{start}?image={pk}" '
                 f'aria-label="Similar to image {pk}">Similar</a>'
             )
-        tiles.append((pk, SafeString(f'{html}<div class="caption">{caption(card)}</div>')))
+        tiles.append((card, SafeString(f'{html}<div class="caption">{caption(card)}</div>')))
     return tiles
 
 

@@ -12,7 +12,7 @@ from retrieval.accounts.models import User
 from retrieval.accounts.roles import IsAdmin
 from retrieval.archive.api import COLLECTION
 from retrieval.archive.collections import collection_of
-from retrieval.archive.models import Category
+from retrieval.archive.models import Category, Image
 from retrieval.core.requests import refuse_unknown, validated
 from retrieval.jobs.api import JobSerializer, accepted
 from retrieval.regions import index, places
@@ -34,6 +34,7 @@ class PrototypeSerializer(serializers.Serializer[Any]):
     category = IdField()
     text = serializers.CharField()
     image = IdField()
+    seen = serializers.CharField(help_text="With it, a name is refused if the picture has changed.")
 
 
 class PickSerializer(serializers.Serializer[Any]):
@@ -43,6 +44,7 @@ class PickSerializer(serializers.Serializer[Any]):
 class NamingSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(max_length=100)
     box = BoxField(help_text="On the prototype: left,top,right,bottom as fractions.")
+    seen = serializers.CharField(required=False, help_text="The prototype's, as it was listed.")
 
 
 class NamedSerializer(serializers.Serializer[Any]):
@@ -85,8 +87,15 @@ class Prototypes(SearchView):
     @extend_schema(parameters=[COLLECTION], responses=PrototypeSerializer(many=True))
     def get(self, request: Request) -> Response:
         """Each category's prototype."""
-        found = Indexed.of(collection_of(request)).prototypes().items()
-        return Response([{"category": c.pk, "text": c.text, "image": image} for c, image in found])
+        found = Indexed.of(collection_of(request)).prototypes()
+        images = Image.objects.only("digest").in_bulk(found.values())
+        return Response(
+            [
+                {"category": category.pk, "text": category.text, "image": pk, "seen": image.version}
+                for category, pk in found.items()
+                if (image := images.get(pk))
+            ]
+        )
 
 
 class Prototype(SearchView):
@@ -108,7 +117,9 @@ class Naming(SearchView):
         """Name a place on a category's prototype."""
         category = get_object_or_404(Category, pk=pk)
         data = validated(NamingSerializer, request.data)
-        name, job = places.name_place(category, data["name"], sides_of(data["box"]))
+        name, job = places.name_place(
+            category, data["name"], sides_of(data["box"]), data.get("seen")
+        )
         body = NamedSerializer({"id": name.pk, "job": job}, context={"request": request}).data
         return Response(body, status.HTTP_201_CREATED)
 

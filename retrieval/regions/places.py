@@ -15,6 +15,7 @@ from features.regions.registration import register_to
 from retrieval.archive.changes import changing
 from retrieval.archive.models import Category, Collection, Image
 from retrieval.core.batching import chunks
+from retrieval.core.versions import Outdated
 from retrieval.jobs.models import Job
 from retrieval.jobs.runner import resting, submit
 from retrieval.pipeline.preparation import preparation_key
@@ -48,7 +49,8 @@ def pick_prototype(category: Category, image: int | None) -> None:
     if image is not None:
         roster = Indexed.of(category.collection).roster
         if image not in roster.images.ids[roster.within([category.pk])]:
-            raise ValidationError({"image": [f"Image {image} is not labelled with this category."]})
+            problem = f"Image {image} is not labelled with this category, or is not indexed yet."
+            raise ValidationError({"image": [problem]})
     # The change log tells every process, whose roster holds the picks.
     with changing(category.collection) as touched:
         former = Pick.objects.filter(category=category)
@@ -59,13 +61,21 @@ def pick_prototype(category: Category, image: int | None) -> None:
             touched.add(image)
 
 
-def name_place(category: Category, text: str, box: list[float]) -> tuple[Name, Job]:
+def name_place(
+    category: Category, text: str, box: list[float], seen: str | None = None
+) -> tuple[Name, Job]:
     """Name a box on the prototype, in place of any other of that name. The job carries it.
 
-    Raises ValidationError, or as ``Indexed.of`` does.
+    ``seen`` is the ``Image.version`` that the box was drawn on. Raises ValidationError, Outdated,
+    or as ``Indexed.of`` does.
     """
     if not (prototype := Indexed.of(category.collection).prototypes().get(category)):
         raise ValidationError({"category": ["It has no labelled images of its own."]})
+    if seen and seen != Image.objects.only("digest").get(pk=prototype).version:
+        raise Outdated(
+            "The prototype has changed since you saw it, so nothing was saved. "
+            "Look at it as it is now, and draw again."
+        )
     text = " ".join(text.split())
     with transaction.atomic():
         category.names.filter(key=text.casefold()).delete()

@@ -120,7 +120,7 @@ def change(request: HttpRequest, pk: int) -> HttpResponse:
             found.names.filter(key=posted["remove"]).delete()
         else:
             data = validated(NamingSerializer, posted)
-            naming.name_place(found, data["name"], sides_of(data["box"]))
+            naming.name_place(found, data["name"], sides_of(data["box"]), data.get("seen"))
 
     _act(request, act)
     return redirect("region-category", pk)
@@ -168,8 +168,10 @@ def _of(request: HttpRequest, category: Category) -> dict[str, Any]:
     if not (prototype := index.prototypes().get(category)):
         raise Http404("This category has no labelled images of its own.")
     names = list(category.names.all())
-    context = marker_of(index, Example(Image.objects.get(pk=prototype))) | {
+    image = Image.objects.get(pk=prototype)
+    context = marker_of(index, Example(image)) | {
         "prototype": prototype,
+        "seen": image.version,
         "picked": category in index.roster.picks,
         "names": names,
         "carrying": naming.carrying(category),

@@ -319,12 +319,17 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
     if request.method == "POST":
         image = get_object_or_404(images, pk=pk)
         try:
+            if request.POST.get("box") and _shows_former_picture(request, image):
+                raise UserError("Your box was not saved. Draw it again.")
             if not _judge(request):
                 _edit(request, image)
         except UserError as error:
             audit.refused(request)
             problem = str(error)
     seen, image = history.last_change(), get_object_or_404(images, pk=pk)
+    if _shows_former_picture(request, image):
+        messages.warning(request, f"Image {pk} has been masked, flipped or replaced. {problem}")
+        return HttpResponse(headers={"HX-Refresh": "true"})
     context, place = findings_context(image), request.GET.get("place")
     draft, notes = _draft(request, image)
     proposals = decisions.proposals_for(request).filter(image=image).exclude(subject=Subject.LABELS)
@@ -348,6 +353,11 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
         "changes": [summaries.change(entry, None) for entry in entries],
     }
     return render(request, "review/_image_findings.html", context)
+
+
+def _shows_former_picture(request: HttpRequest, image: Image) -> bool:
+    """Then the page must be loaded again, or its outlines might lie on the wrong side."""
+    return request.GET.get("v", image.version) != image.version
 
 
 def _entries(image: Image, subjects: list[Subject]) -> QuerySet[EditedImage]:

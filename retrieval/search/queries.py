@@ -58,9 +58,8 @@ class Example:
 
     @property
     def picture_url(self) -> str:
-        """An image's digest keeps a browser from showing it as it was before a mask or a flip."""
         if isinstance(self.source, Image):
-            return f"{reverse('picture', args=[self.source.pk])}?v={self.source.digest[:8]}"
+            return f"{reverse('picture', args=[self.source.pk])}?v={self.source.version}"
         return reverse("query-picture", args=[self.source.pk])
 
     @cached_property

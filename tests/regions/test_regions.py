@@ -192,6 +192,23 @@ def test_a_flip_takes_a_named_place_and_a_stored_box_along(indexed, radiologist)
     assert [place.box[2] < 0.55 for place in Place.objects.all()] == [True] * 3
 
 
+def test_a_name_is_not_put_on_another_prototype_than_was_shown(indexed, api, admin, as_user):
+    category = Category.objects.get(text=CHEST)
+    pick_prototype(category, image("chest-2").pk)
+    listed = api(admin).get("/api/v1/regions/prototypes/").json()
+    [seen] = (each["seen"] for each in listed if each["category"] == category.pk)
+    assert seen in as_user(admin).get(reverse("region-category", args=[category.pk])).text
+    form = {"name": "left lung", "box": LEFT_LUNG, "seen": seen}
+    addresses = [
+        (api(admin), f"/api/v1/regions/prototypes/{category.pk}/names/"),
+        (as_user(admin), reverse("region-change", args=[category.pk])),
+    ]
+    assert [client.post(url, form).status_code for client, url in addresses] == [201, 302]
+    pick_prototype(category, image("chest-4").pk)
+    assert [client.post(url, form).status_code for client, url in addresses] == [409, 409]
+    assert Place.objects.get().image == image("chest-2")
+
+
 def test_the_smallest_named_place_can_be_searched_for_in_every_image(indexed):
     category = Category.objects.get(text=CHEST)
     for seed in (0, 2, 4):

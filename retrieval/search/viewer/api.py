@@ -14,7 +14,7 @@ from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.core.requests import validated
 from retrieval.search.viewer.explanation import explain
-from retrieval.search.viewer.masks import BadMasks, masks_version
+from retrieval.search.viewer.masks import BadMasks
 from retrieval.search.viewer.views import chosen_image, chosen_result, mask
 
 
@@ -84,7 +84,7 @@ class Masks(APIView):
     def get(self, request: Request, pk: int) -> Response:
         """The boxes that are black in every picture and feature of an image."""
         image = get_object_or_404(Image, pk=pk)
-        return Response({"masks": image.masks, "held": image.held, "seen": masks_version(image)})
+        return Response({"masks": image.masks, "held": image.held, "seen": image.version})
 
     def put(self, request: Request, pk: int) -> Response:
         """Replaces the masks."""

@@ -8,7 +8,7 @@ from features.imaging.radiograph import Box
 from retrieval.archive import deletion_log
 from retrieval.archive.identity import with_copies
 from retrieval.archive.models import Image
-from retrieval.core.versions import Outdated, version_of
+from retrieval.core.versions import Outdated
 from retrieval.pipeline.redraw import ChangedMeanwhile, redraw
 
 MOST_BOXES = 50
@@ -18,20 +18,15 @@ class BadMasks(UserError):
     """The masks cannot be applied. The form and the API show this beside the boxes."""
 
 
-def masks_version(image: Image) -> str:
-    """Changes with the picture, so with a mask, a flip or another original."""
-    return version_of({"masks": image.masks, "picture": image.digest})
-
-
 def set_masks(image: Image, boxes: Sequence[Box], seen: str | None = None) -> None:
     """Replace the masks of an image, and of its copies in every collection.
 
-    ``seen`` is the ``masks_version`` that the boxes were drawn on. Raises BadMasks, Outdated,
+    ``seen`` is the ``Image.version`` that the boxes were drawn on. Raises BadMasks, Outdated,
     UnreadableImage or FileNotFoundError, and then changes nothing.
     """
     masks, stored = _checked(boxes), Image.objects.get(pk=image.pk)
     # The second request of a double click finds its own masks.
-    if seen not in (None, masks_version(stored)) and not (masks and masks == stored.masks):
+    if seen not in (None, stored.version) and not (masks and masks == stored.masks):
         raise Outdated(
             f"Image {image.pk} has been masked, flipped or replaced since you saw it, so nothing "
             "was saved. Look at it as it is now, and try again."

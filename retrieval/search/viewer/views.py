@@ -34,7 +34,7 @@ from retrieval.search.queries import Example, read_upload
 from retrieval.search.services import FAILURES, Result
 from retrieval.search.sets import sets_for
 from retrieval.search.viewer.explanation import explain, in_words, posteriors_of
-from retrieval.search.viewer.masks import BadMasks, masks_version, set_masks
+from retrieval.search.viewer.masks import BadMasks, set_masks
 
 
 def pixels_response(picture: DeepPicture) -> HttpResponse:
@@ -104,13 +104,14 @@ def viewer(request: HttpRequest) -> HttpResponse:
 @require_safe
 def about(request: HttpRequest) -> HttpResponse:
     """The side panel for one neighbour, or for one image of a teaching set."""
+    shown = {"shown_version": request.GET.get("v")}
     if "set" in request.GET:
-        context = case_context(request, chosen_image(request))
+        context = case_context(request, chosen_image(request)) | shown
         return render(request, "search/viewer/_about.html", context)
     image, (_, result) = chosen_image(request), chosen_result(request)
     why = explain(result, image.pk)
     context = case_context(request, image) | {"why": why, "field": json.dumps(why["field"])}
-    context |= in_words(why["shares"]) | {"is_copy": image.pk in result.copies}
+    context |= in_words(why["shares"]) | {"is_copy": image.pk in result.copies} | shown
     return render(request, "search/viewer/_about.html", context)
 
 
@@ -128,10 +129,8 @@ def masks(request: HttpRequest, pk: int) -> HttpResponse:
             set_held(image, False)
         messages.success(request, "The masks are saved.")
         return redirect(image)
-    boxes, new_box = [_percentages(box) for box in image.masks], _percentages([0, 0, 0.3, 0.1])
-    return _alone(
-        request, image, masking=True, boxes=boxes, new_box=new_box, masks_seen=masks_version(image)
-    )
+    boxes = [_percentages(box) for box in image.masks]
+    return _alone(request, image, masking=True, boxes=boxes, new_box=_percentages([0, 0, 0.3, 0.1]))
 
 
 @require_safe
@@ -254,13 +253,12 @@ def first_pane(request: HttpRequest, source: Query | Image) -> dict[str, Any]:
 
 
 def picture_urls(source: Query | Image) -> dict[str, str]:
-    """An image's digest keeps a browser from showing the picture that it had before a mask."""
     if isinstance(source, Image):
-        names, version = ("thumbnail", "image-pixels"), f"?v={source.digest[:8]}"
+        names, version = ("thumbnail", "image-pixels"), f"v={source.version}"
     else:
         names, version = ("query-picture", "query-pixels"), ""
-    preview, pixels = (address(source.pk, name) + version for name in names)
-    return {"preview": preview, "pixels": pixels}
+    preview, pixels = (address(source.pk, name) + (version and f"?{version}") for name in names)
+    return {"preview": preview, "pixels": pixels, "version": version}
 
 
 def _sides(box: Sequence[float] | None) -> str:

@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from retrieval.pipeline.experiments import find
 from retrieval.pipeline.index import Index
 from retrieval.pipeline.redraw import set_mirrored
 from retrieval.pipeline.roster import numbers
-from retrieval.search.viewer.masks import masks_version, set_masks
+from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import add_file, phantom_file, prepared
 
 DATA = phantom_file("chest", 0)[0]
@@ -37,7 +38,7 @@ def search(client, data):
 def test_mask_replaces_every_derived_picture(image, admin, api, as_user):
     old = image.digest
     answer = api(admin).put(f"/api/v1/images/{image.pk}/masks/", {"masks": [TOP_HALF]}, "json")
-    seen = masks_version(Image.objects.get(pk=image.pk))
+    seen = Image.objects.get(pk=image.pk).version
     assert answer.json() == {"masks": [TOP_HALF], "held": False, "seen": seen}
 
     for name in ("thumbnail", "picture"):
@@ -54,6 +55,13 @@ def test_mask_replaces_every_derived_picture(image, admin, api, as_user):
         plan = find(experiment).plan
         stored = image.features.get(context__key=Model(plan).contexts[step].key).value
         assert (unpack(stored) == extract(plan, [step], masked)[step]).all()
+
+
+def test_grids_ask_for_a_masked_picture_at_a_new_address(image, admin, as_user):
+    set_masks(image, [TOP_HALF])
+    source = f"{reverse('thumbnail', args=[image.pk])}?v={image.digest[:8]}"
+    for page in "/archive/", f"/?image={image.pk + 1}&k=100":
+        assert source in as_user(admin).get(page, follow=True).text
 
 
 def test_original_is_still_recognised_by_a_query_and_an_import(image, admin, api):
@@ -92,7 +100,7 @@ def test_boxes_drawn_on_an_earlier_picture_neither_mask_nor_release(
     set_held(image, True)
     page, address = reverse("image-masks", args=[image.pk]), f"/api/v1/images/{image.pk}/masks/"
     form = {"left": 0, "top": 80, "right": 30, "bottom": 100, "release": "on"}
-    stale = {"seen": client.get(page).context["masks_seen"]}
+    stale = {"seen": re.findall(r'name="seen" value="(\w+)"', client.get(page).text)[0]}
     change(image)
     before = api(admin).get(address).json()
     assert client.post(page, form | stale).status_code == 409

@@ -3,7 +3,9 @@ from playwright.sync_api import expect
 
 from retrieval.archive.findings import Statement, box, set_findings, statements_of
 from retrieval.archive.models import Image
+from retrieval.pipeline.redraw import set_mirrored
 from retrieval.review.models import Proposal
+from tests.archive_fixtures import add_file, phantom_file
 from tests.browser import log_in
 
 #: Whether the canvas has a pixel in the colour of a stated outline.
@@ -55,6 +57,25 @@ def test_a_box_is_drawn_on_a_mirrored_picture_and_removed(page, live_server, col
     assert not canvas.evaluate(OUTLINED)
     page.get_by_role("button", name="Save the notes").click()
     expect(page.locator("p.notes")).to_have_text("hi r")
+
+
+@pytest.mark.parametrize("button", ["Draw a box", "Absent"])
+def test_a_viewer_that_shows_a_film_from_before_its_flip_saves_no_box_and_loads_again(
+    page, live_server, empty, admin, button
+):
+    log_in(page, live_server.url, admin)
+    image = add_file(empty, phantom_file("chest", 0)[0])
+    page.goto(f"{live_server.url}/viewer/?at={image.pk}&edit")
+    expect(page.locator(".pane[data-state=full]")).to_have_count(1)
+    page.get_by_label("The finding's name").fill("Nodule")
+    set_mirrored(image, True)
+    page.get_by_role("button", name=button).click()
+    if drew := button == "Draw a box":
+        drag(page, "first", image, (0.1, 0.2), (0.3, 0.6))
+    expect(page.get_by_text("has been masked, flipped or replaced")).to_be_visible()
+    expect(page.get_by_text("Your box was not saved")).to_have_count(int(drew))
+    expect(page.locator(f"[data-pixels$='{image.version}']")).to_have_count(1)
+    assert [each.present for each in statements_of([image.pk])[image.pk]] == [False] * (not drew)
 
 
 def test_a_neighbour_shows_its_own_outlines_and_takes_a_proposal(
