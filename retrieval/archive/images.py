@@ -24,6 +24,7 @@ from retrieval.archive.labels import Given, insert_labels
 from retrieval.archive.models import Collection, Image
 from retrieval.archive.signals import deleting_images, pictures_gone
 from retrieval.core.batching import chunks, write_batches
+from retrieval.jobs.handlers import COLLECTION_DELETED
 from retrieval.jobs.models import UNFINISHED
 from retrieval.jobs.runner import cancel
 
@@ -141,6 +142,7 @@ def delete_images(collection: Collection, ids: Iterable[int]) -> int:
 def delete_collection(collection: Collection) -> None:
     """Its jobs are cancelled, and lose their links to pages that go with it."""
     for job in collection.jobs.filter(state__in=UNFINISHED):
+        collection.jobs.filter(pk=job.pk).update(error=COLLECTION_DELETED)
         cancel(job)
     collection.jobs.update(link="")
     while True:

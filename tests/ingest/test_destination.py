@@ -116,11 +116,11 @@ def test_the_issuer_is_named_in_the_command_the_api_and_the_form(
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize(
-    ("delete", "ending"),
-    [(delete_collection, ("cancelled", "")), (Collection.delete, ("failed", COLLECTION_DELETED))],
+    ("delete", "state"),
+    [(delete_collection, "cancelled"), (Collection.delete, "failed")],
     ids=["it is told in time", "it stumbles"],
 )
-def test_an_import_whose_collection_is_deleted_says_so(source, monkeypatch, delete, ending):
+def test_an_import_whose_collection_is_deleted_says_so(source, monkeypatch, delete, state):
     def delete_after_reading(batches):
         for batch in batches:
             delete(Collection.objects.get(name="new"))
@@ -129,7 +129,8 @@ def test_an_import_whose_collection_is_deleted_says_so(source, monkeypatch, dele
     monkeypatch.setattr(jobs, "paced", delete_after_reading)
     with pytest.raises(CommandError, match=COLLECTION_DELETED):
         call_command("import_archive", source, "--collection", "new")
-    assert Job.objects.values_list("state", "error").get(handler="import") == ending
+    job = Job.objects.get(handler="import")
+    assert (job.state, job.error) == (state, COLLECTION_DELETED)
     assert "new" not in sizes()
 
 
@@ -138,5 +139,5 @@ def test_deleting_a_collection_cancels_its_jobs(ward):
     job = runner.submit("check-quality", arguments, title="Test", collection=ward, link="/quality/")
     delete_collection(ward)
     job.refresh_from_db()
-    assert (job.state, job.link) == (Job.State.CANCELLED, "")
+    assert (job.state, job.link, job.error) == (Job.State.CANCELLED, "", COLLECTION_DELETED)
     assert runner.run_now(runner.resume(job)).error == COLLECTION_DELETED

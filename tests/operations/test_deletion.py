@@ -1,10 +1,9 @@
 import io
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 from django.db import connection
 
 from retrieval.archive.files import read, thumbnail_name
@@ -25,13 +24,9 @@ from retrieval.search.queries import read_upload
 from tests.archive_fixtures import add_file, phantom_file, prepared
 from tests.ingest.archives import dcm, folder_of
 from tests.operations.contents import answer, files, is_erased, tables
+from tests.operations.test_identity import command
 
 PATIENT = pseudonym("north|4711")
-
-
-def command(*arguments):
-    call_command(*map(str, arguments), "--json", stdout=(out := io.StringIO()))
-    return json.loads(out.getvalue())
 
 
 @pytest.fixture
