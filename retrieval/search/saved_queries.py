@@ -6,13 +6,13 @@ from typing import Any
 from django.db import connection, transaction
 from django.db.models import BigIntegerField, Case, Exists, F, OuterRef, Q, QuerySet, Subquery, When
 from django.db.models.fields.json import KT
-from django.db.models.functions import Coalesce
+from django.db.models.functions import Cast, Coalesce
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 
 from retrieval.accounts.models import User
-from retrieval.archive.models import Collection
+from retrieval.archive.models import Collection, Image
 from retrieval.core.parsers import NameField
 from retrieval.core.requests import id_in
 from retrieval.core.versions import Description
@@ -80,13 +80,16 @@ def listed(request: HttpRequest, words: str = "") -> QuerySet[Query]:
     """The first step of each query that a user may open: the kept ones, and then the newest.
 
     Each has ``opened``, the id of the step to show: for a colleague the one that was shared, and
-    for its owner the newest. Its ``collection`` is a name, or None if that is closed to the user.
-    With ``words``, only the queries that match all of them are listed.
+    for its owner the newest. Its ``collection`` (a name) and its archive ``image`` (an id) are None
+    unless they are open to the user. With ``words``, only the queries that match all are listed.
     """
     roots = Query.objects.visible_to(request).filter(root=None).defer("picture")
     searched = Collection.objects.visible_to(request).filter(name=OuterRef("named"))
-    roots = roots.alias(named=KT("asked__options__collection"))
-    roots = roots.annotate(collection=Subquery(searched.values("name")))
+    example = Image.objects.visible_to(request).filter(pk=OuterRef("first_image"))
+    roots = roots.alias(
+        named=KT("asked__options__collection"),
+        first_image=Cast(KT("asked__examples__0__image"), BigIntegerField()),
+    ).annotate(collection=Subquery(searched.values("name")), image=Subquery(example.values("pk")))
     for word in words.split()[:MOST_WORDS]:
         roots = roots.filter(_matching(word))
     steps = Query.objects.filter(Q(root=OuterRef("pk")) | Q(pk=OuterRef("pk"))).values("pk")

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from retrieval.accounts.models import User
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
 from retrieval.search.models import Query, TeachingSet
@@ -65,6 +66,15 @@ def test_a_query_is_named_kept_shared_and_deleted(client, colleague):
     assert colleague.shared_queries.get().kept
     client.post(url, {"action": "delete"})
     assert not Query.objects.exists()
+
+
+def test_the_list_asks_for_no_thumbnail_that_is_closed(client):
+    image = Image.objects.first()
+    Query.begin(image, {"collection": image.collection.name}, User.objects.get()).save()
+    assert "thumbnail.jpg" in client.get("/queries/").text
+    set_held(image, True)
+    page = client.get("/queries/").text
+    assert ("thumbnail.jpg" in page, "Its image is gone" in page) == (False, True)
 
 
 def test_pages_ask_the_database_no_more_for_listing_more(client):
