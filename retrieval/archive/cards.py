@@ -130,7 +130,7 @@ register.filter(address)
 def thumbnail(context: template.Context, image: Card | Image | int) -> str:
     """The image, or its feature inside ``{% switched %}``.
 
-    Given only an id, a browser may show the picture that it cached before a mask or a flip.
+    Given only an id, a browser cannot cache it.
     """
     if isinstance(image, Card | Image):
         pk, version = image.id, f"?v={image.version}"

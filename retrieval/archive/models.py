@@ -88,8 +88,7 @@ def file_name(path: str) -> str:
 def picture_version(digest: str) -> str:
     """It changes with a mask, a flip or another original.
 
-    In an address it keeps a browser from showing the former picture, and with a box it says which
-    picture that was drawn on.
+    In an address it lets a browser cache the picture, and with a box it says what that is drawn on.
     """
     return digest[:8]
 

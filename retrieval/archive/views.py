@@ -8,6 +8,7 @@ from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils.cache import patch_cache_control
 from django.utils.http import urlencode
 from django.views.decorators.cache import cache_control, never_cache
 from django.views.decorators.http import require_POST, require_safe
@@ -23,10 +24,18 @@ from retrieval.archive.decoding import decode_original
 from retrieval.archive.deletion import erase_images
 from retrieval.archive.identity import with_copies
 from retrieval.archive.images import set_held
-from retrieval.archive.models import Image
+from retrieval.archive.models import Image, picture_version
 
 #: Long enough for Back and paging, and short enough for a withdrawn image to vanish soon.
-briefly_cached = cache_control(private=True, max_age=600)
+CACHED_SECONDS = 600
+briefly_cached = cache_control(private=True, max_age=CACHED_SECONDS)
+
+
+def cached_by_version(request: HttpRequest, response: HttpResponse, digest: str) -> HttpResponse:
+    """A browser may keep an image's picture only under an address whose ``v`` names that one."""
+    named = request.GET.get("v") == picture_version(digest)
+    patch_cache_control(response, private=True, max_age=CACHED_SECONDS if named else 0)
+    return response
 
 
 @require_safe
@@ -62,18 +71,17 @@ def _and_copies(pk: int, ids: list[int]) -> str:
 
 
 @require_safe
-@briefly_cached
 def thumbnail(request: HttpRequest, pk: int) -> HttpResponse:
     digests: Any = Image.objects.visible_to(request).values_list("digest", flat=True)
+    digest = str(get_object_or_404(digests, pk=pk))
     try:
-        data = files.read(files.thumbnail_name(str(get_object_or_404(digests, pk=pk))))
+        data = files.read(files.thumbnail_name(digest))
     except FileNotFoundError:
         raise Http404("The thumbnail is missing from the storage.") from None
-    return HttpResponse(data, content_type="image/jpeg")
+    return cached_by_version(request, HttpResponse(data, content_type="image/jpeg"), digest)
 
 
 @require_safe
-@briefly_cached
 def picture(request: HttpRequest, pk: int) -> HttpResponse:
     image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
     try:
@@ -81,7 +89,8 @@ def picture(request: HttpRequest, pk: int) -> HttpResponse:
     except (FileNotFoundError, UnreadableImage):
         files.note_damage(image.checksum)
         raise Http404("The original cannot be read.") from None
-    return HttpResponse(jpeg(pixels, max(pixels.shape)), content_type="image/jpeg")
+    response = HttpResponse(jpeg(pixels, max(pixels.shape)), content_type="image/jpeg")
+    return cached_by_version(request, response, image.digest)
 
 
 @requires(Role.ADMIN)

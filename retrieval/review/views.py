@@ -319,22 +319,21 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
     if request.method == "POST":
         image = get_object_or_404(images, pk=pk)
         try:
-            if request.POST.get("box") and _shows_former_picture(request, image):
-                raise UserError("Your box was not saved. Draw it again.")
+            if request.POST.get("box") and _shown_version(request, image) != image.version:
+                raise UserError("Your box was not saved, as it lies on the former picture.")
             if not _judge(request):
                 _edit(request, image)
         except UserError as error:
             audit.refused(request)
             problem = str(error)
     seen, image = history.last_change(), get_object_or_404(images, pk=pk)
-    if _shows_former_picture(request, image):
-        messages.warning(request, f"Image {pk} has been masked, flipped or replaced. {problem}")
-        return HttpResponse(headers={"HX-Refresh": "true"})
     context, place = findings_context(image), request.GET.get("place")
     draft, notes = _draft(request, image)
     proposals = decisions.proposals_for(request).filter(image=image).exclude(subject=Subject.LABELS)
     for proposal in proposals:
         context["drawn"] += outlines(summaries.proposed_statements(proposal))
+    if (version := _shown_version(request, image)) != image.version:
+        context["drawn"] = []
     # Notes may have been changed to take a patient's name out, so only admins see former ones.
     subjects = [Subject.FINDINGS, Subject.NOTES] if _is_admin(request) else [Subject.FINDINGS]
     others = EditedImage.objects.filter(edit=OuterRef("edit")).exclude(image=image)
@@ -342,6 +341,7 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
     context |= {
         "image": image,
         "seen": seen,
+        "version": version,
         "place": place if place in PLACES else "page",
         "editing": request.method == "POST" or "edit" in request.GET,
         "problem": problem,
@@ -355,9 +355,9 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "review/_image_findings.html", context)
 
 
-def _shows_former_picture(request: HttpRequest, image: Image) -> bool:
-    """Then the page must be loaded again, or its outlines might lie on the wrong side."""
-    return request.GET.get("v", image.version) != image.version
+def _shown_version(request: HttpRequest, image: Image) -> str:
+    """Of the picture on the page that asks. On a former one, outlines may lie on the wrong side."""
+    return request.GET.get("v") or image.version
 
 
 def _entries(image: Image, subjects: list[Subject]) -> QuerySet[EditedImage]:

@@ -32,7 +32,6 @@ from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive.collections import chosen_collection
 from retrieval.archive.models import Collection, Image
-from retrieval.archive.views import briefly_cached
 from retrieval.core.errors import json_body
 from retrieval.core.requests import id_in, validated
 from retrieval.core.versions import Outdated
@@ -281,7 +280,6 @@ def experiment_run(request: HttpRequest, pk: int) -> HttpResponse:
 
 @for_developers
 @require_safe
-@briefly_cached
 def picture(request: HttpRequest, key: str) -> HttpResponse:
     """The feature of an archive ``image``, or of the upload of a ``query``, after a ``turn``."""
     kind = "query" if "query" in request.GET else "image"

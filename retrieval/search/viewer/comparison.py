@@ -22,10 +22,10 @@ from retrieval.accounts import audit
 from retrieval.core.requests import id_in, validated
 from retrieval.search.timeline import OtherFilm, PatientNotStated, Timeline, state_patient
 from retrieval.search.viewer.views import (
-    case_context,
     chosen_image,
     chosen_result,
     first_pane,
+    panel_context,
     picture_urls,
     result_address,
 )
@@ -74,7 +74,7 @@ def about(request: HttpRequest) -> HttpResponse:
     matrix = timeline.alignment(comparison)
     _audit(request, "view", timeline, [comparison])
     context = {"comparison": comparison, "alignment": matrix and json.dumps(matrix)}
-    context |= case_context(request, comparison.film.image)
+    context |= panel_context(request, comparison.film.image)
     return render(request, "search/viewer/_other_film.html", context)
 
 

@@ -24,7 +24,7 @@ from retrieval.archive.cards import address, cards, findings_context
 from retrieval.archive.decoding import decoders, from_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
-from retrieval.archive.views import briefly_cached
+from retrieval.archive.views import cached_by_version
 from retrieval.core.requests import id_in
 from retrieval.pipeline.searcher import Preparing
 from retrieval.search.coarse import same_upload
@@ -104,14 +104,13 @@ def viewer(request: HttpRequest) -> HttpResponse:
 @require_safe
 def about(request: HttpRequest) -> HttpResponse:
     """The side panel for one neighbour, or for one image of a teaching set."""
-    shown = {"shown_version": request.GET.get("v")}
     if "set" in request.GET:
-        context = case_context(request, chosen_image(request)) | shown
+        context = panel_context(request, chosen_image(request))
         return render(request, "search/viewer/_about.html", context)
     image, (_, result) = chosen_image(request), chosen_result(request)
     why = explain(result, image.pk)
-    context = case_context(request, image) | {"why": why, "field": json.dumps(why["field"])}
-    context |= in_words(why["shares"]) | {"is_copy": image.pk in result.copies} | shown
+    context = panel_context(request, image) | {"why": why, "field": json.dumps(why["field"])}
+    context |= in_words(why["shares"]) | {"is_copy": image.pk in result.copies}
     return render(request, "search/viewer/_about.html", context)
 
 
@@ -134,11 +133,11 @@ def masks(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @require_safe
-@briefly_cached
 def image_pixels(request: HttpRequest, pk: int) -> HttpResponse:
     image = get_object_or_404(Image.objects.visible_to(request), pk=pk)
     with _original():
-        return pixels_response(from_original(image, read_deep))
+        response = pixels_response(from_original(image, read_deep))
+    return cached_by_version(request, response, image.digest)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -271,6 +270,13 @@ def case_context(request: HttpRequest, image: Image) -> dict[str, Any]:
     return {"image": image, "card": card, "has_study_link": has_link(image)} | findings_context(
         image
     )
+
+
+def panel_context(request: HttpRequest, image: Image) -> dict[str, Any]:
+    """For a panel that is fetched later than its page. ``v`` is the version that the page shows."""
+    shown = request.GET.get("v", image.version)
+    former = {} if shown == image.version else {"drawn": [], "shown_version": shown}
+    return case_context(request, image) | former
 
 
 def _posted_boxes(request: HttpRequest) -> list[list[float]]:

@@ -64,6 +64,16 @@ def test_grids_ask_for_a_masked_picture_at_a_new_address(image, admin, as_user):
         assert source in as_user(admin).get(page, follow=True).text
 
 
+@pytest.mark.parametrize("name", ["thumbnail", "picture", "image-pixels"])
+def test_a_picture_is_cached_only_under_its_own_version(empty, admin, as_user, name):
+    image, client = add_file(empty, DATA), as_user(admin)
+    former = image.version
+    set_masks(image, [TOP_HALF])
+    for version, seconds in (image.version, 600), (former, 0), ("", 0):
+        answer = client.get(reverse(name, args=[image.pk]), {"v": version})
+        assert answer["Cache-Control"] == f"private, max-age={seconds}"
+
+
 def test_original_is_still_recognised_by_a_query_and_an_import(image, admin, api):
     set_masks(image, [TOP_HALF])
     assert [n["id"] for n in search(api(admin), DATA) if n["same_image"]] == [image.pk]

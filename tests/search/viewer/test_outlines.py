@@ -59,23 +59,27 @@ def test_a_box_is_drawn_on_a_mirrored_picture_and_removed(page, live_server, col
     expect(page.locator("p.notes")).to_have_text("hi r")
 
 
-@pytest.mark.parametrize("button", ["Draw a box", "Absent"])
-def test_a_viewer_that_shows_a_film_from_before_its_flip_saves_no_box_and_loads_again(
-    page, live_server, empty, admin, button
+def test_a_viewer_with_a_film_from_before_its_flip_shows_no_outline_and_saves_no_box(
+    page, live_server, empty, admin
 ):
     log_in(page, live_server.url, admin)
     image = add_file(empty, phantom_file("chest", 0)[0])
+    set_findings(empty, {image.pk: [Statement("mass", True, outlines=[box(0.1, 0.2, 0.3, 0.4)])]})
     page.goto(f"{live_server.url}/viewer/?at={image.pk}&edit")
     expect(page.locator(".pane[data-state=full]")).to_have_count(1)
-    page.get_by_label("The finding's name").fill("Nodule")
+    page.get_by_label("Notes", exact=True).fill("Unsent")
     set_mirrored(image, True)
-    page.get_by_role("button", name=button).click()
-    if drew := button == "Draw a box":
-        drag(page, "first", image, (0.1, 0.2), (0.3, 0.6))
+    form = page.get_by_role("form", name="Another finding")
+    form.get_by_label("The finding's name").fill("Effusion")
+    form.get_by_role("button", name="Absent").click()
     expect(page.get_by_text("has been masked, flipped or replaced")).to_be_visible()
-    expect(page.get_by_text("Your box was not saved")).to_have_count(int(drew))
-    expect(page.locator(f"[data-pixels$='{image.version}']")).to_have_count(1)
-    assert [each.present for each in statements_of([image.pk])[image.pk]] == [False] * (not drew)
+    assert not page.locator("#first canvas").evaluate(OUTLINED)
+    form.get_by_label("The finding's name").fill("Nodule")
+    form.get_by_role("button", name="Draw a box").click()
+    drag(page, "first", image, (0.1, 0.2), (0.3, 0.6))
+    expect(page.get_by_text("Your box was not saved")).to_be_visible()
+    expect(page.get_by_label("Notes", exact=True)).to_have_value("Unsent")
+    assert [each.name for each in statements_of([image.pk])[image.pk]] == ["effusion", "mass"]
 
 
 def test_a_neighbour_shows_its_own_outlines_and_takes_a_proposal(

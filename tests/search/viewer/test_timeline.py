@@ -1,4 +1,5 @@
 import re
+from html import unescape
 
 import numpy as np
 import pytest
@@ -7,11 +8,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from features.imaging.pictures import png
 from retrieval.accounts.models import AuditEntry
 from retrieval.archive.deletion import erase_patients
-from retrieval.archive.findings import Statement, insert_findings
+from retrieval.archive.findings import Statement, box, insert_findings
 from retrieval.archive.identity import Patient
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Collection
-from retrieval.search.models import Query
+from retrieval.pipeline.redraw import set_mirrored
+from retrieval.search.models import Query, TeachingSet
 from tests.archive_fixtures import add_file
 from tests.search.viewer.films import add_film, body, film_file, shifted
 
@@ -129,6 +131,27 @@ def test_held_and_closed_films_leave_no_trace(empty, timeline, client, api, radi
             assert api(radiologist).get("/api/v1/timeline/pair/", given).status_code == 404
             for url in "/viewer/compare/", "/viewer/compare/about/":
                 assert client.get(url, given).status_code == 404
+
+
+def test_no_panel_draws_outlines_on_a_film_that_was_flipped_since(collection, client, radiologist):
+    now, old = add_film(collection, 10, "20200301"), add_film(collection, 11, "20100101")
+    nodule = Statement("nodule", True, outlines=[box(0.1, 0.2, 0.3, 0.4)])
+    insert_findings(collection, {old.pk: [nodule]})
+    chosen = TeachingSet.objects.create(owner=radiologist, name="Nodules")
+    chosen.images.add(old)
+    result = upload(client, png(body(11)))
+    pages = [
+        client.get("/viewer/compare/", {"at": now.pk}),
+        client.get("/viewer/", {"set": chosen.pk}),
+        client.get("/viewer/", {"result": result, "at": old.pk}),
+    ]
+    pattern = f'data-id="{old.pk}"[^>]*data-about="([^"]+)"'
+    panels = [unescape(re.findall(pattern, page.text)[0]) for page in pages]
+    assert all("data-points" in client.get(panel).text for panel in panels)
+    former = old.version
+    set_mirrored(old, True)
+    for text in (client.get(panel).text for panel in panels):
+        assert ("data-points" in text, f"v={former}" in text) == (False, True)
 
 
 def test_each_view_is_audited_with_its_images(empty, client, timeline):
