@@ -12,12 +12,14 @@ from features import deadline
 from features.engine.values import Candidates, Distances, References
 from features.parallel import cores, spread
 
-#: A share of the work must last this long to pay for waking another thread.
-WORTH_A_THREAD_SECONDS = 150e-6
+#: Another thread takes about this long to wake and to report back.
+WAKING_SECONDS = 50e-6
+#: A share of the work must last this long to pay for that.
+WORTH_A_THREAD_SECONDS = 3 * WAKING_SECONDS
 #: Nothing stops a kernel, so it is given about this much work between two looks at the deadline.
 ROUND_SECONDS = 0.05
 #: The first round finds the pace on one core. It is this share of the work, or these bytes.
-TRIAL_SHARE, TRIAL_BYTES = 1 / 32, 2**19
+TRIAL_SHARE, TRIAL_BYTES = 1 / 64, 2**17
 
 
 def scan(
@@ -52,8 +54,10 @@ def scan(
         worthwhile = min(int(left * pace / WORTH_A_THREAD_SECONDS), left)
         shares = min(worthwhile, cores()) if worthwhile > 1 else 1
         count = min(left, shares * max(int(ROUND_SECONDS / pace), 1))
-        ends = [done + count * share // shares for share in range(shares + 1)]
-        pace = min(spread(run, [slice(*pair) for pair in pairwise(ends)]))
+        # This thread does the first share, and need not wake.
+        lead = min(int(WAKING_SECONDS / pace), count - shares)
+        ends = [done + lead + (count - lead) * share // shares for share in range(1, shares + 1)]
+        pace = min(spread(run, [slice(*pair) for pair in pairwise([done, *ends])]))
         done += count
     return Distances(candidates, out)
 
