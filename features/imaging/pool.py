@@ -71,6 +71,13 @@ class DecoderPool:
             with ThreadPoolExecutor(self.processes) as threads:
                 list(threads.map(lambda child: child.load(self._preload), children))
 
+    def warm_in_turn(self, *modules: str) -> None:
+        """``warm`` for a pool in use: while one child imports, the others answer calls."""
+        for _ in range(self.processes):
+            with self._child(longest_idle=True) as child:
+                child.load(self._preload + modules)
+        self.preload(*modules)
+
     def close(self) -> None:
         """Ends the idle children. A later call starts new ones."""
         with self._lock:
@@ -79,12 +86,13 @@ class DecoderPool:
             child.end()
 
     @contextmanager
-    def _child(self) -> Iterator["_Child"]:
+    def _child(self, *, longest_idle: bool = False) -> Iterator["_Child"]:
         with self._slots:
             with self._lock:
                 # One may have been killed while idle, which is no fault of the next file.
                 self._idle = [child for child in self._idle if child.is_alive()]
-                child = self._idle.pop() if self._idle else _Child(self._memory)
+                place = 0 if longest_idle else -1
+                child = self._idle.pop(place) if self._idle else _Child(self._memory)
             try:
                 yield child
             finally:

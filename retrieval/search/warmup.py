@@ -50,7 +50,7 @@ def warm_up() -> None:
 def _follow(example: Example, seen: Fits) -> None:
     time.sleep(LOOK_SECONDS)  # Only large films need these, so the start does not wait.
     with suppress(RuntimeError):  # The next file reports a decoder that cannot start.
-        decoders().warm(KERNELS)
+        decoders().warm_in_turn(KERNELS)
     while True:
         time.sleep(LOOK_SECONDS)
         try:

@@ -115,6 +115,28 @@ def test_threads_share_the_children_and_the_last_used_goes_first():
     assert not any(map(is_running, pids))
 
 
+def test_calls_are_answered_while_the_children_import_in_turn(tmp_path, monkeypatch):
+    (tmp_path / "slow.py").write_text(
+        "import os, pathlib, time\n"
+        "here = pathlib.Path(__file__).parent\n"
+        "(here / f'{os.getpid()}.began').touch()\n"
+        "while not (here / 'go').exists(): time.sleep(0.01)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with open_pool(2) as pool, ThreadPoolExecutor(2) as threads:
+        pool.warm()
+        warming = threads.submit(pool.warm_in_turn, "slow")
+        try:
+            assert eventually(lambda: list(tmp_path.glob("*.began")))
+            assert threads.submit(pool.call, tasks.loaded, "slow").result(20) == []
+        finally:
+            (tmp_path / "go").touch()
+        warming.result()
+        assert len(list(tmp_path.glob("*.began"))) == 2
+        pool.close()
+        assert pool.call(tasks.loaded, "slow") == ["slow"]
+
+
 def test_the_limit_leaves_room_to_preload_the_numerical_libraries():
     with open_pool(memory=512 << 20) as pool:
         pool.warm("numba", "onnxruntime")
