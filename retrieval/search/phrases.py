@@ -27,6 +27,11 @@ FILLERS = {
     *("xray", "xrays"),
 }
 NEGATIONS = {"no", "non", "not", "without"}
+#: What radiologists call the findings that label files name by the last word alone.
+FULL_NAMES = (
+    *("pleural effusion", "pulmonary edema", "pulmonary emphysema", "pulmonary fibrosis"),
+    *("pulmonary mass", "pulmonary nodule", "lung mass", "lung nodule"),
+)
 #: A word's meanings of one kind are named up to this number.
 MOST_NAMES = 3
 _TERM = re.compile(r'([-\N{MINUS SIGN}\N{EN DASH}]?)(?:["“”„]([^"“”„]*)["“”„]?|([^\s"“”„]+))')
@@ -113,7 +118,7 @@ class Interpretation:
                 # "Without effusion or nodule" means neither.
                 term.alternative = False
                 term.negation, term.excluded = before.negation, term.excluded or not before.negation
-            for word in self._also_denied(term, waiting):
+            for word in self._rest_of_finding(term, waiting):
                 term.text, term.stems = f"{term.text} {word.text}", term.stems + word.stems
                 waiting.pop(0)
             self.terms.append(term)
@@ -121,11 +126,13 @@ class Interpretation:
             clauses.append(clauses.pop() | matched if term.alternative else matched)
         self.passed: Mask = np.logical_and.reduce([np.ones(len(ids), bool), *clauses])
 
-    def _also_denied(self, term: SearchTerm, following: list[SearchTerm]) -> list[SearchTerm]:
-        """A denial reaches to the end of its finding, as in "no acute fracture"."""
+    def _rest_of_finding(self, term: SearchTerm, following: list[SearchTerm]) -> list[SearchTerm]:
+        """A full name is one term. So is a denial up to its finding, as in "no acute fracture"."""
+        words = list(takewhile(lambda word: word.adjoining, following))
+        if words and self._shortened(term.stems + words[0].stems):
+            return words[:1]
         if not term.negation:
             return []
-        words = list(takewhile(lambda word: word.adjoining, following))
         phrases = list(accumulate((word.stems for word in words), initial=term.stems))
         for length, phrase in reversed(list(enumerate(phrases))):
             if length and _having(self._findings, phrase):
@@ -141,8 +148,16 @@ class Interpretation:
         names = zip(self._findings, _spaced(tuple(self._findings)), strict=True)
         return [name for name, stems in names if f" {' '.join(phrase)} ".endswith(stems)]
 
+    def _shortened(self, phrase: Stems) -> list[str]:
+        """The findings that one of FULL_NAMES stands for."""
+        return self._ending(phrase) if f" {' '.join(phrase)} " in _spaced(FULL_NAMES) else []
+
+    def _named(self, phrase: Stems) -> list[str]:
+        having = (self._findings[at] for at in _having(self._findings, phrase))
+        return sorted({*having, *self._shortened(phrase)})
+
     def _matched(self, term: SearchTerm) -> Mask:
-        named = [self._findings[at] for at in _having(self._findings, term.stems)]
+        named = self._named(term.stems)
         if term.negation in ("no", "without"):
             # Where there is no fracture, there is no acute one.
             named = named or self._ending(term.stems)
@@ -185,7 +200,7 @@ class Interpretation:
         if highest:
             images = self._of(*(line.node.images for line in highest))
             yield _listed("category", [line.name for line in highest]), images
-        if found := [self._tree.findings[at] for at in _having(self._tree.findings, term.stems)]:
+        if found := [name for name in self._named(term.stems) if name in self._tree.findings]:
             yield _listed("finding", found), self._of(*(self._tree.members[n] for n in found))
         if term.stems == ("no", "find"):  # It was typed in quotes.
             yield from self._without_findings()

@@ -100,6 +100,26 @@ def test_a_denial_reaches_to_the_end_of_its_finding(empty):
     assert {words: found(words) for words in wanted} == wanted
 
 
+def test_a_findings_full_name_finds_its_short_one(empty):
+    for name, finding in zip("abc", ("Effusion", "Pleural_Thickening", "Edema"), strict=True):
+        add_case(empty, name, "chest", [Statement(finding, True)])
+    add_case(empty, "d", "chest", [Statement("Effusion", False)])
+    add_case(empty, "e", "chest", notes="Small pleural effusions.")
+    add_case(empty, "f", "knee", notes="Joint effusion.")
+    wanted = {
+        "pleural effusion": "ae",
+        'chest "pleural effusions"': "ae",
+        "pulmonary oedema or pleural effusion": "ace",
+        'chest -"pleural effusion"': "bcd",
+        "not pleural effusion": "d",
+        "pleural": "be",
+        "pleural edema": "",
+    }
+    assert {words: found(words) for words in wanted} == wanted
+    [term] = hits("pleural effusion").terms
+    assert str(term) == "“pleural effusion”: finding: effusion, or in the notes"
+
+
 @pytest.mark.parametrize("option", ["match", "words"])
 def test_a_terminals_other_encoding_is_refused(option, cases):
     with pytest.raises(UserError, match="not UTF-8"):
