@@ -48,6 +48,7 @@ def marker_of(index: Indexed, example: Example) -> dict[str, Any]:
     blobs = sorted(index.blobs(example)[1:], key=lambda blob: -blob.across * blob.down)
     return {
         "picture": example.picture_url,
+        "seen": example.image.version if example.image else "",
         "frame": "0 0 {} {}".format(*size),
         "scales": SCALES.values(),
         "blobs": [_shape(blob, size) for blob in blobs],
@@ -168,10 +169,8 @@ def _of(request: HttpRequest, category: Category) -> dict[str, Any]:
     if not (prototype := index.prototypes().get(category)):
         raise Http404("This category has no labelled images of its own.")
     names = list(category.names.all())
-    image = Image.objects.get(pk=prototype)
-    context = marker_of(index, Example(image)) | {
+    context = marker_of(index, Example(Image.objects.get(pk=prototype))) | {
         "prototype": prototype,
-        "seen": image.version,
         "picked": category in index.roster.picks,
         "names": names,
         "carrying": naming.carrying(category),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.db.models.signals import pre_save
 from django.dispatch import receiver
 
@@ -25,12 +26,17 @@ def follow_collection(instance: Collection, raw: bool, update_fields: Any, **_: 
 
 @receiver(image_flipped)
 def flip_regions(image: int, **_: Any) -> None:
-    """A search's box lies on its first example."""
+    """A search's box and turn belong to its first example."""
     from retrieval.search.fields import sides_of  # Every command would wait for the API's library.
 
-    for step in Query.objects.filter(asked__icontains='"box"').only("asked"):
+    by_region = Q(asked__icontains='"box"') | Q(asked__icontains='"turn"')
+    for step in Query.objects.filter(by_region).only("asked"):
         for part in parts(step.asked):
-            if "box" in (options := part["options"]) and origins(part)[0] == {"image": image}:
+            if origins(part)[0] != {"image": image}:
+                continue
+            if "box" in (options := part["options"]):
                 [box] = flipped_boxes([sides_of(options["box"])])
                 options["box"] = ",".join(f"{side:g}" for side in box)
-                step.save(update_fields=["asked"])
+            if options.get("turn", 0) % 2:
+                options["turn"] ^= 2  # In a mirror, a quarter turn goes the other way.
+            step.save(update_fields=["asked"])

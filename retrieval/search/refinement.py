@@ -150,6 +150,10 @@ def _add_ticked(request: HttpRequest, query: Query) -> Query:
 
 
 def _change_options(request: HttpRequest, query: Query) -> Query:
+    if seen := request.POST.get("seen"):
+        image = Search.stored(query, {}, request).all_examples[0].image
+        if not image or image.version != seen:
+            raise ValidationError("The picture has changed since you saw it. Mark the part again.")
     given = _given(request) | options_in(request.POST)
     if given.get("collection") not in (None, "", query.spec["options"]["collection"]):
         given["about"] = ""

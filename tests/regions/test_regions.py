@@ -9,6 +9,7 @@ from django.urls import reverse
 from playwright.sync_api import expect
 
 from features.encoder.session import Encoder
+from features.engine.executor import turned
 from features.imaging.pictures import png
 from features.phantoms import phantom
 from features.regions.boxes import overlap
@@ -190,6 +191,33 @@ def test_a_flip_takes_a_named_place_and_a_stored_box_along(indexed, radiologist)
         keep_up()
         work_off()
     assert [place.box[2] < 0.55 for place in Place.objects.all()] == [True] * 3
+
+
+@pytest.mark.parametrize("turn", [1, 2, 7])
+def test_a_flip_leaves_a_stored_crop_upright(turn, indexed, radiologist):
+    example, picture = image("chest-2"), np.arange(6, dtype=np.uint8).reshape(2, 3)
+    Query.begin(example, {"experiment": "regions", "turn": turn}, radiologist).save()
+    set_mirrored(example, True)
+    after = Query.objects.get().spec["options"]["turn"]
+    assert turned(np.fliplr(picture), after).tolist() == np.fliplr(turned(picture, turn)).tolist()
+
+
+def test_a_box_drawn_before_a_flip_is_not_searched_for(indexed, radiologist, as_user):
+    example, client = image("chest-2"), as_user(radiologist)
+
+    def drawn():
+        panel = client.get(reverse("region-marker", args=[example.pk])).text
+        seen = re.search(r'name="seen" value="(\w+)"', panel)[1]
+        return {"action": "options", "experiment": "regions", "box": LEFT_LUNG, "seen": seen}
+
+    stale = drawn()
+    set_mirrored(example, True)
+    keep_up()
+    work_off()
+    assert "has changed since" in client.post(f"/?image={example.pk}", stale, follow=True).text
+    assert not Query.objects.exists()
+    client.post(f"/?image={example.pk}", drawn())
+    assert Query.objects.latest("pk").spec["options"]["box"] == LEFT_LUNG
 
 
 def test_a_name_is_not_put_on_another_prototype_than_was_shown(indexed, api, admin, as_user):
