@@ -49,7 +49,7 @@ class SearchTerm:
     negation: str = ""
     #: It is joined to the term before it by "or".
     alternative: bool = False
-    #: It is a plain word, and only a space parts it from the plain word before it.
+    #: It is a plain word, and only a space parts it from the unquoted word before it.
     adjoining: bool = False
     meanings: list[str] = field(default_factory=list)
     #: A name that it is close to, if it matches nothing.
@@ -83,7 +83,7 @@ def parse(text: str) -> list[SearchTerm]:
             terms.append(
                 SearchTerm(texts[at], stems, bool(minus), negation, alternative, adjoining)
             )
-            open_at = at + 1 if plain[-1:].isalnum() else -1
+            open_at = at + 1 if bare[-1:].isalnum() else -1
             negation, alternative = "", False
     if not terms and text.strip():
         return [SearchTerm(text.strip(), stems_of([text])[0])]
@@ -129,13 +129,9 @@ class Interpretation:
     def _rest_of_finding(self, term: SearchTerm, following: list[SearchTerm]) -> list[SearchTerm]:
         """A full name is one term. So is a denial up to its finding, as in "no acute fracture"."""
         words = list(takewhile(lambda word: word.adjoining, following))
-        if words and self._shortened(term.stems + words[0].stems):
-            return words[:1]
-        if not term.negation:
-            return []
         phrases = list(accumulate((word.stems for word in words), initial=term.stems))
         for length, phrase in reversed(list(enumerate(phrases))):
-            if length and _having(self._findings, phrase):
+            if length and (self._named(phrase) if term.negation else self._called(phrase)):
                 return words[:length]
         if term.negation in ("no", "without"):
             for length, phrase in enumerate(phrases):
@@ -148,13 +144,18 @@ class Interpretation:
         names = zip(self._findings, _spaced(tuple(self._findings)), strict=True)
         return [name for name, stems in names if f" {' '.join(phrase)} ".endswith(stems)]
 
-    def _shortened(self, phrase: Stems) -> list[str]:
-        """The findings that one of FULL_NAMES stands for."""
-        return self._ending(phrase) if f" {' '.join(phrase)} " in _spaced(FULL_NAMES) else []
+    def _called(self, phrase: Stems) -> list[str]:
+        """The findings that the phrase names in full."""
+        spaced = f" {' '.join(phrase)} "
+        if spaced in _spaced(FULL_NAMES):
+            return self._ending(phrase)
+        names = zip(self._findings, _spaced(tuple(self._findings)), strict=True)
+        return [name for name, stems in names if stems == spaced]
 
     def _named(self, phrase: Stems) -> list[str]:
+        """The findings that the phrase names in full or in part."""
         having = (self._findings[at] for at in _having(self._findings, phrase))
-        return sorted({*having, *self._shortened(phrase)})
+        return sorted({*having, *self._called(phrase)})
 
     def _matched(self, term: SearchTerm) -> Mask:
         named = self._named(term.stems)
