@@ -191,3 +191,8 @@ def options(choices: Iterable[tuple[str, str]], chosen: str = "") -> str:
 def _options(choices: tuple[tuple[str, str], ...], chosen: str) -> str:
     marked = ((value, " selected" if value == chosen else "", words) for value, words in choices)
     return format_html_join("", '<option value="{}"{}>{}</option>', marked)
+
+
+def shown_version(request: HttpRequest, image: Image) -> str:
+    """Of the picture on the page that asks. On a former one, outlines may lie on the wrong side."""
+    return request.GET.get("v") or image.version

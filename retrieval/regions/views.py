@@ -12,6 +12,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils.http import urlencode
 from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
 from rest_framework.exceptions import ValidationError
 
 from features.engine.methods import Unavailable
@@ -19,7 +20,7 @@ from features.regions.blobs import Blob
 from retrieval.accounts import audit
 from retrieval.accounts.models import User
 from retrieval.accounts.roles import Role, requires
-from retrieval.archive.cards import cards
+from retrieval.archive.cards import cards, shown_version
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.collections import chosen_collection, collection_of
 from retrieval.archive.models import Category, Collection, Image
@@ -137,6 +138,9 @@ def marker(request: HttpRequest, pk: int, upload: bool = False) -> HttpResponse:
     )
     if not source.digest:
         raise Http404("This step has no picture of its own.")
+    if isinstance(source, Image) and shown_version(request, source) != source.version:
+        messages.warning(request, "The picture has changed since you saw it.")
+        return HttpResponseClientRefresh()
     collection = collection_of(request)
     context = {"collection": collection, "turn": (id_in(request.GET.get("turn", "")) or 0) % 8}
     if indexing.is_on(collection):

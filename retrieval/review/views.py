@@ -18,7 +18,7 @@ from features.errors import UserError
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, has_role, requires
 from retrieval.archive import categories, history
-from retrieval.archive.cards import cards, findings_context, outlines, points
+from retrieval.archive.cards import cards, findings_context, outlines, points, shown_version
 from retrieval.archive.categories import code_table, readable
 from retrieval.archive.collections import chosen_collection
 from retrieval.archive.findings import Outline, Statement, box, statements_of
@@ -319,7 +319,7 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
     if request.method == "POST":
         image = get_object_or_404(images, pk=pk)
         try:
-            if request.POST.get("box") and _shown_version(request, image) != image.version:
+            if request.POST.get("box") and shown_version(request, image) != image.version:
                 raise UserError("Your box was not saved, as it lies on the former picture.")
             if not _judge(request):
                 _edit(request, image)
@@ -332,7 +332,7 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
     proposals = decisions.proposals_for(request).filter(image=image).exclude(subject=Subject.LABELS)
     for proposal in proposals:
         context["drawn"] += outlines(summaries.proposed_statements(proposal))
-    if (version := _shown_version(request, image)) != image.version:
+    if (version := shown_version(request, image)) != image.version:
         context["drawn"] = []
     # Notes may have been changed to take a patient's name out, so only admins see former ones.
     subjects = [Subject.FINDINGS, Subject.NOTES] if _is_admin(request) else [Subject.FINDINGS]
@@ -353,11 +353,6 @@ def image_findings(request: HttpRequest, pk: int) -> HttpResponse:
         "changes": [summaries.change(entry, None) for entry in entries],
     }
     return render(request, "review/_image_findings.html", context)
-
-
-def _shown_version(request: HttpRequest, image: Image) -> str:
-    """Of the picture on the page that asks. On a former one, outlines may lie on the wrong side."""
-    return request.GET.get("v") or image.version
 
 
 def _entries(image: Image, subjects: list[Subject]) -> QuerySet[EditedImage]:

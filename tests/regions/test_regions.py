@@ -220,6 +220,24 @@ def test_a_box_drawn_before_a_flip_is_not_searched_for(indexed, radiologist, as_
     assert Query.objects.latest("pk").spec["options"]["box"] == LEFT_LUNG
 
 
+def test_a_panel_opened_after_a_flip_has_the_flipped_box(indexed, radiologist, live_server, page):
+    example = image("chest-2")
+    step = Query.begin(example, {"collection": "default", "box": LEFT_LUNG}, radiologist)
+    step.save()
+    page.goto(f"{live_server}{step.get_absolute_url()}")
+    page.get_by_label("Username").fill("radiologist")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.locator("#region-tool")).to_be_visible()
+    set_mirrored(example, True)
+    keep_up()
+    work_off()
+    page.locator("#region-tool summary").click()
+    expect(page.get_by_text("The picture has changed")).to_be_visible()
+    page.locator("#region-tool summary").click()
+    expect(page.get_by_label("type its sides")).to_have_value("0.1,0.2,0.4,0.7")
+
+
 def test_a_name_is_not_put_on_another_prototype_than_was_shown(indexed, api, admin, as_user):
     category = Category.objects.get(text=CHEST)
     pick_prototype(category, image("chest-2").pk)

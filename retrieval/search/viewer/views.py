@@ -20,7 +20,7 @@ from features.imaging.depth import DeepPicture, read_deep
 from retrieval.accounts import audit
 from retrieval.accounts.roles import Role, requires
 from retrieval.archive import files
-from retrieval.archive.cards import address, cards, findings_context
+from retrieval.archive.cards import address, cards, findings_context, shown_version
 from retrieval.archive.decoding import decoders, from_original
 from retrieval.archive.images import set_held
 from retrieval.archive.models import Image
@@ -274,7 +274,7 @@ def case_context(request: HttpRequest, image: Image) -> dict[str, Any]:
 
 def panel_context(request: HttpRequest, image: Image) -> dict[str, Any]:
     """For a panel that is fetched later than its page. ``v`` is the version that the page shows."""
-    shown = request.GET.get("v", image.version)
+    shown = shown_version(request, image)
     former = {} if shown == image.version else {"drawn": [], "shown_version": shown}
     return case_context(request, image) | former
 
