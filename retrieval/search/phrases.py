@@ -109,6 +109,7 @@ class Interpretation:
         self._tree, self._facets = tree_of(collection), facets_of(collection)
         self._lines = self._tree.lines(code_table())
         self._findings = sorted({*self._tree.findings, *self._facets.values("absent")})
+        self._finding_stems = dict(zip(self._findings, _spaced(tuple(self._findings)), strict=True))
         self.terms: list[SearchTerm] = []
         clauses: list[Mask] = []
         waiting = parse(text)
@@ -141,16 +142,15 @@ class Interpretation:
 
     def _ending(self, phrase: Stems) -> list[str]:
         """The findings whose whole name is the end of the phrase."""
-        names = zip(self._findings, _spaced(tuple(self._findings)), strict=True)
-        return [name for name, stems in names if f" {' '.join(phrase)} ".endswith(stems)]
+        spaced = _joined(phrase)
+        return [name for name, stems in self._finding_stems.items() if spaced.endswith(stems)]
 
     def _called(self, phrase: Stems) -> list[str]:
         """The findings that the phrase names in full."""
-        spaced = f" {' '.join(phrase)} "
+        spaced = _joined(phrase)
         if spaced in _spaced(FULL_NAMES):
             return self._ending(phrase)
-        names = zip(self._findings, _spaced(tuple(self._findings)), strict=True)
-        return [name for name, stems in names if stems == spaced]
+        return [name for name, stems in self._finding_stems.items() if stems == spaced]
 
     def _named(self, phrase: Stems) -> list[str]:
         """The findings that the phrase names in full or in part."""
@@ -168,7 +168,7 @@ class Interpretation:
             meanings = self._without_findings()
         else:
             term.excluded, term.negation = term.excluded or bool(term.negation), ""
-            meanings = self._meanings(term)
+            meanings = self._meanings(term, named)
         matched = np.zeros(len(self._ids), bool)
         for meaning, images in meanings:
             if images.any():
@@ -190,7 +190,7 @@ class Interpretation:
         present = self._of(*(self._tree.members[name] for name in self._tree.findings))
         yield "read, and nothing was marked as present", read & ~present
 
-    def _meanings(self, term: SearchTerm) -> Iterator[tuple[str, Mask]]:
+    def _meanings(self, term: SearchTerm, findings: list[str]) -> Iterator[tuple[str, Mask]]:
         names = [f"{line.name} {line.code}" for line in self._lines]
         lines = [self._lines[at] for at in _having(names, term.stems)]
         nodes = {line.node for line in lines}
@@ -201,7 +201,7 @@ class Interpretation:
         if highest:
             images = self._of(*(line.node.images for line in highest))
             yield _listed("category", [line.name for line in highest]), images
-        if found := [name for name in self._named(term.stems) if name in self._tree.findings]:
+        if found := [name for name in findings if name in self._tree.findings]:
             yield _listed("finding", found), self._of(*(self._tree.members[n] for n in found))
         if term.stems == ("no", "find"):  # It was typed in quotes.
             yield from self._without_findings()
@@ -232,7 +232,7 @@ class Interpretation:
 
 def _having(names: list[str], phrase: Stems) -> list[int]:
     """The positions of the names that have these stems in a row, and not after "no" or "non"."""
-    wanted = f" {' '.join(phrase)} "
+    wanted = _joined(phrase)
     return [
         at
         for at, stems in enumerate(_spaced(tuple(names)))
@@ -242,7 +242,12 @@ def _having(names: list[str], phrase: Stems) -> list[int]:
 
 @lru_cache(maxsize=64)
 def _spaced(names: tuple[str, ...]) -> list[str]:
-    return [f" {' '.join(stems)} " for stems in stems_of(names)]
+    return list(map(_joined, stems_of(names)))
+
+
+def _joined(phrase: Stems) -> str:
+    """With a space around each stem, so that only whole words match."""
+    return f" {' '.join(phrase)} "
 
 
 def _listed(kind: str, names: list[str]) -> str:

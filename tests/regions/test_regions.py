@@ -25,6 +25,7 @@ from retrieval.search.fields import BoxField
 from retrieval.search.models import Query
 from retrieval.search.viewer.masks import set_masks
 from tests.archive_fixtures import fill, phantom_file
+from tests.browser import log_in
 from tests.conftest import PASSWORD
 from tests.jobs.resting import check_rest
 
@@ -224,10 +225,8 @@ def test_a_panel_opened_after_a_flip_has_the_flipped_box(indexed, radiologist, l
     example = image("chest-2")
     step = Query.begin(example, {"collection": "default", "box": LEFT_LUNG}, radiologist)
     step.save()
+    log_in(page, live_server.url, radiologist)
     page.goto(f"{live_server}{step.get_absolute_url()}")
-    page.get_by_label("Username").fill("radiologist")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.keyboard.press("Enter")
     expect(page.locator("#region-tool")).to_be_visible()
     set_mirrored(example, True)
     keep_up()
